@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+MOTION := Cities should ban private cars from their centres.
+
+.PHONY: demo test lint dev
+
+demo: $(VENV)/.demo
+	$(BIN)/rabbet run debate "$(MOTION)"
+
+test: lint
+	$(BIN)/pytest -n 3 --dist loadfile
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dev: $(VENV)/.dev
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[local]'
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt requirements-dev.txt | $(BIN)/python
+	$(INSTALL) -e '.[local,mcp,otel,postgres,temporal]' -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,220 @@
+"""A flow that has passed its checks: names resolved, types known, nothing left to refuse.
+
+Durations are seconds.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from rabbet.flow.conditions import Condition
+from rabbet.values.types import ValueType
+
+FLOW_SCOPE = "flow"
+AGENT_TIMEOUT = 30 * 60.0
+CHECK_TIMEOUT = 120.0
+
+
+class Address(Struct, frozen=True):
+    """A way to a value, among the names that a node sees.
+
+    An ended node's id names its ending; `input`, `item` and `diff` their values; and inside a
+    block, its id names what it lends: `{ previous?, carry?, ledger? }`.
+    """
+
+    text: str
+    """As written."""
+    path: tuple[str, ...]
+    type: ValueType | None
+    bare: bool = False
+    """A node's id alone, which stands for its output."""
+
+
+class Option(Struct, frozen=True, omit_defaults=True):
+    label: str
+    description: str | None = None
+
+
+class _Node(Struct, frozen=True, kw_only=True):
+    kind: ClassVar[str]
+
+    id: str
+    type: ValueType | None
+    """Of its output; None where that has no one type, as for some choices."""
+    continues: bool = False
+    """`on-fail: continue`."""
+
+
+class AgentNode(_Node, frozen=True, kw_only=True):
+    kind = "agent"
+
+    agents: tuple[str, ...]
+    """Its one agent, or those that `agent_from` picks among."""
+    agent_from: Address | None = None
+    section: str
+    reads: tuple[Address, ...] = ()
+    output: ValueType | None = None
+    """The type that it submits, if it does."""
+    memory: str | None = None
+    verdict: str | None = None
+    retry: int = 0
+    timeout: float | None = None
+    model: str | None = None
+
+
+class ToolNode(_Node, frozen=True, kw_only=True):
+    kind = "tool"
+
+    tool: str
+    args: dict[str, Address]
+    parameters: dict[str, ValueType | None]
+    retry: int = 0
+    timeout: float | None = None
+
+
+class AskNode(_Node, frozen=True, kw_only=True):
+    kind = "ask"
+
+    question: str | Address
+    options: tuple[Option, ...] = ()
+    confirm: bool = False
+    enough: str | None = None
+    default: str | bool | None = None
+    reads: tuple[Address, ...] = ()
+    timeout: float | None = None
+
+
+class CheckNode(_Node, frozen=True, kw_only=True):
+    kind = "check"
+
+    script: str
+    timeout: float = CHECK_TIMEOUT
+
+
+class CommitNode(_Node, frozen=True, kw_only=True):
+    kind = "commit"
+
+    message: Address
+
+
+class CallNode(_Node, frozen=True, kw_only=True):
+    kind = "flow"
+
+    flow: CheckedFlow
+    input: Address
+
+
+class Case(Struct, frozen=True):
+    when: Condition
+    do: tuple[Node, ...]
+
+
+class ChoiceNode(_Node, frozen=True, kw_only=True):
+    kind = "choice"
+
+    cases: tuple[Case, ...]
+    default: tuple[Node, ...]
+
+
+class ParallelNode(_Node, frozen=True, kw_only=True):
+    kind = "parallel"
+
+    branches: dict[str, tuple[Node, ...]]
+    fail_fast: bool = False
+    copies: bool = False
+
+
+class MapNode(_Node, frozen=True, kw_only=True):
+    kind = "map"
+
+    items: tuple[str, ...] | Address
+    max: int
+    """For a literal list, its length."""
+    do: tuple[Node, ...]
+    concurrency: int = 1
+    fail_fast: bool = False
+    copies: bool = False
+    ledger: bool = False
+
+
+class Carry(Struct, frozen=True):
+    first: Address
+    next: Address
+
+
+class LoopNode(_Node, frozen=True, kw_only=True):
+    kind = "loop"
+
+    until: Condition
+    do: tuple[Node, ...]
+    max: int
+    give_up: Condition | None = None
+    carry: Carry | None = None
+    ledger: bool = False
+
+
+Leaf = AgentNode | ToolNode | AskNode | CheckNode | CommitNode
+Block = CallNode | ChoiceNode | ParallelNode | MapNode | LoopNode
+Node = Leaf | Block
+
+
+class Skill(Struct, frozen=True):
+    name: str
+    description: str
+    path: str
+    """Of its `SKILL.md`."""
+
+
+class AgentSpec(Struct, frozen=True, kw_only=True):
+    """An agent file, read."""
+
+    name: str
+    description: str
+    instructions: str
+    tools: tuple[str, ...]
+    skills: tuple[Skill, ...] = ()
+    model: str | None = None
+    failover: tuple[str, ...] = ()
+    temperature: float | None = None
+    max_tokens: int | None = None
+    max_steps: int = 100
+    concurrency: int | None = None
+    approve: tuple[str, ...] = ()
+    mcp: dict[str, dict[str, Any]] = {}
+    """By server name: `{ command, args?, env? }` or `{ url, headers? }`."""
+
+
+class CheckedFlow(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str
+    file: str
+    input: ValueType
+    nodes: tuple[Node, ...]
+    agents: dict[str, AgentSpec]
+    """Those that its nodes name, in called flows too."""
+    model: str | None = None
+    timeout: float | None = None
+    budget_tokens: int | None = None
+    budget_usd: float | None = None
+
+    @property
+    def output(self) -> ValueType | None:
+        return self.nodes[-1].type
+
+
+def sequences(node: Node) -> dict[str, tuple[Node, ...]]:
+    """The sequences directly inside a node, by branch name, case number or key."""
+    match node:
+        case ChoiceNode():
+            cases = {str(number): case.do for number, case in enumerate(node.cases, 1)}
+            return cases | {"default": node.default}
+        case ParallelNode():
+            return node.branches
+        case MapNode() | LoopNode():
+            return {"do": node.do}
+        case CallNode():
+            return {node.flow.name: node.flow.nodes}
+        case _:
+            return {}

@@ -1,0 +1,21 @@
+import os
+
+import pytest
+
+from rabbet.events import observers
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path_factory):
+    """Keep the developer's keys, store, roots and git settings out of every test."""
+    for name in list(os.environ):
+        if name.startswith("RABBET_") or name.endswith(("_API_KEY", "_BASE_URL")):
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("user")
+    monkeypatch.setenv("RABBET_STORE", str(home / "runs.db"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
+    (home / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    yield
+    observers.reset()
