@@ -1,0 +1,20 @@
+"""What an agent can call: the `Tool` interface, Python functions as tools, and `submit`."""
+
+from rabbet.tools.function import FunctionTool, as_tool, tool
+from rabbet.tools.submit import SUBMIT_TOOL, Submission, SubmitTool, submission, submit_tool
+from rabbet.tools.tool import Context, Tool, ToolError, Toolset
+
+__all__ = [
+    "SUBMIT_TOOL",
+    "Context",
+    "FunctionTool",
+    "Submission",
+    "SubmitTool",
+    "Tool",
+    "ToolError",
+    "Toolset",
+    "as_tool",
+    "submission",
+    "submit_tool",
+    "tool",
+]

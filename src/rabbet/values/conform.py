@@ -1,0 +1,224 @@
+"""The one checker of values.
+
+It reads the JSON Schema that the model was shown, so flow schemas and Python types are held to
+what they published and are refused in the same words. It knows the keywords that give a value its
+structure and bounds; for a Python type, pydantic checks the rest afterwards.
+"""
+
+import math
+import operator
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from rabbet.values.data import MAX_DEPTH
+from rabbet.values.spelling import nearest
+from rabbet.values.wording import Path, came, counted, listed, located, quoted
+
+Schema = dict[str, Any]
+_Problem = tuple[Path, str]
+
+_MOST_PROBLEMS = 20
+_ANYTHING: Schema = {}
+_NULL = {"type": "null"}
+_NOUNS = {
+    "string": ("a string", "strings"),
+    "number": ("a number", "numbers"),
+    "integer": ("an integer", "integers"),
+    "boolean": ("a boolean", "booleans"),
+    "array": ("a list", "lists"),
+    "object": ("an object", "objects"),
+    "null": ("null", "nulls"),
+}
+_NUMBER_BOUNDS = (
+    ("minimum", operator.ge, "at least"),
+    ("maximum", operator.le, "at most"),
+    ("exclusiveMinimum", operator.gt, "more than"),
+    ("exclusiveMaximum", operator.lt, "less than"),
+)
+
+
+class Mismatch(ValueError):
+    """A value does not match its type. The message names each wrong path."""
+
+
+class _Enough(Exception):
+    """There are more problems than a refusal lists."""
+
+
+def refusal(problems: Sequence[_Problem]) -> Mismatch:
+    lines = [located(path, problem) for path, problem in problems[:_MOST_PROBLEMS]]
+    return Mismatch("; ".join([*lines, "and more"] if len(problems) > len(lines) else lines))
+
+
+def conform(value: Any, schema: Schema) -> Any:
+    """A copy of `value` without nulls that mean absent, and with 3.0 as 3 where it is an integer."""
+    conformed, problems = _Checker(schema.get("$defs", _ANYTHING), {}).attempt(value, schema, ())
+    if problems:
+        raise refusal(problems)
+    return conformed
+
+
+def without_null(schema: Schema) -> Schema:
+    """The schema of `X`, given that of `X | None`."""
+    if _NULL not in schema.get("anyOf", ()):
+        return schema
+    others = [branch for branch in schema["anyOf"] if branch != _NULL]
+    rest = {key: value for key, value in schema.items() if key != "anyOf"}
+    return (others[0] if len(others) == 1 else {"anyOf": others}) | rest
+
+
+class _Checker:
+    def __init__(
+        self, definitions: Schema, tried: dict[tuple[Path, int], tuple[Any, list[_Problem]]]
+    ) -> None:
+        self._definitions = definitions
+        self._tried = tried
+        self._problems: list[_Problem] = []
+
+    def attempt(self, value: Any, schema: Schema, path: Path) -> tuple[Any, list[_Problem]]:
+        with suppress(_Enough):
+            value = self._check(value, schema, path)
+        return value, self._problems
+
+    def _report(self, path: Path, problem: str) -> None:
+        self._problems.append((path, problem))
+        if len(self._problems) > _MOST_PROBLEMS:
+            raise _Enough
+
+    def _resolved(self, schema: Schema) -> Schema:
+        while "$ref" in schema:
+            schema = self._definitions.get(schema["$ref"].rpartition("/")[2], _ANYTHING)
+        return schema
+
+    def _check(self, value: Any, schema: Schema, path: Path) -> Any:
+        schema = self._resolved(schema)
+        if not self._admits(value, schema):
+            self._report(path, f"expected {self._expected(schema)}, got {came(value)}")
+        elif "anyOf" in schema:
+            return self._union(value, schema["anyOf"], path)
+        elif isinstance(value, str):
+            self._size(len(value), schema, "minLength", "maxLength", "character", path)
+        elif isinstance(value, int | float):
+            return self._number(value, schema, path)
+        elif value is not None and len(path) >= MAX_DEPTH:
+            self._report(path, f"nested more than {MAX_DEPTH} levels deep")
+        elif isinstance(value, list):
+            return self._list(value, schema, path)
+        elif isinstance(value, dict):
+            return self._object(value, schema, path)
+        return value
+
+    def _admits(self, value: Any, schema: Schema) -> bool:
+        """Whether `value` is of the right kind, whatever is inside it."""
+        if "anyOf" in schema:
+            return any(self._admits(value, self._resolved(each)) for each in schema["anyOf"])
+        if "enum" in schema:
+            is_boolean = isinstance(value, bool)  # To Python, True is 1.
+            return any(value == v and is_boolean == isinstance(v, bool) for v in schema["enum"])
+        kinds = _kinds(value)
+        return schema["type"] in kinds if "type" in schema else bool(kinds)
+
+    def _expected(self, schema: Schema) -> str:
+        schema = self._resolved(schema)
+        if "anyOf" in schema:
+            return " or ".join(dict.fromkeys(map(self._expected, schema["anyOf"])))
+        if "enum" in schema:
+            choices = listed(map(quoted, schema["enum"]))
+            return f"one of {choices}" if len(schema["enum"]) > 1 else choices
+        if item := self._resolved(schema.get("items", _ANYTHING)).get("type"):
+            return f"a list of {_NOUNS[item][1]}"
+        if fields := schema.get("properties"):
+            return f"an object with {listed(fields)}"
+        return _NOUNS[schema["type"]][0] if "type" in schema else "a JSON value"
+
+    def _union(self, value: Any, branches: list[Schema], path: Path) -> Any:
+        failures = []
+        for branch in map(self._resolved, branches):
+            if not self._admits(value, branch):
+                continue
+            # Without this memory, a recursive union takes time exponential in its depth.
+            key = (path, id(branch))
+            if key not in self._tried:
+                checker = _Checker(self._definitions, self._tried)
+                self._tried[key] = checker.attempt(value, branch, path)
+            conformed, problems = self._tried[key]
+            if not problems:
+                return conformed
+            failures.append((_has_other_tag(value, branch), len(problems), problems))
+        for problem in min(failures, key=lambda failure: failure[:2])[2]:
+            self._report(*problem)
+        return value
+
+    def _size(self, size: int, schema: Schema, low: str, high: str, unit: str, path: Path) -> None:
+        if size < schema.get(low, 0):
+            self._report(path, f"expected at least {counted(schema[low], unit)}, got {size}")
+        elif size > schema.get(high, size):
+            self._report(path, f"expected at most {counted(schema[high], unit)}, got {size}")
+
+    def _number(self, value: float, schema: Schema, path: Path) -> float:
+        for keyword, holds, words in _NUMBER_BOUNDS:
+            if keyword in schema and not holds(value, schema[keyword]):
+                self._report(path, f"expected {words} {schema[keyword]}, got {quoted(value)}")
+        return int(value) if schema.get("type") == "integer" else value
+
+    def _list(self, value: list[Any], schema: Schema, path: Path) -> list[Any]:
+        self._size(len(value), schema, "minItems", "maxItems", "item", path)
+        first, rest = schema.get("prefixItems", ()), schema.get("items", _ANYTHING)
+        return [
+            self._check(item, first[index] if index < len(first) else rest, (*path, index))
+            for index, item in enumerate(value)
+        ]
+
+    def _object(self, value: dict[Any, Any], schema: Schema, path: Path) -> dict[str, Any]:
+        fields, required = schema.get("properties", _ANYTHING), schema.get("required", ())
+        others = schema.get("additionalProperties", True)
+        conformed = {}
+        for name, item in value.items():
+            at, field = (*path, name), fields.get(name)
+            if field is None and others is False:
+                self._report(at, _unexpected(name, value, fields))
+            elif field is None:
+                conformed[name] = self._check(item, _ANYTHING if others is True else others, at)
+            elif name in required:
+                conformed[name] = self._check(item, field, at)
+            elif item is not None:
+                conformed[name] = self._check(item, without_null(field), at)
+            elif self._admits(None, self._resolved(field)):
+                conformed[name] = None
+        for name in required:
+            if name not in value:
+                expected = self._expected(fields.get(name, _ANYTHING))
+                self._report((*path, name), f"missing, expected {expected}")
+        return conformed
+
+
+def _kinds(value: Any) -> tuple[str, ...]:
+    """The JSON Schema types that `value` has."""
+    if isinstance(value, str):
+        return ("string",)
+    if isinstance(value, bool):
+        return ("boolean",)
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return ("integer", "number")
+    if isinstance(value, float):
+        return ("number",) if math.isfinite(value) else ()
+    if isinstance(value, dict):
+        return ("object",)
+    if isinstance(value, list):
+        return ("array",)
+    return ("null",) if value is None else ()
+
+
+def _has_other_tag(value: Any, branch: Schema) -> bool:
+    """Whether a field with one possible value shows that this branch was not the one meant."""
+    return any(
+        len(field.get("enum", ())) == 1 and name in value and value[name] not in field["enum"]
+        for name, field in branch.get("properties", _ANYTHING).items()
+    )
+
+
+def _unexpected(name: Any, value: dict[Any, Any], fields: Schema) -> str:
+    if meant := nearest(str(name), (field for field in fields if field not in value)):
+        return f"unexpected field (did you mean {meant}?)"
+    return f"unexpected field, expected {f'only {listed(fields)}' if fields else 'none'}"

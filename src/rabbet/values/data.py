@@ -1,0 +1,142 @@
+"""The ways in for plain JSON data: from text, and from Python objects. Both give storable data."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Mapping, Set, ValuesView
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+from rabbet.values.wording import Path, located, quoted
+
+MAX_DEPTH = 64
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+_MOST_BITS = 14_000  # Python neither reads nor writes an integer of over 4,300 digits.
+
+
+def load_json(text: str | bytes) -> Any:
+    """Read strict JSON, or raise a `ValueError` that says what is wrong with it."""
+    try:
+        value = msgspec.json.decode(text)
+    except RecursionError:
+        raise ValueError(f"the JSON is {_TOO_DEEP}") from None
+    except UnicodeError:
+        raise ValueError("the text is not valid Unicode") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error) if text.strip() else "the text is empty") from None
+    if len(text) > 2 * MAX_DEPTH and _is_too_deep(value):
+        raise ValueError(f"the JSON is {_TOO_DEEP}")
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [[value]]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            item
+            for outer in level
+            for item in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(item, dict | list)  # type: ignore[misc]
+        ]
+        if not level:
+            return False
+    return True
+
+
+def as_json(value: Any) -> Any:
+    """`value` as plain JSON data, or a `ValueError` that names the part that cannot be."""
+    return _plain(value, ())
+
+
+def _plain(value: Any, path: Path) -> Any:
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else _without_lone_surrogates(value)
+    if value is None or kind is bool:
+        return value
+    if kind is int:
+        if value.bit_length() > _MOST_BITS:
+            raise ValueError(located(path, "the integer is too large for JSON"))
+        return value
+    if kind is float:
+        if not math.isfinite(value):
+            raise ValueError(located(path, f"{quoted(value)} is not a JSON number"))
+        return value
+    if kind is not dict and kind is not list:
+        return _plain(_simpler(value, path), path)
+    if len(path) >= MAX_DEPTH:
+        raise ValueError(f"the value contains itself, or is {_TOO_DEEP}")
+    if kind is list:
+        return [_plain(item, (*path, index)) for index, item in enumerate(value)]
+    fields = {_key(key, path): _plain(item, (*path, key)) for key, item in value.items()}
+    if len(fields) < len(value):
+        raise ValueError(located(path, "two keys are the same once written as strings"))
+    return fields
+
+
+def _without_lone_surrogates(text: str) -> str:
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _key(key: Any, path: Path) -> str:
+    plain = _plain(key, path)
+    if isinstance(plain, list | dict):
+        raise ValueError(located(path, f"a {type(key).__name__} cannot be a JSON key"))
+    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
+
+
+def _simpler(value: Any, path: Path) -> Any:
+    try:
+        return _unwrapped(value)
+    except Exception as error:  # A model's own serialisers may raise anything.
+        problem = f"a value of type {type(value).__name__} has no JSON form"
+        detail = "" if isinstance(error, TypeError) else f" ({error!s:.200})"
+        raise ValueError(located(path, problem + detail)) from error
+
+
+def _unwrapped(value: Any) -> Any:
+    """`value` one step nearer to JSON."""
+    match value:
+        case Enum():
+            return value.value
+        case str():
+            return str.__str__(value)
+        case int():
+            return int(value)
+        case float():
+            return float(value)
+        case bytes() | bytearray():
+            return value.decode()
+        case Mapping():
+            return dict(value)
+        case list() | tuple() | deque() | range() | ValuesView():
+            return list(value)
+        case Set():  # Sorted, so that a run gives the same result each time.
+            are_numbers = all(isinstance(item, int | float) for item in value)
+            return sorted(value, key=None if are_numbers else str)
+        case os.PathLike():
+            return os.fspath(value)
+    kind = type(value)
+    if serializer := getattr(kind, "__pydantic_serializer__", None):
+        return serializer.to_python(value, mode="json", by_alias=True)
+    if hasattr(kind, "__dataclass_fields__"):
+        from dataclasses import fields
+
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if hasattr(kind, "tolist"):  # Arrays and their scalars, as in numpy.
+        return value.tolist()
+    return msgspec.to_builtins(value, enc_hook=_by_pydantic)
+
+
+def _by_pydantic(value: Any) -> Any:
+    """What msgspec does not know and a Python type may hold: URLs, addresses, patterns."""
+    from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+    if hasattr(value, "__next__"):  # It would be used up, and may never end.
+        raise TypeError
+    try:
+        return to_jsonable_python(value, by_alias=True)
+    except PydanticSerializationError:
+        raise TypeError from None

@@ -1,0 +1,86 @@
+"""From a flow's type to JSON Schema, and from a Python type's JSON Schema to a flow's type."""
+
+from typing import Any
+
+from rabbet.values.conform import Schema, without_null
+from rabbet.values.types import (
+    BooleanType,
+    EnumType,
+    Field,
+    IntegerType,
+    ListType,
+    NumberType,
+    ObjectType,
+    StringType,
+    ValueType,
+)
+
+
+def to_schema(type: ValueType) -> Schema:
+    keywords = _keywords(type) | {"title": type.title, "description": type.description}
+    return {keyword: value for keyword, value in keywords.items() if value is not None}
+
+
+def _keywords(type: ValueType) -> Schema:
+    match type:
+        case StringType():
+            return {"type": "string", "minLength": type.min_length, "maxLength": type.max_length}
+        case NumberType():
+            return {"type": "number", "minimum": type.minimum, "maximum": type.maximum}
+        case IntegerType():
+            return {"type": "integer", "minimum": type.minimum, "maximum": type.maximum}
+        case BooleanType():
+            return {"type": "boolean"}
+        case EnumType():
+            return {"type": "string", "enum": list(type.values)}
+        case ListType():
+            bounds = {"minItems": type.min_items, "maxItems": type.max_items}
+            return {"type": "array", "items": to_schema(type.item), **bounds}
+        case ObjectType(fields=fields):
+            return object_schema(
+                {name: to_schema(field.type) for name, field in fields.items()},
+                [name for name, field in fields.items() if not field.optional],
+            )
+    return {"type": "string"}
+
+
+def object_schema(properties: dict[str, Schema], required: list[str]) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": False,
+    }
+
+
+def from_schema(schema: Schema) -> ValueType | None:
+    """The flow type with this structure, if any. Patterns and formats are left to run time."""
+    notes: dict[str, Any] = {key: schema.get(key) for key in ("title", "description")}
+    match schema.get("type"):
+        case "string" if "enum" in schema:
+            return EnumType(tuple(schema["enum"]), **notes)
+        case "string":
+            return StringType(schema.get("minLength"), schema.get("maxLength"), **notes)
+        case "number":
+            return NumberType(schema.get("minimum"), schema.get("maximum"), **notes)
+        case "integer":
+            return IntegerType(schema.get("minimum"), schema.get("maximum"), **notes)
+        case "boolean":
+            return BooleanType(**notes)
+        case "array" if "prefixItems" not in schema:
+            item = from_schema(schema.get("items", {}))
+            return item and ListType(item, schema.get("minItems"), schema.get("maxItems"), **notes)
+        case "object":
+            found = property_types(schema)
+            fields = {n: Field(kind, not required) for n, (kind, required) in found.items() if kind}
+            return ObjectType(fields, **notes) if 0 < len(fields) == len(found) else None
+    return None
+
+
+def property_types(schema: Schema) -> dict[str, tuple[ValueType | None, bool]]:
+    """Each property's flow type, if it has one, and whether it is required."""
+    required = schema.get("required", ())
+    return {
+        name: (from_schema(field if name in required else without_null(field)), name in required)
+        for name, field in schema.get("properties", {}).items()
+    }
