@@ -1,0 +1,122 @@
+"""One connection to a server.
+
+The SDK's cancel scopes must be left by the task that entered them, while runs come and go in
+tasks of their own. So a connection has an owner task, and everyone else only asks it to close.
+"""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import anyio
+from mcp import Client, types
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from rabbet.tools.mcp.address import Address, Secrets
+from rabbet.tools.mcp.policy import Policy
+from rabbet.tools.mcp.remote import remote_tools
+from rabbet.tools.mcp.transports import Http, Stdio
+from rabbet.tools.tool import Tool, ToolError
+
+MAX_PAGES = 1000
+_LONGEST_LINE = 600
+
+# With no handler, Python prints the SDK's traceback for each stray line that a server writes.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+
+class Connection:
+    def __init__(self, name: str, address: Address, policy: Policy, timeout: float | None) -> None:
+        self._name = name
+        self._policy = policy
+        self._timeout = timeout
+        self._secrets = Secrets(address)
+        self._transport = Stdio(address) if address.command else Http(address)
+        self._client = Client(self._transport.streams(), cache=None, validate_tool_results=False)
+        self._tools: Sequence[Tool] | None = None
+        self._failure: BaseException | None = None
+        self._settled = asyncio.Event()
+        # Unlike `Task.cancel`, cancelling a scope lets the SDK finish ending the process.
+        self._scope = anyio.CancelScope()
+        # It may outlive the run that opened it, so it takes none of that run's context.
+        self._owner = asyncio.create_task(self._own(), context=contextvars.Context())
+
+    @property
+    def is_lost(self) -> bool:
+        return self._owner.done() or self._scope.cancel_called or self._transport.has_ended
+
+    def close(self) -> asyncio.Task[None]:
+        """Begin to close. The task ends when nothing is left running."""
+        self._scope.cancel()
+        return self._owner
+
+    async def tools(self) -> Sequence[Tool]:
+        await self._settled.wait()
+        if self._tools is None:
+            raise self._explain(self._failure or TimeoutError(), "while connecting")
+        return self._tools
+
+    async def _own(self) -> None:
+        try:
+            with self._scope as scope:
+                if self._timeout is not None:
+                    scope.deadline = anyio.current_time() + self._timeout
+                async with self._client:
+                    listed = await self._list()
+                    self._tools = remote_tools(listed, self._policy, self._call, self._secrets)
+                    scope.deadline = float("inf")
+                    self._settled.set()
+                    await anyio.sleep_forever()
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._settled.set()
+
+    async def _list(self) -> list[types.Tool]:
+        tools: list[types.Tool] = []
+        cursors: set[str] = set()
+        cursor = None
+        while True:
+            page = await self._client.list_tools(cursor=cursor)
+            tools += page.tools
+            if not (cursor := page.next_cursor):
+                return tools
+            if cursor in cursors or len(cursors) + 1 >= MAX_PAGES:
+                raise ToolError(
+                    f"lists its tools without end: a cursor came twice, or page {MAX_PAGES} "
+                    "was not the last"
+                )
+            cursors.add(cursor)
+
+    async def _call(self, tool: str, args: dict[str, Any]) -> types.CallToolResult:
+        if self.is_lost:
+            raise ToolError(f"MCP server {self._name!r} is no longer connected: {tool} did not run")
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await self._client.call_tool(tool, args)
+        except Exception as error:
+            if isinstance(error, SessionNotFoundError):
+                self.close()
+            raise self._explain(error, f"during a call of {tool}") from None
+
+    def _explain(self, error: BaseException, when: str) -> ToolError:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        match error:
+            case ToolError():
+                what = str(error)
+            case TimeoutError():
+                what = f"did not answer within its timeout of {self._timeout} s {when}"
+            case ConnectionClosedError(__cause__=Exception() as cause):
+                what = f"could not be reached {when}: {str(cause) or type(cause).__name__}"
+            case ConnectionClosedError():
+                what = f"closed the connection {when}"
+            case _:
+                what = f"failed {when}: {str(error) or type(error).__name__}"
+        if self._transport.clue and (self._tools is None or self._transport.has_ended):
+            what = f"{what.rstrip('.')}. {self._transport.clue}"
+        shown = self._secrets.out_of_failure(what)
+        line = " ".join("".join(c if c.isprintable() else " " for c in shown).split())
+        return ToolError(f"MCP server {self._name!r} {line:.{_LONGEST_LINE}}")

@@ -1,0 +1,58 @@
+"""Which of a server's tools an agent gets, under what names, and with how much trust."""
+
+import re
+import zlib
+from collections.abc import Collection, Iterable
+
+from rabbet.tools.tool import ToolError
+
+_LONGEST_NAME = 64
+
+_Choice = bool | Collection[str] | None
+
+
+class Policy:
+    def __init__(
+        self, needs_approval: _Choice, idempotent: _Choice, only: _Choice, prefix: str
+    ) -> None:
+        given = {"needs_approval": needs_approval, "idempotent": idempotent, "only": only}
+        self._choices = {
+            option: choice if isinstance(choice, bool) else _names(choice)
+            for option, choice in given.items()
+            if choice is not None
+        }
+        self._prefix = f"{prefix}_" if prefix[-1:].isalnum() else prefix
+
+    def check(self, listed: Collection[str]) -> None:
+        """A misspelt name must not let a tool run unapproved."""
+        for option, choice in self._choices.items():
+            if not isinstance(choice, bool) and (unknown := choice - set(listed)):
+                raise ToolError(
+                    f"has no tool {min(unknown)!r}, which {option} names. "
+                    f"Its tools are: {', '.join(listed) or 'none'}"
+                )
+
+    def says(self, option: str, tool: str, *, otherwise: bool) -> bool:
+        choice = self._choices.get(option, otherwise)
+        return choice if isinstance(choice, bool) else tool in choice
+
+    def names(self, tools: Iterable[str]) -> dict[str, str]:
+        """For each tool a name that every provider takes, whatever the order of the list."""
+        wanted = {tool: self._prefix + tool for tool in sorted(tools)}
+        names = {tool: name for tool, name in wanted.items() if _portable(name) == name}
+        taken = set(names.values())
+        for tool in (tool for tool in wanted if tool not in names):
+            name = _portable(wanted[tool])
+            while name in taken:
+                name = f"{name[: _LONGEST_NAME - 9]}_{zlib.crc32(ascii((tool, name)).encode()):08x}"
+            names[tool] = name
+            taken.add(name)
+        return names
+
+
+def _names(choice: Collection[str]) -> frozenset[str]:
+    return frozenset([choice] if isinstance(choice, str) else choice)
+
+
+def _portable(name: str) -> str:
+    return re.sub(r"^(?=[\d-]|$)|[^\w-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]

@@ -1,0 +1,182 @@
+"""`McpServer`: what the user configures, and the sharing of one connection among its runs."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from rabbet.tools.mcp.address import Address
+from rabbet.tools.mcp.policy import Policy
+from rabbet.tools.tool import Tool, ToolError, Toolset
+
+if TYPE_CHECKING:
+    from rabbet.tools.mcp.connection import Connection
+
+DEFAULT_TIMEOUT = 60.0
+
+_Scalar = str | int | float | bool
+
+
+class _Entry(msgspec.Struct, forbid_unknown_fields=True, rename="kebab"):
+    """An entry under `mcp:` in an agent's file."""
+
+    command: str | None = None
+    args: list[_Scalar] = []
+    env: dict[str, _Scalar] = {}
+    url: str | None = None
+    headers: dict[str, _Scalar] = {}
+    needs_approval: bool | list[str] = False
+    idempotent: bool | list[str] | None = None
+    only: list[str] | None = None
+    prefix: str = ""
+    timeout: float = DEFAULT_TIMEOUT
+
+
+class _Shared:
+    """What the users of a server on one event loop have in common."""
+
+    def __init__(self) -> None:
+        self.users = 0
+        self.connections: list[Connection] = []
+        """The last is the current one; any before it were lost, and are closing."""
+
+
+class McpServer(Toolset):
+    """The tools of a server that is started with `command`, or reached at `url`.
+
+    It is connected while a run uses it. `async with server:` keeps it so between runs.
+    `needs_approval`, `idempotent` and `only` name tools as the server does.
+    """
+
+    def __init__(
+        self,
+        command: str | Path | None = None,
+        args: Sequence[str | Path] = (),
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | Path | None = None,
+        url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        name: str | None = None,
+        needs_approval: bool | Collection[str] = False,
+        idempotent: bool | Collection[str] | None = None,
+        only: Collection[str] | None = None,
+        prefix: str = "",
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> None:
+        if bool(command) == bool(url):
+            raise ValueError("an MCP server needs either a command or a url")
+        if (command and headers) or (url and (args or env or cwd)):
+            raise ValueError("args, env and cwd go with a command, and headers with a url")
+        if isinstance(args, str):
+            raise ValueError("args is a list, with one string for each argument")
+        if timeout is not None and not timeout > 0:
+            raise ValueError("timeout is a number of seconds above 0")
+        self._address = Address(
+            command=str(command or ""),
+            args=tuple(map(_text, args)),
+            env={key: _text(value) for key, value in (env or {}).items()},
+            cwd=Path(cwd).absolute() if cwd else None,
+            url=(url or "").strip(),
+            headers={key: _text(value) for key, value in (headers or {}).items()},
+        )
+        self.name = name or self._address.label
+        self._policy = Policy(needs_approval, idempotent, only, prefix)
+        self._timeout = timeout
+        self._expands = False
+        self._by_loop: dict[asyncio.AbstractEventLoop, _Shared] = {}
+
+    @classmethod
+    def from_config(
+        cls, name: str, config: Mapping[str, Any], cwd: str | Path | None = None
+    ) -> Self:
+        """From an agent file's entry, or `ValueError`. `${NAME}` is read at each connection."""
+        try:
+            entry = msgspec.convert(config, _Entry)
+            server = cls(**msgspec.structs.asdict(entry), name=name, cwd=entry.command and cwd)
+        except (ValueError, msgspec.ValidationError) as error:
+            shapes = "{ command, args?, env? } or { url, headers? }"
+            raise ValueError(f"MCP server {name!r}: {error}. Write {shapes}") from None
+        server._expands = True
+        return server
+
+    def open(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
+        return _Use(self)
+
+    async def __aenter__(self) -> Self:
+        await self._join()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._leave()
+
+    async def _join(self) -> Sequence[Tool]:
+        shared = self._by_loop.setdefault(asyncio.get_running_loop(), _Shared())
+        shared.users += 1
+        try:
+            if not shared.connections or shared.connections[-1].is_lost:
+                closing = [old for old in shared.connections if not old.close().done()]
+                shared.connections = [*closing, self._connect()]
+            return await shared.connections[-1].tools()
+        except BaseException:
+            await self._leave()
+            raise
+
+    async def _leave(self) -> None:
+        loop = asyncio.get_running_loop()
+        shared = self._by_loop[loop]
+        shared.users -= 1
+        if not shared.users:
+            del self._by_loop[loop]
+            await _outlast([connection.close() for connection in shared.connections])
+
+    def _connect(self) -> Connection:
+        try:
+            from rabbet.tools.mcp.connection import Connection
+
+            address = self._address.expanded() if self._expands else self._address
+            address.check()
+            return Connection(self.name, address, self._policy, self._timeout)
+        except ImportError:
+            why = 'needs the mcp extra: run `pip install ".[mcp]"` in a clone of Rabbet'
+        except ToolError as error:
+            why = str(error)
+        raise ToolError(f"MCP server {self.name!r} {why}")
+
+    def __repr__(self) -> str:
+        return f"McpServer({self.name!r})"
+
+
+class _Use:
+    """Not a generator, which a closing loop would finalise in a race with an abandoned stream."""
+
+    def __init__(self, server: McpServer) -> None:
+        self._server = server
+
+    async def __aenter__(self) -> Sequence[Tool]:
+        return await self._server._join()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._server._leave()
+
+
+def _text(value: object) -> str:
+    """A value as it was written in YAML, where `true` and `8080` are not strings."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+async def _outlast(tasks: Sequence[asyncio.Task[None]]) -> None:
+    """Wait even through a cancellation, or the loop could end before a server's process does."""
+    cancelled = None
+    while not all(task.done() for task in tasks):
+        try:
+            await asyncio.wait(tasks)
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled
