@@ -1,13 +1,17 @@
-from collections.abc import Mapping
-from typing import Any
+"""Conditions: the part of CEL that a flow may use, type-checked before the run."""
 
+from rabbet.flow.conditions.comparable import FREE_STRING
+from rabbet.flow.conditions.condition import Condition, compile_condition
+from rabbet.flow.conditions.errors import ConditionFailed, InvalidCondition, Problem, Unknowable
+from rabbet.flow.conditions.tokens import RESERVED_WORDS
 
-class ConditionFailed(Exception):
-    """It read a failed node's output or an absent field."""
-
-
-class Condition:
-    source: str
-
-    def holds(self, names: Mapping[str, Any]) -> bool:
-        raise NotImplementedError
+__all__ = [
+    "FREE_STRING",
+    "RESERVED_WORDS",
+    "Condition",
+    "ConditionFailed",
+    "InvalidCondition",
+    "Problem",
+    "Unknowable",
+    "compile_condition",
+]

@@ -1,0 +1,70 @@
+"""What to tell someone whose address leads nowhere."""
+
+from collections.abc import Iterable, Sequence
+
+from rabbet.flow.conditions.errors import quoted
+from rabbet.values import nearest
+from rabbet.values.types import ListType, ObjectType, StringType, ValueType
+
+_LISTED = 12
+_FOREIGN_WORDS = {
+    **dict.fromkeys(("true", "yes"), "write `true`"),
+    **dict.fromkeys(("false", "no"), "write `false`"),
+    **dict.fromkeys(("none", "nil", "undefined"), "test for an absent field with `has(a.b)`"),
+}
+_SKIPPED_STEPS = (("output",), ("output", "output"), ("output", "last"), ("last",), ("previous",))
+"""The parts of endings that people leave out."""
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(quoted, names[:_LISTED])) + (", …" if len(names) > _LISTED else "")
+
+
+def about_name(name: str, visible: Iterable[str]) -> str:
+    names = list(visible)
+    if name.lower() in _FOREIGN_WORDS:
+        cure = _FOREIGN_WORDS[name.lower()]
+    elif close := nearest(name, names):
+        cure = f"did you mean {quoted(close)}?"
+    else:
+        cure = f"use one of {listed(names)}, or put a string in quotes"
+    return f"nothing named {quoted(name)} is visible here; {cure}"
+
+
+def about_field(path: Sequence[str], depth: int, owners: Sequence[ValueType]) -> str:
+    """`path[depth]` is no field of the last of `owners`, the types of the steps before it."""
+    parent, field, owner = ".".join(path[:depth]), path[depth], owners[-1]
+    if mended := _mended(path, depth, owners):
+        cure = f"write {quoted('.'.join(mended))}"
+    elif isinstance(owner, ObjectType):
+        fields = list(owner.fields)
+        close = nearest(field, fields)
+        cure = f"did you mean {quoted(close)}?" if close else f"it has {listed(fields) or 'none'}"
+    elif isinstance(owner, ListType | StringType) and field in ("size", "length", "len", "count"):
+        cure = f"write {quoted(f'size({parent})')}"
+    elif isinstance(owner, ListType):
+        cure = "it is a list, so test its items with `.all(x, …)` or `.exists(x, …)`"
+    else:
+        cure = "it is a plain value, so end the address there"
+    return f"{quoted(parent)} has no field {quoted(field)}; {cure}"
+
+
+def _mended(path: Sequence[str], depth: int, owners: Sequence[ValueType]) -> list[str] | None:
+    """The address with the steps that it left out, or without an `output` too many."""
+    before, after = path[:depth], path[depth:]
+    for steps in _SKIPPED_STEPS:
+        if _leads(owners[-1], [*steps, after[0]]):
+            return [*before, *steps, *after]
+    if after[0] == "output" and after[1:] and _leads(owners[-1], after[1:]):
+        return [*before, *after[1:]]
+    if depth > 1 and before[-1] == "output" and _leads(owners[-2], after):
+        return [*before[:-1], *after]
+    return None
+
+
+def _leads(type: ValueType, steps: Sequence[str]) -> bool:
+    for step in steps:
+        if not isinstance(type, ObjectType) or step not in type.fields:
+            return False
+        type = type.fields[step].type
+    return True

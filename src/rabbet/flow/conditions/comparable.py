@@ -1,0 +1,123 @@
+"""Which two types may be compared: only those whose values could be equal."""
+
+from msgspec import Struct
+
+from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.conditions.errors import Code, quoted
+from rabbet.flow.conditions.tree import Constant
+from rabbet.values import nearest
+from rabbet.values.types import (
+    BooleanType,
+    EnumType,
+    IntegerType,
+    ListType,
+    NumberType,
+    ObjectType,
+    StringType,
+    TextType,
+    ValueType,
+)
+
+FREE_STRING = StringType(title="an answer that the person may type")
+"""The `answer` of an `ask-from`."""
+
+ANYTHING = BooleanType(title="anything")
+"""Known by identity: the type of a mistake already reported, and of the items of `[]`."""
+
+TEXT_CURE = "a condition cannot read text; give its node an `output:` type and test a field of that"
+
+
+class Written(StringType, frozen=True, kw_only=True):
+    """A string that is one of these literals."""
+
+    constants: tuple[Constant, ...]
+
+
+class Clash(Struct, frozen=True):
+    code: Code
+    cure: str
+    offset: int | None = None
+    """Of the literal at fault, if one is."""
+
+
+def kind(type: ValueType) -> str:
+    match type:
+        case StringType() | EnumType():
+            return "a string"
+        case NumberType() | IntegerType():
+            return "a number"
+        case BooleanType():
+            return "a boolean"
+        case ListType():
+            return "a list"
+        case ObjectType():
+            return "an object"
+        case TextType():
+            return "text"
+
+
+def clashes(left: ValueType, right: ValueType) -> list[Clash]:
+    """Types share their parts, so each pair is looked at once."""
+    pairs, seen = [(left, right)], set()
+    while pairs:
+        a, b = pairs.pop()
+        if a is ANYTHING or b is ANYTHING or (id(a), id(b)) in seen:
+            continue
+        seen.add((id(a), id(b)))
+        if found := _clashes(a, b):
+            return found
+        if isinstance(a, ListType) and isinstance(b, ListType):
+            pairs.append((a.item, b.item))
+        elif isinstance(a, ObjectType) and isinstance(b, ObjectType):
+            pairs += [(f.type, b.fields[k].type) for k, f in a.fields.items() if k in b.fields]
+    return []
+
+
+def _clashes(a: ValueType, b: ValueType) -> list[Clash]:
+    if isinstance(a, TextType) or isinstance(b, TextType):
+        return [Clash("condition-type", TEXT_CURE)]
+    if kind(a) != kind(b):
+        cure = f"{kind(a)} cannot be compared with {kind(b)}; {_type_cure(a, b)}"
+        return [Clash("condition-type", cure)]
+    return _one_way(a, b) or _one_way(b, a)
+
+
+def _type_cure(a: ValueType, b: ValueType) -> str:
+    if isinstance(a, ObjectType) or isinstance(b, ObjectType):
+        return "go on to one of the object's fields"
+    if isinstance(a, ListType) or isinstance(b, ListType):
+        return "use `value in list` or `size(list)`"
+    if isinstance(a, Written) or isinstance(b, Written):
+        return "write numbers, `true` and `false` without quotes"
+    return "compare values of one type, and put a string in quotes"
+
+
+def _one_way(a: ValueType, b: ValueType) -> list[Clash]:
+    match a, b:
+        case EnumType(), Written():
+            strangers = [each for each in b.constants if each.value not in a.values]
+            return [_stranger(each, a) for each in strangers[:5]]
+        case EnumType(), EnumType() if set(a.values).isdisjoint(b.values):
+            cure = f"the enums share no value; compare the first with one of {listed(a.values)}"
+            return [Clash("condition-enum-value", cure)]
+        case EnumType(), StringType():
+            cure = f"an enum can be compared only with its values; use one of {listed(a.values)}"
+            return [Clash("condition-enum-value", cure)]
+        case StringType(title=FREE_STRING.title), Written():
+            cure = (
+                "after `ask-from` the answer may be any text, so no literal can be relied on; "
+                "test `answered` or `custom`, or use `ask` with `options`"
+            )
+            return [Clash("condition-free-string", cure)]
+        case ObjectType(), ObjectType():
+            only = [k for k, field in a.fields.items() if not field.optional and k not in b.fields]
+            cure = f"only one side has {listed(only)}; compare their fields one by one"
+            return [Clash("condition-type", cure)] if only else []
+    return []
+
+
+def _stranger(literal: Constant, enum: EnumType) -> Clash:
+    close = nearest(str(literal.value), enum.values)
+    cure = f"did you mean {quoted(close)}?" if close else "use one of them"
+    message = f"{quoted(str(literal.value))} is not among the values {listed(enum.values)}; {cure}"
+    return Clash("condition-enum-value", message, literal.start)
