@@ -1,0 +1,87 @@
+"""A flow as a Mermaid flowchart. Its ids are made up, so no name can be taken for a keyword."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+
+from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.render.plans import PlanNode, plan
+from rabbet.flow.render.words import one_line
+
+_SHAPES = {"agent": "()", "ask": "[//]", "choice": "{}", "flow": "[[]]"}
+_TERMINAL = "([])"
+
+_Exit = tuple[str, str]
+"""An arrow that has no end yet: the box it leaves, and its label."""
+
+
+def mermaid(flow: CheckedFlow) -> str:
+    chart = _Chart()
+    start = chart.box(_TERMINAL, [], flow.name)
+    chart.box(_TERMINAL, chart.sequence(plan(flow).nodes, [(start, "")]), "output")
+    return "\n".join(["flowchart TD", *chart.boxes, *chart.arrows]) + "\n"
+
+
+def _label(*lines: str) -> str:
+    """Whatever Mermaid, Markdown or HTML could act on becomes a character code."""
+    markup = r"[^\w ,.=!?|/-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) "
+    shown = (re.sub(markup, lambda char: f"#{ord(char[0])};", one_line(line)) for line in lines)
+    return f'"{"<br>".join(filter(None, shown))}"'
+
+
+class _Chart:
+    def __init__(self) -> None:
+        self.boxes: list[str] = []
+        self.arrows: list[str] = []
+        """Kept apart, since naming a box inside a subgraph would move it there."""
+        self.ids = (f"n{number}" for number in count(1))
+        self.indent = "  "
+
+    def join(self, exits: Sequence[_Exit], target: str) -> None:
+        for source, label in exits:
+            self.arrows.append(f"  {source} -->{label and f'|{_label(label)}|'} {target}")
+
+    def box(self, shape: str, exits: Sequence[_Exit], *lines: str) -> str:
+        id, half = next(self.ids), len(shape) // 2
+        self.boxes.append(f"{self.indent}{id}{shape[:half]}{_label(*lines)}{shape[half:]}")
+        self.join(exits, id)
+        return id
+
+    @contextmanager
+    def frame(self, title: str) -> Iterator[None]:
+        outer = self.indent
+        self.boxes.append(f"{outer}subgraph {next(self.ids)}[{_label(title)}]")
+        self.indent += "  "
+        yield
+        self.indent = outer
+        self.boxes.append(f"{outer}end")
+
+    def sequence(self, nodes: Sequence[PlanNode], exits: list[_Exit]) -> list[_Exit]:
+        for node in nodes:
+            if node.kind == "choice":
+                exits = self.branches(node, self.head(node, exits))
+            elif node.sequences:
+                with self.frame(node.id):
+                    exits = self.block(node, self.head(node, exits))
+            else:
+                exits = [(self.head(node, exits), "")]
+        return exits
+
+    def head(self, node: PlanNode, exits: list[_Exit]) -> str:
+        return self.box(_SHAPES.get(node.kind, "[]"), exits, node.id, f"{node.kind} {node.detail}")
+
+    def block(self, node: PlanNode, head: str) -> list[_Exit]:
+        exits = self.branches(node, head)
+        if node.kind != "loop":
+            return exits
+        test = self.box(_SHAPES["choice"], exits, "again?")
+        self.join([(test, "yes")], head)
+        return [(test, "no")]
+
+    def branches(self, node: PlanNode, head: str) -> list[_Exit]:
+        labelled = node.kind in ("choice", "parallel")
+        exits = []
+        for label, inner in node.sequences.items():
+            exits += self.sequence(inner, [(head, node.when.get(label, label) if labelled else "")])
+        return exits

@@ -1,0 +1,50 @@
+"""A plan as plain text: the figures in columns, then the tree, so long details spoil nothing."""
+
+from collections.abc import Iterator, Sequence
+
+from rabbet.flow.render.plans import Plan, PlanNode
+from rabbet.flow.render.words import counted, duration, one_line
+
+_Row = tuple[str, str, str, str]
+_HEADER: _Row = ("turns", "calls", "time", "")
+
+
+def plan_lines(plan: Plan) -> list[str]:
+    rows = [_HEADER, _row(plan, one_line(plan.name)), *_sequence(plan.nodes, "")]
+    widths = [max(len(row[column]) for row in rows) for column in range(3)]
+    table = ["  ".join([*map(str.rjust, row, widths), row[3]]).rstrip() for row in rows]
+    total = (
+        f"At worst {counted(plan.turns, 'turn')}, {counted(plan.model_calls, 'model call')} "
+        f"and {duration(plan.seconds)}. A node's figures are for one visit."
+    )
+    return [*table, "", total, *(f"Note: {one_line(note)}." for note in plan.notes)]
+
+
+def _row(part: Plan | PlanNode, text: str) -> _Row:
+    return f"{part.turns:,}", f"{part.model_calls:,}", duration(part.seconds), text
+
+
+def _twigs(indent: str, count: int) -> list[tuple[str, str]]:
+    """For each of `count` siblings, what starts its line and what starts its children's."""
+    return [
+        (f"{indent}└─ ", f"{indent}   ") if n == count else (f"{indent}├─ ", f"{indent}│  ")
+        for n in range(1, count + 1)
+    ]
+
+
+def _sequence(nodes: Sequence[PlanNode], indent: str) -> Iterator[_Row]:
+    for node, (twig, below) in zip(nodes, _twigs(indent, len(nodes)), strict=True):
+        yield _row(node, f"{twig}{node.id}: {node.kind} {node.detail}")
+        if node.kind in ("choice", "parallel"):
+            yield from _branches(node, below)
+        else:
+            for inner in node.sequences.values():
+                yield from _sequence(inner, below)
+
+
+def _branches(node: PlanNode, indent: str) -> Iterator[_Row]:
+    twigs = _twigs(indent, len(node.sequences))
+    for (label, inner), (twig, below) in zip(node.sequences.items(), twigs, strict=True):
+        title = f"when {node.when[label]}" if label in node.when else one_line(label)
+        yield "", "", "", f"{twig}{title}{'' if inner else ': nothing'}"
+        yield from _sequence(inner, below)

@@ -1,0 +1,139 @@
+"""The bound of every node of a flow and of the flows that it calls, each worked out once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rabbet.flow.nodes import (
+    AGENT_TIMEOUT,
+    FLOW_SCOPE,
+    AgentNode,
+    AskNode,
+    CallNode,
+    CheckedFlow,
+    CheckNode,
+    ChoiceNode,
+    CommitNode,
+    LoopNode,
+    MapNode,
+    Node,
+    ParallelNode,
+    ToolNode,
+    sequences,
+)
+from rabbet.flow.render import bounds
+from rabbet.flow.render.bounds import PERSON, Bound
+
+_DELEGATES = "model calls leave out those of the delegates of"
+_APPROVALS = "time leaves out waiting for a person to approve the tools of"
+_QUESTIONS = "time leaves out waiting for an answer, with no `timeout`, at"
+_TOOLS = "time leaves out tools with no `timeout`, at"
+_NAMED_IN_A_NOTE = 5
+
+
+def nodes_within(nodes: Sequence[Node]) -> Iterator[Node]:
+    """Those of one file: a called flow is not entered."""
+    waiting = list(nodes)
+    while waiting:
+        node = waiting.pop()
+        yield node
+        if not isinstance(node, CallNode):
+            waiting += [inner for sequence in sequences(node).values() for inner in sequence]
+
+
+class Measures:
+    """A flow's bound depends on the timeout that it inherits, so that is part of each key."""
+
+    def __init__(self, flow: CheckedFlow, run_timeout: float | None) -> None:
+        self._agents = flow.agents
+        self._run_timeout = run_timeout
+        self._known: dict[tuple[int, float], Bound] = {}
+        self._left_out: dict[str, dict[str, None]] = {}
+        self.timeout = flow.timeout or AGENT_TIMEOUT
+        self._measure_callees_first(flow)
+        self.whole = self.of(flow, self.timeout)
+
+    def of(self, part: Node | CheckedFlow, timeout: float) -> Bound:
+        return self._known[id(part), timeout]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(
+            f"{what} {', '.join(list(names)[:_NAMED_IN_A_NOTE])}"
+            + (f" and {more} more" if (more := len(names) - _NAMED_IN_A_NOTE) > 0 else "")
+            for what, names in self._left_out.items()
+        )
+
+    def _measure_callees_first(self, root: CheckedFlow) -> None:
+        """With a stack of its own, as a chain of calls can be deeper than Python's."""
+        waiting = [(root, self.timeout, False)]
+        while waiting:
+            flow, timeout, ready = waiting.pop()
+            if ready:
+                whole = self._sequence(flow.nodes, timeout).closing(FLOW_SCOPE)
+                self._known[id(flow), timeout] = whole
+            elif (id(flow), timeout) not in self._known:
+                waiting.append((flow, timeout, True))
+                callees = (n.flow for n in nodes_within(flow.nodes) if isinstance(n, CallNode))
+                waiting += [(callee, callee.timeout or timeout, False) for callee in callees]
+
+    def _sequence(self, nodes: Sequence[Node], timeout: float) -> Bound:
+        for node in nodes:
+            self._known[id(node), timeout] = self._node(node, timeout)
+        return bounds.one_after_another([self.of(node, timeout) for node in nodes])
+
+    def _inner(self, block: Node, timeout: float) -> list[Bound]:
+        return [self._sequence(s, timeout).closing(block.id) for s in sequences(block).values()]
+
+    def _node(self, node: Node, timeout: float) -> Bound:
+        match node:
+            case AgentNode():
+                return self._agent(node, self._run_timeout or node.timeout or timeout)
+            case ChoiceNode():
+                return bounds.worst_of(self._inner(node, timeout))
+            case ParallelNode():
+                return bounds.at_once(self._inner(node, timeout))
+            case MapNode():
+                return bounds.repeated(self._inner(node, timeout)[0], node.max, node.concurrency)
+            case LoopNode():
+                return bounds.repeated(self._inner(node, timeout)[0], node.max)
+            case CallNode():
+                return self.of(node.flow, node.flow.timeout or timeout)
+            case AskNode() | ToolNode() if node.timeout is None:
+                self._leave_out(_QUESTIONS if isinstance(node, AskNode) else _TOOLS, node.id)
+                return Bound()
+            case AskNode():
+                time = _milliseconds(node.timeout)
+                return Bound(time=time, work=time, held={PERSON: time})
+            case ToolNode():
+                time = (1 + node.retry) * _milliseconds(node.timeout)
+                return Bound(time=time, work=time)
+            case CheckNode():
+                time = _milliseconds(node.timeout)
+                return Bound(time=time, work=time)
+            case CommitNode():
+                return Bound()
+
+    def _agent(self, node: AgentNode, timeout: float) -> Bound:
+        agents = [self._agents[name] for name in node.agents]
+        for agent in agents:
+            if "subagent" in agent.tools:
+                self._leave_out(_DELEGATES, agent.name)
+            if agent.approve:
+                self._leave_out(_APPROVALS, agent.name)
+        turns = 1 + node.retry
+        time = turns * _milliseconds(timeout)
+        return Bound(
+            turns=turns,
+            model_calls=turns * max(agent.max_steps for agent in agents),
+            time=time,
+            work=time,
+            held={(node.memory, name): time for name in node.agents} if node.memory else {},
+        )
+
+    def _leave_out(self, what: str, name: str) -> None:
+        self._left_out.setdefault(what, {})[name] = None
+
+
+def _milliseconds(seconds: float | None) -> int:
+    return round((seconds or 0) * 1000)

@@ -1,0 +1,78 @@
+"""Nodes and durations in a few words, each on one line that is safe to print."""
+
+from rabbet.flow.nodes import (
+    Address,
+    AgentNode,
+    AskNode,
+    CallNode,
+    CheckNode,
+    ChoiceNode,
+    CommitNode,
+    LoopNode,
+    MapNode,
+    Node,
+    ParallelNode,
+    ToolNode,
+)
+
+
+def duration(seconds: float) -> str:
+    """As in `1h30m`, `45s` and `0.5s`."""
+    minutes, rest = divmod(round(seconds * 1000), 60_000)
+    hours, minutes = divmod(minutes, 60)
+    parts = ((hours, f"{hours}h"), (minutes, f"{minutes}m"), (rest, f"{rest / 1000:g}s"))
+    return "".join(text for amount, text in parts if amount) or "0s"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or the control characters that a terminal would obey."""
+    return " ".join("".join(char if char.isprintable() else " " for char in text).split())
+
+
+def detail(node: Node) -> str:
+    parts = [*_parts(node), node.continues and "on-fail continue"]
+    return one_line(", ".join(part for part in parts if isinstance(part, str)))
+
+
+def _parts(node: Node) -> list[str | int | None]:
+    """The strings among these are what there is to say."""
+    match node:
+        case AgentNode():
+            return [
+                " | ".join(node.agents),
+                node.retry and f"retry {node.retry}",
+                node.memory and f"memory {node.memory}",
+                node.verdict and f"verdict {node.verdict}",
+            ]
+        case ToolNode():
+            return [node.tool, node.retry and f"retry {node.retry}"]
+        case AskNode(question=question):
+            return [f"from {question.text}" if isinstance(question, Address) else question]
+        case CheckNode():
+            return [node.script]
+        case CommitNode():
+            return [node.message.text]
+        case CallNode():
+            return [node.flow.name]
+        case ChoiceNode():
+            return []
+        case ParallelNode():
+            return [node.copies and "copies", node.fail_fast and "fail-fast"]
+        case MapNode(items=items):
+            given = isinstance(items, Address) and f"{items.text}, max {node.max}"
+            return [
+                given or counted(node.max, "item"),
+                node.concurrency > 1 and f"{node.concurrency} at once",
+                node.copies and "copies",
+                node.fail_fast and "fail-fast",
+            ]
+        case LoopNode():
+            return [
+                f"max {node.max}",
+                f"until {node.until.source}",
+                f"give up if {node.give_up.source}" if node.give_up else None,
+            ]
