@@ -11,7 +11,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack
 
 from rabbet.models.model import ToolSpec
 from rabbet.tools.signature import Names, Signature, underlying
-from rabbet.tools.threads import off_loop as off_loop
+from rabbet.tools.threads import off_loop
 from rabbet.tools.tool import Context, Tool, ToolError
 from rabbet.values import Mismatch, ValueType
 from rabbet.values.schemas import property_types

@@ -1,4 +1,4 @@
-"""The `submit` tool. A typed answer is a call that matches its type, and is never read from prose."""
+"""The `submit` tool: a typed answer is a call that matches its type, never a reading of prose."""
 
 from collections.abc import Callable
 from functools import lru_cache

@@ -52,7 +52,7 @@ def refusal(problems: Sequence[_Problem]) -> Mismatch:
 
 
 def conform(value: Any, schema: Schema) -> Any:
-    """A copy of `value` without nulls that mean absent, and with 3.0 as 3 where it is an integer."""
+    """A copy of `value` without nulls that mean absent, and with 3.0 as 3 for an integer."""
     conformed, problems = _Checker(schema.get("$defs", _ANYTHING), {}).attempt(value, schema, ())
     if problems:
         raise refusal(problems)

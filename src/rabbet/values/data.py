@@ -32,13 +32,13 @@ def load_json(text: str | bytes) -> Any:
 
 
 def _is_too_deep(value: Any) -> bool:
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(MAX_DEPTH + 1):
         level = [
             item
             for outer in level
             for item in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(item, dict | list)  # type: ignore[misc]
+            if isinstance(item, dict | list)
         ]
         if not level:
             return False

@@ -25,6 +25,7 @@ from rabbet.values.types import (
 from rabbet.values.wording import Path, came, listed, located, quoted
 
 MAX_NESTING = 32
+_LARGEST_REPLY = 32 * 2**20
 
 _OPTION = ObjectType({"label": Field(STRING), "description": Field(STRING, optional=True)})
 QUESTION = ObjectType(
@@ -198,7 +199,7 @@ class _Reader:
                 return ObjectType(fields, **notes)
         return BooleanType(**notes)
 
-    def _notes(self, schema: Mapping[Any, Any], path: Path) -> dict[str, str]:
+    def _notes(self, schema: Mapping[Any, Any], path: Path) -> dict[str, Any]:
         notes = {key: schema[key] for key in ("title", "description") if key in schema}
         for key, note in notes.items():
             if not isinstance(note, str):
@@ -207,7 +208,9 @@ class _Reader:
 
     def _bounds(self, schema: Mapping[Any, Any], path: Path, low: str, high: str) -> list[Any]:
         least, most = (self._bound(schema, key, path) for key in (low, high))
-        if least is not None and most is not None:
+        if low != "minimum" and (least or 0) > _LARGEST_REPLY:
+            self._report((*path, low), f"{low} is more than a model's reply can hold; lower it")
+        elif least is not None and most is not None:
             if least > most:
                 self._report((*path, low), f"{low} is above {high}, so nothing matches; swap them")
             elif schema["type"] == "integer" and math.ceil(least) > most:

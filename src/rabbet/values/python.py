@@ -4,6 +4,7 @@ import dataclasses
 import sys
 import typing
 from collections.abc import Collection, Mapping
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -119,7 +120,8 @@ class _Publisher:
 
 def typed_dict(name: str, annotations: Mapping[str, Any], required: Collection[str]) -> Any:
     """A TypedDict, which unlike a pydantic model can have any name as a key."""
-    made: Any = typing_extensions.TypedDict(name, dict(annotations))  # type: ignore[operator]
+    make: Any = typing_extensions.TypedDict
+    made = make(name, dict(annotations))
     made.__required_keys__ = frozenset(required)
     made.__optional_keys__ = frozenset(annotations) - made.__required_keys__
     return made
@@ -144,5 +146,12 @@ def _admit_typed_dicts(annotation: Any, seen: set[type]) -> None:
 
 def _point_to_twin(cls: Any, hints: dict[str, Any]) -> None:
     twin = typed_dict(cls.__name__, hints, cls.__required_keys__)
-    twin.__doc__ = cls.__doc__
-    cls.__get_pydantic_core_schema__ = lambda _source, handler: handler.generate_schema(twin)
+    for attribute in ("__doc__", "__module__", "__parameters__", "__pydantic_config__"):
+        if hasattr(cls, attribute):
+            setattr(twin, attribute, getattr(cls, attribute))
+
+    def schema_of_twin(source: Any, handler: Any) -> Any:
+        arguments = typing.get_args(source)
+        return handler.generate_schema(GenericAlias(twin, arguments) if arguments else twin)
+
+    cls.__get_pydantic_core_schema__ = schema_of_twin

@@ -41,7 +41,7 @@ class Shape:
 
 
 def shape_of(type: Any) -> Shape:
-    """Raises `InvalidType` for a written type, and `TypeError` for a Python one, that is no good."""
+    """Raises `InvalidType` for a bad written type, and `TypeError` for a bad Python one."""
     if isinstance(type, str | list | dict):
         type = parse_type(type)
     if isinstance(type, ValueType):
