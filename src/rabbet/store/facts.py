@@ -38,6 +38,8 @@ class Launched(Fact, frozen=True, tag="launched"):
     semantics: int
     """The version of the walker's rules that the rest of the journal follows."""
     rerun_of: str | None = None
+    rerun_from: str | None = None
+    """The visit that a rerun forces."""
 
 
 class Resumed(Fact, frozen=True, tag="resumed"):
@@ -105,13 +107,21 @@ class StopAsked(Fact, frozen=True, tag="stop-asked"):
 
 
 class Branched(Fact, frozen=True, tag="branched"):
-    """The run's git branch was chosen."""
+    """A `commit` visit is about to commit on the run's branch."""
 
     branch: str
+    head: str | None
+    """The commit that it starts from, by which a resume tells whether it got that far."""
+
+
+class TreeRead(Fact, frozen=True, tag="tree-read"):
+    """An agent's visit read the working tree, whose content had this hash."""
+
+    state: str
 
 
 class Reused(Fact, frozen=True, tag="reused"):
-    """A rerun took this visit's outcome from another run. Its turn's facts stay in that run."""
+    """A rerun took this visit's outcome from another run. Its turns are copied, unpriced."""
 
     run: str
     source: str
@@ -154,6 +164,7 @@ AnyFact = (
     | Answered
     | StopAsked
     | Branched
+    | TreeRead
     | Reused
     | Ended
     | AgentBegun

@@ -1,0 +1,137 @@
+"""The tables, as numbered steps. A released step is never edited: add the next one."""
+
+from rabbet.events.journal import StoreError
+from rabbet.store.database import Connection
+
+_FIRST = """
+CREATE TABLE runs (
+    run {name} PRIMARY KEY,
+    kind {name} NOT NULL,
+    name {name} NOT NULL,
+    status {name} NOT NULL,
+    started DOUBLE PRECISION NOT NULL,
+    remote INTEGER NOT NULL,
+    models TEXT NOT NULL,
+    search TEXT NOT NULL,
+    model TEXT,
+    input TEXT NOT NULL,
+    resumed DOUBLE PRECISION NOT NULL,
+    ended DOUBLE PRECISION,
+    duration DOUBLE PRECISION NOT NULL,
+    spend TEXT NOT NULL,
+    error TEXT,
+    path TEXT,
+    refused BIGINT NOT NULL,
+    failovers BIGINT NOT NULL,
+    rerun_of TEXT,
+    fence BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX runs_by_time ON runs (started, run);
+CREATE INDEX runs_by_status ON runs (status, started, run);
+CREATE INDEX runs_by_name ON runs (name, started, run);
+
+CREATE TABLE facts (
+    run {name} NOT NULL,
+    seq BIGINT NOT NULL,
+    time DOUBLE PRECISION NOT NULL,
+    fact {name} NOT NULL,
+    key {name} NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (run, seq)
+);
+CREATE INDEX facts_by_key ON facts (run, key);
+CREATE INDEX signals ON facts (run, seq) WHERE fact IN ('answered', 'stop-asked');
+
+CREATE TABLE leases (
+    run {name} NOT NULL,
+    visit {name} NOT NULL,
+    fence BIGINT NOT NULL,
+    holder TEXT NOT NULL,
+    expires DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (run, visit)
+);
+
+CREATE TABLE waits (
+    run {name} NOT NULL,
+    id {name} NOT NULL,
+    key {name} NOT NULL,
+    visit {name} NOT NULL,
+    since DOUBLE PRECISION NOT NULL,
+    answered INTEGER NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (run, id)
+);
+CREATE INDEX open_waits ON waits (run) WHERE answered = 0;
+
+CREATE TABLE reuses (run {name} NOT NULL, source {name} NOT NULL, PRIMARY KEY (run, source));
+
+CREATE TABLE tallies (run {name} PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE rollups (
+    grain BIGINT NOT NULL,
+    start BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (grain, start)
+);
+
+CREATE TABLE messages (
+    conversation {name} NOT NULL,
+    seq BIGINT NOT NULL,
+    time DOUBLE PRECISION NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (conversation, seq)
+);
+
+CREATE TABLE evals (
+    id {name} PRIMARY KEY,
+    suite {name} NOT NULL,
+    model TEXT NOT NULL,
+    target TEXT NOT NULL,
+    repeat BIGINT NOT NULL,
+    started DOUBLE PRECISION NOT NULL,
+    ended DOUBLE PRECISION,
+    interrupted INTEGER NOT NULL
+);
+CREATE INDEX evals_by_suite ON evals (suite, started);
+
+CREATE TABLE eval_results (
+    eval_id {name} NOT NULL,
+    name {name} NOT NULL,
+    repeat BIGINT NOT NULL,
+    status TEXT NOT NULL,
+    errored INTEGER NOT NULL,
+    score DOUBLE PRECISION,
+    reason TEXT,
+    tokens BIGINT NOT NULL,
+    cost DOUBLE PRECISION NOT NULL,
+    partial INTEGER NOT NULL,
+    duration DOUBLE PRECISION NOT NULL,
+    run TEXT,
+    time DOUBLE PRECISION NOT NULL,
+    detail TEXT,
+    PRIMARY KEY (eval_id, name, repeat)
+)
+"""
+
+STEPS = [_FIRST]
+
+
+def check_version(version: int, target: str) -> None:
+    if version > len(STEPS):
+        raise StoreError(
+            f"{target} is a store from a newer version of Rabbet (format {version}; this one reads "
+            f"up to {len(STEPS)}) and was left as it is; upgrade Rabbet, or name another store"
+        )
+
+
+def not_a_store(target: str, what: str) -> StoreError:
+    return StoreError(
+        f"{target} is not a Rabbet store ({what}) and was left as it is; "
+        "set RABBET_STORE to a store, or to a place for a new one"
+    )
+
+
+def migrate(db: Connection, version: int, name_type: str) -> None:
+    """Take the steps after `version`. `name_type` is the dialect's text that sorts by bytes."""
+    for step in STEPS[version:]:
+        for statement in step.format(name=name_type).split(";"):
+            db.execute(statement)

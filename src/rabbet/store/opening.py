@@ -1,0 +1,81 @@
+"""From a path or a URL to the process's one `Store` for it."""
+
+import atexit
+import os
+import re
+import threading
+import weakref
+from pathlib import Path
+
+from rabbet.events.journal import StoreError
+from rabbet.store.database import Database
+from rabbet.store.sqlite import SQLite
+from rabbet.store.store import Store
+
+KEPT_OPEN = 4
+
+_lock = threading.Lock()
+_stores: weakref.WeakValueDictionary[str | Path, Store] = weakref.WeakValueDictionary()
+_recent: dict[Store, None] = {}
+
+
+def open_store(target: str | Path | None = None) -> Store:
+    """The store at a path or a `postgresql://` URL: by default RABBET_STORE, or the user's own.
+
+    The first call for a target opens it, and creates or migrates it; later ones cost a `stat`.
+    """
+    place = _locate(target or os.environ.get("RABBET_STORE", "").strip())
+    with _lock:
+        store = _stores.get(place)
+        if store and store.database.replaced():
+            _recent.pop(store, None)
+            store.close()
+            store = None
+        if store is None:
+            store = _stores[place] = Store(_database(place))
+        _recent.pop(store, None)
+        _recent[store] = None
+        if len(_recent) > KEPT_OPEN:
+            oldest = next(iter(_recent))
+            del _recent[oldest]
+            oldest.close(wait=False)
+    return store
+
+
+def _locate(target: str | Path) -> str | Path:
+    if not target:
+        import platformdirs
+
+        target = platformdirs.user_data_path("rabbet") / "runs.db"
+    if url := re.match(r"([A-Za-z][\w+.-]*)://", str(target)):
+        if url[1] in ("postgresql", "postgres"):
+            return str(target)
+        raise StoreError(f"a store is a file's path or a postgresql:// URL, not a {url[0]} URL")
+    if target == ":memory:":
+        raise StoreError(
+            "a store cannot be in memory; name a file, in a temporary folder if need be"
+        )
+    try:
+        return Path(target).expanduser().resolve()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StoreError(f"{str(target)!r} cannot be a store's path: {error}") from error
+
+
+def _database(place: str | Path) -> Database:
+    if isinstance(place, Path):
+        return SQLite(place)
+    try:
+        from rabbet.store.postgres import Postgres
+    except ImportError as error:
+        raise StoreError(
+            'a PostgreSQL store needs the `postgres` extra: run pip install ".[postgres]" '
+            "in your clone of Rabbet"
+        ) from error
+    return Postgres(place)
+
+
+@atexit.register
+def _close_all() -> None:
+    """Closing folds SQLite's log into the file, which can then be copied alone."""
+    for store in list(_stores.values()):
+        store.close()
