@@ -28,7 +28,7 @@ def parse(source: str) -> Expression:
     parser = _Parser(source)
     tree = parser.either()
     if parser.next.kind != "end":
-        raise parser.unexpected("an operator such as `==` or `&&`, or nothing more,")
+        raise parser.unexpected("an operator such as `==` or `&&`")
     return tree
 
 
