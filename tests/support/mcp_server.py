@@ -11,6 +11,9 @@ from mcp import types
 from mcp.server import MCPServer, Server
 from pydantic import BaseModel
 
+SHOP_ARGS = ["-P", __file__]
+"""With -P, the files beside this one cannot shadow the standard library."""
+
 
 class Line(BaseModel):
     item: str

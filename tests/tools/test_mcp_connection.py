@@ -10,14 +10,13 @@ import pytest
 
 from rabbet.tools.mcp import McpServer
 from rabbet.tools.tool import Context, ToolError
-from tests.support import mcp_server
-from tests.support.mcp_server import over_http, shop
+from tests.support.mcp_server import SHOP_ARGS, over_http, shop
 
 KEY = "s3cr3t-value"
 
 
 def stdio(**options):
-    return McpServer(sys.executable, [mcp_server.__file__], name="shop", **options)
+    return McpServer(sys.executable, SHOP_ARGS, name="shop", **options)
 
 
 async def call(tools, name, **args):
@@ -95,7 +94,7 @@ async def test_a_file_entry_reads_variables_late_and_passes_no_other_keys(monkey
     folder.mkdir()
     config = {
         "command": sys.executable,
-        "args": [mcp_server.__file__, "${SHOP_PLACE}", "$${KEPT}", "${UNSET_HERE:-else}", 80],
+        "args": [*SHOP_ARGS, "${SHOP_PLACE}", "$${KEPT}", "${UNSET_HERE:-else}", 80],
         "env": {"SHOP_TOKEN": "${SHOP_KEY}", "DEBUG": True},
     }
     server = McpServer.from_config("shop", config, cwd=folder)
