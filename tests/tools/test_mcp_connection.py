@@ -89,6 +89,21 @@ async def test_cancelling_again_and_again_leaves_no_process(tmp_path):
     assert not is_running(int(mark.read_text()))
 
 
+def test_a_loop_that_ends_while_a_stubborn_server_is_closing_leaves_no_process(tmp_path):
+    mark = tmp_path / "pid"
+    script = 'echo a banner; echo $$ > "$0.new"; "$@"; mv "$0.new" "$0"; exec sleep 60'
+    server = McpServer("sh", ["-c", script, mark, sys.executable, *SHOP_ARGS])
+
+    async def main():
+        run = asyncio.create_task(use(server, "pid"))
+        while not (mark.exists() or run.done()):
+            await asyncio.sleep(0.01)
+
+    asyncio.run(main())
+    [written] = tmp_path.glob("pid*")
+    assert not is_running(int(written.read_text()))
+
+
 async def test_a_file_entry_reads_variables_late_and_passes_no_other_keys(monkeypatch, tmp_path):
     folder = tmp_path / "my shop"
     folder.mkdir()

@@ -23,7 +23,7 @@ from rabbet.tools.tool import Tool, ToolError
 MAX_PAGES = 1000
 _LONGEST_LINE = 600
 
-# With no handler, Python prints the SDK's traceback for each stray line that a server writes.
+# With no handler, Python prints the SDK's traceback beside our one line.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
@@ -38,7 +38,7 @@ class Connection:
         self._tools: Sequence[Tool] | None = None
         self._failure: BaseException | None = None
         self._settled = asyncio.Event()
-        # Unlike `Task.cancel`, cancelling a scope lets the SDK finish ending the process.
+        # Unlike `Task.cancel`, cancelling a scope leaves the server time to end by itself.
         self._scope = anyio.CancelScope()
         # It may outlive the run that opened it, so it takes none of that run's context.
         self._owner = asyncio.create_task(self._own(), context=contextvars.Context())

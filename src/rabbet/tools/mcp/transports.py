@@ -3,30 +3,35 @@
 import asyncio
 import os
 import re
+import signal
+from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+import anyio
 import httpx2
-from mcp import StdioServerParameters, stdio_client
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
 
 from rabbet.tools.mcp.address import Address
 from rabbet.tools.tool import ToolError
 
 _STDERR_KEPT = 16_384
-_LARGEST_EVENT = 32 * 1024 * 1024
+_LARGEST_MESSAGE = 32 * 1024 * 1024
+_GRACE = 2.0
 
 
 class Stdio:
+    """The SDK's own transport leaves its process running if the loop ends while it is closing."""
+
     def __init__(self, address: Address) -> None:
         self._address = address
-        self._stdout: Any = None
         self._stderr = b""
-
-    @property
-    def has_ended(self) -> bool:
-        return self._stdout is not None and not self._stdout.statistics().open_send_streams
+        self.has_ended = False
 
     @property
     def clue(self) -> str:
@@ -36,30 +41,81 @@ class Stdio:
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
-        address = self._address
-        # Beside `env`, the SDK passes on only HOME, PATH and the like: never a provider's key.
-        launch = StdioServerParameters(
-            command=address.command, args=list(address.args), env=address.env, cwd=address.cwd
-        )
-        loop, (reading, writing) = asyncio.get_running_loop(), os.pipe()
-        os.set_blocking(reading, False)
-        loop.add_reader(reading, self._read_stderr, reading)
+        process = await self._start()
+        heard, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, to_say = anyio.create_memory_object_stream[SessionMessage]()
+        work = (self._hear(process, heard), self._say(process, to_say), self._keep_stderr(process))
+        pumps = [asyncio.create_task(each) for each in work]
         try:
-            with os.fdopen(writing, "w") as stderr:
-                async with stdio_client(launch, stderr) as streams:
-                    self._stdout = streams[0]
-                    yield streams
-        except (FileNotFoundError, PermissionError) as error:
+            with incoming, outgoing:
+                yield incoming, outgoing
+        finally:
+            with anyio.CancelScope(shield=True):
+                await _end(process)
+            for pump in pumps:
+                pump.cancel()
+
+    async def _start(self) -> Process:
+        address = self._address
+        try:
+            return await asyncio.create_subprocess_exec(
+                address.command,
+                *address.args,
+                # HOME, PATH and the like: never a provider's key.
+                env=get_default_environment() | address.env,
+                cwd=address.cwd,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                limit=_LARGEST_MESSAGE,
+                start_new_session=True,
+            )
+        except OSError as error:
             cure = "install it, and give its arguments in args"
             raise ToolError(f"cannot run {address.command!r} ({error.strerror}): {cure}") from None
-        finally:
-            loop.remove_reader(reading)
-            self._read_stderr(reading)
-            os.close(reading)
 
-    def _read_stderr(self, pipe: int) -> None:
-        with suppress(BlockingIOError):
-            self._stderr = (self._stderr + os.read(pipe, 65_536))[-_STDERR_KEPT:]
+    async def _hear(self, process: Process, heard: ObjectSendStream[SessionMessage]) -> None:
+        assert process.stdout
+        async with heard:
+            with suppress(ValueError):  # A line past the limit ends the connection.
+                async for line in process.stdout:
+                    # Servers print banners too; and once the client has left, nobody listens.
+                    with suppress(ValueError, anyio.BrokenResourceError):
+                        text = line.decode(errors="replace")
+                        message = jsonrpc_message_adapter.validate_json(text, by_name=False)
+                        await heard.send(SessionMessage(message))
+            self.has_ended = True
+
+    async def _say(self, process: Process, to_say: ObjectReceiveStream[SessionMessage]) -> None:
+        assert process.stdin
+        async with to_say:
+            async for each in to_say:
+                line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+                process.stdin.write(f"{line}\n".encode())
+
+    async def _keep_stderr(self, process: Process) -> None:
+        assert process.stderr
+        while chunk := await process.stderr.read(_STDERR_KEPT):
+            self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
+
+
+async def _end(process: Process) -> None:
+    """Ask, then insist, as the protocol says. Being cancelled only skips the asking."""
+
+    async def send(number: signal.Signals | None) -> None:
+        if number:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, number)
+        with anyio.move_on_after(_GRACE):
+            await process.wait()
+
+    assert process.stdin
+    try:
+        process.stdin.close()
+        await send(None)
+        await send(signal.SIGTERM)
+    finally:
+        await send(signal.SIGKILL)
 
 
 class Http:
@@ -80,7 +136,7 @@ class Http:
         transport = streamable_http_client(
             self._address.url,
             http_client=client,
-            max_sse_event_size=_LARGEST_EVENT,
+            max_sse_event_size=_LARGEST_MESSAGE,
             keep_open_on_network_error=True,
         )
         async with client, transport as streams:
