@@ -1,8 +1,10 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 
 from rabbet.events import observers
+from tests.support.server import ModelServer
 
 
 @pytest.fixture(autouse=True)
@@ -19,3 +21,10 @@ def isolated(monkeypatch, tmp_path_factory):
     (home / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
     yield
     observers.reset()
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Start a model server with a script, and make it the default model."""
+    with ExitStack() as stack:
+        yield lambda script: stack.enter_context(ModelServer(script)).use(monkeypatch)

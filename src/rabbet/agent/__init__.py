@@ -1,0 +1,19 @@
+"""Agents: the one loop, with approvals, budgets and conversations."""
+
+from rabbet.agent.agent import Agent
+from rabbet.agent.approvals import Approver, PendingCall, ask_terminal
+from rabbet.agent.budget import Budget
+from rabbet.agent.conversations import Conversations, MemoryConversations
+from rabbet.agent.result import AgentError, Result
+
+__all__ = [
+    "Agent",
+    "AgentError",
+    "Approver",
+    "Budget",
+    "Conversations",
+    "MemoryConversations",
+    "PendingCall",
+    "Result",
+    "ask_terminal",
+]

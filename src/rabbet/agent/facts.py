@@ -6,13 +6,14 @@ A fact's `key` names its turn. A delegate's turn is its caller's key, `>`, and t
 
 from typing import Any
 
-from rabbet.events import Failure
 from rabbet.events.journal import Fact
 from rabbet.models.messages import AssistantMessage, UserMessage
 from rabbet.models.model import FinishReason, Usage
 
 
 class Prompted(Fact, frozen=True, tag="prompted"):
+    """Starts an attempt. A further one under the same key is a retry."""
+
     agent: str
     model: str
     message: UserMessage
@@ -48,6 +49,7 @@ class Decided(Fact, frozen=True, tag="decided"):
 
 class ToolStarted(Fact, frozen=True, tag="tool-started"):
     call: int
+    started: float = 0.0
 
 
 class ToolEnded(Fact, frozen=True, tag="tool-ended"):
@@ -61,10 +63,4 @@ class ToolEnded(Fact, frozen=True, tag="tool-ended"):
     """Whether the call was offered as the turn's answer: accepted unless `is_error`."""
 
 
-class TurnFailed(Fact, frozen=True, tag="turn-failed"):
-    """An attempt of a delegate ended badly, and the next one must be told why."""
-
-    failure: Failure
-
-
-TurnFact = Prompted | Replied | AttemptLost | Decided | ToolStarted | ToolEnded | TurnFailed
+TurnFact = Prompted | Replied | AttemptLost | Decided | ToolStarted | ToolEnded

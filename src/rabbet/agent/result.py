@@ -1,0 +1,112 @@
+"""What a run gives back: chunks as it goes, then a result or an error."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal
+
+from msgspec import Struct
+
+from rabbet.agent.budget import Meter
+from rabbet.agent.turn import Turn
+from rabbet.events import FailureKind, Step, Tokens
+from rabbet.models.messages import Message
+from rabbet.models.model import Reset, Text
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Output = TypeVar("Output", default=str)
+else:
+    from typing import TypeVar
+
+    Output = TypeVar("Output")
+
+
+class Account:
+    """What a run did and used, its retries and delegates included."""
+
+    def __init__(self, run_id: str, turn: Turn, meter: Meter) -> None:
+        self.run_id = run_id
+        self._turn = turn
+        self._meter = meter
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        return self._turn.steps
+
+    @property
+    def messages(self) -> list[Message]:
+        """What the run added to its conversation."""
+        return list(self._turn.messages)
+
+    @property
+    def tokens(self) -> Tokens:
+        return self._meter.tokens
+
+    @property
+    def cost(self) -> float | None:
+        """In dollars, or None where no price is known."""
+        return self._meter.spend.cost
+
+    @property
+    def cost_partial(self) -> bool:
+        """Whether `cost` leaves out a call whose price is unknown."""
+        return self._meter.spend.partial
+
+
+class Result(Account, Generic[Output]):
+    output: Output
+    """The submitted value; for an agent with no output type, its text."""
+    finish_reason: str
+    """`stop`; or, with no output type, also `length`, `filtered` or `max_steps`."""
+
+    @property
+    def text(self) -> str:
+        """The text of the last reply."""
+        return self._turn.text
+
+    def __repr__(self) -> str:
+        return f"Result(output={self.output!r}, finish_reason={self.finish_reason!r})"
+
+
+class AgentError(Account, Exception):
+    def __init__(
+        self,
+        kind: FailureKind,
+        message: str,
+        run_id: str = "",
+        turn: Turn | None = None,
+        meter: Meter | None = None,
+    ) -> None:
+        Account.__init__(self, run_id, turn or Turn(), meter or Meter())
+        self.args = (kind, message)
+        self.kind = kind
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+class ToolCallChunk(Struct, frozen=True):
+    kind: ClassVar[Literal["tool_call"]] = "tool_call"
+
+    id: str
+    name: str
+    args: Any
+
+
+class ToolResultChunk(Struct, frozen=True):
+    kind: ClassVar[Literal["tool_result"]] = "tool_result"
+
+    id: str
+    name: str
+    result: Any
+    is_error: bool
+
+
+class ResultChunk(Struct, Generic[Output], frozen=True):
+    kind: ClassVar[Literal["result"]] = "result"
+
+    result: Result[Output]
+
+
+Progress = Text | Reset | ToolCallChunk | ToolResultChunk

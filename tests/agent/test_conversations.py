@@ -1,0 +1,100 @@
+import asyncio
+
+import pytest
+
+from rabbet import Agent, AgentError, ScriptedModel
+from rabbet.agent import MemoryConversations
+from rabbet.models import ModelError, call
+from tests.support import server as wire
+
+
+def texts(request):
+    return [message.text for message in request.messages]
+
+
+async def test_each_conversation_has_its_own_history():
+    model = ScriptedModel(lambda request: f"re {request.messages[-1].text}")
+    agent = Agent("a", model=model)
+    for text, conversation in (("1", "x"), ("2", "y"), ("3", None), ("4", "x")):
+        await agent.prompt(text, conversation=conversation)
+    assert [texts(request) for request in model.requests] == [
+        ["1"],
+        ["2"],
+        ["3"],
+        ["1", "re 1", "4"],
+    ]
+
+
+async def test_turns_of_one_conversation_queue():
+    async def slowly(request):
+        await asyncio.sleep(0)
+        return f"re {request.messages[-1].text}"
+
+    model = ScriptedModel(slowly)
+    agent = Agent("a", model=model)
+    tasks = [asyncio.create_task(agent.prompt(text, conversation="c")) for text in "123"]
+    await asyncio.sleep(0)
+    tasks[1].cancel()
+    await asyncio.wait(tasks)
+    assert texts(model.requests[-1]) == ["1", "re 1", "3"]
+
+
+async def test_agents_can_share_a_keeper():
+    keeper, model = MemoryConversations(), ScriptedModel(["A.", "B."])
+    for name in "ab":
+        await Agent(name, model=model, conversations=keeper).prompt(name, conversation="c")
+    assert [message.text for message in await keeper.load("c")] == ["a", "A.", "b", "B."]
+
+
+async def test_a_turn_that_nobody_answered_leaves_no_trace():
+    model = ScriptedModel([ModelError("down"), "Up."])
+    agent = Agent("a", model=model)
+    with pytest.raises(AgentError):
+        await agent.prompt("Hi", conversation="c")
+    await agent.prompt("Hi", conversation="c")
+    assert texts(model.requests[1]) == ["Hi"]
+
+
+async def test_a_caller_can_keep_the_history_itself():
+    model = ScriptedModel(["One.", "Two."])
+    agent = Agent("a", model=model)
+    await agent.prompt("2", history=(await agent.prompt("1")).messages)
+    assert texts(model.requests[1]) == ["1", "One.", "2"]
+
+
+def overflow():
+    return wire.error(400, "Too long.", code="context_length_exceeded")
+
+
+async def test_an_overflow_is_trimmed_and_tried_again(serve):
+    server = serve(["One.", overflow(), "Two."])
+    agent = Agent("a", trim=lambda messages, overflowed: messages[-1:] if overflowed else messages)
+    await agent.prompt("1", conversation="c")
+    assert (await agent.prompt("2", conversation="c")).output == "Two."
+    assert [len(request["messages"]) for request in server.requests] == [1, 3, 1]
+
+
+@pytest.mark.parametrize("trim", [None, lambda messages, _: messages])
+async def test_an_overflow_that_is_not_trimmed_fails_at_once(serve, trim):
+    server = serve(lambda _: overflow())
+    with pytest.raises(AgentError, match="context"):
+        await Agent("a", trim=trim).prompt("Go")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("keep", [slice(-1, None), slice(-2, None), slice(0, 2), slice(-3, None)])
+async def test_whatever_is_trimmed_a_strict_server_takes_the_rest(serve, keep):
+    def look() -> str:
+        """Look."""
+        return "seen"
+
+    serve([wire.calls(("look", {}), ("look", {})), "Done."])
+    agent = Agent("a", tools=[look], trim=lambda messages, _: messages[keep])
+    assert (await agent.prompt("Go")).output == "Done."
+
+
+async def test_trimming_loses_nothing_of_the_kept_conversation():
+    model = ScriptedModel([call("none"), "Done."])
+    agent = Agent("a", model=model, trim=lambda messages, _: messages[:1])
+    await agent.prompt("Go", conversation="c")
+    assert len(await agent.conversations.load("c")) == 4
