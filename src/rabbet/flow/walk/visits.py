@@ -19,8 +19,8 @@ class _Visit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     key: str
     """Unique in the run: the path, `@`, and the attempt, as in `deliver#2/work[1]/code@1`."""
     path: str
-    copy: str | None = None
-    """The copy of the working tree that it is in, if any."""
+    copy: tuple[str, ...] = ()
+    """The copies of the working tree that it is in, outermost first."""
 
 
 class AgentVisit(_Visit, frozen=True, kw_only=True, tag="agent"):
@@ -89,11 +89,9 @@ class DiffVisit(_Visit, frozen=True, kw_only=True, tag="diff"):
 
 
 class OpenVisit(_Visit, frozen=True, kw_only=True, tag="open"):
-    """Make the copy `name` of the tree, for the branch at `path`."""
+    """Make a copy of the tree, named by this visit's key, for the branch at `path`."""
 
     kind = "open"
-
-    name: str
 
 
 class LandVisit(_Visit, frozen=True, kw_only=True, tag="land"):
@@ -121,6 +119,8 @@ class Ok(Struct, frozen=True, tag="ok"):
 class Failed(Struct, frozen=True, omit_defaults=True, tag="failed"):
     kind: FailureKind
     message: str
+    final: bool = False
+    """A person decided it, so no `retry` may overrule them."""
 
 
 class Forgotten(Struct, frozen=True, tag="forgotten"):

@@ -1,0 +1,122 @@
+"""Where a node stands: the names that it sees, and what the blocks around it hold for it."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rabbet.flow.conditions import Condition, ConditionFailed
+from rabbet.flow.nodes import Address
+from rabbet.flow.walk.endings import NodeFailed
+from rabbet.flow.walk.ledger import Ledger
+from rabbet.flow.walk.machine import Conversation, Machine, SetAside, Steps
+from rabbet.flow.walk.visits import DiffVisit, Failed, Forgotten, Ok, Visit
+
+
+class Rules(Struct, frozen=True):
+    """What holds for a whole walk."""
+
+    machine: Machine
+    timeout: float | None
+    pass_unconverged: bool
+    answered_whole: Callable[[str], bool] | None
+
+
+class Frame(Struct, frozen=True, kw_only=True):
+    rules: Rules
+    prefix: str = ""
+    names: ChainMap[str, Any]
+    memories: dict[str, dict[str, Conversation]]
+    """By scope, then by agent."""
+    ledgers: dict[str, Ledger] = {}
+    model: str | None = None
+    timeout: float | None = None
+    copy: tuple[str, ...] = ()
+    redone: str = ""
+    """Ends the keys in a branch that is done again, so that they differ from the lost ones."""
+
+    def inside(self, block: str, path: str, /, **names: Any) -> Frame:
+        """The frame of a sequence at `path` in a block, with a memory scope of its own."""
+        memories = {**self.memories, block: {}}
+        return replace(
+            self, prefix=f"{path}/", names=self.names.new_child(names), memories=memories
+        )
+
+    def with_ledger(self, block: str) -> Frame:
+        ledger = Ledger(self.names.maps[0].setdefault(block, {}))
+        return replace(self, ledgers={**self.ledgers, block: ledger})
+
+    def key(self, path: str, attempt: int) -> str:
+        return f"{path}@{attempt}{self.redone}"
+
+    def holds(self, condition: Condition) -> bool:
+        try:
+            return condition.holds(self.names)
+        except ConditionFailed as failure:
+            raise NodeFailed("condition", f"`{condition.source}`: {failure}") from None
+
+    def read(self, path: str, addresses: Iterable[Address]) -> Steps[list[Any]]:
+        """The values at `addresses`: None where absent, and a failed node's ending for its id."""
+        values, diff = [], None
+        for address in addresses:
+            if address.path[0] != "diff":
+                values.append(self._at(address))
+                continue
+            if diff is None:
+                diff = yield from self.perform(
+                    f"{path}:diff", lambda key: DiffVisit(key=key, path=path, copy=self.copy)
+                )
+            values.append(diff)
+        return values
+
+    def need(self, path: str, *addresses: Address) -> Steps[list[Any]]:
+        """The values at `addresses`, none of which may be absent."""
+        values = yield from self.read(path, addresses)
+        for address, value in zip(addresses, values, strict=True):
+            if address.bare and not self.names[address.path[0]]["ok"]:
+                raise NodeFailed("condition", f"`{address.text}` failed, so it has no output")
+            if value is None:
+                raise NodeFailed("condition", f"`{address.text}` is absent, and a value is needed")
+        return values
+
+    def _at(self, address: Address) -> Any:
+        value = self.names.get(address.path[0])
+        if address.bare and value:
+            return value.get("output") if value["ok"] else value
+        for field in address.path[1:]:
+            value = None if value is None else value.get(field)
+        return value
+
+    def perform(
+        self,
+        name: str,
+        visit: Callable[[str], Visit],
+        *,
+        retry: int = 0,
+        instead: Callable[[Failed], Ok | None] = lambda _: None,
+    ) -> Steps[Any]:
+        """The value of `visit(key)`, tried again as `retry` allows, and afresh after a resume.
+
+        `instead` may turn a failure into an answer.
+        """
+        attempt, retries_left = 0, retry
+        while True:
+            attempt += 1
+            key = self.key(name, attempt)
+            outcome = yield visit(key)
+            if isinstance(outcome, Failed):
+                outcome = instead(outcome) or outcome
+            match outcome:
+                case Ok():
+                    return outcome.value
+                case Forgotten():
+                    yield SetAside(key)
+                    retries_left = retry
+                case Failed("unavailable" | "timeout" | "schema", final=False) if retries_left:
+                    retries_left -= 1
+                case _:
+                    raise NodeFailed(outcome.kind, outcome.message, key)

@@ -1,0 +1,44 @@
+"""`Walk`: the one walker, which every driver steps."""
+
+from collections import ChainMap
+from collections.abc import Callable
+from typing import Any
+
+from rabbet.events import Failure
+from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.walk.blocks import whole_flow
+from rabbet.flow.walk.endings import Ending, Origin
+from rabbet.flow.walk.frame import Frame, Rules
+from rabbet.flow.walk.machine import Machine
+
+SEMANTICS = 1
+"""Raise it with any change that would make an old journal replay differently."""
+
+
+class Walk(Machine):
+    """Perform what is `pending` and `feed` each outcome, until there is a `result`.
+
+    `timeout` is the run's own for agent turns. The other two are for dry runs:
+    `pass_unconverged` lets a loop end at its cap without failing, and `answered_whole` says, by
+    its path, that a `flow` node is one visit and is not walked into.
+    """
+
+    def __init__(
+        self,
+        flow: CheckedFlow,
+        input: Any,
+        *,
+        timeout: float | None = None,
+        pass_unconverged: bool = False,
+        answered_whole: Callable[[str], bool] | None = None,
+    ) -> None:
+        super().__init__()
+        rules = Rules(self, timeout, pass_unconverged, answered_whole)
+        outside = Frame(rules=rules, names=ChainMap(), memories={})
+        self.start(whole_flow(flow, input, outside))
+
+    def stop(self) -> None:
+        """End the walk where it stands, and withdraw every pending visit."""
+        error = Failure("stopped", "the run was stopped")
+        path = next((visit.path for visit in self.pending.values()), "")
+        self.abandon(Ending(error=error, origin=Origin(error, path)))
