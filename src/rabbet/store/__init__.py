@@ -2,23 +2,36 @@
 
 from rabbet.events.journal import LeaseLost, StoreError
 from rabbet.store.errors import NotWaiting, RunHeld, UnknownRun
+from rabbet.store.evals import CaseRecord, EvalResult, EvalRun
 from rabbet.store.opening import open_store
+from rabbet.store.recorder import Recorder, record
 from rabbet.store.rollups import Overview
 from rabbet.store.store import Store
 from rabbet.store.summary import RunSummary
 from rabbet.store.tally import Stats
+from rabbet.store.trace import Attempt, Trace, VisitTrace
+from rabbet.store.turns import TurnTrace
 from rabbet.store.waits import OpenWait
 
 __all__ = [
+    "Attempt",
+    "CaseRecord",
+    "EvalResult",
+    "EvalRun",
     "LeaseLost",
     "NotWaiting",
     "OpenWait",
     "Overview",
+    "Recorder",
     "RunHeld",
     "RunSummary",
     "Stats",
     "Store",
     "StoreError",
+    "Trace",
+    "TurnTrace",
     "UnknownRun",
+    "VisitTrace",
     "open_store",
+    "record",
 ]

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from rabbet.store.database import Attempt, Connection, Database, Work
+from rabbet.store.database import Connection, Database, Tries, Work
 
 T = TypeVar("T")
 
@@ -134,8 +134,8 @@ class Channel:
             self._perform(jobs[len(jobs) // 2 :])
 
     def _transaction(self, work: Work[T]) -> Work[T]:
-        attempt = Attempt()
-        return lambda db: db.write(work, attempt) if self._writes else db.read(work)
+        tries = Tries()
+        return lambda db: db.write(work, tries) if self._writes else db.read(work)
 
     def _persevere(self, work: Work[T]) -> T:
         tries = 0

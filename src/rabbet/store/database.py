@@ -23,7 +23,7 @@ class Connection(Protocol):
     def read(self, work: "Work[T]") -> T:
         """Do `work` on one snapshot."""
 
-    def write(self, work: "Work[T]", attempt: "Attempt") -> T:
+    def write(self, work: "Work[T]", tries: "Tries") -> T:
         """Do `work` in one transaction, unless an earlier try turns out to have committed."""
 
     def compact(self) -> None:
@@ -35,7 +35,7 @@ class Connection(Protocol):
 Work = Callable[[Connection], T]
 
 
-class Attempt:
+class Tries:
     """What the tries of one write remember, for an adapter whose commit can end in doubt."""
 
     receipt: int | None = None

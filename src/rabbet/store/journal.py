@@ -36,8 +36,12 @@ def draft(time: float, facts: Iterable[Fact]) -> list[Draft]:
     return [Draft(time, fact, to_json(fact)) for fact in facts]
 
 
+def has(db: Connection, run: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM runs WHERE run = ?", (run,)))
+
+
 def create(db: Connection, run: str, first: Draft) -> Lease:
-    if db.execute("SELECT 1 FROM runs WHERE run = ?", (run,)):
+    if has(db, run):
         raise StoreError(f"there is already a run {run} in this store; give the new one its own id")
     summary.insert(db, run, first.time, cast(Launched | AgentBegun, first.fact))
     _insert(db, run, 0, [first])

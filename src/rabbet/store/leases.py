@@ -47,10 +47,10 @@ def take(db: Connection, run: str, visit: str = "") -> Lease:
     return lease
 
 
-def drop(db: Connection, lease: Lease) -> None:
-    db.execute(
+def drop(db: Connection, *leases: Lease) -> None:
+    db.execute_many(
         "DELETE FROM leases WHERE run = ? AND visit = ? AND fence = ?",
-        (lease.run, lease.visit, lease.fence),
+        [(lease.run, lease.visit, lease.fence) for lease in leases],
     )
 
 

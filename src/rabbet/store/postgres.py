@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from rabbet.events.journal import StoreError
 from rabbet.store import migrations
-from rabbet.store.database import Attempt, Connection, Work
+from rabbet.store.database import Connection, Tries, Work
 
 T = TypeVar("T")
 
@@ -65,15 +65,15 @@ class PostgresConnection:
     def read(self, work: Work[T]) -> T:
         return self.transact("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", work)
 
-    def write(self, work: Work[T], attempt: Attempt) -> T:
+    def write(self, work: Work[T], tries: Tries) -> T:
         """A connection can break after the commit, so each write signs a numbered receipt."""
-        if attempt.receipt is None:
-            attempt.receipt = next(self._database.receipts)
+        if tries.receipt is None:
+            tries.receipt = next(self._database.receipts)
 
         def once(db: Connection) -> T:
-            if db.execute(_SIGN, [f"{self._database.writer}/{os.getpid()}", attempt.receipt]):
-                attempt.result = work(db)
-            return cast(T, attempt.result)
+            if db.execute(_SIGN, [f"{self._database.writer}/{os.getpid()}", tries.receipt]):
+                tries.result = work(db)
+            return cast(T, tries.result)
 
         return self.transact("BEGIN ISOLATION LEVEL READ COMMITTED", once)
 

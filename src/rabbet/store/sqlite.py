@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from rabbet.events.journal import StoreError
 from rabbet.store import migrations
-from rabbet.store.database import Attempt, Connection, Work
+from rabbet.store.database import Connection, Tries, Work
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class SQLiteConnection:
     def read(self, work: Work[T]) -> T:
         return self._transact("BEGIN", work)
 
-    def write(self, work: Work[T], attempt: Attempt) -> T:
+    def write(self, work: Work[T], tries: Tries) -> T:
         return self._transact("BEGIN IMMEDIATE", work)
 
     def compact(self) -> None:
@@ -92,7 +92,7 @@ class SQLite:
                 db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("PRAGMA journal_mode = WAL")
             if version < len(migrations.STEPS):
-                db.write(self._migrate, Attempt())
+                db.write(self._migrate, Tries())
             self._inode = self._path.stat().st_ino
         except BaseException:
             db.close()

@@ -6,13 +6,16 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from rabbet.events.journal import Entry, Fact, Lease, StoreError
-from rabbet.store import journal, leases, queries, rollups, waits
+from rabbet.store import evals, journal, leases, pruning, queries, rollups, waits
 from rabbet.store.channel import Channel
 from rabbet.store.codec import plain
+from rabbet.store.conversations import StoredConversations
 from rabbet.store.database import Connection, Database, Work
+from rabbet.store.evals import CaseRecord, EvalResult, EvalRun
 from rabbet.store.facts import Answered, Launched, StopAsked
 from rabbet.store.rollups import Overview
 from rabbet.store.summary import RunSummary
+from rabbet.store.trace import Trace, VisitTrace, fold
 from rabbet.store.waits import OpenWait
 
 
@@ -25,6 +28,7 @@ class Store:
         self.writer = Channel(database, writes=True)
         self.keeper = leases.Keeper(self.writer)
         self._reader = Channel(database, writes=False)
+        self.conversations = StoredConversations(self._reader, self.writer)
         self._abandoned: set[Lease] = set()
         self.writer.use(lambda db: None)  # A store that cannot be used says so at once.
 
@@ -56,7 +60,7 @@ class Store:
         """Never fails: a lease that cannot be struck out is left to expire."""
         self.keeper.forget(lease)
         try:
-            await self.writer.submit(partial(leases.drop, lease=lease), lease.run)
+            await self.writer.submit(lambda db: leases.drop(db, lease), lease.run)
         except StoreError:
             self._abandoned.add(lease)
 
@@ -141,6 +145,77 @@ class Store:
         """Sums over the runs that started in a range, in buckets of whole minutes (in seconds)."""
         return await self._reader.submit(lambda db: rollups.overview(db, since, until, bucket))
 
+    async def trace(self, run: str) -> Trace:
+        return await self._trace(run, lambda db: journal.read(db, run))
+
+    async def visit_trace(self, run: str, path: str) -> VisitTrace | None:
+        """One visit and what is inside it, without reading the rest of the run."""
+        trace = await self._trace(run, lambda db: journal.read_keyed(db, run, plain(path), "@/#[:"))
+        return trace.by_path.get(path)
+
+    async def prune(
+        self,
+        *,
+        older_than: float | None = None,
+        keep: int | None = None,
+        status: str | Collection[str] | None = None,
+        dry_run: bool = False,
+    ) -> list[str]:
+        """Delete the runs of a status, but for the `keep` newest and those active more recently
+        than `older_than` seconds ago, and give their ids. Running and waiting runs must be named.
+        """
+        if older_than is None and keep is None and not status:
+            raise ValueError("say which runs to prune: older_than, keep or status")
+        if (older_than or 0) < 0 or (keep or 0) < 0:
+            raise ValueError("older_than and keep cannot be negative")
+        statuses = _several(status) or pruning.SETTLED
+        chosen = await self._reader.submit(
+            lambda db: pruning.choose(db, older_than, keep, statuses)
+        )
+        if dry_run or not chosen:
+            return chosen
+        deleted: list[str] = []
+        for start in range(0, len(chosen), pruning.BATCH):
+            runs = chosen[start : start + pruning.BATCH]
+            deleted += await self.writer.submit(
+                partial(pruning.delete, runs=runs, statuses=statuses)
+            )
+        await asyncio.to_thread(self.writer.use, lambda db: db.compact())
+        return deleted
+
+    # Evals
+
+    async def begin_eval(self, run: EvalRun) -> None:
+        await self.writer.submit(lambda db: evals.begin(db, run, replace=True))
+
+    async def add_eval_result(self, result: EvalResult) -> None:
+        """In place of any earlier result of the same eval, case and repeat."""
+        now = time.time()
+        await self.writer.submit(lambda db: evals.add(db, result, now, replace=True))
+
+    async def end_eval(self, eval_id: str, *, interrupted: bool = False) -> None:
+        await self.writer.submit(lambda db: evals.end(db, eval_id, time.time(), interrupted))
+
+    async def evals(self, suite: str | None = None) -> list[EvalRun]:
+        """Newest first."""
+        return await self._reader.submit(lambda db: evals.listed(db, suite))
+
+    async def find_eval(self, prefix: str) -> EvalRun:
+        return await self._reader.submit(lambda db: evals.find(db, prefix))
+
+    async def eval_results(self, eval_id: str) -> list[EvalResult]:
+        """In the order written."""
+        return await self._reader.submit(lambda db: evals.results(db, eval_id))
+
+    async def case_history(self, suite: str, limit: int = 100) -> list[CaseRecord]:
+        """Each case in each of the suite's latest `limit` evals, oldest first."""
+        return await self._reader.submit(lambda db: evals.case_history(db, suite, limit))
+
+    async def _trace(self, run: str, read: Work[list[Entry]]) -> Trace:
+        return await self._reader.submit(
+            lambda db: fold(queries.summarise(db, run), waits.open_waits(db, run), read(db))
+        )
+
     async def _lease(self, run: str, take: Work[Lease]) -> Lease:
         taken: list[Lease] = []
 
@@ -148,15 +223,11 @@ class Store:
             taken[:] = [take(db)]
             return taken[0]
 
-        def undo(db: Connection) -> None:
-            for lease in taken:
-                leases.drop(db, lease)
-
         try:
             lease = await self.writer.submit(work, run)
         except asyncio.CancelledError:
             # The work goes ahead regardless, and nobody would be left to release its lease.
-            self.writer.submit(undo, run).cancel()
+            self.writer.submit(lambda db: leases.drop(db, *taken), run).cancel()
             raise
         self.keeper.keep(lease)
         return lease

@@ -9,7 +9,7 @@ from rabbet.agent.facts import Prompted
 from rabbet.events import Spend, Tokens
 from rabbet.events.journal import Entry
 from rabbet.flow.walk.visits import Failed
-from rabbet.store.facts import AgentBegun, Ended, VisitDone
+from rabbet.store.facts import AgentBegun, Ended, Reused, VisitDone
 from rabbet.store.summary import RunSummary
 from rabbet.store.usage import Used, usage_of
 
@@ -101,6 +101,7 @@ class Tally(Struct, omit_defaults=True):
 
 
 class _Turn(Struct):
+    visit: str
     agent: str
     model: str
     """The one that answered last."""
@@ -132,18 +133,22 @@ def tally(run: RunSummary, entries: Iterable[Entry]) -> Tally:
 def _turns(entries: Iterable[Entry]) -> list[_Turn]:
     turns: list[_Turn] = []
     current: dict[str, _Turn] = {}
+    reused: set[str] = set()
     for entry in entries:
         fact = entry.fact
         if isinstance(fact, Prompted | AgentBegun):
             if retried := current.get(fact.key):
                 retried.failed = True
             # In a flow, nothing marks the end of a delegate that went well.
-            failed = False if isinstance(fact, Prompted) and ">" in fact.key else None
-            current[fact.key] = _Turn(fact.agent, fact.model, entry.time, entry.time, failed)
+            visit, delegated, _ = fact.key.partition(">")
+            failed = False if delegated and isinstance(fact, Prompted) else None
+            current[fact.key] = _Turn(visit, fact.agent, fact.model, entry.time, entry.time, failed)
             turns.append(current[fact.key])
+        elif isinstance(fact, Reused):
+            reused.add(fact.key)
         elif turn := current.get(fact.key):
             _apply(turn, entry)
-    return turns
+    return [turn for turn in turns if turn.visit not in reused]
 
 
 def _apply(turn: _Turn, entry: Entry) -> None:

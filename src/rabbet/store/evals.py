@@ -1,0 +1,138 @@
+"""Runs of eval suites, and their cases' results."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, convert
+
+from rabbet.store.codec import from_json, plain, to_json
+from rabbet.store.database import Connection, marks
+from rabbet.store.errors import UnknownRun
+from rabbet.store.queries import complete
+
+CaseStatus = Literal["passed", "failed", "skipped"]
+
+
+class EvalRun(Struct, frozen=True, kw_only=True):
+    """One suite on one model. With no `ended`, it is running or its process was killed."""
+
+    id: str
+    suite: str
+    model: str = ""
+    target: str = ""
+    """The flow or agent under test."""
+    repeat: int = 1
+    started: float
+    ended: float | None = None
+    interrupted: bool = False
+
+
+class EvalResult(Struct, frozen=True, kw_only=True):
+    eval_id: str
+    case: str
+    repeat: int = 1
+    status: CaseStatus
+    errored: bool = False
+    score: float | None = None
+    reason: str | None = None
+    tokens: int = 0
+    cost: float = 0.0
+    partial: bool = False
+    """Whether `cost` leaves out a price that was unknown."""
+    duration: float = 0.0
+    run: str | None = None
+    detail: Any = None
+    """JSON: the input, output, expectation and each metric's verdict."""
+
+
+class CaseRecord(Struct, frozen=True, array_like=True):
+    """How one case fared in one eval, over its repeats. `failed` includes `errored`."""
+
+    eval_id: str
+    case: str
+    passed: int
+    failed: int
+    errored: int
+    skipped: int
+    tokens: int
+    cost: float
+    partial: bool
+
+
+_RUN = ("id", "suite", "model", "target", "repeat", "started", "ended", "interrupted")
+_RESULT = (
+    *("eval_id", "name", "repeat", "status", "errored", "score", "reason"),
+    *("tokens", "cost", "partial", "duration", "run", "detail"),
+)
+
+
+def begin(db: Connection, run: EvalRun, *, replace: bool) -> None:
+    values = {name: getattr(run, name) for name in _RUN}
+    _put(db, "evals", "id", values, replace)
+
+
+def add(db: Connection, result: EvalResult, time: float, *, replace: bool) -> None:
+    values = {name: getattr(result, name) for name in _RESULT if name != "name"}
+    detail = None if result.detail is None else to_json(result.detail)
+    values |= {"name": result.case, "time": time, "detail": detail}
+    _put(db, "eval_results", "eval_id, name, repeat", values, replace)
+
+
+def end(db: Connection, eval_id: str, time: float, interrupted: bool) -> None:
+    sql = "UPDATE evals SET ended = ?, interrupted = ? WHERE id = ?"
+    db.execute(sql, (time, int(interrupted), eval_id))
+
+
+def listed(db: Connection, suite: str | None) -> list[EvalRun]:
+    return _runs(db, "TRUE") if suite is None else _runs(db, "suite = ?", plain(suite))
+
+
+def find(db: Connection, prefix: str) -> EvalRun:
+    if found := complete(db, "evals", "id", prefix):
+        return _runs(db, "id = ?", found)[0]
+    raise UnknownRun(
+        f"there is no eval {prefix!r} in this store; `rabbet eval` prints each one's id"
+    )
+
+
+def results(db: Connection, eval_id: str) -> list[EvalResult]:
+    sql = f"SELECT {', '.join(_RESULT)} FROM eval_results WHERE eval_id = ? ORDER BY time, 2, 3"
+    found = []
+    for row in db.execute(sql, (plain(eval_id),)):
+        values = dict(zip(_RESULT, row, strict=True))
+        values["case"] = values.pop("name")
+        values["detail"] = values["detail"] and from_json(values["detail"], object)
+        found.append(convert(values, EvalResult, strict=False))
+    return found
+
+
+def case_history(db: Connection, suite: str, limit: int) -> list[CaseRecord]:
+    rows = db.execute(
+        "SELECT id, name, count(*) FILTER (WHERE status = 'passed'), "
+        "count(*) FILTER (WHERE status = 'failed'), sum(errored), "
+        "count(*) FILTER (WHERE status = 'skipped'), "
+        "CAST(sum(tokens) AS BIGINT), sum(cost), max(partial) "
+        "FROM (SELECT id, started FROM evals WHERE suite = ? ORDER BY started DESC LIMIT ?) latest "
+        "JOIN eval_results ON eval_id = id GROUP BY started, id, name ORDER BY started, id, name",
+        (plain(suite), limit),
+    )
+    return convert(rows, list[CaseRecord], strict=False)
+
+
+def _runs(db: Connection, where: str, *values: str) -> list[EvalRun]:
+    sql = f"SELECT {', '.join(_RUN)} FROM evals WHERE {where} ORDER BY started DESC, id"
+    rows = [dict(zip(_RUN, row, strict=True)) for row in db.execute(sql, values)]
+    return convert(rows, list[EvalRun], strict=False)
+
+
+def _put(db: Connection, table: str, key: str, values: dict[str, Any], replace: bool) -> None:
+    """The runner and `record()` may both write a row. The runner knows more, so it replaces."""
+    settings = ", ".join(f"{name} = excluded.{name}" for name in values)
+    row = [
+        plain(value) if isinstance(value, str) else int(value) if isinstance(value, bool) else value
+        for value in values.values()
+    ]
+    db.execute(
+        f"INSERT INTO {table} ({', '.join(values)}) VALUES ({marks(row)}) "
+        f"ON CONFLICT ({key}) DO {f'UPDATE SET {settings}' if replace else 'NOTHING'}",
+        row,
+    )
