@@ -1,0 +1,66 @@
+"""Language models behind one interface. The HTTP client and each wire load on first use."""
+
+from rabbet.models.embeddings import embed
+from rabbet.models.keys import redact
+from rabbet.models.messages import (
+    AssistantMessage,
+    Call,
+    Media,
+    Message,
+    Native,
+    ToolMessage,
+    UserMessage,
+)
+from rabbet.models.model import (
+    Delta,
+    FinishReason,
+    Model,
+    ModelError,
+    ModelUnavailable,
+    Reply,
+    Request,
+    Reset,
+    Settings,
+    Text,
+    ToolSpec,
+    Usage,
+)
+from rabbet.models.prices import cost_of, set_price, unpriced
+from rabbet.models.providers import provider_key_variables, register_provider
+from rabbet.models.resolve import default_model_name, endpoint_model, resolve_model
+from rabbet.models.scripted import ScriptedModel, call, submit
+
+__all__ = [
+    "AssistantMessage",
+    "Call",
+    "Delta",
+    "FinishReason",
+    "Media",
+    "Message",
+    "Model",
+    "ModelError",
+    "ModelUnavailable",
+    "Native",
+    "Reply",
+    "Request",
+    "Reset",
+    "ScriptedModel",
+    "Settings",
+    "Text",
+    "ToolMessage",
+    "ToolSpec",
+    "Usage",
+    "UserMessage",
+    "call",
+    "cost_of",
+    "default_model_name",
+    "embed",
+    "endpoint_model",
+    "provider_key_variables",
+    "redact",
+    "register_provider",
+    "resolve_model",
+    "set_price",
+    "submit",
+    "unpriced",
+]

@@ -1,6 +1,7 @@
 """The `Model` interface: a request in, a stream of deltas out."""
 
 from collections.abc import AsyncGenerator, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
 from msgspec import Struct
@@ -16,6 +17,11 @@ class ToolSpec(Struct, frozen=True, dict=True):
     description: str
     parameters: dict[str, Any]
     """JSON Schema, with an object at its root."""
+
+    @cached_property
+    def encodings(self) -> dict[object, Any]:
+        """Where a wire keeps its form of this tool, to encode it once and not once a step."""
+        return {}
 
 
 class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):

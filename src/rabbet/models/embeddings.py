@@ -1,0 +1,97 @@
+"""Vectors for texts, from a provider's embedding endpoint."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from rabbet.events import Tokens
+from rabbet.models.codec import decode, encode
+from rabbet.models.endpoint import Endpoint, find_endpoint
+from rabbet.models.model import ModelError, ModelUnavailable, Usage
+from rabbet.models.providers import find_provider
+from rabbet.models.recovery import pause
+
+BATCH = 100
+"""The most that Gemini takes in one request."""
+
+
+async def embed(model_name: str, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+    """One vector for each text, in order. Raises `ModelError`."""
+    if model_name.startswith("local/") or find_provider(model_name)[0].wire == "anthropic":
+        raise ModelUnavailable(
+            f"{model_name} gives no embeddings: name a model such as openai/text-embedding-3-small"
+        )
+    provider, name = find_provider(model_name)
+    endpoint = find_endpoint(provider)
+    vectors: list[list[float]] = []
+    counts = []
+    for start in range(0, len(texts), BATCH):
+        batch, tokens = await _retried(endpoint, name, texts[start : start + BATCH])
+        vectors += batch
+        counts.append(tokens)
+    total = Tokens(prompt=sum(filter(None, counts)))
+    return vectors, Usage(provider.name, name, total, counted=None not in counts)
+
+
+async def _retried(
+    endpoint: Endpoint, name: str, texts: Sequence[str]
+) -> tuple[list[list[float]], int | None]:
+    from rabbet.models.errors import explained
+
+    attempts = count()
+    while True:
+        try:
+            return _read(await _ask(endpoint, name, texts), len(texts))
+        except ModelError as error:
+            wait = pause(error, next(attempts), endpoint.retries, endpoint.provider.backoff)
+            if wait is None:
+                raise explained(error, f"{endpoint.provider.name}/{name}", endpoint) from None
+        await asyncio.sleep(wait)
+
+
+async def _ask(endpoint: Endpoint, name: str, texts: Sequence[str]) -> bytes:
+    from rabbet.models.pool import current_pool
+    from rabbet.models.transport import post
+
+    request: dict[str, Any] = {"model": name, "input": list(texts), "encoding_format": "float"}
+    path = "/embeddings"
+    if endpoint.provider.wire == "gemini":
+        model = f"models/{name.removeprefix('models/')}"
+        path = f"/v1beta/{quote(model)}:batchEmbedContents"
+        request = {
+            "requests": [{"model": model, "content": {"parts": [{"text": t}]}} for t in texts]
+        }
+    pool = await current_pool()
+    async with pool.slots(endpoint):
+        headers = await endpoint.headers()
+        body = await post(pool, endpoint, endpoint.url(path), headers, encode(request))
+        try:
+            return await body.read_rest()
+        finally:
+            body.close()
+
+
+def _read(data: bytes, expected: int) -> tuple[list[list[float]], int | None]:
+    from rabbet.models.errors import ServerError
+    from rabbet.models.wires.reader import number
+
+    try:
+        reply = decode(data)
+        if reply.get("error"):
+            raise ServerError(reply)
+        if "embeddings" in reply:
+            found = [item["values"] for item in reply["embeddings"]]
+        else:
+            ordered = sorted(reply["data"], key=lambda item: item.get("index") or 0)
+            found = [item["embedding"] for item in ordered]
+        vectors = msgspec.convert(found, list[list[float]])
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        raise ModelError("the reply holds no embeddings", "transient") from None
+    if len(vectors) != expected:
+        raise ModelError(f"the reply holds {len(vectors)} embeddings for {expected} texts")
+    tokens = number(reply, "usage", "prompt_tokens")
+    return vectors, number(reply, "usageMetadata", "promptTokenCount") if tokens is None else tokens

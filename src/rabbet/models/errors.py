@@ -1,0 +1,140 @@
+"""What a server's error means: try again, try another model, or shorten the history."""
+
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from rabbet.models.codec import decode, encode, well_formed
+from rabbet.models.endpoint import Endpoint
+from rabbet.models.keys import redact
+from rabbet.models.model import ModelError, Trouble, Usage
+
+LONGEST_MESSAGE = 600
+
+_QUOTA = re.compile(
+    r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|billing_error"
+    r"|(spend|usage)_limit_(exceeded|reached)|credit balance is too low"
+    r'|You have reached your specified|"quotaId":"[^"]*PerDay'
+)
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|prompt is too long|input token count|number of tokens allowed"
+    r"|maximum context length|reduce the length of the messages|exceeded max context length"
+    r"|maximum prompt length|prompt_too_long|exceed_context_size_error|exceeds the context window",
+    re.IGNORECASE,
+)
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+}
+
+
+class ServerError(ModelError):
+    """An error that the server itself reported, with a status or inside a 200."""
+
+    def __init__(
+        self, body: Any, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        error, headers = _innermost(body), headers or {}
+        self.said = encode(error).decode()
+        """All of it, for matching against. It is not fit to show: it may echo a key."""
+        self.status = status or _status_within(error)
+        trouble = self._trouble(headers.get("x-should-retry"))
+        opening = f"the server answered {status}" if status else "the server reported an error"
+        message = error.get("message") or error.get("detail") or (self.said if error else "")
+        if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+            message = f"{message}: {metadata['raw']}"  # OpenRouter keeps the real reason there.
+        wait = _retry_after(headers, self.said)
+        super().__init__(f"{opening}: {message}" if message else opening, trouble, retry_after=wait)
+
+    @classmethod
+    def of_reply(cls, data: bytes, status: int, headers: Mapping[str, str]) -> "ServerError":
+        if 300 <= status < 400:
+            target = headers.get("location", "").partition("?")[0].rpartition("@")[2]
+            return cls(f"it redirects to {target}, and keys do not follow redirects", status)
+        try:
+            return cls(decode(data), status, headers)
+        except (ValueError, RecursionError):
+            return cls(data.decode(errors="replace"), status, headers)
+
+    def _trouble(self, should_retry: str | None) -> Trouble:
+        if self.status == 402 or _QUOTA.search(self.said):
+            return "quota"
+        # Gemini's limit on tokens a minute speaks of the "input token count" too.
+        if self.status != 429 and _OVERFLOW.search(self.said):
+            return "overflow"
+        if should_retry in ("true", "false"):
+            return "transient" if should_retry == "true" else "refused"
+        if "tool_use_failed" in self.said:  # Groq refuses its own model's call; the next may pass.
+            return "transient"
+        return "transient" if self.status in (408, 409, 429) or self.status >= 500 else "refused"
+
+
+def _innermost(body: Any) -> dict[str, Any]:
+    if isinstance(body, list) and body:
+        body = body[0]
+    while isinstance(body, dict) and isinstance(body.get("error"), dict):
+        body = body["error"]
+    if not isinstance(body, dict):
+        return {"message": body} if body else {}
+    return {"message": body["error"], **body} if body.get("error") else body
+
+
+def _status_within(error: dict[str, Any]) -> int:
+    for field in ("status_code", "code", "type"):
+        value = str(error.get(field))
+        if re.fullmatch(r"[45][0-9][0-9]", value):
+            return int(value)
+        if value in _STATUS_OF_TYPE:
+            return _STATUS_OF_TYPE[value]
+    return 500
+
+
+def _retry_after(headers: Mapping[str, str], said: str) -> float | None:
+    in_body = re.search(r'"retryDelay":"([\d.]+)s"', said)
+    for written, unit in (
+        (headers.get("retry-after-ms"), 0.001),
+        (headers.get("retry-after"), 1),
+        (in_body and in_body[1], 1),
+    ):
+        if written and re.fullmatch(r"[0-9]+(\.[0-9]+)?", written):
+            return float(written) * unit
+    try:
+        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0)
+    except (KeyError, ValueError, OverflowError):
+        return None
+
+
+def explained(
+    error: ModelError, model: str, endpoint: Endpoint, usage: Usage | None = None
+) -> ModelError:
+    """The error as users see it: one line with the model, the address and the cure, and no key."""
+    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", redact(well_formed(str(error)))).split())
+    if len(line) > LONGEST_MESSAGE:
+        line = f"{line[:LONGEST_MESSAGE]}…"
+    if cure := _cure(error, endpoint):
+        line = f"{line.rstrip('.')}. {cure}"
+    message = f"{model} at {endpoint.address}: {line}"
+    return ModelError(message, error.trouble, retry_after=error.retry_after, usage=usage)
+
+
+def _cure(error: ModelError, endpoint: Endpoint) -> str:
+    if not isinstance(error, ServerError):
+        return ""
+    if error.trouble == "overflow":
+        return (
+            "The context window is full: shorten the input, give the agent a `trim` hook, "
+            "or fail over to a model with a larger window"
+        )
+    if error.trouble == "quota":
+        return "The account is out of credit or quota: add some, or name another model"
+    if error.status in (401, 403) or "API_KEY_INVALID" in error.said:
+        return f"Check {endpoint.key_setting}"
+    if error.status in (404, 405):
+        return f"Check the model's name and {endpoint.address_setting}"
+    return f"Set {endpoint.address_setting} to the final address" if error.status < 400 else ""

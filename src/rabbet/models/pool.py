@@ -1,0 +1,110 @@
+"""One pool of connections for each event loop, which closes when that loop ends."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import ssl
+from collections.abc import AsyncGenerator
+from functools import lru_cache
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from msgspec import Struct
+from yarl import URL
+
+from rabbet.models.endpoint import Endpoint
+from rabbet.models.keys import remember
+from rabbet.models.model import ModelError
+
+CONNECT_TIMEOUT = 10
+_CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+_pools: dict[asyncio.AbstractEventLoop, Pool] = {}
+
+
+class Route(Struct, frozen=True):
+    """What is worked out once for an address, and not for each request."""
+
+    url: URL
+    proxy: URL | None
+    tls: ssl.SSLContext | bool
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),  # The providers' own limits bound it.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
+        )
+        self.route = lru_cache(maxsize=256)(_route)
+        self._slots: dict[tuple[str, str, int], asyncio.Semaphore] = {}
+        self.keeper = self._keep()
+
+    def slots(self, endpoint: Endpoint) -> asyncio.Semaphore:
+        """The limit on requests in flight, which all of a provider's models share."""
+        key = endpoint.provider.name, endpoint.address, endpoint.max_in_flight
+        if key not in self._slots:
+            self._slots[key] = asyncio.Semaphore(endpoint.max_in_flight)
+        return self._slots[key]
+
+    async def _keep(self) -> AsyncGenerator[None, None]:
+        """A loop has no hook for its end, but it does close the generators that it has started."""
+        loop = asyncio.get_running_loop()
+        try:
+            yield
+        finally:
+            _pools.pop(loop, None)
+            await self.session.close()
+
+
+async def current_pool() -> Pool:
+    loop = asyncio.get_running_loop()
+    if (pool := _pools.get(loop)) is None:
+        pool = _pools[loop] = Pool()
+        await anext(pool.keeper)
+        for other in tuple(_pools):
+            if other.is_closed() and (stale := _pools.pop(other, None)):
+                await stale.keeper.aclose()
+    return pool
+
+
+@atexit.register
+def _close_pools() -> None:
+    """For loops that were run by hand, and never told to close their generators."""
+    for loop, pool in tuple(_pools.items()):
+        if loop.is_closed():
+            asyncio.run(pool.keeper.aclose())
+        elif not loop.is_running():
+            loop.run_until_complete(pool.keeper.aclose())
+
+
+def _route(address: str) -> Route:
+    url, proxies = URL(address), getproxies()
+    written = proxies.get(url.scheme) or proxies.get("all")
+    proxy = None
+    if written and not proxy_bypass(f"{url.host}:{url.port}"):
+        proxy = URL(written if "://" in written else f"http://{written}")
+        remember(proxy.password or "")
+        if proxy.scheme not in ("http", "https"):
+            raise ModelError(
+                f"a {proxy.scheme} proxy cannot be used: name an HTTP proxy, "
+                f"or add {url.host} to NO_PROXY"
+            )
+    file = next(filter(None, map(os.environ.get, _CA_FILE_VARIABLES)), None)
+    folder = os.environ.get("SSL_CERT_DIR") or None
+    is_custom = url.scheme == "https" and (file or folder)
+    return Route(url, proxy, _trusting(file, folder) if is_custom else True)
+
+
+@lru_cache(maxsize=4)
+def _trusting(file: str | None, folder: str | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=file, capath=folder)
+    except OSError as error:
+        raise ModelError(
+            f"the certificates in {file or folder} cannot be read ({error}): "
+            f"mend {' or '.join(_CA_FILE_VARIABLES)}"
+        ) from None

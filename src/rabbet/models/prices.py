@@ -1,0 +1,158 @@
+"""Dollars for a request: the server's bill, else the user's price, else genai-prices' list.
+
+An unknown price is None, and never zero.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from rabbet.events import Tokens
+from rabbet.models.model import Model, Usage
+from rabbet.models.providers import PROVIDERS
+from rabbet.models.recovery import Failover
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+Pricer = Callable[[Tokens], float]
+
+_VERSION_SUFFIX = re.compile(
+    r"([-@](latest|preview|exp|\d{3,8}|\d{4}-\d\d-\d\d|\d\d-\d\d(\d\d)?))+$"
+)
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+    cached: float | None = None
+    cache_write: float | None = None
+
+    def __post_init__(self) -> None:
+        for rate in (self.input, self.output, self.cached or 0, self.cache_write or 0):
+            if not 0 <= rate < math.inf:
+                raise ValueError(f"a price is dollars for a million tokens, and cannot be {rate}")
+
+    def __call__(self, tokens: Tokens) -> float:
+        cached = self.input if self.cached is None else self.cached
+        written = self.input if self.cache_write is None else self.cache_write
+        fresh = tokens.prompt - tokens.cached - tokens.cache_write
+        prompt = fresh * self.input + tokens.cached * cached + tokens.cache_write * written
+        return (prompt + tokens.completion * self.output) / 1e6
+
+
+_set: dict[str, Price] = {}
+
+
+def set_price(
+    model: str,
+    *,
+    input: float,
+    output: float,
+    cached: float | None = None,
+    cache_write: float | None = None,
+) -> None:
+    """Price `provider/name`, in dollars for a million tokens. Cache rates default to `input`."""
+    if "/" not in model:
+        raise ValueError(f"{model!r} does not name a model: write provider/name")
+    _set[model] = Price(input, output, cached, cache_write)
+
+
+def cost_of(usage: Usage) -> float | None:
+    if usage.billed is not None:
+        return usage.billed
+    if not usage.counted or (pricer := _pricer(usage.provider, usage.model)) is None:
+        return None
+    tokens = usage.tokens
+    cached = min(tokens.cached, tokens.prompt)  # A server's counts need not add up.
+    written = min(tokens.cache_write, tokens.prompt - cached)
+    return pricer(Tokens(tokens.prompt, tokens.completion, cached, written))
+
+
+def unpriced(model: Model) -> list[str]:
+    """The names, along a model's failover list, of those whose price is not known."""
+    if isinstance(model, Failover):
+        return [name for each in model.models for name in unpriced(each)]
+    provider, _, name = model.name.partition("/")
+    return [] if _pricer(provider, name) else [model.name]
+
+
+def _pricer(provider: str, name: str) -> Pricer | None:
+    model = f"{provider}/{name}"
+    if model in _set:
+        return _set[model]
+    filed = _price_file(os.environ.get("RABBET_PRICES"), os.environ.get("XDG_CONFIG_HOME"))
+    if filed and model in filed:
+        return filed[model]
+    if provider == "local":
+        return Price(0, 0)
+    if filed is None or provider not in PROVIDERS:
+        return None
+    return _listed(PROVIDERS[provider].price_list or provider, name.lower())
+
+
+@lru_cache(maxsize=8)
+def _price_file(named: str | None, _config_home: str | None) -> dict[str, Price] | None:
+    """The user's prices. None if the file is broken: it may have been meant to overrule the list."""
+    from platformdirs import user_config_path
+
+    path = Path(named).expanduser() if named else user_config_path("rabbet") / "prices.json"
+    if not named and not path.exists():
+        return {}
+    try:
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Price])
+    except (OSError, ValueError) as error:
+        logging.getLogger("rabbet").warning(
+            'Costs are unknown, because %s cannot be read: %s. It should look like {"provider/name"'
+            ': {"input": 1.25, "output": 10}}, in dollars for a million tokens.',
+            path,
+            error,
+        )
+        return None
+
+
+@lru_cache(maxsize=1024)
+def _listed(provider_id: str, name: str) -> Pricer | None:
+    import genai_prices
+    from genai_prices.data_snapshot import get_snapshot
+
+    providers = get_snapshot().providers
+    provider = next((each for each in providers if each.id == provider_id), None)
+    info = provider and provider.find_model(name, all_providers=providers)
+    if not provider or not info or not _is_named(info, name):
+        return None
+
+    def price(tokens: Tokens) -> float:
+        usage = genai_prices.Usage(
+            input_tokens=tokens.prompt,
+            output_tokens=tokens.completion,
+            cache_read_tokens=tokens.cached,
+            cache_write_tokens=tokens.cache_write,
+        )
+        return float(info.calc_price(usage, provider).total_price)
+
+    # An entry with no price for tokens is not known to be free, unless its name says so.
+    return price if name.endswith(":free") or price(Tokens(1000, 1000)) else None
+
+
+def _is_named(info: ModelInfo, name: str) -> bool:
+    """The list also matches by prefix and substring, which would price a model by a namesake."""
+    if not (info.is_match(f"{name}-other") or info.is_match(f"other-{name}")):
+        return True
+    for stem in (name, _VERSION_SUFFIX.sub("", name)):
+        is_least = info.is_match(stem) and not (info.is_match(stem[:-1]) or info.is_match(stem[1:]))
+        if is_least or stem == info.id.lower():
+            return True
+    return False

@@ -1,0 +1,81 @@
+"""Models that wrap others: ask again, or ask the next. Both say `Reset` between two attempts."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, Sequence
+
+from rabbet.models.model import Delta, Model, ModelError, Request, Reset
+
+LONGEST_BACKOFF = 8.0
+LONGEST_WAIT = 120.0
+"""A server that asks for more patience than this is given up on."""
+
+
+class Retry:
+    def __init__(self, model: Model, retries: int, backoff: float) -> None:
+        self.name = model.name
+        self._model = model
+        self._retries = retries
+        self._backoff = backoff
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}>"
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        for attempt in range(self._retries + 1):
+            deltas = self._model.stream(request)
+            try:
+                async for delta in deltas:
+                    yield delta
+                return
+            except ModelError as error:
+                if (wait := pause(error, attempt, self._retries, self._backoff)) is None:
+                    raise
+                reset = Reset(str(error), error.usage)
+            finally:
+                await deltas.aclose()
+            yield reset
+            await asyncio.sleep(wait)
+
+
+def pause(error: ModelError, attempt: int, retries: int, backoff: float) -> float | None:
+    """Seconds to wait after this failed attempt, counted from 0, or None to give up."""
+    if error.trouble != "transient" or attempt >= retries:
+        return None
+    if error.retry_after is not None:
+        return error.retry_after if error.retry_after <= LONGEST_WAIT else None
+    return min(backoff * 2.0 ** min(attempt, 32), LONGEST_BACKOFF) * random.uniform(0.75, 1)
+
+
+class Failover:
+    """Made for one run: a model that is given up on is not asked again at the run's later steps."""
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        self.name = models[0].name
+        self.models = models
+        self._current = 0
+
+    def __repr__(self) -> str:
+        return f"<Model {', then '.join(model.name for model in self.models)}>"
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        reasons = []
+        for position in range(self._current, len(self.models)):
+            self._current = max(self._current, position)
+            deltas = self.models[position].stream(request)
+            try:
+                async for delta in deltas:
+                    yield delta
+                return
+            except ModelError as error:
+                reasons.append(str(error))
+                if position < len(self.models) - 1:
+                    reset = Reset(str(error), error.usage, failover=True)
+                elif len(reasons) == 1:
+                    raise
+                else:
+                    message = f"every model failed: {'; then '.join(reasons)}"
+                    raise ModelError(message, error.trouble, usage=error.usage) from None
+            finally:
+                await deltas.aclose()
+            yield reset

@@ -1,0 +1,116 @@
+"""A model that says what it is told to, for testing agents without a server."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from rabbet.events import Tokens
+from rabbet.models.codec import encode, is_object
+from rabbet.models.messages import AssistantMessage, Call
+from rabbet.models.model import Delta, ModelError, Reply, Request, Text, Usage
+
+
+class Submission(Struct, frozen=True):
+    value: Any
+
+
+Part = str | Call | Submission | BaseException
+Fixed = Part | Sequence[Part]
+Responder = Callable[[Request], Fixed | Awaitable[Fixed]]
+
+
+def call(tool: str, /, **arguments: Any) -> Call:
+    """A scripted call. For arguments that are not JSON, script `Call("", tool, text)`."""
+    return Call("", tool, _json(arguments))
+
+
+def submit(value: Any) -> Submission:
+    """A scripted typed answer: JSON data, or an instance of the output type."""
+    return Submission(value)
+
+
+class ScriptedModel:
+    """Gives `replies` in order, or what one function of the request returns.
+
+    A reply is text, `call(…)`, `submit(…)`, an exception to raise, a list of those, or a function
+    that returns one. Token counts are made up: one for each word.
+    """
+
+    def __init__(
+        self, replies: Iterable[Fixed | Responder] | Responder, name: str = "scripted/model"
+    ) -> None:
+        self.name = name if "/" in name else f"scripted/{name}"
+        self.requests: list[Request] = []
+        if callable(replies):
+            replies = itertools.repeat(replies)
+        self._replies = iter([replies] if isinstance(replies, str) else replies)
+        self._ids = itertools.count(1)
+
+    def __repr__(self) -> str:
+        return f"<ScriptedModel {self.name}>"
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        request = structs.replace(request, messages=[*request.messages], tools=[*request.tools])
+        self.requests.append(request)
+        texts, calls = [], []
+        for part in await self._next(request):
+            if isinstance(part, BaseException):
+                raise part
+            if isinstance(part, str):
+                texts.append(part)
+                for word in re.findall(r"\S+\s*|\s+", part):
+                    yield Text(word)
+            else:
+                calls.append(self._call(part, request))
+        message = AssistantMessage("".join(texts), tuple(calls))
+        prompt = _words(request.instructions, *(message.text for message in request.messages))
+        tokens = Tokens(prompt, _words(*texts) + len(calls))
+        provider, _, name = self.name.partition("/")
+        yield Reply(message, Usage(provider, name, tokens), "tool_calls" if calls else "stop")
+
+    async def _next(self, request: Request) -> Sequence[Part]:
+        if (reply := next(self._replies, None)) is None:
+            raise ModelError(
+                f"{self.name} has no reply left for request {len(self.requests)}: "
+                "add one to its script"
+            )
+        given = reply(request) if callable(reply) else reply
+        parts: Any = await given if inspect.isawaitable(given) else given
+        return parts if isinstance(parts, list | tuple) else [parts]
+
+    def _call(self, part: Call | Submission, request: Request) -> Call:
+        if isinstance(part, Submission):
+            part = Call("", "submit", _submitted(part.value, request))
+        elif not isinstance(part, Call):
+            raise TypeError(f"{part!r} is not a scripted reply: use text, call(…) or submit(…)")
+        return part if part.id else structs.replace(part, id=f"call_{next(self._ids)}")
+
+
+def _submitted(value: Any, request: Request) -> str:
+    """The arguments of `submit`, where a type that is no object travels as `{"value": …}`."""
+    text = _json(value)
+    schema = next((tool.parameters for tool in request.tools if tool.name == "submit"), {})
+    is_wrapper = list(schema.get("properties", ())) == ["value"]
+    if is_object(text) and (not is_wrapper or list(msgspec.json.decode(text)) == ["value"]):
+        return text
+    return f'{{"value":{text}}}'
+
+
+def _json(value: Any) -> str:
+    def dump(model: Any) -> Any:
+        if not hasattr(model, "model_dump"):
+            raise TypeError(f"a {type(model).__name__} cannot be scripted: give JSON data")
+        return model.model_dump(mode="json", by_alias=True)
+
+    return encode(msgspec.to_builtins(value, enc_hook=dump)).decode()
+
+
+def _words(*texts: str) -> int:
+    return sum(len(text.split()) for text in texts)

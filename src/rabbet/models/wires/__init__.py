@@ -1,0 +1,15 @@
+"""One module for each HTTP API, loaded when a model first needs it."""
+
+from importlib import import_module
+
+from rabbet.models.endpoint import Endpoint
+from rabbet.models.wires.reader import Json, Reader
+from rabbet.models.wires.wire import Wire
+
+__all__ = ["Json", "Reader", "Wire", "wire_for"]
+
+
+def wire_for(endpoint: Endpoint, model: str) -> Wire:
+    name = endpoint.provider.wire
+    kind: type[Wire] = getattr(import_module(f"{__name__}.{name}"), f"{name.title()}Wire")
+    return kind(endpoint, model)

@@ -1,0 +1,99 @@
+"""Requests for OpenAI's Chat Completions API, and for the many servers that imitate it."""
+
+from itertools import zip_longest
+
+from rabbet.models.messages import Call, Media
+from rabbet.models.model import Request, ToolSpec
+from rabbet.models.wires.chat_reader import ChatReader
+from rabbet.models.wires.history import Answer, Prompt
+from rabbet.models.wires.reader import Json
+from rabbet.models.wires.schemas import inlined, object_root
+from rabbet.models.wires.wire import Wire, data_url, effort, is_image, stated
+
+
+class ChatWire(Wire):
+    path = "/chat/completions"
+    lessons = {
+        "no_stream_options": r"stream_options|include_usage",
+        "max_completion_tokens": r"use .{0,2}max_completion_tokens",
+        "max_tokens": r"^(?!.*\bmax_tokens).*max_completion_tokens",
+        "alternating_roles": r"role .{0,2}user.{0,2} after role .{0,2}tool|roles must alternate",
+        "no_cache_control": r"cache_control",
+    }
+
+    def fields(self, request: Request) -> Json:
+        settings, quirks, messages = request.settings, self.quirks, self.history(request)
+        if request.instructions:
+            messages.insert(0, {"role": "system", "content": request.instructions})
+        body: Json = {"model": self.model, "messages": messages, "stream": True}
+        if "no_stream_options" not in quirks:
+            body["stream_options"] = {"include_usage": True}
+        is_routed_claude = "reasoning_object" in quirks and self.model.startswith("anthropic/")
+        if is_routed_claude and settings.cache and "no_cache_control" not in quirks:
+            body["cache_control"] = {"type": "ephemeral"}
+        if request.tools:
+            body["tools"] = self.tools(request)
+        # OpenRouter drops Claude's reasoning in silence when a call is forced.
+        if self.forces(request) and not (is_routed_claude and settings.reasoning):
+            body["tool_choice"] = "required"
+        if settings.max_tokens is not None:
+            is_renamed = "max_completion_tokens" in quirks and "max_tokens" not in quirks
+            body["max_completion_tokens" if is_renamed else "max_tokens"] = settings.max_tokens
+        if (reasoning := settings.reasoning) is not None:
+            if "reasoning_object" in quirks:
+                body["reasoning"] = {
+                    "effort" if isinstance(reasoning, str) else "max_tokens": reasoning
+                }
+            else:
+                body["reasoning_effort"] = effort(reasoning)
+        return body | stated(
+            temperature=settings.temperature, top_p=settings.top_p, stop=settings.stop or None
+        )
+
+    def prompt(self, prompt: Prompt) -> list[Json]:
+        items: list[Json] = [
+            {"role": "tool", "tool_call_id": call.id, "content": result.text}
+            for call, result in prompt.results
+        ]
+        if not (prompt.text or prompt.media):
+            return items
+        if items and "alternating_roles" in self.quirks:
+            items.append({"role": "assistant", "content": "Done."})
+        if not prompt.media:
+            return [*items, {"role": "user", "content": prompt.text}]
+        text = [{"type": "text", "text": prompt.text}] if prompt.text else []
+        return [*items, {"role": "user", "content": [*text, *map(_media, prompt.media)]}]
+
+    def answer(self, answer: Answer) -> list[Json]:
+        native = answer.native or {}
+        item: Json = {"role": "assistant", "content": answer.text or None}
+        if thinking := native.get("thinking"):  # Mistral's is a part of the content.
+            thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
+            text = [{"type": "text", "text": answer.text}] if answer.text else []
+            item["content"] = [thought, *text]
+        if answer.calls:
+            pairs = zip_longest(answer.calls, native.get("calls", ())[: len(answer.calls)])
+            item["tool_calls"] = [_call(call, opaque or {}) for call, opaque in pairs]
+            if "reasoning_content" in self.quirks:
+                item["reasoning_content"] = ""
+        return [item | native.get("message", {})]
+
+    def tool(self, spec: ToolSpec) -> Json:
+        parameters = object_root(inlined(spec.parameters))
+        function = {"name": spec.name, "description": spec.description, "parameters": parameters}
+        return {"type": "function", "function": function}
+
+    def reader(self, request: Request) -> ChatReader:
+        return ChatReader(self, request.tools)
+
+
+def _call(call: Call, opaque: Json) -> Json:
+    function = {**opaque.get("function", {}), "name": call.name, "arguments": call.arguments}
+    return {**opaque, "id": call.id, "type": "function", "function": function}
+
+
+def _media(media: Media) -> Json:
+    if is_image(media):
+        return {"type": "image_url", "image_url": {"url": data_url(media)}}
+    file = {"filename": media.name or "document.pdf", "file_data": data_url(media)}
+    return {"type": "file", "file": file}

@@ -1,0 +1,209 @@
+"""Replies in Chat Completions, in all the dialects of compatible servers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from rabbet.events import Tokens
+from rabbet.models.codec import decode
+from rabbet.models.errors import ServerError
+from rabbet.models.model import FinishReason, ModelError, ToolSpec
+from rabbet.models.wires.chat_calls import CallAssembler
+from rabbet.models.wires.reader import Json, Reader, Written, as_text, number
+from rabbet.models.wires.wire import Wire
+
+_ENDINGS: dict[str, FinishReason] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "content_filter": "filtered",
+}
+_FAILURES = ("error", "insufficient_system_resource", "abort")
+_STREAMED_FIELDS = ("reasoning_content", "reasoning")
+_OPAQUE_FIELDS = ("extra_content", "thought_signature")
+_DETAIL_TEXTS = ("text", "summary")
+
+
+class _Choice(Struct, gc=False):
+    delta: Json | None = None
+    message: Json | None = None
+    finish_reason: Any = None
+    error: Any = None
+    usage: Any = None
+
+
+class _Chunk(Struct, gc=False):
+    choices: list[_Choice] | None = None
+    usage: Any = None
+    x_groq: Any = None
+    error: Any = None
+    message: Any = None
+
+
+_decode_chunk = msgspec.json.Decoder(_Chunk).decode
+
+
+class ChatReader(Reader):
+    def __init__(self, wire: Wire, tools: Sequence[ToolSpec]) -> None:
+        super().__init__(wire)
+        self._calls = CallAssembler(tools)
+        self._has_choice = False
+        self._has_delta = False
+        self._is_refusal = False
+        self._reasoning: dict[str, list[str]] = {}
+        self._details: list[list[Json]] = []
+        self._opaque: Json = {}
+
+    def event(self, data: bytes) -> str:
+        if data == b"[DONE]":
+            self.is_done = True
+            self._end()
+            return ""
+        try:
+            chunk = _decode_chunk(data)
+        except ValueError:
+            chunk = msgspec.convert(decode(data), _Chunk)
+        return self._take(chunk, data)
+
+    def whole(self, document: Any) -> str:
+        if isinstance(document, list):
+            raise ServerError(document)  # Gemini's endpoint wraps an error in a list.
+        text = self._take(msgspec.convert(document, _Chunk), document)
+        if not self._has_choice:
+            raise ModelError("the reply holds no message", "transient")
+        self._end()
+        return text
+
+    def _end(self) -> None:
+        """The reply is whole, even if it gave no finish reason."""
+        if self._has_choice:
+            self.ending = "filtered" if self._is_refusal else self.ending or "stop"
+
+    def _take(self, chunk: _Chunk, source: Any) -> str:
+        if chunk.usage or chunk.x_groq:
+            self._bill(chunk.usage or chunk.x_groq.get("usage"))
+        if chunk.error or (chunk.message and not chunk.choices):  # Mistral's has no wrapper.
+            raise ServerError(decode(source) if isinstance(source, bytes) else source)
+        if not chunk.choices:
+            return ""
+        choice, text = chunk.choices[0], ""
+        self._has_choice = True
+        if delta := choice.delta:
+            self._has_delta = True
+            content = delta.get("content")
+            is_plain = len(delta) == 1 and type(content) is str
+            text = self.say(content if is_plain else self._unpack(delta))  # type: ignore[arg-type]
+        elif choice.message and not self._has_delta:  # After deltas, it only repeats them.
+            text = self.say(self._unpack(choice.message, is_whole=True))
+        if choice.finish_reason or choice.error or choice.usage:
+            self._finish(choice)
+        return text
+
+    def _finish(self, choice: _Choice) -> None:
+        self._bill(choice.usage)
+        reason = as_text(choice.finish_reason).lower()
+        if choice.error or reason in _FAILURES:
+            raise ServerError(choice.error or f"the reply ended with {reason!r}")
+        if reason and reason != "null" and self.ending in (None, "stop"):
+            self.ending = "filtered" if self._is_refusal else _ENDINGS.get(reason, "stop")
+
+    def _unpack(self, delta: Json, *, is_whole: bool = False) -> str:
+        text = ""
+        for field, value in delta.items():
+            if not value:
+                continue
+            if field == "content":
+                text += self._content(value)
+            elif field == "tool_calls":
+                self._calls.add(value if isinstance(value, list) else [value], is_whole=is_whole)
+            elif field == "function_call" and not delta.get("tool_calls"):
+                self._calls.add([{"index": 0, "function": value}], is_whole=is_whole)
+            elif field == "refusal":
+                self._is_refusal = True
+                text += as_text(value)
+            elif field in _STREAMED_FIELDS:
+                self._reasoning.setdefault(field, []).append(as_text(value))
+            elif field == "reasoning_details":
+                self._add_details(value)
+            elif field in _OPAQUE_FIELDS:
+                self._opaque[field] = value
+        return text
+
+    def _content(self, content: Any) -> str:
+        if not isinstance(content, list):
+            return as_text(content)
+        texts = []
+        for part in content:
+            if isinstance(part, str):
+                texts.append(part)
+            elif part.get("type") == "thinking":
+                thought = self._content(part.get("thinking"))
+                self._reasoning.setdefault("thinking", []).append(thought)
+            elif part.get("type", "text") in ("text", "output_text"):
+                texts.append(as_text(part.get("text")))
+        return "".join(texts)
+
+    def _add_details(self, fragments: list[Json]) -> None:
+        """OpenRouter streams each block of reasoning in fragments, and wants the blocks back."""
+        for fragment in fragments:
+            kind = fragment.get("type"), fragment.get("index")
+            last = self._details[-1][-1] if self._details else {}
+            is_open = last and not last.get("signature") and "data" not in fragment
+            if is_open and kind == (last.get("type"), last.get("index")):
+                self._details[-1].append(fragment)
+            else:
+                self._details.append([fragment])
+
+    def _bill(self, usage: Any) -> None:
+        self.count(usage)
+        if type(cost := self.counts.get("cost")) in (int, float) and cost >= 0:
+            self.billed = float(cost)
+            if self.counts.get("is_byok"):  # Then `cost` is only the router's fee.
+                upstream = (self.counts.get("cost_details") or {}).get("upstream_inference_cost")
+                self.billed = None if upstream is None else self.billed + upstream
+
+    def tokens(self) -> Tokens | None:
+        counts = self.counts
+        prompt, total = number(counts, "prompt_tokens"), number(counts, "total_tokens")
+        completion = number(counts, "completion_tokens")
+        if prompt is None and total is not None and completion is not None:
+            prompt = max(total - completion, 0)
+        if prompt is None or (completion is None and total is None):
+            return None
+        # xAI and Gemini's endpoint leave reasoning out of `completion_tokens`.
+        output = max(completion or 0, (total or 0) - prompt)
+        cached = (
+            number(counts, "prompt_tokens_details", "cached_tokens")
+            or number(counts, "prompt_cache_hit_tokens")
+            or number(counts, "num_cached_tokens")
+        )
+        written = number(counts, "prompt_tokens_details", "cache_write_tokens")
+        reasoning = number(counts, "completion_tokens_details", "reasoning_tokens")
+        unlisted = 0 if completion is None else output - completion
+        return Tokens(prompt, output, cached or 0, written or 0, reasoning or unlisted)
+
+    def parts(self) -> tuple[list[Written], Any]:
+        calls = self._calls.finished()
+        message = {field: "".join(pieces) for field, pieces in self._reasoning.items()}
+        native: Json = {"thinking": message.pop("thinking")} if "thinking" in message else {}
+        if self._details:
+            native["message"] = {"reasoning_details": [*map(_joined, self._details)]}
+        if message or self._opaque:
+            native["message"] = message | self._opaque | native.get("message", {})
+        if any(call.opaque for call in calls):
+            native["calls"] = [call.opaque for call in calls]
+        return [(call.id, call.name, call.arguments) for call in calls], native or None
+
+
+def _joined(fragments: list[Json]) -> Json:
+    block = dict(fragments[0])
+    for fragment in fragments[1:]:
+        block |= {field: value for field, value in fragment.items() if value}
+    for field in _DETAIL_TEXTS:
+        if block.get(field):
+            block[field] = "".join(fragment.get(field) or "" for fragment in fragments)
+    return block

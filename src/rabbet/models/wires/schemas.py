@@ -1,0 +1,82 @@
+"""JSON Schema in each provider's dialect. Arguments are still checked against the original."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rabbet.models.wires.reader import Json
+
+MOST_INLINED = 1000
+"""References can multiply as they are written out; past this many they are left as they are."""
+
+_DEFINITIONS = ("$defs", "definitions")
+_NAMED = (*_DEFINITIONS, "properties", "patternProperties", "dependentSchemas")
+_NESTED = (
+    *("items", "prefixItems", "additionalItems", "contains", "additionalProperties"),
+    *("propertyNames", "anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
+)
+_NOT_FOR_GEMINI = (
+    *("$schema", "discriminator", "examples", "title", "exclusiveMinimum", "exclusiveMaximum"),
+)
+
+
+class _KeepReferences(Exception):
+    pass
+
+
+def object_root(schema: Json) -> Json:
+    """Every API wants an object at the root, where a recursive type has only a reference."""
+    if target := _target(schema, schema.get("$ref")):
+        schema = target | {key: value for key, value in schema.items() if key != "$ref"}
+    return {"type": "object", **schema, "properties": schema.get("properties", {})}
+
+
+def inlined(root: Json) -> Json:
+    """With references written out, for the open models whose templates never show `$defs`."""
+    budget = iter(range(MOST_INLINED))
+
+    def expand(schema: Json, within: tuple[str, ...]) -> Json:
+        rest = {key: value for key, value in schema.items() if key not in ("$ref", *_DEFINITIONS)}
+        rest = _each_subschema(rest, lambda child: expand(child, within))
+        if (reference := schema.get("$ref")) is None:
+            return rest
+        target = _target(root, reference)
+        if target is None or reference in within or next(budget, None) is None:
+            raise _KeepReferences
+        return expand(target, (*within, reference)) | rest
+
+    try:
+        return expand(root, ())
+    except _KeepReferences:
+        return root
+
+
+def for_gemini(schema: Json) -> Json:
+    kept = {key: value for key, value in schema.items() if key not in _NOT_FOR_GEMINI}
+    if "const" in kept:
+        kept["enum"] = [kept.pop("const")]
+    return _each_subschema(kept, for_gemini)
+
+
+def _target(root: Json, reference: Any) -> Json | None:
+    match reference.split("/") if isinstance(reference, str) else None:
+        case ["#", "$defs" | "definitions" as section, name]:
+            target = root.get(section, {}).get(name)
+            return target if isinstance(target, dict) else None
+    return None
+
+
+def _each_subschema(schema: Json, change: Callable[[Json], Json]) -> Json:
+    """Only where schemas stand: a property may be named `title`, and a default may hold `$ref`."""
+
+    def apply(value: Any) -> Any:
+        if isinstance(value, list):
+            return [apply(item) for item in value]
+        return change(value) if isinstance(value, dict) else value
+
+    changed = dict(schema)
+    for key, value in schema.items():
+        if key in _NAMED and isinstance(value, dict):
+            changed[key] = {name: apply(child) for name, child in value.items()}
+        elif key in _NESTED:
+            changed[key] = apply(value)
+    return changed
