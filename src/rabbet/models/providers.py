@@ -18,6 +18,7 @@ Quirk = Literal[
     "max_tokens",  # The other way about, where a server has refused the newer name.
     "no_stream_options",
     "no_cache_control",
+    "no_encrypted_reasoning",
     "no_forced_call",
     "nine_character_ids",
     "alternating_roles",  # A user message may not follow a tool's result.

@@ -10,7 +10,7 @@ from rabbet.models.model import Delta, ModelError, Request, Text
 from rabbet.models.pool import Pool, current_pool
 from rabbet.models.sse import EventParser
 from rabbet.models.transport import Body, post
-from rabbet.models.wires import Json, Reader, wire_for
+from rabbet.models.wires import Reader, wire_for
 
 MOST_CONTINUATIONS = 32
 LINGER = 0.25
@@ -79,8 +79,7 @@ class RemoteModel:
 
     def _payload(self, request: Request, reader: Reader) -> bytes:
         try:
-            body: Json = self._wire.body(request)
-            return encode(reader.continued(body))
+            return encode(reader.continued(self._wire.body(request)))
         except (TypeError, RecursionError) as error:
             raise ModelError(f"the request cannot be written as JSON: {error}") from None
 

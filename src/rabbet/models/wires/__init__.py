@@ -3,10 +3,10 @@
 from importlib import import_module
 
 from rabbet.models.endpoint import Endpoint
-from rabbet.models.wires.reader import Json, Reader
+from rabbet.models.wires.reader import Reader
 from rabbet.models.wires.wire import Wire
 
-__all__ = ["Json", "Reader", "Wire", "wire_for"]
+__all__ = ["Reader", "Wire", "wire_for"]
 
 
 def wire_for(endpoint: Endpoint, model: str) -> Wire:

@@ -95,8 +95,9 @@ class ChatReader(Reader):
         if delta := choice.delta:
             self._has_delta = True
             content = delta.get("content")
-            is_plain = len(delta) == 1 and type(content) is str
-            text = self.say(content if is_plain else self._unpack(delta))  # type: ignore[arg-type]
+            if len(delta) > 1 or not isinstance(content, str):
+                content = self._unpack(delta)
+            text = self.say(content)
         elif choice.message and not self._has_delta:  # After deltas, it only repeats them.
             text = self.say(self._unpack(choice.message, is_whole=True))
         if choice.finish_reason or choice.error or choice.usage:

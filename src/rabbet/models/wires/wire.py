@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
+import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, ClassVar
 
 from msgspec import Raw
@@ -26,6 +28,8 @@ _FORCING_REFUSED = (
 
 class Wire(ABC):
     path: str
+    unsent: ClassVar[tuple[str, ...]] = ()
+    """The settings that this API does not take."""
     lessons: ClassVar[dict[Quirk, str]] = {}
     """The words of a refusal that show that a server has a quirk."""
 
@@ -58,6 +62,9 @@ class Wire(ABC):
         return given
 
     def body(self, request: Request) -> Json:
+        for setting in self.unsent:
+            if getattr(request.settings, setting) not in (None, ()):
+                _warn_once(f"{self.provider.name}/{self.model}", setting)
         body = self.fields(request)
         for extra in (self.provider.extra, request.settings.extra):
             if extra:
@@ -87,6 +94,11 @@ class Wire(ABC):
                 encodings[kind] = Raw(encode(self.tool(spec)))
             encoded.append(encodings[kind])
         return encoded
+
+
+@cache
+def _warn_once(model: str, setting: str) -> None:
+    logging.getLogger("rabbet").warning("%s takes no `%s`, so it is not sent.", model, setting)
 
 
 def _merged(body: Json, extra: Mapping[str, Any]) -> Json:

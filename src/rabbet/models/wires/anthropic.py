@@ -1,0 +1,117 @@
+"""Requests for Anthropic's Messages API."""
+
+from msgspec import Raw
+
+from rabbet.models.messages import AssistantMessage, Media
+from rabbet.models.model import Request, ToolSpec
+from rabbet.models.wires.anthropic_reader import AnthropicReader, is_call
+from rabbet.models.wires.history import NOTHING, Answer, Prompt, portable_name, replayed
+from rabbet.models.wires.reader import Json
+from rabbet.models.wires.schemas import object_root
+from rabbet.models.wires.wire import Wire, is_image, stated
+
+API_VERSION = "2026-10-21"
+DEFAULT_MAX_TOKENS = 16384
+"""The API has no default. A budget for thinking comes on top."""
+
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_DROP_UNBOUND = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+_CACHE = {"type": "ephemeral"}
+
+
+class AnthropicWire(Wire):
+    path = "/v1/messages"
+    unsent = ("temperature", "top_p")
+    lessons = {
+        "drop_unbound_thinking": r"bound to a different conversation",
+        "no_cache_control": r"cache_control",
+    }
+
+    def headers(self, given: dict[str, str]) -> dict[str, str]:
+        headers = {"anthropic-version": API_VERSION, **given}
+        if "drop_unbound_thinking" in self.quirks:
+            betas = filter(None, (given.get("anthropic-beta"), _BINDING_BETA))
+            headers["anthropic-beta"] = ",".join(betas)
+        return headers
+
+    def fields(self, request: Request) -> Json:
+        settings = request.settings
+        budget = settings.reasoning if isinstance(settings.reasoning, int) else 0
+        cache = _CACHE if settings.cache and "no_cache_control" not in self.quirks else None
+        # The top-level mark caches the history for the next step; this one, what all runs share.
+        system = stated(type="text", text=request.instructions, cache_control=cache)
+        return stated(
+            model=self.model,
+            max_tokens=settings.max_tokens or DEFAULT_MAX_TOKENS + budget,
+            system=[system] if request.instructions.strip() else None,
+            messages=self.history(request),
+            stream=True,
+            cache_control=cache,
+            stop_sequences=settings.stop or None,
+            **self._thinking(settings.reasoning),
+            **self._tool_fields(request),
+        )
+
+    def _thinking(self, reasoning: str | int | None) -> Json:
+        if reasoning in (0, "none"):
+            return {"thinking": {"type": "disabled"}}
+        fields: Json = {}
+        if isinstance(reasoning, int):
+            fields = {"thinking": {"type": "enabled", "budget_tokens": reasoning}}
+        elif reasoning:
+            fields = {"thinking": {"type": "adaptive"}, "output_config": {"effort": reasoning}}
+        if "drop_unbound_thinking" in self.quirks:
+            fields["thinking"] = _DROP_UNBOUND
+        return fields
+
+    def _tool_fields(self, request: Request) -> Json:
+        if request.tools:
+            # A forced call is refused while Claude thinks, or else makes it skip the thinking.
+            settings = request.settings
+            thinks = settings.reasoning not in (None, 0, "none") or "thinking" in settings.extra
+            choice = {"type": "any"} if self.forces(request) and not thinks else None
+            return {"tools": self.tools(request), "tool_choice": choice}
+        # A history with calls may be refused unless their tools are declared.
+        replies = [message for message in request.messages if isinstance(message, AssistantMessage)]
+        used = sorted({portable_name(call.name) for reply in replies for call in reply.calls})
+        tools = [{"name": name, "input_schema": {"type": "object"}} for name in used]
+        return {"tools": tools, "tool_choice": {"type": "none"}} if used else {}
+
+    def prompt(self, prompt: Prompt) -> list[Json]:
+        blocks: list[Json] = [
+            {
+                "type": "tool_result",
+                "tool_use_id": call.id,
+                "content": result.text or (NOTHING if result.is_error else ""),
+                "is_error": result.is_error,
+            }
+            for call, result in prompt.results
+        ]
+        blocks += map(_media, prompt.media)
+        return [{"role": "user", "content": blocks + _text(prompt.text)}]
+
+    def answer(self, answer: Answer) -> list[Json]:
+        calls = [
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": Raw(call.arguments)}
+            for call in answer.calls
+        ]
+        blocks = replayed(answer.native or _text(answer.text), is_call, calls)
+        while blocks and blocks[-1].get("type") in ("thinking", "redacted_thinking"):
+            blocks.pop()  # A message may not end in thought.
+        return [{"role": "assistant", "content": blocks}]
+
+    def tool(self, spec: ToolSpec) -> Json:
+        schema = object_root(spec.parameters)
+        return {"name": spec.name, "description": spec.description, "input_schema": schema}
+
+    def reader(self, request: Request) -> AnthropicReader:
+        return AnthropicReader(self)
+
+
+def _text(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text else []
+
+
+def _media(media: Media) -> Json:
+    source = {"type": "base64", "media_type": media.media_type, "data": media.data}
+    return {"type": "image" if is_image(media) else "document", "source": source}

@@ -1,0 +1,142 @@
+"""Replies in Anthropic's Messages API: blocks, which stream side by side under their indexes."""
+
+from typing import Any
+
+from rabbet.events import Tokens
+from rabbet.models.codec import decode
+from rabbet.models.errors import ServerError
+from rabbet.models.model import FinishReason
+from rabbet.models.wires.reader import Json, Reader, Written, as_text, number
+from rabbet.models.wires.wire import Wire
+
+_ENDINGS: dict[str, FinishReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "filtered",
+}
+_STREAMED_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+_Pieces = dict[str, list[str]]
+
+
+class AnthropicReader(Reader):
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire)
+        self._blocks: list[tuple[Json, _Pieces]] = []
+        self._by_index: dict[Any, _Pieces] = {}
+        self._has_started = False
+        self._is_paused = False
+
+    def event(self, data: bytes) -> str:
+        if data == b"[DONE]":
+            return ""
+        event = decode(data)
+        match event.get("type"):
+            case "content_block_delta":
+                return self._add(event.get("index"), event["delta"])
+            case "content_block_start":
+                return self._open(event.get("index"), event["content_block"])
+            case "message_start":
+                self._has_started = True
+                self.count(event["message"].get("usage"))
+            case "message_delta":
+                self.count(event.get("usage"))
+                if reason := (event.get("delta") or {}).get("stop_reason"):
+                    self._stop(reason)
+            case "message_stop":
+                self.is_done = True
+                if self._has_started or self._blocks:
+                    self.ending = self.ending or "stop"
+            case kind if kind == "error" or event.get("error"):
+                raise ServerError(event)
+        return ""
+
+    def whole(self, document: Any) -> str:
+        if document.get("error"):
+            raise ServerError(document)
+        self.count(document.get("usage"))
+        self._stop(document.get("stop_reason"))
+        return "".join([self._open(None, block) for block in document["content"]])
+
+    def _open(self, index: Any, block: Json) -> str:
+        self._by_index[index] = pieces = {}
+        self._blocks.append((block, pieces))
+        return self.say(as_text(block.get("text"))) if block.get("type") == "text" else ""
+
+    def _add(self, index: Any, delta: Json) -> str:
+        if (field := _STREAMED_FIELDS.get(delta.get("type", ""))) is None:
+            return ""
+        if index not in self._by_index and field == "text":
+            self._open(index, {"type": "text"})
+        piece = as_text(delta.get(field))
+        self._by_index[index].setdefault(field, []).append(piece)
+        return self.say(piece) if field == "text" else ""
+
+    def _stop(self, reason: Any) -> None:
+        if reason == "schema_enforcement_failed":  # Its calls must not run.
+            raise ServerError("the model's calls did not fit their schemas")
+        self._is_paused = reason == "pause_turn"
+        self.ending = _ENDINGS.get(reason, "stop")
+
+    def goes_on(self) -> bool:
+        # With a call in it, the reply goes back anyway, beside that call's result.
+        if not self._is_paused or any(is_call(block) for block, _ in self._blocks):
+            return False
+        self._is_paused, self._by_index = False, {}
+        self.start_next_part()
+        return True
+
+    def continued(self, body: Json) -> Json:
+        if not self._blocks:
+            return body
+        so_far = {"role": "assistant", "content": self._finished_blocks()}
+        return body | {"messages": [*body["messages"], so_far]}
+
+    def tokens(self) -> Tokens | None:
+        counts = self.counts
+        fresh, completion = number(counts, "input_tokens"), number(counts, "output_tokens")
+        if fresh is None or completion is None:
+            return None
+        cached = number(counts, "cache_read_input_tokens") or 0
+        written = number(counts, "cache_creation_input_tokens") or 0
+        reasoning = number(counts, "output_tokens_details", "thinking_tokens") or 0
+        return Tokens(fresh + cached + written, completion, cached, written, reasoning)
+
+    def parts(self) -> tuple[list[Written], Any]:
+        calls: list[Written] = []
+        for block, pieces in self._blocks:
+            if is_call(block):
+                # A streamed block opens with `{}`, which says nothing of what was to follow.
+                given = None if block.get("input") == {} else block.get("input")
+                arguments = "".join(pieces.get("partial_json", ())) or given
+                calls.append((block.get("id"), block.get("name"), arguments))
+        if all(block.get("type") in ("text", "tool_use") for block, _ in self._blocks):
+            return calls, None
+        return calls, self._finished_blocks()
+
+    def _finished_blocks(self) -> list[Json]:
+        """The blocks as they must go back. A call's input is filled in from the message."""
+        blocks = []
+        for opened, pieces in self._blocks:
+            block = dict(opened)
+            for field, texts in pieces.items():
+                if field != "partial_json":
+                    block[field] = as_text(block.get(field)) + "".join(texts)
+                elif any(texts) and not is_call(block):
+                    try:
+                        block["input"] = decode("".join(texts))
+                    except ValueError:
+                        break  # A server's own tool, cut off before it could run.
+            else:
+                if block.get("type") != "text" or as_text(block.get("text")).strip():
+                    blocks.append(block | {"input": {}} if is_call(block) else block)
+        return blocks
+
+
+def is_call(block: Json) -> bool:
+    return block.get("type") == "tool_use"

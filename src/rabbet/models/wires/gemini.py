@@ -1,0 +1,183 @@
+"""Google's Gemini API."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote
+
+from msgspec import Raw
+
+from rabbet.events import Tokens
+from rabbet.models.codec import decode
+from rabbet.models.endpoint import Endpoint
+from rabbet.models.errors import ServerError
+from rabbet.models.model import FinishReason, Request, ToolSpec
+from rabbet.models.wires.history import Answer, Prompt, replayed
+from rabbet.models.wires.reader import Json, Reader, Written, as_text, number
+from rabbet.models.wires.schemas import for_gemini, object_root
+from rabbet.models.wires.wire import Wire, stated
+
+FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
+"""Gemini wants a signature on a step's first call, and takes this for another model's."""
+
+_FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
+_ENDINGS: dict[str, FinishReason] = {"MAX_TOKENS": "length", **dict.fromkeys(_FILTERS, "filtered")}
+_FAILURES = (
+    "MALFORMED_FUNCTION_CALL",
+    "MALFORMED_RESPONSE",
+    "UNEXPECTED_TOOL_CALL",
+    "TOO_MANY_TOOL_CALLS",
+    "MISSING_THOUGHT_SIGNATURE",
+)
+
+
+class GeminiWire(Wire):
+    def __init__(self, endpoint: Endpoint, model: str) -> None:
+        super().__init__(endpoint, model)
+        resource = model if "/" in model else f"models/{model}"
+        self.path = f"/v1beta/{quote(resource)}:streamGenerateContent?alt=sse"
+
+    def fields(self, request: Request) -> Json:
+        settings, instructions = request.settings, request.instructions
+        generation = stated(
+            maxOutputTokens=settings.max_tokens,
+            temperature=settings.temperature,
+            topP=settings.top_p,
+            stopSequences=settings.stop or None,
+            thinkingConfig=_thinking(settings.reasoning),
+        )
+        return stated(
+            systemInstruction={"parts": [{"text": instructions}]} if instructions else None,
+            contents=self.history(request),
+            tools=[{"functionDeclarations": self.tools(request)}] if request.tools else None,
+            toolConfig={"functionCallingConfig": {"mode": "ANY"}} if self.forces(request) else None,
+            generationConfig=generation or None,
+        )
+
+    def prompt(self, prompt: Prompt) -> list[Json]:
+        parts: list[Json] = []
+        has_ids = prompt.after is not None and _has_ids(prompt.after)
+        for call, result in prompt.results:
+            response = {"error" if result.is_error else "output": result.text}
+            fields = stated(id=call.id if has_ids else None, name=call.name, response=response)
+            parts.append({"functionResponse": fields})
+        parts += [{"inlineData": {"mimeType": m.media_type, "data": m.data}} for m in prompt.media]
+        return [{"role": "user", "parts": parts + _text(prompt.text)}]
+
+    def answer(self, answer: Answer) -> list[Json]:
+        has_ids = _has_ids(answer)
+        calls: list[Json] = [
+            {
+                "functionCall": stated(
+                    id=c.id if has_ids else None, name=c.name, args=Raw(c.arguments)
+                )
+            }
+            for c in answer.calls
+        ]
+        if calls and not answer.native:
+            calls[0]["thoughtSignature"] = FOREIGN_SIGNATURE  # Bytes are written as base64.
+        parts = replayed(answer.native or _text(answer.text), _is_call, calls)
+        return [{"role": "model", "parts": parts}]
+
+    def tool(self, spec: ToolSpec) -> Json:
+        schema = for_gemini(object_root(spec.parameters))
+        return {"name": spec.name, "description": spec.description, "parametersJsonSchema": schema}
+
+    def reader(self, request: Request) -> GeminiReader:
+        return GeminiReader(self)
+
+
+class GeminiReader(Reader):
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire)
+        self._parts: list[Json] = []
+        self._token: Any = None
+        self._is_paused = False
+
+    def event(self, data: bytes) -> str:
+        return "" if data == b"[DONE]" else self._take(decode(data))
+
+    def whole(self, document: Any) -> str:
+        if isinstance(document, list):  # A stream, from a server that ignored `alt=sse`.
+            return "".join([self._take(chunk) for chunk in document])
+        text = self._take(document)
+        if document.get("candidates"):
+            self.ending = self.ending or "stop"
+        return text
+
+    def _take(self, chunk: Json) -> str:
+        if chunk.get("error"):
+            raise ServerError(chunk)
+        self.count(chunk.get("usageMetadata"))
+        if not chunk.get("candidates"):
+            if (chunk.get("promptFeedback") or {}).get("blockReason"):
+                self.ending = "filtered"
+            return ""
+        candidate = chunk["candidates"][0]
+        if (reason := candidate.get("finishReason")) in _FAILURES:
+            raise ServerError(
+                f"the reply ended with {reason}. {candidate.get('finishMessage', '')}"
+            )
+        if reason == "CONTINUATION":
+            self._token = candidate.get("continuationToken")
+            self._is_paused, self.ending = bool(self._token), "length"
+        elif reason and reason != "FINISH_REASON_UNSPECIFIED":
+            self.ending = _ENDINGS.get(reason, "stop")
+        parts = (candidate.get("content") or {}).get("parts") or ()
+        self._parts += [p for p in parts if "thoughtSignature" in p or not p.get("thought")]
+        return self.say("".join([as_text(p.get("text")) for p in parts if not p.get("thought")]))
+
+    def goes_on(self) -> bool:
+        was_paused, self._is_paused = self._is_paused, False
+        if was_paused:
+            self.start_next_part()
+        return was_paused
+
+    def continued(self, body: Json) -> Json:
+        return body | stated(continuationToken=self._token)
+
+    def tokens(self) -> Tokens | None:
+        if (prompt := number(self.counts, "promptTokenCount")) is None:
+            return None
+        for_tools, answer, thoughts, cached = (
+            number(self.counts, f"{name}TokenCount") or 0
+            for name in ("toolUsePrompt", "candidates", "thoughts", "cachedContent")
+        )
+        return Tokens(prompt + for_tools, answer + thoughts, cached, 0, thoughts)
+
+    def parts(self) -> tuple[list[Written], Any]:
+        calls: list[Written] = []
+        native: list[Json] = []
+        for is_plain, parts in groupby(self._parts, lambda part: part.keys() <= {"text"}):
+            if is_plain:
+                native += _text("".join([as_text(part.get("text")) for part in parts]))
+                continue
+            for part in parts:
+                if _is_call(part):
+                    call = part["functionCall"]
+                    calls.append((call.get("id"), call.get("name"), call.get("args", {})))
+                    part = part | {"functionCall": {"id": call.get("id")}}
+                native.append(part)
+        return calls, None if all(part.keys() == {"text"} for part in native) else native
+
+
+def _is_call(part: Json) -> bool:
+    return part.get("functionCall") is not None
+
+
+def _has_ids(answer: Answer) -> bool:
+    """Gemini's own calls may have none. Then they go back without, and are matched by order."""
+    return all(part["functionCall"]["id"] for part in answer.native or () if _is_call(part))
+
+
+def _text(text: str) -> list[Json]:
+    return [{"text": text}] if text else []
+
+
+def _thinking(reasoning: str | int | None) -> Json | None:
+    if reasoning is None:
+        return None
+    if isinstance(reasoning, int) or reasoning == "none":
+        return {"thinkingBudget": 0 if reasoning == "none" else reasoning}
+    return {"thinkingLevel": reasoning.upper()}

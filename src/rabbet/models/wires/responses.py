@@ -1,0 +1,169 @@
+"""OpenAI's Responses API, without state on the server: reasoning travels with the history."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rabbet.events import Tokens
+from rabbet.models.codec import decode
+from rabbet.models.errors import ServerError
+from rabbet.models.messages import Media
+from rabbet.models.model import FinishReason, Request, ToolSpec
+from rabbet.models.wires.history import Answer, Prompt, replayed
+from rabbet.models.wires.reader import Json, Reader, Written, as_text, number
+from rabbet.models.wires.schemas import object_root
+from rabbet.models.wires.wire import Wire, data_url, effort, is_image, stated
+
+_INCOMPLETE: dict[str, FinishReason] = {"max_output_tokens": "length", "content_filter": "filtered"}
+
+
+class ResponsesWire(Wire):
+    path = "/responses"
+    unsent = ("stop",)
+    lessons = {"no_encrypted_reasoning": r"encrypted.content.{0,40}not supported"}
+
+    def fields(self, request: Request) -> Json:
+        settings = request.settings
+        encrypts = "no_encrypted_reasoning" not in self.quirks
+        return stated(
+            model=self.model,
+            instructions=request.instructions or None,
+            input=self.history(request),
+            stream=True,
+            store=False,
+            include=["reasoning.encrypted_content"] if encrypts else None,
+            tools=self.tools(request) or None,
+            tool_choice="required" if self.forces(request) else None,
+            max_output_tokens=settings.max_tokens,
+            temperature=settings.temperature,
+            top_p=settings.top_p,
+            reasoning=stated(effort=effort(settings.reasoning)) or None,
+        )
+
+    def prompt(self, prompt: Prompt) -> list[Json]:
+        items: list[Json] = [
+            {"type": "function_call_output", "call_id": call.id, "output": result.text}
+            for call, result in prompt.results
+        ]
+        if prompt.media:
+            text = [{"type": "input_text", "text": prompt.text}] if prompt.text else []
+            items.append({"role": "user", "content": [*text, *map(_media, prompt.media)]})
+        elif prompt.text:
+            items.append({"role": "user", "content": prompt.text})
+        return items
+
+    def answer(self, answer: Answer) -> list[Json]:
+        calls = [
+            {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
+            for c in answer.calls
+        ]
+        if not answer.native:
+            text = {"type": "message", "role": "assistant", "content": answer.text}
+            return [text, *calls] if answer.text else calls
+        items = replayed(answer.native, _is_call, calls)
+        while items and items[-1].get("type") == "reasoning":  # Refused without what it led to.
+            items.pop()
+        return items
+
+    def tool(self, spec: ToolSpec) -> Json:
+        return {
+            "type": "function",
+            "name": spec.name,
+            "description": spec.description,
+            "parameters": object_root(spec.parameters),
+            "strict": False,  # Left out, it is attempted, and makes optional fields required.
+        }
+
+    def reader(self, request: Request) -> ResponsesReader:
+        return ResponsesReader(self)
+
+
+class ResponsesReader(Reader):
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire)
+        self._items: list[Json] = []
+        self._open_calls: dict[str, tuple[Json, list[str]]] = {}
+        self._has_text = False
+
+    def event(self, data: bytes) -> str:
+        if data == b"[DONE]":
+            return ""
+        event = decode(data)
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self._has_text = True
+                return self.say(as_text(event.get("delta")))
+            case "response.output_item.added" if _is_call(event["item"]):
+                self._open_calls[as_text(event["item"].get("id"))] = event["item"], []
+            case "response.function_call_arguments.delta":
+                if call := self._open_calls.get(as_text(event.get("item_id"))):
+                    call[1].append(as_text(event.get("delta")))
+            case "response.output_item.done":
+                self._open_calls.pop(as_text(event["item"].get("id")), None)
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed" as kind:
+                self.is_done = True
+                status = kind.removeprefix("response.")
+                return self.whole({"output": None, **event["response"], "status": status})
+            case kind if kind == "error" or event.get("error"):
+                raise ServerError(event)
+        return ""
+
+    def whole(self, document: Any) -> str:
+        self.count(document.get("usage"))
+        status = document.get("status")
+        if document.get("error") or status in ("failed", "cancelled", "queued", "in_progress"):
+            raise ServerError(document.get("error") or f"the response is {status}")
+        reason = (document.get("incomplete_details") or {}).get("reason")
+        if status == "incomplete" and reason not in _INCOMPLETE:
+            raise ServerError(f"the response is incomplete: {reason}")
+        self._items += [
+            item | {"arguments": "".join(pieces) or item.get("arguments")}
+            for item, pieces in self._open_calls.values()
+        ]
+        # The closing event should repeat every item, but some servers leave it empty.
+        output = document["output"] or []
+        if len(output) > len(self._items) or (len(output) == len(self._items) and self._open_calls):
+            self._items = output
+        messages = [item for item in self._items if item.get("type") == "message"]
+        parts = [part for message in messages for part in message.get("content") or ()]
+        is_refusal = any(part.get("type") == "refusal" for part in parts)
+        self.ending = "filtered" if is_refusal else _INCOMPLETE.get(reason or "", "stop")
+        text = "".join(as_text(part.get("text") or part.get("refusal")) for part in parts)
+        if self._has_text and not text:
+            self._items = [item for item in self._items if item.get("type") != "message"]
+        return "" if self._has_text else self.say(text)
+
+    def tokens(self) -> Tokens | None:
+        counts = self.counts
+        prompt, completion = number(counts, "input_tokens"), number(counts, "output_tokens")
+        if prompt is None or completion is None:
+            return None
+        return Tokens(
+            prompt,
+            completion,
+            number(counts, "input_tokens_details", "cached_tokens") or 0,
+            number(counts, "input_tokens_details", "cache_write_tokens") or 0,
+            number(counts, "output_tokens_details", "reasoning_tokens") or 0,
+        )
+
+    def parts(self) -> tuple[list[Written], Any]:
+        items = self._items
+        calls = [
+            (i.get("call_id"), i.get("name"), i.get("arguments")) for i in items if _is_call(i)
+        ]
+        if self._has_text and not any(item.get("type") == "message" for item in items):
+            return calls, None  # The items lack the text, so they cannot stand for the reply.
+        kept = [item | {"arguments": ""} if _is_call(item) else item for item in items]
+        return calls, kept or None
+
+
+def _is_call(item: Json) -> bool:
+    return item.get("type") == "function_call"
+
+
+def _media(media: Media) -> Json:
+    if is_image(media):
+        return {"type": "input_image", "image_url": data_url(media), "detail": "auto"}
+    name = media.name or "document.pdf"
+    return {"type": "input_file", "filename": name, "file_data": data_url(media)}
