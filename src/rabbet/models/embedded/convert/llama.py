@@ -1,0 +1,126 @@
+"""The recipe for a chat model of the Llama architecture with a byte-level BPE tokenizer."""
+
+import math
+from typing import Any
+
+import gguf
+from gguf import GGMLQuantizationType as Encoding
+from msgspec.structs import replace
+
+from rabbet.models.embedded.convert.writer import Recipe, Tensor, list_tensors, refuse, require
+from rabbet.models.embedded.hub import Revision
+from rabbet.models.embedded.notices import Unusable
+
+_FOUR_BITS_FROM = 1_000_000_000
+"""Models with fewer parameters lose too much at four bits, and are quick enough at eight."""
+
+_SPLITTERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
+
+
+def recipe(revision: Revision) -> Recipe:
+    config = revision.json("config.json")
+    if config.get("model_type") != "llama":
+        refuse(f"the architecture {config.get('model_type')}")
+    require(
+        config,
+        hidden_act="silu",
+        attention_bias=False,
+        mlp_bias=False,
+        rope_scaling=None,
+        rope_interleaved=False,
+        quantization_config=None,
+    )
+    header = gguf.GGUFWriter(None, "llama")
+    heads = config["num_attention_heads"]
+    shared_heads = config.get("num_key_value_heads") or heads
+    _describe_network(header, config, heads, shared_heads)
+    _describe_tokenizer(header, config, revision)
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    tensors = list_tensors(revision.weights(), names, unused=lambda name: "inv_freq" in name)
+    large = sum(math.prod(tensor.shape) for tensor in tensors) >= _FOUR_BITS_FROM
+    rotary = {"attn_q": heads, "attn_k": shared_heads}
+    planned = [
+        replace(
+            tensor,
+            encoding=_encoding(tensor, large),
+            rotary_heads=rotary.get(tensor.name.split(".")[-2], 0),
+        )
+        for tensor in tensors
+    ]
+    return Recipe(header, planned)
+
+
+def _encoding(tensor: Tensor, large: bool) -> Encoding:
+    block_size, _ = gguf.GGML_QUANT_SIZES[Encoding.Q8_0]
+    if len(tensor.shape) == 1 or tensor.shape[-1] % block_size:
+        return Encoding.F32
+    return Encoding.Q4_0 if large and tensor.name.startswith("blk.") else Encoding.Q8_0
+
+
+def _describe_network(
+    header: gguf.GGUFWriter, config: dict[str, Any], heads: int, shared_heads: int
+) -> None:
+    rope = config.get("rope_parameters") or config
+    require(rope, rope_type="default")
+    head_size = config.get("head_dim") or config["hidden_size"] // heads
+    header.add_block_count(config["num_hidden_layers"])
+    header.add_context_length(config["max_position_embeddings"])
+    header.add_embedding_length(config["hidden_size"])
+    header.add_feed_forward_length(config["intermediate_size"])
+    header.add_head_count(heads)
+    header.add_head_count_kv(shared_heads)
+    header.add_key_length(head_size)
+    header.add_value_length(head_size)
+    header.add_rope_dimension_count(head_size)
+    header.add_rope_freq_base(rope.get("rope_theta", 10_000))
+    header.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+
+def _describe_tokenizer(
+    header: gguf.GGUFWriter, config: dict[str, Any], revision: Revision
+) -> None:
+    tokenizer, settings = revision.json("tokenizer.json"), revision.json("tokenizer_config.json")
+    model = tokenizer["model"]
+    require(tokenizer, normalizer=None)
+    require(model, type="BPE", byte_fallback=False, ignore_merges=False)
+    header.add_tokenizer_model("gpt2")
+    header.add_tokenizer_pre(_splitter(tokenizer["pre_tokenizer"] or {}))
+    header.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in model["merges"]])
+
+    kind = gguf.TokenType
+    known = {index: (text, kind.NORMAL) for text, index in model["vocab"].items()}
+    for added in tokenizer["added_tokens"]:
+        known[added["id"]] = (
+            added["content"],
+            kind.CONTROL if added["special"] else kind.USER_DEFINED,
+        )
+    tokens = [known.get(i, (f"[PAD{i}]", kind.UNUSED)) for i in range(config["vocab_size"])]
+    texts = [text for text, _ in tokens]
+    header.add_token_list(texts)
+    header.add_token_types([token_kind for _, token_kind in tokens])
+
+    for role, add_id in (("bos", header.add_bos_token_id), ("eos", header.add_eos_token_id)):
+        if token := settings.get(f"{role}_token"):
+            add_id(texts.index(token if isinstance(token, str) else token["content"]))
+    header.add_add_bos_token(False)  # A chat template writes the one it wants.
+    header.add_chat_template(_chat_template(settings, revision))
+
+
+def _splitter(pre_tokenizer: dict[str, Any]) -> str:
+    """llama.cpp's name for the way that text is split before merging."""
+    steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
+    name = _SPLITTERS.get(tuple(step.get("type") for step in steps))
+    if name is None:
+        refuse("this pre-tokenizer")
+    for step in steps:
+        require(step, add_prefix_space=False, use_regex=True, individual_digits=True)
+    return name
+
+
+def _chat_template(settings: dict[str, Any], revision: Revision) -> Any:
+    if "chat_template.jinja" in revision.files:
+        return revision.text("chat_template.jinja")
+    if not settings.get("chat_template"):
+        raise Unusable("it has no chat template, so it is no chat model: name its Instruct version")
+    return settings["chat_template"]

@@ -1,0 +1,40 @@
+"""Gets a repo's model as GGUF: the repo's own files if it has any, else its weights converted."""
+
+import re
+from pathlib import Path
+
+from rabbet.models.embedded.convert import bert, llama, write_gguf
+from rabbet.models.embedded.hub import Revision, explained_errors
+from rabbet.models.embedded.notices import Notify, Purpose, Stage, Unusable
+from rabbet.models.embedded.source import Repo
+
+_PREFERRED = ("Q4_K_M", "Q4_0", "Q5_K_M", "Q8_0")
+_PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+
+
+def fetch(repo: Repo, purpose: Purpose, scratch: Path, notify: Notify) -> list[Path]:
+    with explained_errors():
+        revision = Revision(repo.id, scratch)
+        if names := _choose_gguf(revision.files, repo.quantisation):
+            return revision.download(names, notify)
+        recipe = llama.recipe(revision) if purpose == "chat" else bert.recipe(revision)
+        shards = revision.download(recipe.shards, notify)
+    notify(Stage("Converting it to GGUF", sum(shard.stat().st_size for shard in shards)))
+    target = revision.folder / "model.gguf"
+    write_gguf(recipe, revision.folder, target, notify)
+    return [target]
+
+
+def _choose_gguf(files: list[str], wanted: str | None) -> list[str]:
+    """All the parts of one model. A projector (`mmproj`) is no model."""
+    names = sorted(name for name in files if name.endswith(".gguf") and "mmproj" not in name)
+    matches = [
+        name
+        for quantisation in ((wanted,) if wanted else _PREFERRED)
+        for name in names
+        if re.search(rf"(?i)(?<![a-z0-9]){quantisation}\b", name)
+    ]
+    if wanted and not matches:
+        raise Unusable(f"no GGUF file is {wanted}; the repo has {', '.join(names) or 'none'}")
+    candidates = matches or names
+    return [name for name in names if _PART.sub("", name) == _PART.sub("", candidates[0])]

@@ -1,0 +1,107 @@
+"""Reads one revision of a Hugging Face repo, with downloads that go on where they stopped."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import huggingface_hub as hf
+from huggingface_hub import errors
+from huggingface_hub.file_download import http_get
+from huggingface_hub.utils import SafetensorsRepoMetadata, build_hf_headers  # type: ignore[attr-defined]
+from tqdm import tqdm  # type: ignore[import-untyped]
+
+from rabbet.models.embedded.notices import Advanced, Notify, Stage, Unusable
+
+_SHA256_DIGITS = 64
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise Unusable("the repo is gated: accept its terms and set HF_TOKEN") from None
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        raise Unusable(
+            "Hugging Face has no such repo: check the name, or set HF_TOKEN for a private one"
+        ) from None
+    except errors.HfHubHTTPError as error:
+        raise Unusable(
+            f"Hugging Face answered {error.response.status_code}: check the name, or try later"
+        ) from None
+    except (httpx2.HTTPError, errors.OfflineModeIsEnabled) as error:
+        raise Unusable(
+            f"it is not in the cache, and Hugging Face is out of reach ({type(error).__name__}): "
+            "go online and try again, or name a file as local/PATH.gguf"
+        ) from None
+
+
+class Revision:
+    def __init__(self, repo_id: str, scratch: Path) -> None:
+        info = hf.model_info(repo_id, timeout=30)
+        self.repo_id = repo_id
+        self.files = [sibling.rfilename for sibling in info.siblings or ()]
+        self.folder = scratch / str(info.sha)
+        self._commit = info.sha
+
+    def text(self, name: str) -> str:
+        """A small file's content."""
+        if name not in self.files:
+            raise Unusable(f"the repo has no {name}: name one with GGUF files")
+        path = hf.hf_hub_download(self.repo_id, name, revision=self._commit, local_dir=self.folder)
+        return Path(path).read_text(encoding="utf-8-sig")
+
+    def json(self, name: str) -> Any:
+        return json.loads(self.text(name))
+
+    def weights(self) -> SafetensorsRepoMetadata:
+        """The tensors' names, types and shapes, from the files' headers alone."""
+        try:
+            return hf.get_safetensors_metadata(self.repo_id, revision=self._commit)
+        except (errors.NotASafetensorsRepoError, errors.SafetensorsParsingError):
+            raise Unusable("the repo has no GGUF or safetensors weights: name another") from None
+
+    def download(self, names: Sequence[str], notify: Notify) -> list[Path]:
+        urls = [hf.hf_hub_url(self.repo_id, name, revision=self._commit) for name in names]
+        remotes = [hf.get_hf_file_metadata(url) for url in urls]
+        notify(Stage(f"Downloading {self.repo_id}", sum(remote.size or 0 for remote in remotes)))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        paths = [self.folder / Path(name).name for name in names]
+        for url, remote, path in zip(urls, remotes, paths, strict=True):
+            _resume(url, path, remote.size, notify)
+            _verify(path, remote.etag or "")
+        return paths
+
+
+def _resume(url: str, path: Path, size: int | None, notify: Notify) -> None:
+    """`hf_hub_download` would start a broken download of gigabytes from nothing."""
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def update(self, n: int = 1) -> None:
+            notify(Advanced(n))
+
+    with path.open("ab") as file:
+        notify(Advanced(file.tell()))
+        http_get(
+            url,
+            file,
+            resume_size=file.tell(),
+            expected_size=size,
+            headers=build_hf_headers(),
+            tqdm_class=Bar,
+        )
+
+
+def _verify(path: Path, etag: str) -> None:
+    """The tag of a large file is its SHA-256."""
+    if len(etag) != _SHA256_DIGITS:
+        return
+    with path.open("rb") as file:
+        intact = hashlib.file_digest(file, "sha256").hexdigest() == etag
+    if not intact:
+        path.unlink()
+        raise Unusable(f"{path.name} arrived damaged and was removed: try again")

@@ -1,0 +1,68 @@
+"""The embedded model: Chat Completions to a llama.cpp on loopback, with calls as constrained text."""
+
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from rabbet.models.embedded.notices import Listening
+from rabbet.models.embedded.prompting import answer_so_far, as_plain_chat, read_call
+from rabbet.models.embedded.server import require_extra, serve
+from rabbet.models.embedded.source import locate
+from rabbet.models.endpoint import Endpoint, find_endpoint
+from rabbet.models.messages import AssistantMessage, Call
+from rabbet.models.model import Delta, Reply, Request, Text
+from rabbet.models.providers import Provider
+
+_PATIENCE = 24 * 3600.0
+"""On a CPU, a long prompt or a queue of them is silent for minutes. A dead server is not silent."""
+
+
+class EmbeddedModel:
+    def __init__(self, name: str) -> None:
+        """`name` is `OWNER/REPO`, `OWNER/REPO:QUANTISATION` or `PATH.gguf`. Nothing loads yet."""
+        require_extra()
+        self._source = locate(name)
+        self._short_name = name
+        self.name = f"local/{name}"
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}>"
+
+    async def prepare(self) -> None:
+        """Download, convert and load now, which the first request would otherwise wait for."""
+        await serve(self._source, "chat")
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        from rabbet.models.remote import RemoteModel
+
+        chat = as_plain_chat(request)
+        model = RemoteModel(endpoint_of(await serve(self._source, "chat")), self._short_name)
+        written = said = ""
+        async with aclosing(model.stream(chat)) as deltas:
+            async for delta in deltas:
+                if not request.tools:
+                    yield delta
+                elif isinstance(delta, Text):
+                    written += delta.text
+                    if more := answer_so_far(written)[len(said) :]:
+                        said += more
+                        yield Text(more)
+                elif isinstance(delta, Reply):
+                    yield _unwrapped(delta, said)
+
+
+def _unwrapped(reply: Reply, said: str) -> Reply:
+    call = read_call(reply.message.text)
+    if call is None:
+        return replace(reply, message=AssistantMessage(said))
+    message = AssistantMessage(calls=(Call(f"call_{secrets.token_hex(8)}", *call),))
+    is_cut = reply.finish_reason == "length"
+    return Reply(message, reply.usage, "length" if is_cut else "tool_calls")
+
+
+def endpoint_of(server: Listening) -> Endpoint:
+    return find_endpoint(
+        Provider("local", "chat", f"{server.url}/v1", api_key=server.key, idle_timeout=_PATIENCE)
+    )

@@ -1,0 +1,133 @@
+"""Tools for a model that knows none.
+
+Small models ignore tools, and their chat templates drop them. So the tools are described in the
+system prompt, and decoding is constrained to `{"name": …, "arguments": …}` or, where text will do,
+`{"answer": …}`. The history shows earlier replies in the same form.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
+
+from rabbet.models.embedded.bounds import bounded
+from rabbet.models.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from rabbet.models.model import ModelError, Request, Settings, ToolSpec
+
+TEMPERATURE = 0.3
+TEXT_TOKENS = 1024
+CALL_TOKENS = 4096
+ANSWER_CHARACTERS = 1500
+
+_AGAINST_LOOPS = {"dry_multiplier": 0.8, "dry_allowed_length": 4, "dry_penalty_last_n": 128}
+_ANSWER = re.compile(r'\s*\{\s*"answer"\s*:\s*"((?:[^"\\]|\\[^u]|\\u.{4})*)')
+_CALL = re.compile(r'\s*\{\s*"name"\s*:\s*("(?:[^"\\]|\\.)*")\s*,\s*"arguments"\s*:\s*')
+
+
+def as_plain_chat(request: Request) -> Request:
+    """The same request with no tools, in turns of user and assistant that any template takes."""
+    instructions = "\n\n".join(filter(None, (request.instructions, _about_tools(request))))
+    turns = [_turn(message, bool(request.tools)) for message in request.messages]
+    messages = [
+        role(_inert("\n\n".join(text for _, text in run)))
+        for role, run in groupby(turns, key=lambda turn: turn[0])
+    ]
+    return Request(_inert(instructions), messages, settings=_settings(request))
+
+
+def answer_so_far(written: str) -> str:
+    """The text in the start of an `{"answer": …}`, less a character that is not yet whole."""
+    answer = _ANSWER.match(written)
+    text = json.loads(f'"{answer[1]}"', strict=False) if answer else ""
+    return text.encode(errors="ignore").decode()
+
+
+def read_call(written: str) -> tuple[str, str] | None:
+    """The name and the arguments as written, so that those cut short are refused as such."""
+    call = _CALL.match(written)
+    if call is None:
+        return None
+    arguments = written[call.end() :]
+    try:
+        _, end = json.JSONDecoder().raw_decode(arguments)
+    except ValueError:
+        return json.loads(call[1]), arguments or "{"  # Nothing at all would pass for `{}`.
+    return json.loads(call[1]), arguments[:end]
+
+
+def _about_tools(request: Request) -> str:
+    if not request.tools:
+        return ""
+    lines = ["You have these tools."]
+    for tool in request.tools:
+        lines.append(f"- {tool.name}: {tool.description} Arguments: {_json(tool.parameters)}")
+    lines.append('To call one, reply {"name": TOOL, "arguments": {...}}.')
+    if not request.must_call:
+        lines.append('When you know the answer, reply {"answer": TEXT}.')
+    return "\n".join(lines)
+
+
+def _turn(message: Message, has_tools: bool) -> tuple[type[UserMessage | AssistantMessage], str]:
+    if isinstance(message, ToolMessage):
+        outcome = "failed" if message.is_error else "returned"
+        return UserMessage, f"The tool {message.name} {outcome}: {message.text}"
+    if isinstance(message, AssistantMessage):
+        return AssistantMessage, "\n".join(_replies(message, has_tools))
+    if message.media:
+        raise ModelError("the embedded model reads text only: name another for images and PDFs")
+    return UserMessage, message.text
+
+
+def _replies(message: AssistantMessage, has_tools: bool) -> Iterator[str]:
+    if message.text:
+        yield _json({"answer": message.text}) if has_tools else message.text
+    for call in message.calls:
+        yield f'{{"name": {_json(call.name)}, "arguments": {call.arguments or "{}"}}}'
+
+
+def _inert(text: str) -> str:
+    """llama.cpp would read `<|im_end|>` in a message as the token that ends it."""
+    return text.replace("<|", "<\N{ZERO WIDTH SPACE}|")
+
+
+def _settings(request: Request) -> Settings:
+    given = request.settings
+    extra: dict[str, Any] = dict(_AGAINST_LOOPS)
+    if request.tools:
+        schema = {"anyOf": list(_possible_replies(request))}
+        extra["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
+    return replace(
+        given,
+        temperature=TEMPERATURE if given.temperature is None else given.temperature,
+        max_tokens=given.max_tokens or (CALL_TOKENS if request.tools else TEXT_TOKENS),
+        extra=extra | given.extra,
+    )
+
+
+def _possible_replies(request: Request) -> Iterator[dict[str, Any]]:
+    stuck_on = _repeated_tool(request.messages)
+    others: Sequence[ToolSpec] = [tool for tool in request.tools if tool.name != stuck_on]
+    for tool in others or (request.tools if request.must_call else ()):
+        yield _closed(name={"const": tool.name}, arguments=bounded(tool.parameters))
+    if not request.must_call:
+        yield _closed(answer={"type": "string", "maxLength": ANSWER_CHARACTERS})
+
+
+def _repeated_tool(messages: Sequence[Message]) -> str | None:
+    """A small model that has had one result twice running would ask for it for ever."""
+    match messages[-3:]:
+        case [ToolMessage() as first, AssistantMessage(), ToolMessage(is_error=False) as second]:
+            if (first.name, first.text) == (second.name, second.text):
+                return second.name
+    return None
+
+
+def _closed(**fields: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": [*fields]}
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

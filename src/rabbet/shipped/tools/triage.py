@@ -1,0 +1,25 @@
+"""The last step of the `triage` flow. Code joins the answers, since a model might change them."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from rabbet import tool
+
+
+class Sorted(TypedDict):
+    kind: Literal["bug", "billing", "other"]
+    urgent: bool
+
+
+class Gate(TypedDict):
+    case: str
+    output: NotRequired[str]
+
+
+class Triaged(Sorted):
+    draft: NotRequired[str]
+
+
+@tool(idempotent=True)
+def attach_draft(ticket: Sorted, gate: Gate) -> Triaged:
+    """A sorted ticket, with the draft of a reply if one was written."""
+    return {**ticket, "draft": gate["output"]} if "output" in gate else {**ticket}
