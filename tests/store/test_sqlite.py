@@ -138,6 +138,24 @@ def test_a_full_disk_names_its_cure_and_loses_nothing(path):
     assert keys == "['', 'kept@1']"
 
 
+def test_an_unwritable_store_names_its_cure():
+    body = """
+        import pwd, tempfile
+        if os.geteuid() == 0:  # Root may write anywhere.
+            os.seteuid(pwd.getpwnam("nobody").pw_uid)
+        with tempfile.TemporaryDirectory() as folder:
+            open_store(f"{folder}/runs.db").close()
+            os.chmod(f"{folder}/runs.db", 0o400)
+            os.mkdir(f"{folder}/closed", 0o500)
+            for name in ["runs.db", "closed/runs.db"]:
+                try:
+                    await whole_run(open_store(f"{folder}/{name}"), "r")
+                except StoreError as error:
+                    print(error)
+    """
+    assert python(body).communicate()[0].count("make the file and its folder writable") == 2
+
+
 def test_a_forked_child_has_its_own_connection(path):
     body = """
         from concurrent.futures import ThreadPoolExecutor
