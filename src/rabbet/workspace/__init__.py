@@ -1,0 +1,31 @@
+"""The working tree: scripts that run in it, its git state, and copies of it."""
+
+from rabbet.workspace.copies import Copies
+from rabbet.workspace.git import GitError
+from rabbet.workspace.processes import ScriptResult, run_program, run_script
+from rabbet.workspace.repository import (
+    commit,
+    current_branch,
+    diff,
+    free_branch,
+    head,
+    is_repository,
+    tree_state,
+    unignored_files,
+)
+
+__all__ = [
+    "Copies",
+    "GitError",
+    "ScriptResult",
+    "commit",
+    "current_branch",
+    "diff",
+    "free_branch",
+    "head",
+    "is_repository",
+    "run_program",
+    "run_script",
+    "tree_state",
+    "unignored_files",
+]

@@ -1,0 +1,17 @@
+"""The environment of every child process: ours, less what it must not have."""
+
+import os
+
+from rabbet.models import provider_key_variables
+
+# Git sets these for its hooks. They would send a child to another repository than its folder's.
+_GIT_LOCATION = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+
+
+def child_environment() -> dict[str, str]:
+    withheld = {"RABBET_STORE", *_GIT_LOCATION, *provider_key_variables()}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in withheld and not name.upper().endswith("_API_KEY")
+    }

@@ -1,0 +1,127 @@
+"""Calling git, unswayed by the user's settings and hooks.
+
+Calls block. Work made of them goes to a thread as one piece, through `in_one_piece`, so that
+neither a cancellation nor Ctrl-C leaves it half done.
+"""
+
+import asyncio
+import os
+import re
+import subprocess
+import tempfile
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec import Struct
+
+from rabbet.workspace.environment import child_environment
+
+T = TypeVar("T")
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "diff.suppressBlankEmpty=false",
+    "merge.directoryRenames=false",
+)
+_IDENTITY = {
+    "GIT_AUTHOR_NAME": "Rabbet",
+    "GIT_AUTHOR_EMAIL": "rabbet@localhost",
+    "GIT_COMMITTER_NAME": "Rabbet",
+    "GIT_COMMITTER_EMAIL": "rabbet@localhost",
+}
+
+
+class GitError(Exception):
+    """Git refused, or could not be run. The message is git's own where it gave one."""
+
+    def __init__(self, message: str, output: bytes = b"") -> None:
+        super().__init__(message)
+        self.output = output
+
+
+class Git(Struct, frozen=True):
+    folder: Path
+    index: Path | None = None
+    """Stands in for the repository's own."""
+    holding: tuple[int, ...] = ()
+    """Locks that git inherits, so that they last until it ends even if we are killed."""
+
+    def raw(self, *args: str, stdin: bytes = b"", limit: int = -1) -> bytes:
+        # Files, not pipes: if we are killed, git still reads all of its input and finishes.
+        with (
+            tempfile.TemporaryFile() as source,
+            tempfile.TemporaryFile() as out,
+            tempfile.TemporaryFile() as err,
+        ):
+            source.write(stdin)
+            source.seek(0)
+            try:
+                code = subprocess.call(
+                    ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args],
+                    cwd=self.folder,
+                    env=self._environment(),
+                    stdin=source,
+                    stdout=out,
+                    stderr=err,
+                    pass_fds=self.holding,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise GitError(f"git could not be run in {self.folder}: {error}") from error
+            out.seek(0)
+            err.seek(0)
+            if code:
+                reason = err.read().decode(errors="replace").strip()
+                raise GitError(reason or f"git {args[0]} ended with status {code}", out.read())
+            return out.read(limit)
+
+    def __call__(self, *args: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.raw(*args, stdin=stdin)).removesuffix("\n")
+
+    def maybe(self, *args: str) -> str | None:
+        """None where git says no."""
+        with suppress(GitError):
+            return self(*args)
+        return None
+
+    def resolve(self, revision: str) -> str | None:
+        return self.maybe("rev-parse", "--quiet", "--verify", revision)
+
+    def refs(self, prefix: str) -> list[str]:
+        """The names of the refs below `prefix`, less the prefix."""
+        found = self("for-each-ref", "--format=%(refname)", f"{prefix}/").split()
+        return [ref.removeprefix(f"{prefix}/") for ref in found]
+
+    def commit_tree(self, tree: str, parent: str | None, message: str) -> str:
+        parents = ("-p", parent) if parent else ()
+        return self("commit-tree", "--no-gpg-sign", *parents, "-m", message, tree)
+
+    def _environment(self) -> dict[str, str]:
+        index = {"GIT_INDEX_FILE": str(self.index)} if self.index else {}
+        return {**child_environment(), **_IDENTITY, **index, "GIT_DIFF_OPTS": ""}
+
+
+async def in_one_piece(work: Callable[..., T], *args: object) -> T:
+    """Do `work` in a thread. A cancellation takes effect when it has ended."""
+    future = asyncio.get_running_loop().run_in_executor(None, work, *args)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        while not future.done():
+            with suppress(asyncio.CancelledError, Exception):
+                await asyncio.shield(future)
+        raise
+
+
+def slug(text: str, length: int = 40) -> str:
+    """As much of `text` as is safe in the name of a branch or a folder. It may be empty."""
+    letters = unicodedata.normalize("NFKD", text.strip()[:1000]).casefold()
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return "-".join(re.findall("[a-z0-9]+", plain))[:length].rstrip("-")
