@@ -137,8 +137,8 @@ def _integer(schema: Schema) -> Schema:
 
 def _number(schema: Schema) -> Schema:
     """Grammars know no range for fractions, so a short one, such as a score's, is listed."""
-    low = schema.get("minimum", schema.get("exclusiveMinimum", -math.inf))
-    high = schema.get("maximum", schema.get("exclusiveMaximum", math.inf))
+    low: Any = schema.get("minimum", schema.get("exclusiveMinimum", -math.inf))
+    high: Any = schema.get("maximum", schema.get("exclusiveMaximum", math.inf))
     if high - low > 10:
         return {"type": "number"}
     parts = 100 if high - low <= 1 else 10

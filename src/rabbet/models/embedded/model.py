@@ -1,8 +1,9 @@
-"""The embedded model: Chat Completions to a llama.cpp on loopback, with calls as constrained text."""
+"""The embedded model: Chat Completions to llama.cpp on loopback, with calls as constrained text."""
 
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -62,7 +63,14 @@ def _unwrapped(reply: Reply, said: str) -> Reply:
     return Reply(message, reply.usage, "length" if is_cut else "tool_calls")
 
 
+@cache
 def endpoint_of(server: Listening) -> Endpoint:
-    return find_endpoint(
-        Provider("local", "chat", f"{server.url}/v1", api_key=server.key, idle_timeout=_PATIENCE)
+    provider = Provider(
+        "local",
+        "chat",
+        f"{server.url}/v1",
+        api_key=server.key,
+        idle_timeout=_PATIENCE,
+        headers={"connection": "close"},  # llama.cpp hangs up after a stream without saying so.
     )
+    return find_endpoint(provider)

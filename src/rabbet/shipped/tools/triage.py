@@ -22,4 +22,7 @@ class Triaged(Sorted):
 @tool(idempotent=True)
 def attach_draft(ticket: Sorted, gate: Gate) -> Triaged:
     """A sorted ticket, with the draft of a reply if one was written."""
-    return {**ticket, "draft": gate["output"]} if "output" in gate else {**ticket}
+    triaged = Triaged(kind=ticket["kind"], urgent=ticket["urgent"])
+    if "output" in gate:
+        triaged["draft"] = gate["output"]
+    return triaged
