@@ -49,7 +49,7 @@ def chunk(delta=None, finish=None, **fields):
 def events(*items):
     """An event stream. Each item is one event's data: a string as it is, anything else as JSON."""
     texts = [item if isinstance(item, str) else json.dumps(item) for item in items]
-    return Response([f"data: {item}\n\n".encode() for item in texts])
+    return Response([f"data: {item}\n\n".encode(errors="surrogatepass") for item in texts])
 
 
 def text(content, *, finish="stop", usage=USAGE):
@@ -58,7 +58,7 @@ def text(content, *, finish="stop", usage=USAGE):
 
 
 def calls(*made, text="", finish="tool_calls", usage=USAGE):
-    """One reply with calls, each `(name, arguments)`. Arguments that are a string go as they are."""
+    """One reply with calls, each `(name, arguments)`. A string for arguments goes as it is."""
     chunks = [chunk({"content": word}) for word in re.findall(r"\S+\s*|\s+", text)]
     for index, (name, arguments) in enumerate(made):
         written = arguments if isinstance(arguments, str) else json.dumps(arguments)

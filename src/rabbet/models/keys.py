@@ -25,7 +25,7 @@ def remember(key: str) -> None:
 
 
 def redact(text: str) -> str:
-    """`text` without any provider's key, whether that is in the environment or was given in code."""
+    """`text` without any provider's key, whether it is in the environment or came from code."""
     if len(text) < SHORTEST_KEY:
         return text
     keys = [os.environ.get(variable, "").strip() for variable in tuple(KEY_VARIABLES)]

@@ -105,7 +105,7 @@ def _pricer(provider: str, name: str) -> Pricer | None:
 
 @lru_cache(maxsize=8)
 def _price_file(named: str | None, _config_home: str | None) -> dict[str, Price] | None:
-    """The user's prices. None if the file is broken: it may have been meant to overrule the list."""
+    """The user's prices. None if the file is broken: it may be meant to overrule the list."""
     from platformdirs import user_config_path
 
     path = Path(named).expanduser() if named else user_config_path("rabbet") / "prices.json"

@@ -1,7 +1,7 @@
 """A model behind an HTTP endpoint: one attempt at a request, in whichever wire it speaks."""
 
-from collections.abc import AsyncGenerator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import closing
 
 from rabbet.models.codec import decode, encode
 from rabbet.models.endpoint import Endpoint
@@ -13,8 +13,6 @@ from rabbet.models.transport import Body, post
 from rabbet.models.wires import Reader, wire_for
 
 MOST_CONTINUATIONS = 32
-LINGER = 0.25
-"""Seconds to wait for the end of a body whose reply is whole."""
 
 _LEAD = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, and the blanks that keep a connection alive.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -32,25 +30,11 @@ class RemoteModel:
         try:
             async with pool.slots(self._endpoint):
                 for _ in range(MOST_CONTINUATIONS):
-                    body = await self._send(pool, request, reader)
-                    try:
-                        chunk = await _first_chunk(body)
-                        if not _is_event_stream(body, chunk):
-                            if text := reader.whole(decode(chunk + await body.read_rest())):
+                    with closing(await self._send(pool, request, reader)) as body:
+                        incoming = _Incoming(body, reader)
+                        while (texts := await incoming.texts()) is not None:
+                            for text in texts:
                                 yield Text(text)
-                        else:
-                            parser, on_event = EventParser(), reader.event
-                            while not reader.is_done:
-                                for data in parser.feed(chunk) if chunk else parser.close():
-                                    if text := on_event(data):
-                                        yield Text(text)
-                                    if reader.is_done:
-                                        break
-                                if not chunk:
-                                    break
-                                chunk = await _next_chunk(body, reader)
-                    finally:
-                        body.close()
                     if not reader.goes_on():
                         break
                 else:
@@ -84,35 +68,64 @@ class RemoteModel:
             raise ModelError(f"the request cannot be written as JSON: {error}") from None
 
 
-async def _first_chunk(body: Body) -> bytes:
-    while chunk := await body.read():
-        if chunk := chunk.lstrip(_LEAD):
-            return chunk
-    raise ModelError("the reply is empty", "transient")
+class _Incoming:
+    """Passes a body to a reader as it arrives, whether it is a stream of events or one document."""
 
+    __slots__ = ("_body", "_is_over", "_parser", "_reader")
 
-def _is_event_stream(body: Body, first: bytes) -> bool:
-    """By the content type, unless the first byte shows that the label is wrong."""
-    if first[:1] in b"{[":
-        return False
-    if "event-stream" in body.content_type or first[:1] in b"de:":
-        return True
-    raise ModelError(
-        f"the reply is {body.content_type or 'untyped'}, and neither JSON nor an event stream: "
-        "check the base URL",
-        "transient",
-    )
+    def __init__(self, body: Body, reader: Reader) -> None:
+        self._body = body
+        self._reader = reader
+        self._parser: EventParser | None = None
+        self._is_over = False
 
+    async def texts(self) -> Iterable[str] | None:
+        """The pieces of text in what arrives next, or None at the end."""
+        if self._is_over:
+            return None
+        if self._reader.is_done:
+            await self._body.drain()
+            return None
+        if self._parser:
+            chunk = await self._next_chunk()
+        elif self._is_event_stream(chunk := await self._first_chunk()):
+            self._parser = EventParser()
+        else:
+            self._is_over = True
+            return filter(None, [self._reader.whole(decode(chunk + await self._body.read_rest()))])
+        self._is_over = not chunk
+        return self._read(self._parser.feed(chunk) if chunk else self._parser.close())
 
-async def _next_chunk(body: Body, reader: Reader) -> bytes:
-    if not reader.is_done:
+    def _read(self, events: list[bytes]) -> Iterator[str]:
+        reader = self._reader
+        for data in events:
+            if text := reader.event(data):
+                yield text
+            if reader.is_done:
+                return
+
+    async def _first_chunk(self) -> bytes:
+        while chunk := await self._body.read():
+            if chunk := chunk.lstrip(_LEAD):
+                return chunk
+        raise ModelError("the reply is empty", "transient")
+
+    async def _next_chunk(self) -> bytes:
         try:
-            return await body.read()
+            return await self._body.read()
         except ModelError as error:
-            if not reader.ending or error.trouble != "transient":
+            if not self._reader.ending or error.trouble != "transient":
                 raise
             return b""  # The model had finished, so at most the usage is lost.
-    body.expect_end(LINGER)
-    with suppress(ModelError):
-        await body.read()
-    return b""
+
+    def _is_event_stream(self, first: bytes) -> bool:
+        """By the content type, unless the first byte shows that the label is wrong."""
+        if first[:1] in b"{[":
+            return False
+        if "event-stream" in self._body.content_type or first[:1] in b"de:":
+            return True
+        raise ModelError(
+            f"the reply is {self._body.content_type or 'untyped'}, and neither JSON nor an event "
+            "stream: check the base URL",
+            "transient",
+        )

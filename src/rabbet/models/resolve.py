@@ -21,7 +21,7 @@ def default_model_name() -> str:
 
 
 def resolve_model(model: str | Model | None, failover: Sequence[str | Model] = ()) -> Model:
-    """The model for one run. Raises `ModelUnavailable` if it, or one to fail over to, is unusable."""
+    """The model for one run. Raises `ModelUnavailable` if any along the list is unusable."""
     first = _resolve(default_model_name() if model is None else model)
     others = [failover] if isinstance(failover, str) else failover
     return Failover([first, *map(_resolve, others)]) if failover else first
@@ -30,7 +30,7 @@ def resolve_model(model: str | Model | None, failover: Sequence[str | Model] = (
 def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
     """`provider/name` with an address, key or limits of its own.
 
-    With `base_url`, the provider's usual key and headers are not sent: they are for its own address.
+    With `base_url`, the provider's key and headers are not sent: they are for its own address.
     """
     provider, name = find_provider(model)
     if options.get("base_url"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import errno
 import io
+from contextlib import suppress
 
 import aiohttp
 
@@ -15,6 +16,7 @@ from rabbet.models.pool import Pool, Route
 
 LARGEST_REPLY = 32 * 2**20
 LARGEST_ERROR = 2**18
+_LINGER = 0.25
 _LARGEST_INLINE_BODY = 2**20  # aiohttp wants more than this as a file.
 
 
@@ -89,10 +91,13 @@ class Body:
             chunks.append(chunk)
         return b"".join(chunks)
 
-    def expect_end(self, within: float) -> None:
+    async def drain(self) -> None:
         """The reply is whole. Wait a little for the end of the body, to keep the connection."""
-        self._patience = min(self._patience, within)
-        self._stop_watching()
+        if not self._response.content.is_eof():
+            self._patience = _LINGER
+            self._stop_watching()
+            with suppress(ModelError):
+                await self.read()
 
     def close(self) -> None:
         self._stop_watching()

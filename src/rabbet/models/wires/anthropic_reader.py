@@ -64,8 +64,8 @@ class AnthropicReader(Reader):
         return "".join([self._open(None, block) for block in document["content"]])
 
     def _open(self, index: Any, block: Json) -> str:
-        self._by_index[index] = pieces = {}
-        self._blocks.append((block, pieces))
+        self._by_index[index] = {}
+        self._blocks.append((block, self._by_index[index]))
         return self.say(as_text(block.get("text"))) if block.get("type") == "text" else ""
 
     def _add(self, index: Any, delta: Json) -> str:

@@ -161,7 +161,7 @@ class ChatReader(Reader):
 
     def _bill(self, usage: Any) -> None:
         self.count(usage)
-        if type(cost := self.counts.get("cost")) in (int, float) and cost >= 0:
+        if isinstance(cost := self.counts.get("cost"), int | float) and cost >= 0:
             self.billed = float(cost)
             if self.counts.get("is_byok"):  # Then `cost` is only the router's fee.
                 upstream = (self.counts.get("cost_details") or {}).get("upstream_inference_cost")

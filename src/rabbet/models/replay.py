@@ -1,0 +1,152 @@
+"""Recording models' replies in a file, and giving them again with no server and no key.
+
+Replies are kept by *take*, such as one repeat of one eval case. Two takes never share a reply, even
+to the same request, so samples that were independent stay so.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict, deque
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from rabbet.models.codec import encode
+from rabbet.models.embeddings import embed
+from rabbet.models.model import Delta, Model, ModelError, Reply, Request, Reset, Text, Usage
+from rabbet.models.resolve import stand_in
+
+Embedded = tuple[list[list[float]], Usage]
+
+
+class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """One line of the file: a request's digest, and how it went."""
+
+    take: tuple[str, ...]
+    request: str
+    resets: list[Reset] = []
+    reply: Reply | None = None
+    embedded: Embedded | None = None
+    error: str = ""
+
+
+class Cassette:
+    """A JSON Lines file. Recording replaces the takes that are made again, and keeps the rest."""
+
+    def __init__(self, path: str | Path, *, recording: bool) -> None:
+        self.path = Path(path)
+        self.recording = recording
+        self._takes: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+        if recording and not self.path.exists():
+            return
+        try:
+            text = self.path.read_text(encoding="utf-8-sig")
+            for entry in msgspec.json.Decoder(Entry).decode_lines(text):
+                self._takes[entry.take].append(entry)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{path} is not a recording of replies: {error}") from None
+
+    @contextmanager
+    def take(self, *label: str) -> Iterator[Take]:
+        """Inside it, every model that an agent or a flow uses is recorded or replayed."""
+        take = Take(self, label, [] if self.recording else self._takes.get(label, []))
+        token = stand_in.set(take)
+        try:
+            yield take
+        finally:
+            stand_in.reset(token)
+        if take.recorded:
+            self._takes[label] = take.recorded
+
+    def save(self) -> None:
+        entries = [entry for label in sorted(self._takes) for entry in self._takes[label]]
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path.with_name(f".{self.path.name}.new")
+        draft.write_bytes(b"".join(encode(entry) + b"\n" for entry in entries))
+        draft.replace(self.path)
+
+
+class Take:
+    def __init__(self, cassette: Cassette, label: tuple[str, ...], entries: list[Entry]) -> None:
+        self.recorded: list[Entry] = []
+        self.missed: str | None = None
+        """Set by a request that was not recorded, since a flow may catch the error."""
+        self._cassette = cassette
+        self._label = label
+        self._left: dict[str, deque[Entry]] = defaultdict(deque)
+        for entry in entries:
+            self._left[entry.request].append(entry)
+
+    def __call__(self, name: str, real: Callable[[], Model]) -> Model:
+        return Recording(real(), self) if self._cassette.recording else Replaying(name, self)
+
+    def entry(self, model: str, request: object) -> Entry:
+        # Skills and tools name files by absolute paths, which differ between checkouts.
+        asked = encode((model, request)).replace(bytes(Path.cwd()) + b"/", b"./")
+        return Entry(self._label, hashlib.sha256(asked).hexdigest()[:24])
+
+    def recall(self, model: str, request: object) -> Entry:
+        if left := self._left[self.entry(model, request).request]:
+            return left.popleft()
+        self.missed = (
+            f"a request to {model} is not recorded in {self._cassette.path}: the case is new, or "
+            "a prompt, a tool or its result has changed; record it again"
+        )
+        raise ModelError(self.missed)
+
+    async def embed(self, model: str, texts: Sequence[str]) -> Embedded:
+        if self._cassette.recording:
+            entry = self.entry(model, texts)
+            entry.embedded = await embed(model, texts)
+            self.recorded += [entry] if texts else []
+            return entry.embedded
+        return (texts and self.recall(model, texts).embedded) or ([], Usage("", model))
+
+
+class Recording:
+    def __init__(self, model: Model, take: Take) -> None:
+        self.name = model.name
+        self.model = model
+        self._take = take
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        entry = self._take.entry(self.name, request)
+        try:
+            async with aclosing(self.model.stream(request)) as deltas:
+                async for delta in deltas:
+                    if isinstance(delta, Reset):
+                        entry.resets.append(delta)
+                    elif isinstance(delta, Reply):
+                        entry.reply = delta
+                        self._take.recorded.append(entry)
+                    yield delta
+        except ModelError as error:
+            entry.error = str(error)
+            self._take.recorded.append(entry)
+            raise
+
+
+class Replaying:
+    def __init__(self, name: str, take: Take) -> None:
+        self.name = name
+        self._take = take
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        entry = self._take.recall(self.name, request)
+        for reset in entry.resets:
+            yield reset
+        if entry.reply is None:
+            raise ModelError(entry.error)
+        if entry.reply.message.text:
+            yield Text(entry.reply.message.text)
+        yield entry.reply
+
+
+async def replayable_embed(model: str, texts: Sequence[str]) -> Embedded:
+    """`embed`, which inside a take is recorded or replayed too."""
+    take = stand_in.get()
+    return await (take.embed if isinstance(take, Take) else embed)(model, texts)
