@@ -1,7 +1,8 @@
 """From a model's name to a `Model` that retries and fails over."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Unpack
 
@@ -13,6 +14,11 @@ from rabbet.models.providers import Options, find_provider, with_options
 from rabbet.models.recovery import Failover, Retry
 
 EMBEDDED_DEFAULT = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+stand_in: ContextVar[Callable[[str, Callable[[], Model]], Model] | None] = ContextVar(
+    "rabbet_stand_in", default=None
+)
+"""While set, it is given each model's name and the way to the real one, and says what to use."""
 
 
 def default_model_name() -> str:
@@ -41,6 +47,13 @@ def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
 
 
 def _resolve(model: str | Model) -> Model:
+    if substitute := stand_in.get():
+        name = model.strip() if isinstance(model, str) else model.name
+        return substitute(name, lambda: _real(model))
+    return _real(model)
+
+
+def _real(model: str | Model) -> Model:
     if not isinstance(model, str):
         return model
     prefix, _, name = model.strip().partition("/")
