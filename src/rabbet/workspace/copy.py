@@ -140,17 +140,29 @@ def _merge(git: Git, ours: str, theirs: str) -> str:
 
 def _rewrite(git: Git, before: str, after: str) -> None:
     """Take the working files from one state to the other, wholly or not at all."""
+    patch = _patch(git, before, after)
     try:
-        _apply(git, before, after, "--check")  # An ignored file may be in the way.
+        _apply(git, patch, "--check")  # An ignored file may be in the way.
     except GitError as error:
         raise Conflict(str(error)) from error
     try:
-        _apply(git, before, after)
+        _apply(git, patch)
     except GitError as error:
-        _apply(git, snapshot(git), before)
+        # Undo the patch's own paths only: a new .gitignore may have brought others into view.
+        now = snapshot(git)
+        if reached := _changed(git, before, now) & _changed(git, before, after):
+            _apply(git, _patch(git, now, before, *reached))
         raise Conflict(str(error)) from error
 
 
-def _apply(git: Git, before: str, after: str, *flags: str) -> None:
-    if patch := git.raw("diff-tree", "--patch", "--binary", "--ignore-submodules", before, after):
-        git("apply", "--whitespace=nowarn", *flags, stdin=patch)
+def _changed(git: Git, before: str, after: str) -> set[str]:
+    return set(git("diff-tree", "-r", "-z", "--name-only", before, after).split("\0")[:-1])
+
+
+def _patch(git: Git, before: str, after: str, *paths: str) -> bytes:
+    command = ("--literal-pathspecs", "diff-tree", "--patch", "--binary", "--ignore-submodules")
+    return git.raw(*command, before, after, "--", *paths)
+
+
+def _apply(git: Git, patch: bytes, *flags: str) -> None:
+    git("apply", "--allow-empty", "--whitespace=nowarn", *flags, stdin=patch)

@@ -57,8 +57,9 @@ async def free_branch(tree: Path, text: str) -> str:
 async def commit(tree: Path, branch: str, message: str) -> str | None:
     """Commit the tree on `branch`, which is made from `HEAD` if need be. None if it is clean."""
     git = Git(tree)
+    exists = await in_one_piece(git.resolve, f"refs/heads/{branch}")
     elsewhere = await current_branch(tree) != branch
-    if elsewhere and await in_one_piece(git.resolve, f"refs/heads/{branch}"):
+    if exists and elsewhere:
         raise GitError(f"HEAD has left the run's branch: `git switch {branch}`, then resume")
     if not await in_one_piece(_diff, git):
         return None
