@@ -1,0 +1,67 @@
+"""The command that serves the dashboard."""
+
+import errno
+import socket
+from typing import Annotated
+
+import typer
+
+from rabbet.cli.mistakes import Mistake
+from rabbet.cli.output import say, show
+
+USUAL_PORT = 7722
+
+
+def ui(
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=65535,
+            metavar="N",
+            help=f"0 is any free port. By default: {USUAL_PORT}, or any free one if that is taken.",
+        ),
+    ] = None,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A further host name to answer to, such as a proxy's."),
+    ] = None,
+) -> None:
+    """Serve the dashboard, and print its URL."""
+    import asyncio
+
+    from rabbet.cli.detached import DetachedControl
+    from rabbet.cli.watching import until_interrupted
+    from rabbet.dashboard import serving
+    from rabbet.store import open_store
+
+    async def serve(listener: socket.socket) -> None:
+        store = open_store()
+        names = [host, *(allow_host or ())]
+        async with serving(store, DetachedControl(store), listener, names) as url:
+            show(url)
+            say(f"Showing {store.target}. Whoever has that URL can read and steer its runs.")
+            say("Ctrl-C ends the dashboard, and no run.")
+            await asyncio.Event().wait()
+
+    with _listen(host, port) as listener:
+        until_interrupted(serve(listener))
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    if not host.strip():  # To a socket that means every address.
+        raise Mistake("--host is empty: give an address, such as 127.0.0.1")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, USUAL_PORT if port is None else port), family=family)
+    except (OSError, TypeError) as error:  # The second, for a name that cannot be encoded.
+        if getattr(error, "errno", None) != errno.EADDRINUSE:
+            raise Mistake(
+                f"cannot listen on {host}: {error}; try another --host or --port"
+            ) from None
+        if port is not None:
+            raise Mistake(f"port {port} is in use: name another, or --port 0 for any") from None
+    return _listen(host, 0)

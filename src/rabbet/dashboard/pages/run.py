@@ -1,0 +1,66 @@
+"""`/runs/ID`: one run, as an outline on a timeline beside the transcript of the part chosen."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import msgspec
+from aiohttp import web
+
+from rabbet.dashboard import query
+from rabbet.dashboard.outline import Outline, is_within
+from rabbet.dashboard.site import Context, page, run_of
+from rabbet.dashboard.timeline import Timeline
+from rabbet.flow.check import check_snapshot
+from rabbet.flow.faults import FlowFaults
+from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.snapshot import Snapshot
+from rabbet.store import Store, VisitTrace
+
+VISITS, STEPS = 20, 100
+"""A transcript ends with the visit that reaches either."""
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/runs/{run}")
+@page("run.html")
+async def run(request: web.Request, store: Store) -> Context:
+    run, chosen = await run_of(request), query.text(request, "visit")
+    trace = await store.trace(run)
+    flow = trace.launched and _flow(msgspec.json.encode(trace.launched.snapshot))
+    timeline = Timeline(trace, await store.read_turns(run, "") if trace.launched else ())
+    outline = Outline(timeline, chosen)
+    nodes = flow.nodes if flow else ()
+    inside = [
+        visit
+        for visit in trace.by_path.values()
+        if visit.attempts and (not chosen or is_within(visit.path, chosen))
+    ]
+    return {
+        "trace": trace,
+        "run": trace.summary,
+        "flow": flow,
+        "timeline": timeline,
+        "rows": outline.turn(trace.turn) if trace.turn else outline.sequence(nodes, trace.visits),
+        "chosen": chosen,
+        "transcript": _transcript(inside),
+        "visit_count": len(inside),
+    }
+
+
+@lru_cache(maxsize=16)
+def _flow(snapshot: bytes) -> CheckedFlow | None:
+    try:
+        return check_snapshot(msgspec.json.decode(snapshot, type=Snapshot))
+    except FlowFaults:  # Another version of Rabbet ran it. Its visits can still be shown.
+        return None
+
+
+def _transcript(visits: Iterable[VisitTrace]) -> list[VisitTrace]:
+    shown, steps = [], 0
+    for visit in visits:
+        shown.append(visit)
+        steps += sum(len(turn.steps) for turn in visit.turns)
+        if len(shown) >= VISITS or steps >= STEPS:
+            break
+    return shown

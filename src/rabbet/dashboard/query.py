@@ -1,0 +1,36 @@
+"""Reading a URL's values. One that will not do is a 400 that says what would."""
+
+import re
+from collections.abc import Collection
+
+from aiohttp import web
+
+HOUR, DAY = 3600, 86400
+
+RANGES = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "all": None}
+"""How far back each reaches, in seconds."""
+
+
+def text(request: web.Request, name: str) -> str | None:
+    return request.query.get(name, "").strip() or None
+
+
+def choice(request: web.Request, name: str, choices: Collection[str]) -> str | None:
+    if (value := text(request, name)) and value not in choices:
+        raise _bad(name, f"one of {', '.join(choices)}", value)
+    return value
+
+
+def whole(request: web.Request, name: str) -> int | None:
+    value = matching(request, name, r"[0-9]{1,10}", "a whole number")
+    return None if value is None else int(value)
+
+
+def matching(request: web.Request, name: str, pattern: str, wanted: str) -> str | None:
+    if (value := text(request, name)) and not re.fullmatch(pattern, value):
+        raise _bad(name, wanted, value)
+    return value
+
+
+def _bad(name: str, wanted: str, value: str) -> web.HTTPBadRequest:
+    return web.HTTPBadRequest(text=f"`{name}` is {wanted}, not {value[:80]!r}")

@@ -1,0 +1,56 @@
+// Makes one tree look like another in place, so that focus, selection, scrolling, open panels
+// and typed text all stay as the reader left them. Elements with an id keep their identity.
+
+// The reader's to change, not the server's.
+const READERS = new Set(["open", "data-busy"]);
+
+export function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  } else if (!old.isEqualNode(fresh)) {
+    copyAttributes(old, fresh);
+    morphChildren(old, fresh);
+  }
+}
+
+function copyAttributes(old, fresh) {
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (READERS.has(name) || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+}
+
+const idOf = (node) => node.getAttribute?.("id") ?? null;
+
+function morphChildren(old, fresh) {
+  const wanted = new Set([...fresh.children].map(idOf));
+  const kept = new Map();
+  for (const child of [...old.children].filter(idOf)) {
+    if (wanted.has(idOf(child))) kept.set(idOf(child), child);
+    else child.remove();
+  }
+  let next = old.firstChild;
+  for (const child of [...fresh.childNodes]) {
+    const alike = next && !idOf(next) && next.nodeName === child.nodeName;
+    const twin = idOf(child) ? kept.get(idOf(child)) : alike && next;
+    if (!twin) {
+      old.insertBefore(child, next);
+      continue;
+    }
+    // Moving an element would take its focus, so what stands before it gives way instead.
+    while (next !== twin) next = dropped(next);
+    kept.delete(idOf(twin));
+    next = twin.nextSibling;
+    morph(twin, child);
+  }
+  while (next) next = dropped(next);
+
+  function dropped(node) {
+    const after = node.nextSibling;
+    kept.delete(idOf(node));
+    node.remove();
+    return after;
+  }
+}

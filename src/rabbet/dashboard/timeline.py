@@ -1,0 +1,63 @@
+"""A run's own time: the clock stands still while no process holds the run.
+
+Otherwise a question that waited for a day would leave all the work a pixel wide.
+"""
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from rabbet.events.journal import Entry
+from rabbet.store import Trace
+from rabbet.store.facts import Ended, Launched, Resumed
+
+
+class Bar(Struct, frozen=True):
+    """`left` and `width` are percentages of the run."""
+
+    left: float
+    width: float
+    duration: float
+
+
+class Timeline:
+    def __init__(self, trace: Trace, marks: Sequence[Entry]) -> None:
+        """`marks` are the facts of the run as a whole."""
+        summary = trace.summary
+        self._start = summary.started
+        self.pauses = list(_pauses(trace, marks))
+        self._end = summary.ended or time.time()
+        if summary.ended is None and summary.status != "running":
+            self._end = _last_sign_of_life(trace, self._end)
+        self.length = max(self._elapsed(self._end), 0.001)
+        """In milliseconds."""
+
+    def bar(self, started: float, ended: float | None) -> Bar:
+        start, end = self._elapsed(started), self._elapsed(ended or self._end)
+        scale = 100 / self.length
+        return Bar(round(start * scale, 2), round(max(end - start, 0) * scale, 2), end - start)
+
+    def _elapsed(self, moment: float) -> float:
+        moment = max(self._start, min(moment, self._end))
+        paused = sum(min(moment, end) - start for start, end in self.pauses if start < moment)
+        return (moment - self._start - paused) * 1000
+
+
+def _pauses(trace: Trace, marks: Sequence[Entry]) -> Iterator[tuple[float, float]]:
+    """From each time that a process let go of the run, or died, to the next one's taking it up."""
+    turning = [mark for mark in marks if isinstance(mark.fact, Launched | Resumed | Ended)]
+    for before, mark in itertools.pairwise(turning):
+        if isinstance(before.fact, Ended):
+            yield before.time, mark.time
+        elif isinstance(mark.fact, Resumed):
+            yield max(before.time, _last_sign_of_life(trace, mark.time)), mark.time
+
+
+def _last_sign_of_life(trace: Trace, before: float) -> float:
+    moments = [entry.time for entry in trace.turn.entries] if trace.turn else []
+    for visit in trace.by_path.values():
+        moments += (visit.started, visit.ended or visit.started)
+        moments += (entry.time for turn in visit.turns for entry in turn.entries)
+    return max((moment for moment in moments if moment < before), default=trace.summary.started)

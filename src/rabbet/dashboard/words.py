@@ -1,0 +1,113 @@
+"""Figures, times and values as a page writes them. All give plain text, which templates escape."""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rabbet.events import Spend
+
+NOTHING = "–"
+
+# What would be invisible, or would reorder the text around it, in arguments up for approval.
+_HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def figure(number: float) -> str:
+    return f"{number:,.0f}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def compact(number: float) -> str:
+    """Three significant figures, as in `950`, `1.23k` and `40M`."""
+    number = float(f"{number:.3g}")
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size:
+            return f"{number / size:g}{suffix}"
+    return f"{number:g}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return NOTHING
+    # One failure in thousands must not read as none, nor one success as all.
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{round(share * 100, 1):g}%"
+
+
+def interval(bounds: tuple[float, float]) -> str:
+    return f"{bounds[0] * 100:.0f}–{bounds[1]:.0%}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${amount:.4f}"
+
+
+def cost(spend: Spend) -> str:
+    return f"{'≥ ' if spend.partial and spend.usd else ''}{dollars(spend.cost)}"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return NOTHING
+    if milliseconds < 999.5:
+        return "<1 ms" if 0 < milliseconds < 1 else f"{milliseconds:.0f} ms"
+    if milliseconds < 59_950:
+        return f"{milliseconds / 1000:.3g} s"
+    seconds = round(milliseconds / 1000)
+    minutes, hours = seconds // 60, seconds // 3600
+    if hours >= 24:
+        return f"{hours // 24}d {hours % 24}h"
+    return f"{hours}h {minutes % 60}m" if hours else f"{minutes}m {seconds % 60}s"
+
+
+def moment(when: float) -> str:
+    """In the server's time zone, with the year only if it is another."""
+    local = time.localtime(when)
+    year = "" if local.tm_year == time.localtime().tm_year else f" {local.tm_year}"
+    return time.strftime(f"%b {local.tm_mday}{year}, %H:%M:%S", local)
+
+
+def instant(when: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(when))
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def visible(text: str) -> str:
+    return _HIDDEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def brief(value: Any, length: int = 120) -> str:
+    """The start of a value, on one line."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    line = " ".join(visible(text[: length * 4]).split())
+    return line if len(line) <= length else line[: length - 1] + "…"
+
+
+FILTERS: list[Callable[..., str]] = [
+    figure,
+    counted,
+    compact,
+    percent,
+    interval,
+    dollars,
+    cost,
+    duration,
+    moment,
+    instant,
+    as_text,
+    visible,
+    brief,
+]
