@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from rabbet.events import observers
+from tests.support.project import Project
 from tests.support.server import ModelServer
 
 
@@ -28,3 +29,11 @@ def serve(monkeypatch):
     """Start a model server with a script, and make it the default model."""
     with ExitStack() as stack:
         yield lambda script: stack.enter_context(ModelServer(script)).use(monkeypatch)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A user's project, as the working directory."""
+    made = Project(tmp_path / "my project")
+    monkeypatch.chdir(made.path)
+    return made

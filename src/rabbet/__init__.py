@@ -1,7 +1,8 @@
 """Teams of LLM agents with typed answers, checked flows and runs that survive a crash."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from rabbet.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rabbet.agent import Agent, AgentError, Budget, Result
@@ -11,17 +12,6 @@ if TYPE_CHECKING:
     from rabbet.runtime import Flow, Run, load_flow, resume, resume_sync
     from rabbet.store import record
     from rabbet.tools import Context, ToolError, tool
-
-# Each name is imported on first use, so that a program pays only for the parts that it runs.
-_HOMES = {
-    "agent": ("Agent", "AgentError", "Budget", "Result"),
-    "events": ("observers",),
-    "flow.faults": ("FlowFaults",),
-    "models": ("Media", "ScriptedModel", "Settings"),
-    "runtime": ("Flow", "Run", "load_flow", "resume", "resume_sync"),
-    "store": ("record",),
-    "tools": ("Context", "ToolError", "tool"),
-}
 
 __all__ = [
     "Agent",
@@ -44,13 +34,15 @@ __all__ = [
     "tool",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"rabbet.{home}"), name)
-    raise AttributeError(f"module 'rabbet' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "agent": ("Agent", "AgentError", "Budget", "Result"),
+        "events": ("observers",),
+        "flow.faults": ("FlowFaults",),
+        "models": ("Media", "ScriptedModel", "Settings"),
+        "runtime": ("Flow", "Run", "load_flow", "resume", "resume_sync"),
+        "store": ("record",),
+        "tools": ("Context", "ToolError", "tool"),
+    },
+)

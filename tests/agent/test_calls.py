@@ -7,6 +7,7 @@ import pytest
 
 from rabbet import Agent, Context, ScriptedModel, ToolError, tool
 from rabbet.models import ToolMessage, call
+from rabbet.tools.builtin import bash, read
 from tests.support.server import KEY
 
 
@@ -98,8 +99,6 @@ async def test_the_calls_of_one_reply_run_at_once_and_answer_in_order():
 
 
 async def test_builtins_that_write_run_alone_and_in_order(tmp_path):
-    from rabbet.tools.builtin import bash, read
-
     made = [
         call("bash", command="sleep 0.1; echo a >> log"),
         call("bash", command="echo b >> log"),

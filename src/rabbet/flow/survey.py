@@ -21,31 +21,35 @@ from rabbet.flow.nodes import (
 _COUNT = re.compile(r"#\d+|\[\d+\]")
 
 
-def placed_nodes(flow: CheckedFlow) -> Iterator[tuple[Node, str | None]]:
-    """Each node with the model that its flow or a caller sets, those of called flows too."""
+def placed_nodes(flow: CheckedFlow) -> Iterator[tuple[Node, CheckedFlow]]:
+    """Each node, in called flows too, with the flow whose `model` applies to it."""
     seen: set[tuple[str, str | None]] = set()
 
-    def within(nodes: Sequence[Node], model: str | None) -> Iterator[tuple[Node, str | None]]:
+    def within(nodes: Sequence[Node], setter: CheckedFlow) -> Iterator[tuple[Node, CheckedFlow]]:
         for node in nodes:
-            yield node, model
-            inner = model
+            yield node, setter
+            inner = setter
             if isinstance(node, CallNode):
-                inner = node.flow.model or model
-                if (node.flow.name, inner) in seen:
+                inner = node.flow if node.flow.model else setter
+                if (node.flow.name, inner.model) in seen:
                     continue
-                seen.add((node.flow.name, inner))
+                seen.add((node.flow.name, inner.model))
             for sequence in sequences(node).values():
                 yield from within(sequence, inner)
 
-    return within(flow.nodes, flow.model)
+    return within(flow.nodes, flow)
 
 
 def every_node(flow: CheckedFlow) -> Iterator[Node]:
     return (node for node, _ in placed_nodes(flow))
 
 
+def has_copies(node: Node) -> bool:
+    return isinstance(node, MapNode | ParallelNode) and node.copies
+
+
 def uses_copies(flow: CheckedFlow) -> bool:
-    return any(isinstance(node, MapNode | ParallelNode) and node.copies for node in every_node(flow))
+    return any(map(has_copies, every_node(flow)))
 
 
 def addresses_of(node: Node) -> list[Address]:

@@ -32,10 +32,10 @@ def _shown(value: Any) -> str:
 
 
 def _obligations(node: str, ledger: Ledger) -> str:
-    lines = [
-        f"- {o['id']}{'' if ledger.is_by(node, o['id']) else ' (not yours to resolve)'}: {o['text']}"
-        for o in ledger.open
-    ]
+    lines = []
+    for obligation in ledger.open:
+        whose = "" if ledger.is_by(node, obligation["id"]) else " (not yours to resolve)"
+        lines.append(f"- {obligation['id']}{whose}: {obligation['text']}")
     return "## Open obligations\n\n" + ("\n".join(lines) or "None.")
 
 

@@ -1,0 +1,3 @@
+from rabbet.cli import main
+
+main()

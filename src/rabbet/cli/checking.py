@@ -1,0 +1,76 @@
+"""The commands that read flows and run nothing."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from rabbet.cli.options import AsJson, FlowArgument, Timeout
+from rabbet.cli.output import Status, counted, dollars, faults_text, say, seconds, show, show_json
+from rabbet.flow.faults import Fault, FlowFaults, distinct
+
+
+def check(
+    flows: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FLOW]...",
+            help="Flows' names, or paths of flow or agent files. By default, all of the project's.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> Status:
+    """Find every fault that can be found without a model."""
+    from rabbet.runtime.catalogue import check_root, project_files
+
+    if not (flows or project_files()):
+        say("There are no flows or agents here; `rabbet init` makes some.")
+    found = [_check_one(flow) for flow in flows] if flows else [check_root()]
+    faults = distinct(fault for each, _ in found for fault in each)
+    warnings = distinct(warning for _, each in found for warning in each)
+    if warnings:
+        say(faults_text(warnings, "warning: "))
+    if as_json:
+        show_json({"faults": [fault.to_dict() for fault in faults]})
+    elif faults:
+        show(faults_text(faults))
+    say(f"{counted(len(faults), 'fault')}." if faults else "No faults.")
+    return Status.BAD_USE if faults else Status.DONE
+
+
+def _check_one(given: str) -> tuple[list[Fault], list[Fault]]:
+    from rabbet.runtime.catalogue import check_file, find_flow
+
+    if os.sep in given or given.lower().endswith(".md"):
+        return check_file(given)
+    try:
+        flow, _ = find_flow(given)
+    except FlowFaults as refusal:
+        return refusal.faults, []
+    return [], check_file(flow.file)[1]
+
+
+def plan(
+    flow: FlowArgument,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Draw it as a flowchart.")] = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a flow's tree, its worst case, and what its recorded runs took."""
+    from rabbet.flow import render
+    from rabbet.runtime.catalogue import find_flow
+    from rabbet.runtime.past import past_runs
+
+    checked, _ = find_flow(flow)
+    if mermaid:
+        chart = render.mermaid(checked)
+        return show_json({"mermaid": chart}) if as_json else show(chart)
+    worst, past = render.plan(checked, timeout=timeout), past_runs(checked.name)
+    if as_json:
+        return show_json(worst.to_dict() | ({"recorded": past.to_dict()} if past else {}))
+    show("\n".join(render.plan_lines(worst)))
+    if past:
+        show(f"\nFrom {counted(past.runs, 'recorded run')}:")
+        for label, figures in (("median", past.median), ("90th percentile", past.p90)):
+            show(f"  {label}: {dollars(figures.cost)}, {seconds(figures.seconds * 1000)}")
+    return None

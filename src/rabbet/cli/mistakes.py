@@ -1,0 +1,60 @@
+"""Turning a user's mistake into one message and an exit status, never a traceback."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from rabbet.cli.output import Status, counted, faults_text, say, show_json
+from rabbet.events.journal import StoreError
+from rabbet.flow.faults import FlowFaults
+
+
+class Mistake(Exception):
+    """Bad usage. The message names the cause and the cure."""
+
+
+def forgiving(command: Callable[..., Status | None]) -> Callable[..., None]:
+    """Wrap a command that returns its exit status. With `as_json`, a refusal is a document too."""
+
+    @functools.wraps(command)
+    def wrapped(**arguments: Any) -> None:
+        try:
+            status = command(**arguments) or Status.DONE
+        except KeyboardInterrupt:
+            status = Status.INTERRUPTED
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            if not _is_mistake(error):
+                raise
+            _explain(error, arguments.get("as_json", False))
+            status = Status.BAD_USE
+        raise typer.Exit(status)
+
+    return wrapped
+
+
+def _is_mistake(error: Exception) -> bool:
+    from rabbet.models import ModelUnavailable
+    from rabbet.runtime.result import Refused
+
+    return isinstance(
+        error, Mistake | FlowFaults | StoreError | Refused | ModelUnavailable | OSError
+    )
+
+
+def _explain(error: Exception, as_json: bool) -> None:
+    document: dict[str, Any] = {"run": None, "ok": False}
+    if isinstance(error, FlowFaults):
+        many = f"\n{counted(len(error.faults), 'fault')}." if len(error.faults) > 1 else ""
+        say(faults_text(error.faults) + many)
+        document["faults"] = [fault.to_dict() for fault in error.faults]
+    else:
+        named = isinstance(error, OSError) and error.filename and error
+        message = f"{named.filename}: {named.strerror}" if named else str(error)
+        say(f"rabbet: {message}")
+        document["error"] = {"kind": "unavailable", "message": message}
+    if as_json:
+        show_json(document | {"tokens": {"prompt": 0, "completion": 0, "total": 0}, "cost": 0})

@@ -1,0 +1,160 @@
+"""Going on with a stored run, answering it, and stopping it."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol, TypedDict, Unpack
+
+from msgspec.structs import replace
+
+from rabbet.agent import Approver
+from rabbet.agent.blocking import block_on
+from rabbet.agent.options import check_options
+from rabbet.events import Failure, Observer
+from rabbet.events.journal import Lease
+from rabbet.flow.check import check_snapshot
+from rabbet.flow.survey import uses_copies
+from rabbet.flow.walk.questions import checked_answer, yes_or_no
+from rabbet.models import Model
+from rabbet.runtime.holding import POLL_SECONDS, Holding, hold
+from rabbet.runtime.people import Asker, InDoubt
+from rabbet.runtime.performer import Hooks
+from rabbet.runtime.result import Refused, Run
+from rabbet.runtime.takeover import launch_of, stored_run, take_over
+from rabbet.store import NotWaiting, RunHeld, Store, open_store
+from rabbet.store.facts import Answered, Ended, Launched, Options, StopAsked, Wait
+from rabbet.workspace import Copies
+
+_OVER = ("done", "failed", "stopped")
+_STOP_SECONDS = 30
+
+
+class ResumeOptions(TypedDict, total=False):
+    store: str | Path | None
+    in_doubt: InDoubt | None
+    """What to do about a call that a crash cut off, if its tool is not idempotent."""
+    max_tokens: int | None
+    max_usd: float | None
+    ask: Asker | None
+    """Without one, a run that was launched with somebody to ask parks its questions."""
+    approver: Approver | None
+    model: Model | None
+    """The same object again, for a run that was launched with one and not with a name."""
+    deps: Any
+    observer: Observer | None
+
+
+class RunControl(Protocol):
+    """What the dashboard may do to runs. Each call returns at once, or raises `Refused`."""
+
+    async def answer(self, run: str, wait: str, value: str | bool) -> None: ...
+
+    async def resume(self, run: str) -> None: ...
+
+    async def stop(self, run: str) -> None: ...
+
+
+async def resume(run: str, **options: Unpack[ResumeOptions]) -> Run:
+    """Go on at the very call that was cut off. `run` may be a unique prefix of its id."""
+    check_options(options, ResumeOptions)
+    if options.get("in_doubt") not in (None, "retry", "fail"):
+        raise ValueError(f"in_doubt is 'retry' or 'fail', not {options['in_doubt']!r}")
+    store = open_store(options.get("store"))
+    run = await store.find(run)
+    if (stored := await stored_run(store, run)).ok:
+        return stored
+    hooks = Hooks(
+        model=options.get("model"),
+        asker=options.get("ask"),
+        approver=options.get("approver"),
+        in_doubt=options.get("in_doubt"),
+        deps=options.get("deps"),
+    )
+    holding = await take_over(store, run, hooks, options.get("max_tokens"), options.get("max_usd"))
+    return await see_through(replace(holding, observer=options.get("observer")))
+
+
+def resume_sync(run: str, **options: Unpack[ResumeOptions]) -> Run:
+    return block_on(resume(run, **options))
+
+
+async def see_through(holding: Holding) -> Run:
+    """Hold a run; and again if an answer came just as it let go, when neither side would act."""
+    while (run := await hold(holding)).status == "waiting":
+        signals = await holding.store.signals(run.id)
+        answered = {entry.fact.wait for entry in signals if isinstance(entry.fact, Answered)}
+        if not any(wait.id in answered for wait in run.waiting):
+            break
+        try:
+            taken = await take_over(holding.store, run.id, holding.hooks)
+        except RunHeld:
+            break
+        holding = replace(taken, observer=holding.observer)
+    return run
+
+
+async def answer(
+    run: str, value: str | bool, *, visit: str | None = None, **options: Unpack[ResumeOptions]
+) -> Run:
+    """Answer what the run waits for, and go on with it, unless a live process is doing so."""
+    check_options(options, ResumeOptions)
+    store = open_store(options.get("store"))
+    run = await store.find(run)
+    await record_answer(store, run, await wait_meant(store, run, visit), value)
+    try:
+        return await resume(run, **options)
+    except RunHeld:
+        note = "The answer is recorded, and the process that holds the run goes on with it."
+        return replace(await stored_run(store, run), notes=(note,))
+
+
+async def wait_meant(store: Store, run: str, visit: str | None) -> Wait:
+    waits = (await stored_run(store, run)).waiting
+    paths = list(dict.fromkeys(wait.visit for wait in waits))
+    if not waits:
+        raise Refused(f"run {run} is not waiting for an answer")
+    if visit is None and len(paths) > 1:
+        raise Refused(f"several visits wait; say which with --visit: {', '.join(paths)}")
+    if visit is not None and visit not in paths:
+        raise Refused(f"{visit} is not waiting; what waits is {', '.join(paths)}")
+    return next(wait for wait in waits if visit in (None, wait.visit))
+
+
+async def record_answer(store: Store, run: str, wait: Wait, value: str | bool) -> None:
+    """Check an answer and take it, once."""
+    try:
+        if wait.question:
+            value = checked_answer(wait.question, value)
+        elif wait.kind == "approval":
+            value = yes_or_no(value)
+        elif value not in ("retry", "fail"):
+            raise ValueError(f"{wait.tool} is in doubt: answer retry or fail, not {value!r}")
+        await store.answer(run, wait.id, value)
+    except (ValueError, NotWaiting) as error:
+        raise Refused(f"{wait.visit}: {error}") from None
+
+
+async def stop(run: str, *, store: str | Path | None = None) -> None:
+    """End a run. If a live process holds it, that process is asked to, and is waited for."""
+    opened = open_store(store)
+    run = await opened.find(run)
+    if (status := (await opened.summary(run)).status) in _OVER:
+        raise Refused(f"run {run} has already ended: it is {status}")
+    launched, options = launch_of(run, await opened.read_turns(run, ""))
+    await opened.append(run, [StopAsked("")], None)
+    for _ in range(int(_STOP_SECONDS / POLL_SECONDS)):
+        with suppress(RunHeld):
+            return await _end_unheld(opened, await opened.acquire(run), launched, options)
+        await asyncio.sleep(POLL_SECONDS)
+    raise Refused(f"run {run} is asked to stop, and its process has not yet done so")
+
+
+async def _end_unheld(store: Store, lease: Lease, launched: Launched, options: Options) -> None:
+    try:
+        if (await store.summary(lease.run)).status not in _OVER:
+            if uses_copies(check_snapshot(launched.snapshot)):
+                await Copies(Path(options.tree), lease.run).shelve()
+            stopped = Ended("", "stopped", error=Failure("stopped", "the run was stopped"))
+            await store.append(lease.run, [stopped], lease)
+    finally:
+        await store.release(lease)

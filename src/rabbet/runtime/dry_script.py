@@ -1,0 +1,207 @@
+"""A dry run's script: the answers that stand in for models, tools, scripts and people."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from msgspec import Struct
+
+from rabbet.events import FailureKind
+from rabbet.flow.faults import Fault, FlowFaults, Place
+from rabbet.flow.nodes import (
+    AgentNode,
+    CallNode,
+    CheckedFlow,
+    Leaf,
+    LoopNode,
+    MapNode,
+    Node,
+    ParallelNode,
+    ToolNode,
+    sequences,
+)
+from rabbet.flow.read.document import read_yaml
+from rabbet.flow.read.report import Report
+from rabbet.flow.survey import address_of
+from rabbet.flow.walk import Failed, Ok
+from rabbet.flow.walk.ledger import VERDICT, unexplained
+from rabbet.runtime.roots import read_source
+from rabbet.values import as_json, mismatch, nearest, normalised
+from rabbet.values.types import ValueType
+
+_SEGMENT = re.compile(r"(?P<id>.*?)(?:#(?P<iteration>\d{1,9})|\[(?P<item>\d{1,9})\])?", re.S)
+_FAILURES: dict[str, tuple[str, ...]] = {
+    "agent": ("provider", "timeout", "schema", "budget"),
+    "tool": ("unavailable", "timeout", "schema"),
+    "ask": ("nobody", "timeout", "stopped", "unavailable"),
+    "check": ("timeout", "unavailable"),
+    "commit": ("unavailable", "empty-message"),
+    "flow": tuple(kind for kind in get_args(FailureKind) if kind != "cancelled"),
+}
+
+
+class ScriptProblem(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        self.code = code
+        self.message = message
+
+
+class _Target(Struct):
+    node: Leaf | CallNode
+    attempts: int
+    """The most that one series can be asked for."""
+
+
+class Script:
+    def __init__(
+        self,
+        flow: CheckedFlow,
+        written: Mapping[str, Any],
+        report: Callable[[str, ScriptProblem], None],
+    ) -> None:
+        """Check what is `written`, telling `report` of each key that has a problem."""
+        self._answers: dict[str, Ok | Failed | list[Ok | Failed]] = {}
+        self._taken: Counter[str] = Counter()
+        for key, answer in written.items():
+            try:
+                self._answers[key] = _checked(key, answer, _target(flow, key))
+            except ScriptProblem as problem:
+                report(key, problem)
+        for key, whole in _overlaps(list(self._answers)):
+            cure = "answer the flow whole or its nodes, not both"
+            report(key, ScriptProblem("answer-flow-overlap", f"`{whole}` is answered too: {cure}"))
+
+    def covers(self, path: str) -> bool:
+        return path in self._answers or address_of(path) in self._answers
+
+    def take(self, path: str) -> Ok | Failed | None:
+        """The answer for this visit's next attempt, if the script has one."""
+        exact = path in self._answers
+        answers = self._answers.get(path if exact else address_of(path))
+        if not isinstance(answers, list):
+            return answers
+        # Each map item has a series of its own, and a loop's iterations share one.
+        series = path if exact else "*" + re.sub(r"#\d+", "", path)
+        if self._taken[series] == len(answers):
+            return None
+        self._taken[series] += 1
+        return answers[self._taken[series] - 1]
+
+
+def read_script(flow: CheckedFlow, given: Mapping[str, Any] | str | Path) -> Script:
+    """From answers, or the path of their YAML or JSON file. Raises `FlowFaults`."""
+    answers, places = (as_json(given), {}) if isinstance(given, Mapping) else _read_file(given)
+    faults: list[Fault] = []
+
+    def report(key: str, problem: ScriptProblem) -> None:
+        place = places.get(key) or Place("script", at=key)
+        faults.append(place.fault(problem.code, problem.message))
+
+    script = Script(flow, answers, report)
+    if faults:
+        raise FlowFaults(sorted(faults, key=lambda fault: fault.line))
+    return script
+
+
+def _read_file(path: str | Path) -> tuple[dict[str, Any], dict[str, Place]]:
+    report = Report(read_source(Path(path), "yaml-syntax"))
+    written = read_yaml(report)
+    if not isinstance(written.value, dict | None):
+        message = "a script maps nodes to their answers; write lines such as `sort: an answer`"
+        raise report.refusal("yaml-syntax", written, message)
+    return written.plain() or {}, {key: report.place(at, key) for key, at in written.keys.items()}
+
+
+def _target(flow: CheckedFlow, key: str) -> _Target:
+    exact, nodes, visits = key != address_of(key), flow.nodes, 1
+    segments = iter(key.split("/"))
+    for segment in segments:
+        written = _SEGMENT.fullmatch(segment)
+        assert written is not None
+        by_id = {each.id: each for each in nodes}
+        if (node := by_id.get(written["id"])) is None:
+            raise _unknown(f"there is no node `{written['id']}` there", written["id"], list(by_id))
+        _check_count(node, written["iteration"], written["item"], exact)
+        if isinstance(node, LoopNode) and not exact:
+            visits *= node.max
+        inner = sequences(node)
+        if isinstance(node, ParallelNode) and (branch := next(segments, None)) is not None:
+            if branch not in inner:
+                raise _unknown(f"`{node.id}` has no branch `{branch}`", branch, list(inner))
+            inner = {branch: inner[branch]}
+        nodes = tuple(each for sequence in inner.values() for each in sequence)
+    assert node is not None
+    if not isinstance(node, Leaf | CallNode):
+        cure = "answer the nodes inside it"
+        raise ScriptProblem("answer-unknown-node", f"`{node.id}` is a {node.kind}: {cure}")
+    retry = node.retry if isinstance(node, AgentNode | ToolNode) else 0
+    return _Target(node, visits * (1 + retry))
+
+
+def _unknown(what: str, name: str, names: Sequence[str]) -> ScriptProblem:
+    close = nearest(name, names)
+    cure = f"did you mean `{close}`?" if close else f"there is {', '.join(names) or 'nothing'}"
+    return ScriptProblem("answer-unknown-node", f"{what}; {cure}")
+
+
+def _check_count(node: Node, iteration: str | None, item: str | None, exact: bool) -> None:
+    form = {"loop": f"{node.id}#1", "map": f"{node.id}[1]"}.get(node.kind, node.id)
+    written = (iteration is not None, item is not None)
+    if exact and written != (node.kind == "loop", node.kind == "map"):
+        cure = f"in an exact path write it as `{form}`, or leave out every count"
+        raise ScriptProblem("answer-unknown-node", f"`{node.id}` is a {node.kind}: {cure}")
+    count = iteration or item
+    if count and isinstance(node, LoopNode | MapNode) and not 1 <= int(count) <= node.max:
+        message = f"`{node.id}` counts from 1 to {node.max}, so it never reaches {count}"
+        raise ScriptProblem("answer-past-max", message)
+
+
+def _checked(key: str, answer: Any, target: _Target) -> Ok | Failed | list[Ok | Failed]:
+    if not isinstance(answer, list):
+        return _outcome(answer, target.node)
+    try:
+        series = [_outcome(each, target.node) for each in answer]
+    except ScriptProblem as problem:
+        if (type := answer_type(target.node)) and not mismatch(answer, type):
+            problem.message += ". A list is a series of answers, so put this one inside another"
+        raise
+    if len(series) > target.attempts:
+        message = f"`{key}` is tried at most {target.attempts} times, and has {len(series)} answers"
+        raise ScriptProblem("answer-past-max", message)
+    return series
+
+
+def answer_type(node: Node) -> ValueType | None:
+    return VERDICT if isinstance(node, AgentNode) and node.verdict else node.type
+
+
+def _outcome(answer: Any, node: Leaf | CallNode) -> Ok | Failed:
+    type = answer_type(node)
+    wrong = mismatch(answer, type) if type else None
+    if isinstance(answer, dict) and list(answer) == ["fail"] and (wrong or not type):
+        if (kind := answer["fail"]) not in (kinds := _FAILURES[node.kind]):
+            message = f"`{node.id}` cannot fail with {kind!r}: use one of {', '.join(kinds)}"
+            raise ScriptProblem("answer-fail-kind", message)
+        return Failed(kind, "the script says so")
+    if wrong := wrong or (unexplained(answer) if type is VERDICT else None):
+        raise ScriptProblem("answer-off-schema", f"this is no answer for `{node.id}`: {wrong}")
+    return Ok(normalised(answer, type) if type else answer)
+
+
+def _overlaps(keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each key inside a called flow, with the key that answers that flow whole."""
+    by_address: dict[str, list[str]] = {}
+    for key in keys:
+        by_address.setdefault(address_of(key), []).append(key)
+    for key in keys:
+        outers = [key[: slash.start()] for slash in re.finditer("/", key)]
+        wholes = (
+            whole
+            for outer in outers
+            for whole in by_address.get(address_of(outer), ())
+            if whole in (outer, address_of(outer)) or key == address_of(key)
+        )
+        if whole := next(wholes, None):
+            yield key, whole

@@ -1,0 +1,54 @@
+"""A run's journal as its holder sees it: what is written is also remembered, sorted for use."""
+
+from collections.abc import Iterable, Sequence
+
+from rabbet.agent.facts import Replied, TurnFact
+from rabbet.events import Spend
+from rabbet.events.journal import Entry, Fact, Journal, Lease
+from rabbet.flow.walk import Ok
+from rabbet.store.facts import Answered, Branched, Parked, Reused, VisitDone, Wait
+
+
+class RunLog:
+    def __init__(self, journal: Journal, lease: Lease, entries: Sequence[Entry] = ()) -> None:
+        self._journal = journal
+        self._lease = lease
+        self._turns: dict[str, list[TurnFact]] = {}
+        self.run = lease.run
+        self.seq = entries[-1].seq if entries else 0
+        """How far the journal has been read."""
+        self.waits: dict[str, Wait] = {}
+        self.answers: dict[str, str | bool] = {}
+        self.reused: dict[str, Spend] = {}
+        """What each reused visit saved, by its path."""
+        self.tools_called: dict[str, set[str]] = {}
+        """By visit, its delegates' calls included."""
+        self.branched: Branched | None = None
+        self.committed = False
+        self.absorb(entry.fact for entry in entries)
+
+    async def write(self, facts: Sequence[Fact]) -> None:
+        await self._journal.append(self.run, facts, self._lease)
+        self.absorb(facts)
+
+    async def recall(self, key: str) -> Sequence[TurnFact]:
+        return tuple(self._turns.get(key, ()))
+
+    def absorb(self, facts: Iterable[Fact]) -> None:
+        for fact in facts:
+            match fact:
+                case VisitDone(key, Ok(value)) if self.branched and self.branched.key == key:
+                    self.committed |= value["committed"]
+                case Parked():
+                    self.waits[fact.wait.id] = fact.wait
+                case Answered():
+                    self.answers[fact.wait] = fact.value
+                case Branched():
+                    self.branched = fact
+                case Reused():
+                    self.reused[fact.key.rpartition("@")[0]] = fact.saved
+                case Replied():
+                    called = self.tools_called.setdefault(fact.key.partition(">")[0], set())
+                    called.update(call.name for call in fact.message.calls)
+            if isinstance(fact, TurnFact):
+                self._turns.setdefault(fact.key, []).append(fact)

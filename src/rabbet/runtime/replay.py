@@ -1,0 +1,38 @@
+"""Bringing a walk back to where its journal ends."""
+
+from collections.abc import Callable, Sequence
+
+from rabbet.events.journal import Fact
+from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.walk import Change, Entered, Failed, Forgotten, Left, Walk
+from rabbet.flow.walk.endings import HALTS
+from rabbet.store.facts import Launched, Resumed, VisitDone
+
+
+def replay(
+    flow: CheckedFlow, facts: Sequence[Fact], follow: Callable[[Change], None] | None = None
+) -> Walk:
+    """Feed the outcomes back in the order written. Its changes are then just what is still open."""
+    launched = facts[0]
+    assert isinstance(launched, Launched)
+    walk = Walk(flow, launched.input, timeout=launched.options.timeout)
+    forgotten = {key for fact in facts if isinstance(fact, Resumed) for key in fact.forgotten}
+    entered: dict[str, Change] = {}
+    for fact in facts:
+        match fact:
+            case VisitDone(_, Failed(kind)) if kind in HALTS:
+                pass  # It was only held up, and goes on in mid-turn.
+            case VisitDone(key, outcome):
+                walk.feed(key, Forgotten(outcome) if key in forgotten else outcome)
+            case Resumed():
+                for key in fact.forgotten:
+                    walk.revive(key)
+        for change in walk.take_changes():
+            if follow:
+                follow(change)
+            if isinstance(change, Entered):
+                entered[change.path] = change
+            elif isinstance(change, Left):
+                del entered[change.path]
+    walk.changes = [*entered.values(), *walk.pending.values()]
+    return walk

@@ -1,0 +1,125 @@
+"""A `Performer` that answers from an earlier run wherever the same visit would be made again."""
+
+from collections import defaultdict
+
+import msgspec
+from msgspec.structs import replace
+
+from rabbet.agent.facts import AttemptLost, Prompted, Replied
+from rabbet.events import Tokens
+from rabbet.events.journal import Fact
+from rabbet.flow.faults import Place
+from rabbet.flow.nodes import AgentSpec
+from rabbet.flow.survey import address_of
+from rabbet.flow.walk import Visit
+from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
+from rabbet.runtime.agent_visits import conversation
+from rabbet.runtime.log import RunLog
+from rabbet.runtime.performer import LivePerformer, Outcome
+from rabbet.runtime.reuse.dependents import is_forced
+from rabbet.runtime.reuse.earlier import Done, Earlier, Reusable
+from rabbet.runtime.team import Team, name_of
+from rabbet.runtime.tree import READERS, WRITERS
+from rabbet.store.facts import Reused
+
+
+class Reusing:
+    def __init__(self, live: LivePerformer, earlier: Earlier, log: RunLog) -> None:
+        self._live = live
+        self._earlier = earlier
+        self._earlier_team = Team(earlier.snapshot)
+        self._log = log
+        self._unused: dict[bytes, dict[str, Done]] = defaultdict(dict)
+        for done in earlier.done:
+            self._unused[_asked(done.first)][done.first.path] = done
+
+    async def perform(self, visit: Visit) -> Outcome:
+        if not isinstance(visit, Reusable) or not (done := await self._match(visit)):
+            return await self._live.perform(visit)
+        reused = Reused(visit.key, self._earlier.run, done.key, done.spend)
+        await self._log.write([*_copied(done, visit), reused])
+        return done.outcome
+
+    async def _match(self, visit: Reusable) -> Done | None:
+        start = self._earlier.start
+        if (start and is_forced(visit.path, start)) or await self._log.recall(visit.key):
+            return None
+        # The same path comes first. Failing that, a map's item may have moved in its list.
+        alike = self._unused.get(_asked(visit), {})
+        moved = (path for path in alike if _iterations(path) == _iterations(visit.path))
+        path = visit.path if visit.path in alike else next(moved, None)
+        if path and await self._is_unchanged(visit, done := alike.pop(path)):
+            return done
+        return None
+
+    async def _is_unchanged(self, visit: Reusable, done: Done) -> bool:
+        if isinstance(visit, AskVisit):
+            return True
+        if isinstance(visit, ToolVisit):
+            # In a copy it is there to write, and this run's copy is a fresh one.
+            return not visit.copy and self._same_tool(visit.tool)
+        assert isinstance(done.first, AgentVisit)
+        model = name_of(self._live.team.model_of(visit.agent, self._live.model or visit.model))
+        history = await conversation(visit.after, self._log.recall)
+        earlier_history = await conversation(done.first.after, self._earlier.recall)
+        return (
+            model == next(fact.model for fact in done.facts if isinstance(fact, Prompted))
+            and all(map(self._same_agent, {visit.agent, *done.delegates}))
+            and history == earlier_history
+            and await self._same_tree(visit, done)
+        )
+
+    def _same_tool(self, name: str) -> bool:
+        return self._live.team.snapshot.tools.get(name) == self._earlier.snapshot.tools.get(name)
+
+    def _same_agent(self, name: str) -> bool:
+        team = self._live.team
+        if name not in self._earlier_team.names:
+            return True  # An agent that a Python tool made is part of that tool's definition.
+        if name not in team.names:
+            return False
+        now, then = team.spec(name), self._earlier_team.spec(name)
+        return _unplaced(now) == _unplaced(then) and all(map(self._same_tool, now.tools))
+
+    async def _same_tree(self, visit: AgentVisit, done: Done) -> bool:
+        if done.tools_called & WRITERS:
+            return False
+        if not done.tools_called & READERS:
+            return True
+        return bool(done.tree_read) and done.tree_read == await self._live.tree.state(visit.copy)
+
+
+def _unplaced(spec: AgentSpec) -> AgentSpec:
+    return replace(spec, model_place=Place(), failover_place=Place())
+
+
+def _asked(visit: Reusable) -> bytes:
+    """What a visit asks for, apart from where and when."""
+    match visit:
+        case AgentVisit():
+            what: object = (visit.agent, visit.prompt, visit.output, visit.ledger is None)
+        case ToolVisit():
+            what = (visit.tool, visit.args, visit.output)
+        case AskVisit():
+            what = visit.question
+    return msgspec.json.encode((address_of(visit.path), what))
+
+
+def _iterations(path: str) -> list[str]:
+    return [part.partition("/")[0] for part in path.split("#")[1:]]
+
+
+def _copied(done: Done, visit: Reusable) -> list[Fact]:
+    """The visit's turns as this run's own, at no cost, so that its conversation can go on."""
+    copies: list[Fact] = []
+    for fact in done.facts:
+        _, joint, delegate = fact.key.partition(">")
+        fact = replace(fact, key=visit.key + joint + delegate)
+        if isinstance(fact, Replied):
+            usage = replace(fact.usage, tokens=Tokens(), counted=True, billed=0.0)
+            fact = replace(fact, usage=usage, cost=0.0)
+        elif isinstance(fact, Prompted) and isinstance(visit, AgentVisit) and not joint:
+            fact = replace(fact, after=visit.after)
+        if not isinstance(fact, AttemptLost):
+            copies.append(fact)
+    return copies

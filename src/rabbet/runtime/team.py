@@ -1,0 +1,153 @@
+"""From agent files to `Agent`s: their tools, skills, servers and delegates."""
+
+import asyncio
+import copy
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from rabbet.agent import Agent
+from rabbet.agent.delegate import whole_output
+from rabbet.flow.check import snapshot_agent
+from rabbet.flow.nodes import AgentSpec, Skill
+from rabbet.flow.snapshot import Snapshot
+from rabbet.models import Model, Settings, ToolSpec, default_model_name
+from rabbet.runtime.catalogue import python_tool
+from rabbet.tools import Context, Tool, ToolError, Toolset
+from rabbet.tools.builtin import BUILTIN_NAMES, builtin_tools
+from rabbet.values import json_schema, mismatch
+from rabbet.values.types import EnumType, Field, ObjectType, StringType
+
+DELEGATE_LEVELS = 2
+DELEGATES_AT_ONCE = 4
+
+
+class Team:
+    """The agents of one snapshot. `default_model` is for those that nothing else gives one."""
+
+    def __init__(
+        self, snapshot: Snapshot, default_model: str | None = None, tree: Path | None = None
+    ) -> None:
+        self.snapshot = snapshot
+        self._default_model = default_model
+        self._tree = tree
+        self._specs: dict[str, AgentSpec] = {}
+        self._python_tools: dict[str, Tool] = {}
+        self._tools: dict[str, list[Tool | Toolset]] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.snapshot.agents)
+
+    def spec(self, name: str) -> AgentSpec:
+        if name not in self._specs:
+            self._specs[name] = snapshot_agent(self.snapshot, name)
+        return self._specs[name]
+
+    def model_of(self, name: str, model: str | Model | None) -> str | Model:
+        return model or self.spec(name).model or self._default_model or default_model_name()
+
+    def python_tool(self, name: str) -> Tool:
+        if name not in self._python_tools:
+            self._python_tools[name] = python_tool(self.snapshot.roots, name)
+        return self._python_tools[name]
+
+    def agent(self, name: str, model: str | Model | None = None, level: int = 0) -> Agent[str]:
+        """`model` overrides the file's, for its delegates too. A lost tool is a `LookupError`."""
+        spec = self.spec(name)
+        if name not in self._tools:
+            self._tools[name] = self._equip(spec)
+        tools = self._tools[name]
+        if "subagent" in spec.tools and level < DELEGATE_LEVELS:
+            tools = [*tools, _approved(Subagent(self, spec, model, level + 1), spec)]
+        return Agent(
+            name,
+            "\n\n".join(filter(None, (spec.instructions, _skills_prompt(spec.skills)))),
+            description=spec.description,
+            model=self.model_of(name, model),
+            failover=spec.failover,
+            settings=Settings(temperature=spec.temperature, max_tokens=spec.max_tokens),
+            tools=tools,
+            max_steps=spec.max_steps,
+        )
+
+    def _equip(self, spec: AgentSpec) -> list[Tool | Toolset]:
+        names = [name for name in dict.fromkeys(spec.tools) if name != "subagent"]
+        tools = builtin_tools(
+            [name for name in names if name in BUILTIN_NAMES],
+            readable=[Path(skill.path).parent for skill in spec.skills],
+        )
+        tools += [self.python_tool(name) for name in names if name not in BUILTIN_NAMES]
+        servers = [_Servers(spec, self._tree)] if spec.mcp else []
+        return [*(_approved(tool, spec) for tool in tools), *servers]
+
+
+class _Servers(Toolset):
+    """The MCP servers of an agent's file, under its `approve`."""
+
+    def __init__(self, spec: AgentSpec, tree: Path | None) -> None:
+        from rabbet.tools.mcp import McpServer
+
+        self._spec = spec
+        try:
+            self._servers = [McpServer.from_config(*entry, cwd=tree) for entry in spec.mcp.items()]
+        except ValueError as error:
+            raise LookupError(str(error)) from None
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Sequence[Tool]]:
+        spec, tools = self._spec, list[Tool]()
+        async with AsyncExitStack() as stack:
+            for server in self._servers:
+                tools += await stack.enter_async_context(server.open())
+            # A misspelt name must not let the tool that it meant run unapproved.
+            if unknown := set(spec.approve) - {*spec.tools, *(tool.name for tool in tools)}:
+                raise ToolError(f"{spec.name} has no tool {min(unknown)!r}: mend its `approve`")
+            yield [_approved(tool, spec) for tool in tools]
+
+
+def name_of(model: str | Model) -> str:
+    return model if isinstance(model, str) else model.name
+
+
+def _approved(tool: Tool, spec: AgentSpec) -> Tool:
+    if tool.name not in spec.approve:
+        return tool
+    guarded = copy.copy(tool)  # Other agents share the tool, and may not need a yes.
+    guarded.needs_approval = True
+    return guarded
+
+
+def _skills_prompt(skills: Sequence[Skill]) -> str:
+    if not skills:
+        return ""
+    lines = (f"- {skill.name}: {skill.description} ({skill.path})" for skill in skills)
+    return "## Skills\n\nWhen one fits the task, open its file with `read`.\n\n" + "\n".join(lines)
+
+
+class Subagent(Tool):
+    """The built-in that hands a task to any agent of the roots."""
+
+    idempotent = True  # The delegate's own turn is journalled, and goes on where it was cut off.
+
+    def __init__(self, team: Team, caller: AgentSpec, model: str | Model | None, level: int):
+        self._team = team
+        self._model = model
+        self._level = level
+        self._slots = asyncio.Semaphore(caller.concurrency or DELEGATES_AT_ONCE)
+        task = StringType(description="The whole task: the agent sees nothing else.")
+        self._arguments = ObjectType({"agent": Field(EnumType(team.names)), "task": Field(task)})
+        roster = "\n".join(f"- {name}: {team.spec(name).description}" for name in team.names)
+        description = f"Give another agent a task, and get its answer. The agents:\n{roster}"
+        self.spec = ToolSpec("subagent", description, json_schema(self._arguments))
+
+    def check(self, args: dict[str, Any]) -> None:
+        if wrong := mismatch(args, self._arguments):
+            raise ToolError(wrong)
+
+    async def call(self, args: dict[str, Any], context: Context[Any]) -> Any:
+        self.check(args)
+        agent = self._team.agent(args["agent"], self._model, self._level)
+        async with self._slots:
+            return whole_output(agent.name, await agent.prompt(args["task"]))
