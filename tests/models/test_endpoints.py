@@ -22,6 +22,8 @@ from rabbet.models import (
     register_provider,
     resolve_model,
 )
+from rabbet.models.endpoint import find_endpoint
+from rabbet.models.remote import RemoteModel
 from tests.support.needs import missing
 from tests.support.server import KEY, ModelServer, closed_port, error, raw
 from tests.support.wires import model_at
@@ -162,6 +164,14 @@ async def test_the_proxy_variables_are_honoured(monkeypatch):
         agents = [Agent("a", model=endpoint_model("vllm/m", base_url=u)) for u in (far, near.url)]
         assert [(await agent.prompt("Hi.")).text for agent in agents] == ["By proxy.", "Direct."]
     assert proxy.paths == [f"{far}/chat/completions"]
+
+
+async def test_the_embedded_models_requests_never_go_to_a_proxy(monkeypatch):
+    with ModelServer(["By proxy."]) as proxy, ModelServer(["Direct."]) as server:
+        monkeypatch.setenv("http_proxy", proxy.origin)
+        monkeypatch.setenv("no_proxy", "")
+        model = RemoteModel(find_endpoint(providers.Provider("local", "chat", server.url)), "m")
+        assert (await Agent("a", model=model).prompt("Hi.")).text == "Direct."
 
 
 def test_a_private_authority_is_trusted_only_when_named(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 from rabbet import Agent, AgentError, observers
 from rabbet.models import ModelError, Request, UserMessage, endpoint_model
 from tests.support.server import (
+    HANG_UP,
     ModelServer,
     Response,
     call,
@@ -224,3 +225,12 @@ async def test_requests_share_a_connection():
         for _ in range(6):
             await agent.prompt("Hi.")
     assert len(set(server.peers)) < 6
+
+
+async def test_a_pooled_connection_that_has_gone_stale_costs_no_attempt():
+    whole = raw({"choices": [{"message": {"content": "Hi."}}]})
+    with ModelServer([HANG_UP, whole, HANG_UP, whole]) as server:
+        model = model_at(server, retries=0)
+        assert "broke before a reply" in str(await failure_of(model))  # That one was new.
+        for _ in range(2):
+            assert (await Agent("a", model=model).prompt("Hi.")).text == "Hi."

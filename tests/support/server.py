@@ -41,6 +41,10 @@ class Response:
     ending: str = "end"
 
 
+HANG_UP = Response([])
+"""A closed socket, before any byte of a reply."""
+
+
 def chunk(delta=None, finish=None, **fields):
     """One Chat Completions chunk, for `events`."""
     return {"choices": [{"index": 0, "delta": delta or {}, "finish_reason": finish}], **fields}
@@ -207,6 +211,8 @@ class ModelServer:
         fault = history_fault(body["messages"]) if is_chat else None
         reply = error(400, f"Invalid history: {fault}") if fault else await self._next(body)
         await asyncio.sleep(reply.delay)
+        if reply is HANG_UP:
+            request.transport.abort()
         headers = {"Content-Type": reply.content_type, **reply.headers}
         response = web.StreamResponse(status=reply.status, headers=headers)
         with suppress(ConnectionError):

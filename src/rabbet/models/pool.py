@@ -7,10 +7,14 @@ import atexit
 import os
 import ssl
 from collections.abc import AsyncGenerator
+from contextvars import ContextVar
 from functools import lru_cache
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
 
 import aiohttp
+from aiohttp.connector import Connection
 from msgspec import Struct
 from yarl import URL
 
@@ -21,6 +25,7 @@ from rabbet.models.model import ModelError
 CONNECT_TIMEOUT = 10
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
+was_reused = ContextVar("rabbet_was_reused", default=False)
 _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
 
 
@@ -32,10 +37,27 @@ class Route(Struct, frozen=True):
     tls: ssl.SSLContext | bool
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Tells the task that takes a connection whether it has served before."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0)  # The providers' own limits bound it.
+        self._served: WeakSet[object] = WeakSet()
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        was_reused.set(False)
+        connection = await super().connect(*arguments, **options)
+        if connection.protocol in self._served:
+            was_reused.set(True)
+        else:
+            self._served.add(connection.protocol)
+        return connection
+
+
 class Pool:
     def __init__(self) -> None:
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),  # The providers' own limits bound it.
+            connector=_Connector(),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
         )
@@ -81,11 +103,12 @@ def _close_pools() -> None:
             loop.run_until_complete(pool.keeper.aclose())
 
 
-def _route(address: str) -> Route:
+def _route(address: str, is_embedded: bool) -> Route:
     url, proxies = URL(address), getproxies()
     written = proxies.get(url.scheme) or proxies.get("all")
     proxy = None
-    if written and not proxy_bypass(f"{url.host}:{url.port}"):
+    is_here = is_embedded or url.host == "localhost"
+    if written and not is_here and not proxy_bypass(f"{url.host}:{url.port}"):
         proxy = URL(written if "://" in written else f"http://{written}")
         remember(proxy.password or "")
         if proxy.scheme not in ("http", "https"):

@@ -12,11 +12,12 @@ import aiohttp
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
 from rabbet.models.model import ModelError
-from rabbet.models.pool import Pool, Route
+from rabbet.models.pool import Pool, Route, was_reused
 
 LARGEST_REPLY = 32 * 2**20
 LARGEST_ERROR = 2**18
 _LINGER = 0.25
+_MOST_RESENDS = 2
 _LARGEST_INLINE_BODY = 2**20  # aiohttp wants more than this as a file.
 
 
@@ -26,16 +27,9 @@ async def post(
     """The body of a successful reply, which the caller must close."""
     route = None
     try:
-        route = pool.route(url)
+        route = pool.route(url, endpoint.provider.name == "local")
         async with asyncio.timeout(endpoint.idle_timeout):
-            response = await pool.session.post(
-                route.url,
-                data=payload if len(payload) < _LARGEST_INLINE_BODY else io.BytesIO(payload),
-                headers=headers,
-                proxy=route.proxy,
-                ssl=route.tls,
-                allow_redirects=False,
-            )
+            response = await _respond(pool, route, headers, payload)
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise _unreached(error, endpoint, route) from None
     body = Body(response, endpoint.idle_timeout)
@@ -48,6 +42,27 @@ async def post(
     finally:
         body.close()
     raise ServerError.of_reply(said, response.status, response.headers)
+
+
+async def _respond(
+    pool: Pool, route: Route, headers: dict[str, str], payload: bytes
+) -> aiohttp.ClientResponse:
+    """Servers close idle connections unannounced. That is no failure, so send again at once."""
+    resends = _MOST_RESENDS
+    while True:
+        try:
+            return await pool.session.post(
+                route.url,
+                data=payload if len(payload) < _LARGEST_INLINE_BODY else io.BytesIO(payload),
+                headers=headers,
+                proxy=route.proxy,
+                ssl=route.tls,
+                allow_redirects=False,
+            )
+        except aiohttp.ClientConnectionError:
+            if not (resends and was_reused.get()):
+                raise
+            resends -= 1
 
 
 class Body:
