@@ -189,3 +189,17 @@ async def test_conversations_are_kept_apart_and_in_order(store):
 
     await store.conversations.forget("c")
     assert [len(await store.conversations.load(id)) for id in "cd"] == [0, 1]
+
+
+async def test_parcels_keep_their_order_and_go_with_their_run(store):
+    await whole_run(store, "r")
+    await asyncio.gather(*(store.parcels.add("r", "series", f"{n}") for n in range(4)))
+    for run, body in [("r", "1"), ("r", "2"), ("other", "3")]:
+        await store.parcels.keep(run, "once", body)
+    assert await store.parcels.read("r", "series", after=2) == ["2", "3"]
+    assert await store.parcels.read("r", "once") == ["1"]
+
+    await store.prune(keep=0)
+    assert [await store.parcels.read(run, "once") for run in ["r", "other"]] == [[], ["3"]]
+    await store.parcels.clear("other")
+    assert await store.parcels.read("other", "once") == []

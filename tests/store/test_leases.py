@@ -96,3 +96,13 @@ async def test_a_cancelled_acquire_leaves_the_run_free(store):
     lease = await store.acquire("r")
     assert lease.fence == 3
     await store.release(lease)
+
+
+async def test_an_empty_append_checks_the_fence_and_expiry_alone_does_not_matter(store):
+    lease = await store.create("r", launched())
+    await store.writer.submit(lambda db: db.execute("UPDATE leases SET expires = 0"))
+    await store.append("r", [], lease)
+    await store.release(await store.acquire("r", force=True))
+    with pytest.raises(LeaseLost):
+        await store.append("r", [], lease)
+    await store.release(lease)

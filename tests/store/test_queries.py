@@ -222,3 +222,16 @@ async def test_evals_keep_one_result_for_each_case_and_repeat(store):
         (case.eval_id, case.passed, case.failed, case.errored, case.skipped, case.tokens)
         for case in await store.case_history("triage")
     ] == [("e1", 1, 1, 1, 0, 7), ("e2", 0, 0, 0, 1, 0)]
+
+
+async def test_the_pulse_changes_with_each_write_and_only_then(store):
+    pulses = [await store.pulse()]
+    lease = await store.create("r", launched())
+    for fact in [done("a@1"), Ended("", "done")]:
+        pulses += [await store.pulse(), await store.pulse("r")]
+        await store.append("r", [fact], lease)
+    await store.release(lease)
+    pulses += [await store.pulse(), await store.pulse("r")]
+
+    assert len(set(pulses)) == len(pulses)
+    assert await store.pulse() == pulses[-2]

@@ -65,6 +65,14 @@ CREATE INDEX open_waits ON waits (run) WHERE answered = 0;
 
 CREATE TABLE reuses (run {name} NOT NULL, source {name} NOT NULL, PRIMARY KEY (run, source));
 
+CREATE TABLE parcels (
+    run {name} NOT NULL,
+    name {name} NOT NULL,
+    seq BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (run, name, seq)
+);
+
 CREATE TABLE tallies (run {name} PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE rollups (
     grain BIGINT NOT NULL,

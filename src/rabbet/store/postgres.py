@@ -79,7 +79,7 @@ class PostgresConnection:
 
     def compact(self) -> None:
         self.execute("DELETE FROM receipts WHERE time < now() - interval '1 day'")
-        self.execute("VACUUM (ANALYZE) runs, facts, waits, tallies, rollups")
+        self.execute("VACUUM (ANALYZE) runs, facts, waits, parcels, tallies, rollups")
 
     def close(self) -> None:
         self._driver.close()

@@ -6,13 +6,14 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from rabbet.events.journal import Entry, Fact, Lease, StoreError
-from rabbet.store import evals, journal, leases, pruning, queries, rollups, waits
+from rabbet.store import evals, journal, leases, pruning, pulse, queries, rollups, waits
 from rabbet.store.channel import Channel
 from rabbet.store.codec import plain
 from rabbet.store.conversations import StoredConversations
 from rabbet.store.database import Connection, Database, Work
 from rabbet.store.evals import CaseRecord, EvalResult, EvalRun
 from rabbet.store.facts import Answered, Launched, StopAsked
+from rabbet.store.parcels import Parcels
 from rabbet.store.rollups import Overview
 from rabbet.store.summary import RunSummary
 from rabbet.store.trace import Trace, VisitTrace, fold
@@ -29,6 +30,7 @@ class Store:
         self.keeper = leases.Keeper(self.writer)
         self._reader = Channel(database, writes=False)
         self.conversations = StoredConversations(self._reader, self.writer)
+        self.parcels = Parcels(self._reader, self.writer)
         self._abandoned: set[Lease] = set()
         self.writer.use(lambda db: None)  # A store that cannot be used says so at once.
 
@@ -144,6 +146,10 @@ class Store:
     ) -> Overview:
         """Sums over the runs that started in a range, in buckets of whole minutes (in seconds)."""
         return await self._reader.submit(lambda db: rollups.overview(db, since, until, bucket))
+
+    async def pulse(self, run: str | None = None) -> str:
+        """A text that changes when the store, or one run, does. Cheap enough to poll."""
+        return await self._reader.submit(lambda db: pulse.read(db, run))
 
     async def trace(self, run: str) -> Trace:
         return await self._trace(run, lambda db: journal.read(db, run))
