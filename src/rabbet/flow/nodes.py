@@ -10,11 +10,13 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from rabbet.flow.conditions import Condition
+from rabbet.flow.faults import Place
 from rabbet.values.types import ValueType
 
 FLOW_SCOPE = "flow"
 AGENT_TIMEOUT = 30 * 60.0
 CHECK_TIMEOUT = 120.0
+_NOWHERE = Place()
 
 
 class Address(Struct, frozen=True):
@@ -45,6 +47,8 @@ class _Node(Struct, frozen=True, kw_only=True):
     """Of its output; None where that has no one type, as for some choices."""
     continues: bool = False
     """`on-fail: continue`."""
+    place: Place = _NOWHERE
+    """Of its kind key's value."""
 
 
 class AgentNode(_Node, frozen=True, kw_only=True):
@@ -62,6 +66,7 @@ class AgentNode(_Node, frozen=True, kw_only=True):
     retry: int = 0
     timeout: float | None = None
     model: str | None = None
+    model_place: Place = _NOWHERE
 
 
 class ToolNode(_Node, frozen=True, kw_only=True):
@@ -184,6 +189,8 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     approve: tuple[str, ...] = ()
     mcp: dict[str, dict[str, Any]] = {}
     """By server name: `{ command, args?, env? }` or `{ url, headers? }`."""
+    model_place: Place = _NOWHERE
+    failover_place: Place = _NOWHERE
 
 
 class CheckedFlow(Struct, frozen=True, kw_only=True):
@@ -198,6 +205,10 @@ class CheckedFlow(Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     budget_tokens: int | None = None
     budget_usd: float | None = None
+    input_place: Place = _NOWHERE
+    model_place: Place = _NOWHERE
+    budget_place: Place = _NOWHERE
+    """The place of a key that is not written is the start of its mapping."""
 
     @property
     def output(self) -> ValueType | None:

@@ -1,0 +1,19 @@
+"""From the text of flow, agent and skill files to what they say, with each part's position."""
+
+from rabbet.flow.read.agent_file import AgentFile, SkillFile, read_agent, read_skill
+from rabbet.flow.read.document import read_yaml
+from rabbet.flow.read.flow_file import FlowFile, read_flow
+from rabbet.flow.read.report import Report
+from rabbet.flow.read.written import Written
+
+__all__ = [
+    "AgentFile",
+    "FlowFile",
+    "Report",
+    "SkillFile",
+    "Written",
+    "read_agent",
+    "read_flow",
+    "read_skill",
+    "read_yaml",
+]

@@ -1,0 +1,92 @@
+"""Checking an agent: its file, and the tools, skills and servers that it names."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rabbet.flow.check.library import BUILTIN_TOOLS, Library, Missing, relayed
+from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.faults import Fault, FlowFaults
+from rabbet.flow.nodes import AgentSpec, Skill
+from rabbet.flow.read import AgentFile, read_agent
+from rabbet.flow.read.flow_file import canonical
+from rabbet.flow.snapshot import Source
+
+
+class CheckedAgent(Struct, frozen=True):
+    source: Source
+    file: AgentFile
+    spec: AgentSpec
+    faults: list[Fault]
+    """With its skills and `approve`. Its tools are a matter apart: finding them runs Python."""
+
+
+def check_agent(library: Library, name: str, source: Source) -> CheckedAgent:
+    """Raises `FlowFaults` if the file itself is broken."""
+    file = read_agent(source)
+    keys, report = file.keys, file.keys.report
+    for server, entry in file.spec.mcp.items():
+        try:
+            library.check_server(server, entry)
+        except ValueError as error:
+            keys.fault("key-type", "mcp", str(error), keys.get("mcp").keys[server])
+    if report.faults:
+        raise FlowFaults(report.in_order())
+    spec = replace(file.spec, skills=_skills(library, name, file))
+    _check_approvals(file)
+    return CheckedAgent(source, file, spec, report.in_order())
+
+
+def _skills(library: Library, agent: str, file: AgentFile) -> tuple[Skill, ...]:
+    keys, skills = file.keys, {}
+    if keys.get("skills") and "read" not in file.spec.tools:
+        message = "an agent opens its skills with `read`; add `read` to `tools`, or remove `skills`"
+        keys.fault("skills-without-read", "skills", message)
+    for named in keys.get("skills", ()):
+        place, what = keys.report.place(named, "skills"), f"the skill {quoted(named.value)}"
+        try:
+            found = library.skill(canonical(named.value), agent)
+        except Missing as missing:
+            keys.fault("unknown-skill", "skills", str(missing), named)
+        except FlowFaults as broken:
+            keys.report.faults.append(relayed(place, "unknown-skill", what, broken.faults))
+        else:
+            skills[found.skill.name] = found.skill
+            if found.hidden:
+                cure = f"remove that from {found.skill.path}, or the skill from this list"
+                message = f"{what} sets `disable-model-invocation`; {cure}"
+                keys.fault("skill-hidden", "skills", message, named)
+    return tuple(skills.values())
+
+
+def _check_approvals(file: AgentFile) -> None:
+    """A misspelt name here would let a tool run with nobody's yes."""
+    keys, tools = file.keys, set(file.spec.tools)
+    if file.spec.mcp:  # Its servers' tools are not known before they start.
+        return
+    for named in keys.get("approve", ()):
+        if named.value in tools:
+            continue
+        meant = keys.report.guess(named.value, file.spec.tools)
+        cure = f"did you mean {quoted(meant)}?" if meant else "add it to `tools`, or remove it here"
+        message = f"{quoted(named.value)} is not among this agent's tools; {cure}"
+        keys.fault("unknown-tool", "approve", message, named)
+
+
+def tool_faults(library: Library, agent: CheckedAgent) -> list[Fault]:
+    keys, faults = agent.file.keys, []
+    for named in keys.get("tools", ()):
+        if named.value in BUILTIN_TOOLS:
+            continue
+        try:
+            library.tool(named.value)
+        except Missing as missing:
+            faults.append(keys.report.place(named, "tools").fault("unknown-tool", str(missing)))
+        except FlowFaults as broken:
+            faults += broken.faults
+    return faults
+
+
+def all_faults(library: Library, agent: CheckedAgent) -> list[Fault]:
+    """What stops it from being used. A misspelt tool may be why `approve` names none."""
+    lost = tool_faults(library, agent)
+    return [*lost, *(fault for fault in agent.faults if not (lost and fault.at == "approve"))]

@@ -1,0 +1,168 @@
+"""Checking flows and agents, each once, and gathering what a run needs of them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile
+
+from rabbet.flow.check.agents import CheckedAgent, all_faults, check_agent, tool_faults
+from rabbet.flow.check.builder import Builder
+from rabbet.flow.check.library import BUILTIN_TOOLS, Library, Missing, SnapshotLibrary, relayed
+from rabbet.flow.check.reach import check_reach
+from rabbet.flow.check.shapes import Shapes
+from rabbet.flow.check.uses import Callee, Cycle, Uses
+from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
+from rabbet.flow.nodes import AgentSpec, CheckedFlow
+from rabbet.flow.read import FlowFile, read_flow
+from rabbet.flow.read.flow_file import canonical
+from rabbet.flow.snapshot import Signature, Snapshot, Source
+
+_Refusal = Missing | FlowFaults
+
+
+class Checker:
+    def __init__(self, library: Library) -> None:
+        self.warnings: list[Fault] = []
+        self._library = library
+        self._shapes = Shapes()
+        self._flows: dict[str, Callee | _Refusal] = {}
+        self._agents: dict[str, CheckedAgent | _Refusal] = {}
+        self._callers: dict[str, tuple[Source, FlowFile, Iterator[str]]] = {}
+        """The flows that wait for their callees, outermost first: a stack that cannot overflow."""
+
+    def flow(self, name: str) -> CheckedFlow:
+        """Raises `FlowFaults`."""
+        self._enter(name)
+        while self._callers:
+            caller = next(reversed(self._callers))
+            source, file, calls = self._callers[caller]
+            if callee := next(calls, None):
+                self._enter(callee)
+                continue
+            self._flows[caller] = self._check(source, file)
+            del self._callers[caller]
+        try:
+            return self._callee(name).flow
+        except Missing as missing:
+            raise FlowFaults([Place(name).fault("unknown-flow", str(missing))]) from None
+
+    def _enter(self, name: str) -> None:
+        if name in self._flows or name in self._callers:
+            return
+        try:
+            source = self._library.flow(name)
+            file = read_flow(source)
+        except (Missing, FlowFaults) as refusal:
+            self._flows[name] = refusal
+        else:
+            calls = filter(None, (draft.keys.get("flow") for draft in file.drafts))
+            self._callers[name] = source, file, (canonical(named.value) for named in calls)
+
+    def _callee(self, name: str) -> Callee:
+        if name in self._callers:
+            raise Cycle(" → ".join([*dropwhile(name.__ne__, self._callers), name]))
+        if isinstance(found := self._flows[name], Exception):
+            raise found.with_traceback(None)
+        return found
+
+    def _check(self, source: Source, file: FlowFile) -> Callee | FlowFaults:
+        keys, uses = file.keys, Uses(file, self._library, self.read_agent, self._callee)
+        builder = Builder(file, uses, self._shapes)
+        nodes = builder.sequence(file.root)
+        reach = check_reach(file.root.nodes, uses)
+        if file.report.faults:
+            return FlowFaults(file.report.in_order())
+        flow = CheckedFlow(
+            name=canonical(keys.get("name")),
+            description=keys.get("description"),
+            file=source.path,
+            input=keys.get("input"),
+            nodes=nodes,
+            agents=uses.agents,
+            model=keys.get("model"),
+            timeout=keys.get("timeout"),
+            budget_tokens=file.budget.get("tokens") if file.budget else None,
+            budget_usd=file.budget.get("usd") if file.budget else None,
+            input_place=keys.place("input"),
+            model_place=keys.place("model"),
+            budget_place=keys.place("budget"),
+        )
+        calls = tuple(dict.fromkeys(callee.flow.name for callee in uses.callees.values()))
+        tools = {node.keys.get("tool").value: each for node, each in uses.signatures.items()}
+        return Callee(flow, source, builder.outputs.of(file.root.nodes[-1]), reach, calls, tools)
+
+    def read_agent(self, name: str) -> CheckedAgent:
+        """With its tools not looked for. Raises `Missing`, or `FlowFaults` for a broken file."""
+        if name not in self._agents:
+            try:
+                agent = check_agent(self._library, name, self._library.agent(name))
+            except (Missing, FlowFaults) as refusal:
+                self._agents[name] = refusal
+            else:
+                self._agents[name] = agent
+                self.warnings += agent.file.keys.report.warnings
+        if isinstance(found := self._agents[name], Exception):
+            raise found.with_traceback(None)
+        return found
+
+    def agent(self, name: str, *, find_tools: bool = True) -> AgentSpec:
+        """Raises `FlowFaults`."""
+        try:
+            agent = self.read_agent(name)
+        except Missing as missing:
+            raise FlowFaults([Place(name).fault("unknown-agent", str(missing))]) from None
+        if faults := all_faults(self._library, agent) if find_tools else agent.faults:
+            raise FlowFaults(distinct(faults))
+        return agent.spec
+
+    def lost_tools(self, name: str) -> list[Fault]:
+        """Raises as `read_agent` does."""
+        return tool_faults(self._library, self.read_agent(name))
+
+    def snapshot(self, flow: str = "", agents: Iterable[str] = ()) -> Snapshot:
+        """Of a flow or of agents that have passed their checks."""
+        flows: dict[str, Source] = {}
+        tools: dict[str, Signature] = {}
+        waiting = [flow] if flow else []
+        while waiting:
+            if (name := waiting.pop()) not in flows:
+                callee = self._callee(name)
+                flows[name] = callee.source
+                tools |= callee.tools
+                waiting += callee.calls
+        names = [*(self._callee(flow).flow.agents if flow else ()), *agents]
+        team = {name: self.read_agent(name) for name in names}
+        used = [tool for agent in team.values() for tool in agent.spec.tools]
+        tools |= {tool: self._library.tool(tool) for tool in used if tool not in BUILTIN_TOOLS}
+        if "subagent" in used:
+            team |= self._delegates()
+        return Snapshot(
+            flow=flow,
+            flows=flows,
+            agents={name: agent.source for name, agent in team.items()},
+            skills={name: agent.spec.skills for name, agent in team.items() if agent.spec.skills},
+            tools=tools,
+        )
+
+    def _delegates(self) -> dict[str, CheckedAgent]:
+        """A broken agent that no node names is left out, and must not stop the flow."""
+        delegates = {}
+        for name in self._library.agent_names():
+            try:
+                self.agent(name, find_tools=False)
+            except FlowFaults as broken:
+                first, what = broken.faults[0], f"for `subagent`, the agent {quoted(name)}"
+                place = Place(first.file, first.line, first.column, first.at, first.source_line)
+                self.warnings.append(relayed(place, "broken-agent", what, broken.faults))
+            else:
+                delegates[name] = self.read_agent(name)
+        return delegates
+
+
+def check_snapshot(snapshot: Snapshot) -> CheckedFlow:
+    """The flow as it was at launch, with no file read. Raises `FlowFaults`."""
+    return Checker(SnapshotLibrary(snapshot)).flow(snapshot.flow)
+
+
+def snapshot_agent(snapshot: Snapshot, name: str) -> AgentSpec:
+    """One of its agents. A delegate's Python tools are found only when it is given a task."""
+    return Checker(SnapshotLibrary(snapshot)).agent(name, find_tools=False)

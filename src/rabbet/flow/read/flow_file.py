@@ -1,0 +1,86 @@
+"""Reading a flow file: all that can be said of it without looking at any other."""
+
+from pathlib import PurePath
+from unicodedata import normalize
+
+from msgspec import Struct
+
+from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.read import grammar, limits
+from rabbet.flow.read.document import KeyWatcher
+from rabbet.flow.read.doubts import Doubts
+from rabbet.flow.read.drafts import Draft, Sequence
+from rabbet.flow.read.frontmatter import frontmatter, report_on
+from rabbet.flow.read.keys import Keys
+from rabbet.flow.read.node_reader import NodeReader
+from rabbet.flow.read.report import Report
+from rabbet.flow.read.sections import attach_sections
+from rabbet.flow.read.written import Written
+from rabbet.flow.snapshot import Source
+
+
+class FlowFile(Struct, frozen=True):
+    report: Report
+    keys: Keys
+    budget: Keys | None
+    root: Sequence
+    drafts: list[Draft]
+    """Every node, in written order."""
+    by_id: dict[str, Draft]
+    doubts: Doubts
+
+
+def canonical(name: str) -> str:
+    """File systems and editors differ in how they encode an accent."""
+    return normalize("NFC", name)
+
+
+def name_of(path: str | PurePath) -> str:
+    return canonical(PurePath(path).stem)
+
+
+def read_flow(source: Source) -> FlowFile:
+    """Its faults are in its report. Raises `FlowFaults` only if it cannot be read at all."""
+    report = report_on(source)
+    written, body = frontmatter(report, "not-a-flow", _counting_ids(report))
+    if "nodes" not in written.keys and PurePath(source.path).parent.name == "agents":
+        cure = "name it in a flow's node, as `agent: NAME`"
+        raise report.refusal("not-a-flow", report.line(1), f"this is an agent file; {cure}")
+    keys = Keys(report, written)
+    keys.read_closed(grammar.FLOW.forms, grammar.FLOW.required, "a flow")
+    _check_name(keys, name_of(source.path))
+    if budget := keys.get("budget") and keys.part("budget", keys.get("budget")):
+        budget.read_closed(grammar.BUDGET.forms, grammar.BUDGET.required, "`budget`")
+
+    nodes, root = NodeReader(report), Sequence(None, "")
+    nodes.sequence(keys, "nodes", keys.get("nodes"), root)
+    if report.faults:
+        nodes.doubts.names |= _ids_in(written) - nodes.by_id.keys()  # Of nodes left unread.
+    if keys.get("nodes"):
+        attach_sections(nodes, body)
+    return FlowFile(report, keys, budget, root, nodes.drafts, nodes.by_id, nodes.doubts)
+
+
+def _counting_ids(report: Report) -> KeyWatcher:
+    """Parsing is most of the cost, so a flow with too many nodes is not parsed to its end."""
+    ids = 0
+
+    def watch(key: Written, outer: list[str]) -> None:
+        nonlocal ids
+        ids += key.value == "id" and outer[-1:] in (["nodes"], ["do"]) and "output" not in outer
+        if ids > limits.MAX_NODES:
+            raise report.refusal("too-large", key, limits.TOO_MANY, "nodes")
+
+    return watch
+
+
+def _check_name(keys: Keys, stem: str) -> None:
+    if (name := keys.get("name")) and canonical(name) != stem:
+        cure = f"write {quoted(f'name: {stem}')}, or rename the file"
+        message = f"the flow is named {quoted(name)}, and its file {quoted(stem)}; {cure}"
+        keys.fault("name-mismatch", "name", message, keys.written.entry("name"))
+
+
+def _ids_in(written: Written) -> set[str]:
+    ids = (each.value["id"].value for each in written.mappings() if "id" in each.keys)
+    return {id for id in ids if isinstance(id, str)}

@@ -1,0 +1,123 @@
+"""The forms that a key's value can take. Each reads one or raises `WrongForm`; none coerces."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from rabbet.flow.read.written import Written
+from rabbet.values import ValueType, parse_type
+
+Form = Callable[[Written], Any]
+
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smh])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_LARGEST_COUNT = 2**53
+
+
+class WrongForm(Exception):
+    def __init__(self, written: Written, wanted: str) -> None:
+        self.written = written
+        self.wanted = wanted
+
+
+def anything(written: Written) -> Written:
+    return written
+
+
+def located(wanted: str) -> Callable[[Written], Written]:
+    """A string that is not blank, kept with its position for the faults to come."""
+
+    def read(written: Written) -> Written:
+        if isinstance(written.value, str) and written.value.strip():
+            return written
+        cure = "" if isinstance(written.value, str | None) else " (if this is text, quote it)"
+        raise WrongForm(written, wanted + cure)
+
+    return read
+
+
+def list_of(item: Form, wanted: str, least: int = 0) -> Form:
+    def read(written: Written) -> list[Any]:
+        if not isinstance(written.value, list) or len(written.value) < least:
+            raise WrongForm(written, wanted)
+        return [item(each) for each in written.value]
+
+    return read
+
+
+def mapping(wanted: str, least: int = 0) -> Callable[[Written], Written]:
+    def read(written: Written) -> Written:
+        if not isinstance(written.value, dict) or len(written.value) < least:
+            raise WrongForm(written, wanted)
+        return written
+
+    return read
+
+
+def count(least: int) -> Form:
+    def read(written: Written) -> int:
+        value = written.value
+        if type(value) not in (int, float) or not least <= value < _LARGEST_COUNT or value % 1:
+            raise WrongForm(written, f"a whole number, {least} or more, without quotes")
+        return int(value)
+
+    return read
+
+
+def amount(written: Written) -> float:
+    if type(written.value) not in (int, float) or not 0 <= written.value < math.inf:
+        raise WrongForm(written, "a number, 0 or more, without quotes")
+    return float(written.value)
+
+
+def money(written: Written) -> float:
+    if type(written.value) not in (int, float) or not 0 < written.value < math.inf:
+        raise WrongForm(written, "a number above 0, without quotes or a currency sign")
+    return float(written.value)
+
+
+def flag(written: Written) -> bool:
+    if not isinstance(written.value, bool):
+        raise WrongForm(written, "`true` or `false`, without quotes")
+    return written.value
+
+
+def duration(written: Written) -> float:
+    parts = _DURATION.fullmatch(written.value) if isinstance(written.value, str) else None
+    if not parts or not float(parts[1]):
+        raise WrongForm(written, "a duration above 0, such as `90s`, `10m` or `1h`")
+    return float(parts[1]) * _SECONDS[parts[2]]
+
+
+def on_fail(written: Written) -> bool:
+    if written.value != "continue":
+        raise WrongForm(written, "`continue` (leave it out to let a failure climb)")
+    return True
+
+
+def schema(written: Written) -> ValueType:
+    return parse_type(written.plain())
+
+
+def text(written: Written) -> str:
+    return str(located("text")(written).value)
+
+
+name = located("a name")
+address = located("an address, such as `input` or `sort.output.kind`")
+condition = located("a condition, such as `review.output.approved`")
+addresses = list_of(address, "a list of addresses, such as `[input, sort]`")
+
+
+def names(written: Written) -> list[Written]:
+    """A list, or one string with commas."""
+    if not isinstance(written.value, str):
+        return list(list_of(name, "a list of names, or names with commas between")(written))
+    found = re.finditer(r"[^,\s]+(?: +[^,\s]+)*", written.value)
+    on_one_line = written.style not in ("|", ">")
+    start = written.column + bool(written.style)
+    return [
+        Written(each[0], written.line, start + each.start() if on_one_line else written.column)
+        for each in found
+    ]

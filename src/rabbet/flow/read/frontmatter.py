@@ -1,0 +1,34 @@
+"""Splitting a Markdown file into its frontmatter and its body."""
+
+from rabbet.flow.read import limits
+from rabbet.flow.read.document import KeyWatcher, read_yaml
+from rabbet.flow.read.report import Report
+from rabbet.flow.read.written import Written
+from rabbet.flow.snapshot import Source
+
+_FENCE = "---"
+
+
+def report_on(source: Source) -> Report:
+    """Raises `FlowFaults` for a file that is too large to read."""
+    if len(source.text.encode(errors="replace")) > limits.MAX_BYTES:
+        empty = Report(Source(source.path, ""))
+        raise empty.refusal("too-large", empty.line(1), limits.TOO_LONG)
+    return Report(source)
+
+
+def frontmatter(report: Report, code: str, watch: KeyWatcher | None = None) -> tuple[Written, int]:
+    """The mapping, and the index of the body's first line. Without one, the fault is `code`."""
+    start = next((index for index, line in enumerate(report.lines) if line), 0)
+    opening = report.line(start + 1)
+    if report.lines[start] != _FENCE:
+        cure = "start it with a line `---`, then `name:` and the other keys, then `---` again"
+        raise report.refusal(code, opening, f"the file has no frontmatter; {cure}")
+    if _FENCE not in report.lines[start + 1 :]:
+        raise report.refusal(code, opening, "the frontmatter never ends; put a line `---` after it")
+    end = report.lines.index(_FENCE, start + 1)
+    written = read_yaml(report, start + 1, end, watch)
+    if not isinstance(written.value, dict):
+        cure = "write lines such as `name: triage` between the two `---`"
+        raise report.refusal(code, opening, f"the frontmatter has no keys; {cure}")
+    return written, end + 1

@@ -1,0 +1,130 @@
+"""The keys of flows, nodes and agents, and the form of each one's value.
+
+`rabbet/schemas` says the same for editors, and a test keeps the two in step.
+"""
+
+from msgspec import Struct
+
+from rabbet.flow.conditions import RESERVED_WORDS
+from rabbet.flow.read import forms
+from rabbet.flow.read.forms import Form
+
+RESERVED_IDS = RESERVED_WORDS | {
+    *("input", "item", "diff", "output", "ok", "error", "previous", "carry", "ledger")
+}
+
+_NODES = "a list of nodes, each starting with `- id:`"
+_SOME_NODES = "[{ id: …, agent: … }]"
+some_nodes = forms.list_of(forms.anything, f"{_NODES}, and at least one", least=1)
+any_nodes = forms.list_of(forms.anything, f"{_NODES}, or `[]` for none")
+
+
+class Table(Struct, frozen=True):
+    forms: dict[str, Form]
+    required: dict[str, str] = {}
+    """With an example of each."""
+
+
+FLOW = Table(
+    {
+        "name": forms.text,
+        "description": forms.text,
+        "input": forms.schema,
+        "nodes": some_nodes,
+        "model": forms.text,
+        "timeout": forms.duration,
+        "budget": forms.mapping("`{ tokens: 100000, usd: 2 }`, or one of the two"),
+    },
+    {"name": "…", "description": "…", "input": "string", "nodes": _SOME_NODES},
+)
+BUDGET = Table({"tokens": forms.count(1), "usd": forms.money})
+CASE = Table({"when": forms.condition, "do": any_nodes}, {"when": "CONDITION", "do": _SOME_NODES})
+CARRY = Table(
+    {"first": forms.address, "next": forms.address}, {"first": "ADDRESS", "next": "ADDRESS"}
+)
+OPTION = Table({"label": forms.text, "description": forms.text}, {"label": "…"})
+
+EVERY_NODE: dict[str, Form] = {"id": forms.anything, "on-fail": forms.on_fail}
+_ATTEMPTS = {"retry": forms.count(0), "timeout": forms.duration}
+_AGENT = {
+    "reads": forms.addresses,
+    "output": forms.schema,
+    "memory": forms.located("`flow`, or the id of an enclosing block"),
+    "verdict": forms.located("the id of an enclosing block that has a `ledger`"),
+    **_ATTEMPTS,
+    "model": forms.text,
+}
+_BRANCHES = {"fail-fast": forms.flag, "copies": forms.flag}
+_LEDGER = {"ledger": forms.located("this node's own id")}
+_MAP = {"do": some_nodes, "concurrency": forms.count(1), **_BRANCHES, **_LEDGER}
+_ASK: dict[str, Form] = {
+    "options": forms.list_of(forms.anything, "a list of two to four labels"),
+    "confirm": forms.flag,
+    "enough": forms.text,
+    "default": forms.anything,
+    "reads": forms.addresses,
+    "timeout": forms.duration,
+}
+_among = forms.list_of(forms.name, "a list of agents' names", least=1)
+_items = forms.list_of(forms.text, "a list of strings, or use `map-from` for an address", least=1)
+_cases = forms.list_of(forms.anything, "a list of cases, each with `when` and `do`", least=1)
+
+KINDS = {
+    "agent": Table({"agent": forms.name, **_AGENT}),
+    "agent-from": Table(
+        {"agent-from": forms.address, "among": _among, **_AGENT}, {"among": "[AGENT, AGENT]"}
+    ),
+    "choice": Table({"choice": _cases, "default": any_nodes}, {"default": "[]"}),
+    "parallel": Table(
+        {"parallel": forms.mapping("two or more branches, as `name: [nodes]`", 2), **_BRANCHES}
+    ),
+    "map": Table({"map": _items, **_MAP}, {"do": _SOME_NODES}),
+    "map-from": Table(
+        {"map-from": forms.address, "max": forms.count(1), **_MAP}, {"max": "10", "do": _SOME_NODES}
+    ),
+    "loop": Table(
+        {
+            "loop": forms.condition,
+            "do": some_nodes,
+            "max": forms.count(1),
+            "give-up": forms.condition,
+            "carry": forms.mapping("`{ first: ADDRESS, next: ADDRESS }`"),
+            **_LEDGER,
+        },
+        {"do": _SOME_NODES, "max": "3"},
+    ),
+    "flow": Table({"flow": forms.name, "input": forms.address}, {"input": "ADDRESS"}),
+    "ask": Table({"ask": forms.text, **_ASK}),
+    "ask-from": Table({"ask-from": forms.address, **_ASK}),
+    "check": Table({"check": forms.text, "timeout": forms.duration}),
+    "commit": Table({"commit": forms.address}),
+    "tool": Table(
+        {"tool": forms.name, "args": forms.mapping("`{ parameter: ADDRESS }`"), **_ATTEMPTS}
+    ),
+}
+"""By the key that gives a node its kind."""
+
+NO_RETRY = {
+    "check": "a failing script is `passed: false`, so repeat it in a `loop`",
+    "commit": "git would only refuse again",
+    "ask": "to ask again, put it in a `loop`",
+    "flow": "set it on the called flow's own nodes",
+}
+
+AGENT = Table(
+    {
+        "name": forms.text,
+        "description": forms.text,
+        "model": forms.text,
+        "tools": forms.names,
+        "skills": forms.names,
+        "concurrency": forms.count(1),
+        "failover": forms.names,
+        "temperature": forms.amount,
+        "max-tokens": forms.count(1),
+        "max-steps": forms.count(1),
+        "approve": forms.names,
+        "mcp": forms.mapping("servers by name, as `files: { command: … }`"),
+    },
+    {"name": "…", "description": "…"},
+)

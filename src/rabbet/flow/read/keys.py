@@ -1,0 +1,106 @@
+"""Reading a mapping against a table of its keys."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.faults import Place
+from rabbet.flow.read.forms import Form, WrongForm
+from rabbet.flow.read.report import Report
+from rabbet.flow.read.written import Written
+from rabbet.values import InvalidType
+from rabbet.values.wording import came
+
+
+class Keys:
+    """A key that is misspelt or has a bad value is `in` it, yet has no value.
+
+    That is how one mistake gives one fault: it is neither missed nor relied on afterwards.
+    """
+
+    def __init__(self, report: Report, written: Written, owner: str = "", at: str = "") -> None:
+        """`owner` is the node's address; `at` the key that this mapping is the value of."""
+        self.report = report
+        self.written = written
+        self._owner = owner
+        self._at = at
+        self._values: dict[str, Any] = {}
+        self._misspelt: set[str] = set()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.written.keys or key in self._misspelt
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._values.get(key, default)
+
+    def is_faulty(self, key: str) -> bool:
+        return key in self and key not in self._values
+
+    def at(self, key: str) -> str:
+        return ".".join(filter(None, (self._owner, self._at or key)))
+
+    def place(self, key: str) -> Place:
+        """Of the key's value; of the mapping, where the key is absent."""
+        spot = self.written.entry(key) if key in self.written.keys else self.written
+        return self.report.place(spot, self.at(key))
+
+    def fault(self, code: str, key: str, message: str, spot: Written | None = None) -> None:
+        """At `spot`, or else at the key."""
+        spot = spot or self.written.keys.get(key, self.written)
+        self.report.add(code, spot, self.at(key), message)
+
+    def read(self, forms: Mapping[str, Form]) -> None:
+        for key, written in self.written.value.items():
+            if key in forms:
+                self._values[key] = self.formed(key, forms[key], written)
+                if self._values[key] is None:
+                    del self._values[key]
+
+    def formed(self, key: str, form: Form, written: Written) -> Any:
+        """What `form` reads in the key's value or in a part of it; None after a fault."""
+        whole = written is self.written.value[key]
+        try:
+            return form(written)
+        except WrongForm as wrong:
+            is_value = whole and wrong.written is written
+            spot = self.written.entry(key) if is_value else wrong.written
+            value = wrong.written.value
+            got = "nothing" if value is None else came(value).replace("an object", "a mapping")
+            what = f"`{key}`" if is_value else f"this part of `{key}`"
+            self.fault("key-type", key, f"{what} is {got}; write {wrong.wanted}", spot)
+        except InvalidType as invalid:
+            for number, (path, message) in enumerate(invalid.problems, 1):
+                is_deep = invalid.too_deep and number == len(invalid.problems)
+                spot = written.inside(path) if path else self.written.entry(key)
+                self.fault("too-large" if is_deep else "schema-invalid", key, message, spot)
+        return None
+
+    def strangers(self, known: Collection[str], what: str) -> dict[str, str]:
+        """What to say of each key that is not `known`."""
+        return {key: self._about(key, known, what) for key in self.written.keys if key not in known}
+
+    def _about(self, key: str, known: Collection[str], what: str) -> str:
+        meant = self.report.guess(key, (each for each in known if each not in self))
+        if meant:
+            self._misspelt.add(meant)
+        cure = f"did you mean `{meant}`?" if meant else f"remove it, or use {listed(list(known))}"
+        return f"{what} has no key {quoted(key)}; {cure}"
+
+    def require(self, examples: Mapping[str, str], what: str) -> None:
+        for key, example in examples.items():
+            if key not in self:
+                self.fault("missing-key", key, f"{what} needs `{key}`; add `{key}: {example}`")
+
+    def read_closed(
+        self, forms: Mapping[str, Form], required: Mapping[str, str], what: str
+    ) -> None:
+        """Read a mapping that may have no other keys. `required` has an example for each."""
+        for key, message in self.strangers(forms, what).items():
+            self.fault("unknown-key", key, message)
+        self.require(required, what)
+        self.read(forms)
+
+    def part(self, key: str, written: Written) -> "Keys":
+        """A mapping inside the key's value."""
+        return Keys(self.report, written, self._owner, key)

@@ -1,0 +1,81 @@
+"""Reading an `ask` node: its form, its options and its default must agree."""
+
+from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.nodes import Option
+from rabbet.flow.read import forms, grammar
+from rabbet.flow.read.keys import Keys
+from rabbet.flow.read.written import Written
+
+_OPTIONS = range(2, 5)
+
+
+def forms_of(keys: Keys) -> list[str]:
+    """The keys that decide what kind of answer is wanted. A sound node has at most one."""
+    given = (key for key in ("ask-from", "options", "confirm") if key in keys)
+    return [key for key in given if keys.get(key) is not False]
+
+
+def read_question(keys: Keys) -> tuple[Option, ...] | None:
+    """Its options; None where a fault leaves them, or its form, in doubt."""
+    form = forms_of(keys)
+    if any(map(keys.is_faulty, form)):
+        return None
+    if len(form) > 1:
+        first, second = sorted(form, key=lambda key: keys.written.keys[key].line)[:2]
+        message = f"`{first}` and `{second}` are different forms of question; remove one"
+        keys.fault("ask-form-conflict", second, message)
+        return None
+    if keys.get("enough") and form in ([], ["confirm"]):
+        message = "`enough` adds a way out to `options` or `ask-from`; add options, or remove it"
+        keys.fault("ask-form-conflict", "enough", message)
+        return None
+    options = _options(keys) if form == ["options"] else ()
+    if options is not None and (default := keys.get("default")):
+        _check_default(keys, default, options)
+    return options
+
+
+def _options(keys: Keys) -> tuple[Option, ...] | None:
+    written: list[Written] = keys.get("options")
+    if len(written) not in _OPTIONS:
+        cure = "give two to four, or leave `options` out for a free answer"
+        keys.fault("ask-options-count", "options", f"`options` has {len(written)}; {cure}")
+        return None
+    options: dict[str, Option] = {}
+    for each in written:
+        option = _option(keys, each)
+        if option and option.label in options:
+            message = f"{quoted(option.label)} is an option twice; remove or reword one"
+            keys.fault("ask-options-duplicate", "options", message, each)
+        elif option:
+            options[option.label] = option
+    if keys.get("enough") in options:
+        message = f"{quoted(keys.get('enough'))} is an option too; give `enough` its own label"
+        keys.fault("ask-options-duplicate", "enough", message)
+    return tuple(options.values()) if len(options) == len(written) else None
+
+
+def _option(keys: Keys, written: Written) -> Option | None:
+    if not isinstance(written.value, dict):
+        label = keys.formed("options", forms.text, written)
+        return Option(label) if label else None
+    option = keys.part("options", written)
+    option.read_closed(grammar.OPTION.forms, grammar.OPTION.required, "an option")
+    return Option(option.get("label"), option.get("description")) if option.get("label") else None
+
+
+def _check_default(keys: Keys, default: Written, options: tuple[Option, ...]) -> None:
+    value = default.value
+    if keys.get("confirm"):
+        sound, cure = isinstance(value, bool), "write `true` or `false`, without quotes"
+    elif options:
+        labels = [*(option.label for option in options), *filter(None, [keys.get("enough")])]
+        meant = keys.report.guess(value, labels) if isinstance(value, str) else None
+        sound = value in labels or keys.is_faulty("enough")
+        cure = f"did you mean {quoted(meant)}?" if meant else f"write one of {listed(labels)}"
+    else:
+        sound, cure = isinstance(value, str), "write text, in quotes if need be"
+    if not sound:
+        message = f"`default` is no answer to this question; {cure}"
+        keys.fault("ask-default-mismatch", "default", message, keys.written.entry("default"))

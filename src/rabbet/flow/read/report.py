@@ -1,0 +1,69 @@
+"""The faults and warnings of one file, as they are found."""
+
+from collections.abc import Iterable
+
+from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
+from rabbet.flow.read.written import Written
+from rabbet.flow.snapshot import Source
+from rabbet.values import nearest
+
+_MOST_GUESSES = 200
+"""A guess looks at every name, so thousands of faults would make checking quadratic."""
+
+
+class Report:
+    def __init__(self, source: Source) -> None:
+        self.file = source.path
+        text = source.text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        self.lines = [line.rstrip() for line in text.split("\n")]
+        self.faults: list[Fault] = []
+        self.warnings: list[Fault] = []
+        self._guesses = 0
+
+    def line(self, number: int) -> Written:
+        """The start of a line's text, as something to point at."""
+        text = self.lines[number - 1]
+        return Written(text, number, len(text) - len(text.lstrip()) + 1)
+
+    def place(self, spot: Written, at: str) -> Place:
+        line = min(spot.line, len(self.lines))
+        return Place(self.file, line, spot.column, at, self.lines[line - 1])
+
+    def add(self, code: str, spot: Written, at: str, message: str) -> None:
+        self.faults.append(self.place(spot, at).fault(code, message))
+
+    def warn(self, code: str, spot: Written, at: str, message: str) -> None:
+        self.warnings.append(self.place(spot, at).fault(code, message))
+
+    def refusal(self, code: str, spot: Written, message: str, at: str = "") -> FlowFaults:
+        """For a fault after which nothing more can be read."""
+        self.add(code, spot, at, message)
+        return FlowFaults(self.in_order())
+
+    def in_order(self) -> list[Fault]:
+        """This file's own, then those in the files that it names."""
+        return distinct(
+            sorted(self.faults, key=lambda f: (f.file != self.file, f.file, f.line, f.column))
+        )
+
+    def worth_searching(self, names: Iterable[str]) -> Iterable[str]:
+        self._guesses += 1
+        return names if self._guesses <= _MOST_GUESSES else ()
+
+    def guess(self, name: str, names: Iterable[str]) -> str | None:
+        return nearest(name, self.worth_searching(names))
+
+    def within(self, scalar: Written, offset: int) -> Written:
+        """Where a string's character stands in the file, whatever its quoting and folding."""
+        line, column = scalar.line, scalar.column - 1 + bool(scalar.style)
+        if scalar.style in ("|", ">"):
+            line, column = line + 1, 0
+        found = scalar
+        for char in "".join(scalar.value[: offset + 1].split()):
+            while (column := self.lines[line - 1].find(char, column)) < 0:
+                line, column = line + 1, 0
+                if line > min(len(self.lines), scalar.line + scalar.size):  # It was an escape.
+                    return scalar
+            column += 1
+            found = Written(char, line, column)
+        return found
