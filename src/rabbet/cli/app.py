@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rabbet.cli import checking, init, records, running, serving, ui
+from rabbet.cli import checking, evaluating, init, records, running, serving, ui
 from rabbet.cli.mistakes import forgiving
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     running.answer,
     running.rerun,
     running.stop,
+    evaluating.eval,
     records.runs,
     records.show_run,
     records.export,

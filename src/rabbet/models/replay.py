@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from pathlib import Path
 
@@ -16,11 +16,11 @@ import msgspec
 from msgspec import Struct
 
 from rabbet.models.codec import encode
-from rabbet.models.embeddings import embed
 from rabbet.models.model import Delta, Model, ModelError, Reply, Request, Reset, Text, Usage
 from rabbet.models.resolve import stand_in
 
 Embedded = tuple[list[list[float]], Usage]
+Embedder = Callable[[str, Sequence[str]], Awaitable[Embedded]]
 
 
 class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -98,7 +98,7 @@ class Take:
         )
         raise ModelError(self.missed)
 
-    async def embed(self, model: str, texts: Sequence[str]) -> Embedded:
+    async def embed(self, embed: Embedder, model: str, texts: Sequence[str]) -> Embedded:
         if self._cassette.recording:
             entry = self.entry(model, texts)
             entry.embedded = await embed(model, texts)
@@ -110,13 +110,17 @@ class Take:
 class Recording:
     def __init__(self, model: Model, take: Take) -> None:
         self.name = model.name
-        self.model = model
+        self._model = model
         self._take = take
+
+    async def prepare(self) -> None:
+        if prepare := getattr(self._model, "prepare", None):
+            await prepare()
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         entry = self._take.entry(self.name, request)
         try:
-            async with aclosing(self.model.stream(request)) as deltas:
+            async with aclosing(self._model.stream(request)) as deltas:
                 async for delta in deltas:
                     if isinstance(delta, Reset):
                         entry.resets.append(delta)
@@ -146,7 +150,9 @@ class Replaying:
         yield entry.reply
 
 
-async def replayable_embed(model: str, texts: Sequence[str]) -> Embedded:
+async def replayable(embed: Embedder, model: str, texts: Sequence[str]) -> Embedded:
     """`embed`, which inside a take is recorded or replayed too."""
     take = stand_in.get()
-    return await (take.embed if isinstance(take, Take) else embed)(model, texts)
+    return await (
+        take.embed(embed, model, texts) if isinstance(take, Take) else embed(model, texts)
+    )

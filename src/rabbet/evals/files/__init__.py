@@ -1,0 +1,1 @@
+"""Suites and case tables, read from files."""

@@ -1,0 +1,147 @@
+"""A suite's `cases`, from its own list or from a table, each checked where it is written."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rabbet.evals.cases import Case, case_problems
+from rabbet.evals.files.case_tables import CaseTable, skip_reason
+from rabbet.evals.files.metric_forms import MetricReader
+from rabbet.evals.matching import comparable, text_of
+from rabbet.evals.metrics import Metric
+from rabbet.evals.targets import Target
+from rabbet.flow.faults import Place
+from rabbet.flow.read import Report, Written, forms
+from rabbet.flow.read.keys import Keys
+from rabbet.values import as_json
+from rabbet.values.types import TextType
+
+MAX_TABLE_BYTES = 32 << 20
+
+_READERS = {
+    ".csv": CaseTable.from_csv,
+    ".tsv": CaseTable.from_csv,
+    ".jsonl": CaseTable.from_json_lines,
+    ".ndjson": CaseTable.from_json_lines,
+}
+_KEYS = ("input", "expect", "name", "skip", "metrics")
+_A_CASE = forms.mapping("a case, such as `{ input: Hello, expect: Hi }`")
+
+
+class CaseReader:
+    """`target` or `shared` is None if it had a fault, and then no case is blamed for that."""
+
+    def __init__(
+        self,
+        report: Report,
+        target: Target | None,
+        shared: Sequence[Metric] | None,
+        metrics: MetricReader,
+    ) -> None:
+        self._report = report
+        self._target = target
+        self._shared = shared
+        self._metrics = metrics
+        self._expects_text = bool(target and isinstance(target.output, TextType))
+        self._cases: list[Case] = []
+        self._lines: dict[str, int] = {}
+
+    def read(self, keys: Keys, folder: Path) -> list[Case]:
+        given = keys.get("cases")
+        if given and isinstance(given.value, list):
+            for item in given.value:
+                if keys.formed("cases", _A_CASE, item):
+                    self._read_item(Keys(self._report, item, "cases"))
+        elif given:
+            path = folder / given.value.strip()
+            if (text := self._table_text(keys, path)) is not None and self._target:
+                self._read_table(path, text, self._target)
+        return self._cases
+
+    def _read_item(self, keys: Keys) -> None:
+        keys.read_closed(dict.fromkeys(_KEYS, forms.anything), {}, "a case")
+        if keys.is_faulty("input"):
+            return
+        values = {key: item.plain() for key, item in keys.written.value.items()}
+        for key in ("name", "expect") if self._expects_text else ("name",):
+            if key in values:
+                values[key] = self._as_written(keys.get(key))
+        own = self._metrics.read(keys, "metrics")
+        self._add(values, None if keys.is_faulty("expect") else own, keys.place)
+
+    def _as_written(self, written: Written) -> Any:
+        """Where text is wanted, `3.10` is not `3.1`."""
+        text = self._report.lines[written.line - 1][written.column - 1 :][: written.size]
+        is_bare = isinstance(written.value, int | float) and not text.startswith("&")
+        return text if is_bare else written.plain()
+
+    def _table_text(self, keys: Keys, path: Path) -> str | None:
+        try:
+            if path.suffix.lower() not in _READERS:
+                why = "is not named .csv or .jsonl; save it as CSV or as JSON Lines"
+            elif path.stat().st_size > MAX_TABLE_BYTES:
+                why = f"is larger than {MAX_TABLE_BYTES >> 20} MB; split the suite"
+            else:
+                return path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            why = 'is not UTF-8; save it as UTF-8 (in Excel, as "CSV UTF-8")'
+        except (OSError, ValueError) as error:
+            why = f"cannot be read ({getattr(error, 'strerror', error)}); put it beside the suite"
+        self._report.faults.append(keys.place("cases").fault("broken-table", f"{path} {why}"))
+        return None
+
+    def _read_table(self, path: Path, text: str, target: Target) -> None:
+        lines, faults = text.split("\n"), self._report.faults
+        before = len(faults)
+
+        def place(line: int) -> Place:
+            return Place(str(path), line, 1, "cases", lines[line - 1][:200])
+
+        def complain(line: int, code: str, message: str) -> None:
+            faults.append(place(line).fault(code, message))
+
+        table = CaseTable(target.input, target.output, complain)
+        for found in _READERS[path.suffix.lower()](table, text):
+            self._add(found.values, [], dict.fromkeys(_KEYS, place(found.line)).__getitem__)
+        if len(faults) > before:
+            return
+        ignored = ", ".join(f"`{name}`" for name in table.ignored)
+        if not self._cases:
+            complain(1, "broken-table", "the table has no cases; add a row")
+        elif ignored and self._shared == [] and all(case.expect is None for case in self._cases):
+            why = f"nothing would be checked, as {ignored} is not read; name the answers `expect`"
+            complain(1, "unknown-key", why)
+        elif ignored:
+            logging.getLogger("rabbet").warning("%s: not read: %s", path.name, ignored)
+
+    def _add(
+        self, values: dict[str, Any], own: Sequence[Metric] | None, place: Callable[[str], Place]
+    ) -> None:
+        def fault(code: str, key: str, message: str) -> None:
+            self._report.faults.append(place(key).fault(code, message))
+
+        try:
+            values = as_json(values)
+        except ValueError as error:
+            return fault("key-type", "input", str(error))
+        expect, name = values.get("expect"), values.get("name")
+        if self._expects_text and isinstance(expect, int | float):
+            expect = text_of(expect)
+        name = "" if name is None else comparable(text_of(name))
+        case = Case(values.get("input"), expect, name, skip_reason(values.get("skip")), own or ())
+        self._cases.append(case)
+        if name in self._lines:
+            why = f"line {self._lines[name]} has this name too; give each case a name of its own"
+            fault("duplicate-case", "name", why)
+        elif name:
+            self._lines[name] = place("name").line
+        if case.input is None and not case.skip:
+            return fault("missing-key", "input", "this case has no `input`; give it one")
+        can_judge_expect = own is not None and self._shared is not None
+        for key, why in (
+            case_problems(case, self._target, self._shared or ()) if self._target else ()
+        ):
+            if key == "input" or can_judge_expect:
+                fault(f"{key}-mismatch", key, why)
+        return None

@@ -1,0 +1,167 @@
+"""Cases from a CSV or JSON Lines file, whose columns say where each value goes."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from msgspec import Struct
+
+from rabbet.evals.files.cells import BOOLEANS, cell_value
+from rabbet.evals.files.table import TITLE_LINES, Row, Table, TableError, read_table
+from rabbet.evals.matching import comparable, shown, text_of
+from rabbet.values import ValueType, describe, load_json, nearest
+from rabbet.values.types import ListType, ObjectType, TextType
+
+KEYS = ("input", "expect", "name", "skip")
+
+Place = tuple[str, ...]
+"""One of `KEYS`, and then fields."""
+
+
+class Found(Struct, frozen=True):
+    """A case as its file has it."""
+
+    line: int
+    values: dict[str, Any]
+
+
+class CaseTable:
+    """`complain` is given a line, a fault's code and its message, and reading goes on."""
+
+    def __init__(
+        self, input: ValueType, output: ValueType | None, complain: Callable[[int, str, str], None]
+    ) -> None:
+        self.ignored: list[str] = []
+        """Columns of the user's own, such as notes."""
+        self._types = {"input": input, "expect": output}
+        self._complain = complain
+        self._places: dict[str, tuple[Place, ValueType | None] | None] = {}
+
+    def from_csv(self, text: str) -> Iterator[Found]:
+        try:
+            table = read_table(text, _is_header)
+        except TableError as error:
+            return self._complain(error.line, "table-syntax", str(error))
+        if table is None:
+            cure = "add a header such as `input,expect`"
+            why = f"none of the first {TITLE_LINES} lines names an `input` column: {cure}"
+            return self._complain(1, "missing-key", why)
+        if self._are_usable(table.header.cells, table.header.line):
+            found = (self._from_row(row, table) for row in table.rows)
+            yield from filter(None, found)
+        return None
+
+    def from_json_lines(self, text: str) -> Iterator[Found]:
+        for line, written in enumerate(text.split("\n"), 1):
+            if not written.strip():
+                continue
+            try:
+                record = load_json(written)
+                if not isinstance(record, dict):
+                    raise ValueError(f"it is {shown(record, 40)}")
+            except ValueError as error:
+                example = '{"input": "…", "expect": "…"}'
+                why = f"each line must be one JSON object, such as {example}; {error}"
+                self._complain(line, "table-syntax", why)
+                continue
+            if self._are_usable(record, line):
+                values: dict[str, Any] = {}
+                for key, value in record.items():
+                    if (known := self._places[key]) and value is not None:
+                        _put(values, known[0], value)
+                yield Found(line, values)
+
+    def _from_row(self, row: Row, table: Table) -> Found | None:
+        header = table.header.cells
+        width = max(at for at, name in enumerate(header, 1) if name)
+        if any(row.cells[width:]):
+            cure = f"put a cell that holds {shown(table.delimiter)} in quotes, or name the column"
+            self._complain(
+                row.line, "table-syntax", f"this row has more cells than the header: {cure}"
+            )
+            return None
+        values: dict[str, Any] = {}
+        sound = True
+        for name, cell in zip(header, row.cells, strict=False):
+            if cell and (known := self._places[name]):
+                place, type = known
+                # A whole typed output may be expected as text, by `contains` or by a judge.
+                is_text = place == ("expect",) and isinstance(type, ObjectType | ListType)
+                is_text = is_text and cell[0] not in "{["
+                try:
+                    _put(
+                        values, place, cell if is_text else cell_value(cell, type, table.delimiter)
+                    )
+                except ValueError as error:
+                    self._complain(row.line, "key-type", f"column `{name}`: {error}")
+                    sound = False
+        return Found(row.line, values) if sound else None
+
+    def _are_usable(self, names: Iterable[str], line: int) -> bool:
+        usable = True
+        placed: dict[Place, str] = {}
+        for name in names:
+            if name not in self._places:
+                try:
+                    self._places[name] = self._place(name)
+                except ValueError as error:
+                    self._places[name] = None
+                    self._complain(line, "unknown-key", f"column `{name}`: {error}")
+                    usable = False
+            if known := self._places[name]:
+                place = known[0]
+                overlapping = (n for p, n in placed.items() if place[: len(p)] == p[: len(place)])
+                if other := next(overlapping, None):
+                    why = f"`{other}` and `{name}` give the same value: keep one"
+                    self._complain(line, "twin-keys", why)
+                    usable = False
+                placed[place] = name
+        return usable
+
+    def _place(self, name: str) -> tuple[Place, ValueType | None] | None:
+        first, *fields = name.split(".")
+        key = _plain(first)
+        if key not in KEYS:
+            meant = next((each for each in KEYS[:2] if key.startswith(each)), None)
+            if meant := meant or next(iter(get_close_matches(key, KEYS, cutoff=0.75)), None):
+                also = f" or `{meant}.FIELD`" if meant in self._types else ""
+                raise ValueError(f"did you mean `{meant}`{also}? If not, give it another name")
+            self.ignored += [name] if name else []
+            return None
+        place, type = [key], self._types.get(key)
+        for field in fields:
+            if not isinstance(type, ObjectType):
+                what = "text" if type is None or isinstance(type, TextType) else describe(type)
+                raise ValueError(f"`{'.'.join(place)}` is {what}, and has no fields")
+            alike = [each for each in type.fields if _plain(each) == _plain(field)]
+            found = field if field in type.fields else alike[0] if len(alike) == 1 else None
+            if found is None:
+                meant = nearest(field, type.fields)
+                cure = f"did you mean `{meant}`?" if meant else f"it is {describe(type)}"
+                raise ValueError(f"`{'.'.join(place)}` has no field `{field.strip()}`; {cure}")
+            place.append(found)
+            type = type.fields[found].type
+        return tuple(place), type
+
+
+def skip_reason(value: Any) -> str | None:
+    """A reason is asked for, but a column of yes and no is understood as well."""
+    text = "" if value is None else text_of(value).strip()
+    if text.lower() in BOOLEANS:
+        return "skipped" if BOOLEANS[text.lower()] else None
+    return text or None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", comparable(name, ignore_case=True))
+
+
+def _is_header(cells: list[str]) -> bool:
+    return any(re.fullmatch(r"input\s*(\.\s*\w.*)?", cell, re.IGNORECASE) for cell in cells)
+
+
+def _put(values: dict[str, Any], place: Place, value: Any) -> None:
+    for key in place[:-1]:
+        values = values.setdefault(key, {})
+    values[place[-1]] = value

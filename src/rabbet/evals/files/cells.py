@@ -1,0 +1,61 @@
+"""A table's cell, which is always text, as a value of the type that its column has."""
+
+import re
+from typing import Any
+
+from rabbet.evals.matching import comparable, shown
+from rabbet.values import ValueType, describe, load_json
+from rabbet.values.types import (
+    BooleanType,
+    EnumType,
+    IntegerType,
+    ListType,
+    NumberType,
+    ObjectType,
+)
+
+BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "no", "n", "0"), False
+)
+
+_NUMBER = re.compile(r"[+-]?([0-9]{1,300}([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+
+
+def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
+    """Raises `ValueError` where it cannot be read. Whether it fits the type is checked later."""
+    match type:
+        case BooleanType():
+            if cell.lower() not in BOOLEANS:
+                raise ValueError(f"{shown(cell)} is not a boolean: write true or false")
+            return BOOLEANS[cell.lower()]
+        case NumberType() | IntegerType():
+            return _number(cell, type, delimiter)
+        case EnumType():
+            alike = [
+                each for each in type.values if comparable(each, True) == comparable(cell, True)
+            ]
+            return alike[0] if len(alike) == 1 else cell
+        case ListType() | ObjectType():
+            try:
+                return load_json(cell)
+            except ValueError:
+                raise ValueError(f"{shown(cell)} is not JSON of type {describe(type)}") from None
+    return cell
+
+
+def _number(cell: str, type: ValueType, delimiter: str) -> int | float:
+    written = cell.replace("\N{MINUS SIGN}", "-")
+    if not _NUMBER.fullmatch(written):
+        raise ValueError(f"{shown(cell)} is not a number: write one with no unit or grouping")
+    grouped = _MAYBE_THOUSANDS.fullmatch(written)
+    # A sheet saved with semicolons comes from where the comma is the decimal mark.
+    if grouped and (grouped[1] == "," or delimiter == ";" or isinstance(type, IntegerType)):
+        whole, decimal = written.replace(grouped[1], ""), written.replace(",", ".") + "0"
+        raise ValueError(
+            f"{shown(cell)} could be thousands or decimals: write {whole} or {decimal}"
+        )
+    if written.lstrip("+-").isdigit():
+        return int(written)
+    number = float(written.replace(",", "."))
+    return int(number) if isinstance(type, IntegerType) and number.is_integer() else number

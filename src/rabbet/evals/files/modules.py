@@ -1,0 +1,22 @@
+"""Running a Python file that holds a suite or its metrics."""
+
+import hashlib
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+
+def load_module(path: Path) -> ModuleType:
+    """Raises `ValueError`, with the line that failed."""
+    module = ModuleType(f"_rabbet_evals_{hashlib.sha256(bytes(path)).hexdigest()[:16]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # Where dataclasses and pydantic look names up.
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f" at line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        failure = f"{type(error).__name__}: {error}"
+        raise ValueError(f"{path.name} failed{''.join(lines[-1:])}: {failure}") from None
+    return module

@@ -1,0 +1,78 @@
+"""A suite in YAML, with every fault in it and in its cases found before a model is called."""
+
+from pathlib import Path
+
+from rabbet.evals.files.case_reader import CaseReader
+from rabbet.evals.files.metric_forms import MetricReader, fraction
+from rabbet.evals.suite import Suite
+from rabbet.evals.targets import AgentFile, FlowTarget, Target
+from rabbet.flow.faults import FlowFaults
+from rabbet.flow.read import Report, Written, forms, read_yaml
+from rabbet.flow.read.forms import Form, WrongForm
+from rabbet.flow.read.keys import Keys
+from rabbet.runtime import Flow
+from rabbet.runtime.catalogue import Catalogue
+from rabbet.runtime.roots import read_source, roots_around
+from rabbet.runtime.team import Team
+
+
+def _cases(written: Written) -> Written:
+    if not isinstance(written.value, str | list) or not written.value:
+        raise WrongForm(written, "a list of cases, or the name of a CSV or JSON Lines file")
+    return written
+
+
+_SETTINGS: dict[str, Form] = {
+    "repeat": forms.count(1),
+    "timeout": forms.duration,
+    "min-pass-rate": fraction,
+    "concurrency": forms.count(1),
+}
+_FORMS: dict[str, Form] = {
+    **dict.fromkeys(("name", "description", "flow", "agent"), forms.text),
+    "cases": _cases,
+    "metrics": forms.anything,
+    **_SETTINGS,
+}
+
+
+def read_suite(path: Path) -> Suite:
+    """Raises `FlowFaults`."""
+    report = Report(read_source(path, "not-a-suite"))
+    written = read_yaml(report)
+    if not isinstance(written.value, dict):
+        cure = "write `name:`, `flow:` or `agent:`, and `cases:`"
+        raise report.refusal("not-a-suite", written, f"the file has no keys; {cure}")
+    keys = Keys(report, written)
+    keys.read_closed(_FORMS, {"name": path.stem, "cases": "cases.csv"}, "a suite")
+    target = _target(keys, path.parent.parent if path.parent.name == "evals" else path.parent)
+    reader = MetricReader(report, path.parent, target.output if target else None)
+    metrics = reader.read(keys, "metrics")
+    cases = CaseReader(report, target, metrics, reader).read(keys, path.parent)
+    if report.faults or target is None:
+        raise FlowFaults(report.in_order())
+    settings = {key.replace("-", "_"): keys.get(key) for key in _SETTINGS if key in keys}
+    return Suite(keys.get("name"), target, cases, metrics=metrics or (), **settings)
+
+
+def _target(keys: Keys, root: Path) -> Target | None:
+    given = [key for key in ("flow", "agent") if key in keys]
+    if not given:
+        keys.fault("missing-key", "flow", "a suite needs `flow` or `agent`; add `flow: NAME`")
+    elif len(given) > 1:
+        keys.fault("twin-keys", "agent", "a suite tests a `flow` or an `agent`; keep one")
+    elif name := keys.get(given[0]):
+        catalogue = Catalogue(dict.fromkeys([root, *roots_around(None, Path.cwd())]))
+        try:
+            if given == ["flow"]:
+                return FlowTarget(Flow(*catalogue.flow(name)))
+            spec, snapshot = catalogue.agent(name)
+            return AgentFile(Team(snapshot, tree=Path.cwd()), spec.name)
+        except FlowFaults as refusal:
+            # A name that leads nowhere is this file's fault. Any other is in a file of its own.
+            here = keys.place(given[0])
+            keys.report.faults += [
+                fault if Path(fault.file).is_absolute() else here.fault(fault.code, fault.message)
+                for fault in refusal.faults
+            ]
+    return None

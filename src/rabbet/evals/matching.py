@@ -1,0 +1,72 @@
+"""What it means for an output to be as expected, and for an expectation to be possible at all."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from rabbet.values import mismatch
+from rabbet.values.types import Field, ObjectType, TextType, ValueType
+
+
+def text_of(value: Any) -> str:
+    """JSON data as a person reads it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def shown(value: Any, width: int = 120) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def comparable(text: str, ignore_case: bool = False) -> str:
+    """Without the differences that nobody can see."""
+    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n")).strip()
+    return text.casefold() if ignore_case else text
+
+
+def differences(
+    expected: Any, actual: Any, *, whole: bool, ignore_case: bool = False, path: str = ""
+) -> Iterator[str]:
+    """Unless `whole`, an object may have more fields than those expected. Null means absent."""
+    parts: list[tuple[str, Any, Any]] = []
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        names = expected | actual if whole else expected
+        parts = [(f"{path}.{name}", expected.get(name), actual.get(name)) for name in names]
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        parts = [(f"{path}[{at}]", item, actual[at]) for at, item in enumerate(expected)]
+    elif not _equal(expected, actual, ignore_case):
+        where = f"{path.removeprefix('.')}: " if path else ""
+        yield f"{where}expected {shown(expected)}, got {shown(actual)}"
+    for inner, wanted, got in parts:
+        yield from differences(wanted, got, whole=whole, ignore_case=ignore_case, path=inner)
+
+
+def _equal(expected: Any, actual: Any, ignore_case: bool) -> bool:
+    kinds = {type(expected), type(actual)}
+    if kinds == {str}:
+        return comparable(expected, ignore_case) == comparable(actual, ignore_case)
+    if kinds in ({float}, {int, float}):
+        return math.isclose(expected, actual)
+    return len(kinds) == 1 and bool(expected == actual)
+
+
+def impossible(expected: Any, output: ValueType | None, *, whole: bool) -> str | None:
+    """Why no output of this type can be as expected, if none can."""
+    if output is None:
+        return None
+    if isinstance(output, TextType):
+        if isinstance(expected, str):
+            return None
+        return f"the output is untyped text, so it can never be {shown(expected)}: expect text"
+    return mismatch(expected, output if whole else _partial(output))
+
+
+def _partial(type: ValueType) -> ValueType:
+    if not isinstance(type, ObjectType):
+        return type
+    fields = {name: Field(_partial(field.type), True) for name, field in type.fields.items()}
+    return replace(type, fields=fields)

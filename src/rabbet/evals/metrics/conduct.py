@@ -1,0 +1,79 @@
+"""Binary metrics over how the target got to its answer. A judge's use counts in none of them."""
+
+from collections.abc import Iterator, Sequence
+
+from rabbet.evals.metrics.metric import Grade, Metric, Trial, verdict
+from rabbet.tools import SUBMIT_TOOL
+
+
+class tools(Metric):
+    """The model called each of these tools, and none of `never`. With `only`, no other either."""
+
+    name = "tools"
+
+    def __init__(
+        self, *called: str, never: Sequence[str] = (), in_order: bool = False, only: bool = False
+    ) -> None:
+        if not (called or never or only):
+            raise ValueError("`tools` checks nothing: name a tool, or set `never` or `only`")
+        self._called = called
+        self._never = [never] if isinstance(never, str) else never
+        self._in_order = in_order
+        self._only = only
+
+    async def grade(self, trial: Trial) -> Grade:
+        return verdict(self._failures([call.name for call in trial.calls]))
+
+    def _failures(self, made: list[str]) -> Iterator[str]:
+        missing = [name for name in self._called if name not in made]
+        yield from (f"{name} was not called" for name in missing)
+        for name in dict.fromkeys(made):
+            if name in self._never or (self._only and name not in (*self._called, SUBMIT_TOOL)):
+                yield f"{name} was called"
+        later = iter(made)
+        if self._in_order and not missing and not all(name in later for name in self._called):
+            yield f"the calls came as {', '.join(made)}, not as {', '.join(self._called)}"
+
+
+class _Limit(Metric):
+    form: str
+
+    def __init__(self, limit: float) -> None:
+        if not limit >= 0:
+            raise ValueError(f"{self.name} must be 0 or more, not {limit}")
+        self._limit = limit
+
+    def _within(self, used: float) -> Grade:
+        over = f"{self.form.format(used)} is over the limit of {self.form.format(self._limit)}"
+        return verdict([over] if used > self._limit else [])
+
+
+class max_tokens(_Limit):
+    name, form = "max-tokens", "{:,} tokens"
+
+    async def grade(self, trial: Trial) -> Grade:
+        if trial.spend.partial and not trial.spend.tokens.total:
+            raise LookupError("the server reports no token counts")
+        return self._within(trial.spend.tokens.total)
+
+
+class max_usd(_Limit):
+    name, form = "max-usd", "${:.4g}"
+
+    async def grade(self, trial: Trial) -> Grade:
+        grade = self._within(trial.spend.usd)
+        if grade.passed and trial.spend.partial:
+            raise LookupError(
+                "the model's price is unknown: give it with rabbet.models.set_price() or "
+                "RABBET_PRICES"
+            )
+        return grade
+
+
+class max_time(_Limit):
+    """In seconds."""
+
+    name, form = "max-time", "{:.4g} s"
+
+    async def grade(self, trial: Trial) -> Grade:
+        return self._within(trial.duration / 1000)

@@ -1,0 +1,189 @@
+"""Binary metrics over what the target answered."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rabbet.evals.matching import comparable, differences, impossible, shown, text_of
+from rabbet.evals.metrics.metric import Grade, Metric, Trial, verdict
+from rabbet.flow.conditions import Condition, ConditionFailed, InvalidCondition, compile_condition
+from rabbet.flow.conditions.parse import parse
+from rabbet.flow.conditions.tokens import tokens
+from rabbet.values import ValueType, as_json, describe, nearest
+from rabbet.values.types import ObjectType, TextType
+
+
+class AgainstValue(Metric):
+    """Compares the output with a value of its own or, given none, with the case's `expect`."""
+
+    def __init__(self, value: Any = None) -> None:
+        self._value = as_json(value)
+        self.reads_expect = value is None
+
+    def wanted(self, trial: Trial) -> Any:
+        return trial.expect if self.reads_expect else self._value
+
+    def unusable(self, value: Any, output: ValueType | None) -> str | None:
+        return None
+
+    def problems(self, output: ValueType | None) -> Iterator[str]:
+        if not self.reads_expect and (why := self.unusable(self._value, output)):
+            yield why
+
+    def expect_problems(self, expect: Any, output: ValueType | None) -> Iterator[str]:
+        if not self.reads_expect:
+            return
+        if expect is None:
+            yield f"`{self.name}` has nothing to compare with: give the case an `expect`"
+        elif why := self.unusable(expect, output):
+            yield why
+
+
+class exact(AgainstValue):
+    """The whole output equals the value. Space around a text does not count."""
+
+    name = "exact"
+    whole = True
+
+    def __init__(self, value: Any = None, *, ignore_case: bool = False) -> None:
+        super().__init__(value)
+        self._ignore_case = ignore_case
+
+    def unusable(self, value: Any, output: ValueType | None) -> str | None:
+        return impossible(value, output, whole=self.whole)
+
+    async def grade(self, trial: Trial) -> Grade:
+        wanted = self.wanted(trial)
+        return verdict(
+            differences(wanted, trial.data, whole=self.whole, ignore_case=self._ignore_case)
+        )
+
+
+class as_expected(exact):
+    """Equal text, or equal values in the fields given: what `expect` means by itself."""
+
+    name = "expect"
+    whole = False
+
+
+class fields(as_expected):
+    """The fields that `expect` gives, or only these of them, have equal values."""
+
+    name = "fields"
+
+    def __init__(self, *names: str, ignore_case: bool = False) -> None:
+        super().__init__(ignore_case=ignore_case)
+        self._names = names
+
+    def wanted(self, trial: Trial) -> Any:
+        given = trial.expect
+        return {name: given[name] for name in self._names or given if name in given}
+
+    def problems(self, output: ValueType | None) -> Iterator[str]:
+        if isinstance(output, ObjectType):
+            for name in self._names:
+                if name not in output.fields:
+                    meant = nearest(name, output.fields)
+                    cure = f"did you mean `{meant}`?" if meant else f"it is {describe(output)}"
+                    yield f"the output has no field `{name}`; {cure}"
+        elif output is not None:
+            yield f"the output is {describe(output)}, which has no fields: use `exact`"
+
+    def unusable(self, value: Any, output: ValueType | None) -> str | None:
+        if not isinstance(value, dict):
+            return f"`fields` needs values by field, not {shown(value)}"
+        if self._names and value.keys().isdisjoint(self._names):
+            return f"`fields` has nothing to compare with: expect {' or '.join(self._names)}"
+        return super().unusable(value, output)
+
+
+class contains(AgainstValue):
+    """The output's text holds this text, or each of these."""
+
+    name = "contains"
+
+    def __init__(self, value: str | list[str] | None = None, *, ignore_case: bool = False) -> None:
+        super().__init__(value)
+        self._ignore_case = ignore_case
+
+    def unusable(self, value: Any, output: ValueType | None) -> str | None:
+        texts = _listed(value)
+        if not texts or any(isinstance(t, dict | list) or not text_of(t).strip() for t in texts):
+            return f"`contains` needs text to look for, not {shown(value)}"
+        return None
+
+    async def grade(self, trial: Trial) -> Grade:
+        text = comparable(trial.text, self._ignore_case)
+        return verdict(
+            f"{shown(wanted)} is not in {shown(trial.data)}"
+            for wanted in _listed(self.wanted(trial))
+            if comparable(text_of(wanted), self._ignore_case) not in text
+        )
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+class regex(AgainstValue):
+    """A Python regular expression matches somewhere in the output's text."""
+
+    name = "regex"
+
+    def __init__(self, value: str | None = None, *, ignore_case: bool = False) -> None:
+        super().__init__(value)
+        self._flags = re.IGNORECASE if ignore_case else re.NOFLAG
+
+    def unusable(self, value: Any, output: ValueType | None) -> str | None:
+        try:
+            re.compile(value)
+        except (re.error, TypeError, OverflowError, RecursionError) as error:
+            return f"{shown(value)} is no regular expression: {error}"
+        return None
+
+    async def grade(self, trial: Trial) -> Grade:
+        pattern = self.wanted(trial)
+        found = re.search(pattern, comparable(trial.text), self._flags)
+        return verdict([] if found else [f"/{pattern}/ does not match {shown(trial.data)}"])
+
+
+class condition(Metric):
+    """A condition, as in a flow, over the typed `output` and the case's `expect`."""
+
+    name = "condition"
+
+    def __init__(self, source: str) -> None:
+        try:
+            self._condition = Condition(source, parse(source))
+        except InvalidCondition as invalid:
+            raise ValueError(str(invalid)) from None
+        self.reads_expect = any(token.text == "expect" for token in tokens(source))
+
+    def problems(self, output: ValueType | None) -> Iterator[str]:
+        if isinstance(output, TextType):
+            yield "a condition cannot read untyped text: use `contains` or `regex`"
+        elif output is not None:
+            visible = {"output": output, "expect": output}
+            try:
+                compile_condition(self._condition.source, visible.get, visible.keys)
+            except InvalidCondition as invalid:
+                # A flow must not branch on a model's free text, but a test may well compare it.
+                yield from (
+                    p.message for p in invalid.problems if p.code != "condition-free-string"
+                )
+
+    def expect_problems(self, expect: Any, output: ValueType | None) -> Iterator[str]:
+        if self.reads_expect:
+            if expect is None:
+                yield "the condition reads `expect`: give the case one"
+            elif why := impossible(expect, output, whole=False):
+                yield why
+
+    async def grade(self, trial: Trial) -> Grade:
+        try:
+            holds = self._condition.holds({"output": trial.data, "expect": trial.expect})
+        except ConditionFailed as absent:
+            return Grade(False, str(absent))
+        return verdict(
+            [] if holds else [f"`{self._condition.source}` is false of {shown(trial.data)}"]
+        )

@@ -1,0 +1,15 @@
+"""One HTML file with no script, which loads nothing."""
+
+from importlib.resources import files
+
+from rabbet.evals.matching import text_of
+from rabbet.evals.reports import summary
+from rabbet.evals.results import Report
+
+
+def html_report(*reports: Report) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    return summary.visible(template.render(reports=reports, words=summary, text_of=text_of))

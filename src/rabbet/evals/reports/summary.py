@@ -1,0 +1,89 @@
+"""What every kind of report says, in the same words."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rabbet.evals.baseline import Comparison
+from rabbet.evals.results import CaseResult, Report
+from rabbet.events import Spend
+
+# What XML cannot hold, or a viewer would hide or obey.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def visible(text: str) -> str:
+    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def json_report(*reports: Report) -> dict[str, Any]:
+    if len(reports) == 1:
+        return reports[0].to_dict()
+    first, *others = reports
+    later = [
+        each.to_dict() | {"versusFirst": each.compared_with(first).to_dict()} for each in others
+    ]
+    ok = all(report.ok for report in reports)
+    return {"suite": first.suite, "ok": ok, "models": [first.to_dict(), *later]}
+
+
+def percent(rate: float | None) -> str:
+    """Never rounded to none or all."""
+    if rate is None:
+        return "n/a"
+    return (
+        f"{rate:.0%}"
+        if rate in (0, 1)
+        else f"{min(max(rate, 0.001), 0.999):.1%}".replace(".0%", "%")
+    )
+
+
+def interval_text(report: Report) -> str:
+    return " to ".join(map(percent, report.interval))
+
+
+def counts_text(report: Report) -> str:
+    errors = f" ({report.errored} with errors)" if report.errored else ""
+    errors = errors.replace("errors", "an error") if report.errored == 1 else errors
+    return f"{report.passed} passed, {report.failed} failed{errors}, {report.skipped} skipped"
+
+
+def cost_text(spend: Spend) -> str:
+    if spend.cost is None:
+        return "unknown"
+    digits = 2 if spend.usd >= 1 or not spend.usd else 4
+    return f"{'at least ' if spend.partial else ''}${spend.usd:.{digits}f}"
+
+
+def label_text(case: CaseResult) -> str:
+    repeats = len(case.samples)
+    return f"{case.label} {case.passes}/{repeats}" if repeats > 1 else case.label
+
+
+def comparison_text(comparison: Comparison) -> str:
+    if not comparison.cases:
+        return "no case was graded in both"
+    return (
+        f"{percent(comparison.before)} to {percent(comparison.after)} on the {comparison.cases} "
+        f"cases that both have; {len(comparison.improved)} improved, "
+        f"{len(comparison.regressed)} regressed, p = {comparison.p_value:.2g}"
+    )
+
+
+def comparisons(report: Report, first: Report) -> Iterator[tuple[str, Comparison]]:
+    """Each with what it is against."""
+    if report.comparison:
+        yield f"the baseline {report.comparison.baseline}", report.comparison
+    if report is not first:
+        yield first.model, report.compared_with(first)
+
+
+def side_by_side(reports: Sequence[Report]) -> dict[str, list[CaseResult | None]]:
+    """By name, each report's case. An interrupted one lacks some."""
+    rows: dict[str, list[CaseResult | None]] = {}
+    for at, report in enumerate(reports):
+        for case in report.cases:
+            rows.setdefault(case.name, [None] * len(reports))[at] = case
+    return rows

@@ -1,0 +1,221 @@
+"""Running a suite: its samples at once, each stored and announced as it ends."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from msgspec.structs import replace
+
+from rabbet.agent.options import check_options
+from rabbet.evals.baseline import Baseline, compare, find_baseline
+from rabbet.evals.cases import Case, metrics_for
+from rabbet.evals.errors import EvalError
+from rabbet.evals.keeping import keep
+from rabbet.evals.results import CaseResult, Report, Sample
+from rabbet.evals.sampling import take_sample
+from rabbet.evals.targets import ModelChoice
+from rabbet.events import new_run_id
+from rabbet.models import resolve_model
+from rabbet.models.replay import Cassette, Take
+from rabbet.runtime.team import name_of
+from rabbet.store import open_store
+from rabbet.store.evals import EvalRun
+
+if TYPE_CHECKING:
+    from rabbet.evals.suite import Suite
+
+
+class EvalOptions(TypedDict, total=False):
+    repeat: int | None
+    concurrency: int | None
+    baseline: str | Path | Report | None
+    """An earlier report, its id, `last`, or the path of its JSON."""
+    record: str | Path | None
+    """Keep the models' replies in this file."""
+    replay: str | Path | None
+    """Take every reply from this file, and call no model."""
+    store: str | Path | None
+
+
+class Evaluation:
+    """A suite on one model or several. If `run` is cancelled, `reports` has what was finished."""
+
+    def __init__(self, suite: Suite, models: Sequence[ModelChoice], options: EvalOptions) -> None:
+        check_options(options, EvalOptions)
+        self.reports: list[Report] = []
+        self._suite = suite
+        self._models = models
+        self._repeat = _count("repeat", options.get("repeat"), suite.repeat)
+        self._concurrency = _count("concurrency", options.get("concurrency"), suite.concurrency)
+        self._baseline = options.get("baseline")
+        self._cassette = _cassette(options)
+        self._place = options.get("store")
+        self._store = open_store(self._place)
+        self._cases = [case for case in suite.cases if not case.skip]
+
+    @property
+    def events(self) -> int:
+        """How many `agent.eval.completed` there will be."""
+        skipped = len(self._suite.cases) - len(self._cases)
+        return len(self._models) * (len(self._cases) * self._repeat + skipped)
+
+    async def run(self) -> list[Report]:
+        baselines = [await self._find_baseline(model) for model in self._models]
+        await self._check()
+        try:
+            for model, baseline in zip(self._models, baselines, strict=True):
+                await self._run_on(model, baseline)
+        finally:
+            self._save_recording()
+        return self.reports
+
+    async def _find_baseline(self, model: ModelChoice) -> Baseline | None:
+        given, suite = self._baseline, self._suite
+        if given is None:
+            return None
+        if isinstance(given, Report):
+            found = Baseline(given.id, given.model, given.outcomes)
+        else:
+            found = await find_baseline(given, suite.name, self._label(model), self._store)
+        if {name for name, _ in found.outcomes}.isdisjoint(case.name for case in self._cases):
+            raise EvalError(
+                f"the baseline {found.id or given} has no graded case that {suite.name} has: cases "
+                "are paired by name, so name an earlier run of this suite"
+            )
+        return found
+
+    async def _check(self) -> None:
+        """Whatever would fail every case alike is one refusal, before anything is spent."""
+        shared = self._suite.metrics
+        with self._take():
+            for model in self._models if self._cases else ():
+                await self._suite.target.check(self._cases[0].input, model)
+            for metric in dict.fromkeys(m for c in self._cases for m in metrics_for(c, shared)):
+                await metric.prepare()
+        self._save_recording()
+
+    async def _run_on(self, model: ModelChoice, baseline: Baseline | None) -> None:
+        suite = self._suite
+        with self._take():
+            for each in suite.target.models(model) if self._cases else ():
+                if prepare := getattr(resolve_model(each), "prepare", None):
+                    await prepare()  # A download is no part of the first case's time.
+        run = EvalRun(
+            id=new_run_id(),
+            suite=suite.name,
+            model=self._label(model),
+            target=suite.target.name,
+            repeat=self._repeat,
+            started=time.time(),
+        )
+        samples: dict[str, list[Sample]] = {case.name: [] for case in suite.cases}
+        interrupted = True
+        try:
+            await self._store.begin_eval(run)
+            for case in suite.cases:
+                if case.skip:
+                    await keep(self._store, run, case, None)
+            await self._sample_all(run, model, samples)
+            interrupted = False
+        finally:
+            self.reports.append(self._report(run, samples, interrupted, baseline))
+            await self._store.end_eval(run.id, interrupted=interrupted)
+
+    async def _sample_all(
+        self, run: EvalRun, model: ModelChoice, samples: dict[str, list[Sample]]
+    ) -> None:
+        async def work(jobs: Iterator[tuple[Case, int]]) -> None:
+            for case, repeat in jobs:
+                sample = await self._sample(case, repeat, model)
+                samples[case.name].append(sample)
+                await keep(self._store, run, case, sample)
+
+        # Each case once before any twice, so that an interrupted run covers as many as it can.
+        jobs = ((case, repeat) for repeat in range(1, self._repeat + 1) for case in self._cases)
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(self._concurrency, self.events)):
+                    workers.create_task(work(jobs))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _sample(self, case: Case, repeat: int, model: ModelChoice) -> Sample:
+        suite = self._suite
+        with self._take(suite.name, name_of(model or ""), case.name, str(repeat)) as take:
+            sample = await take_sample(
+                case,
+                repeat,
+                target=suite.target,
+                model=model,
+                metrics=metrics_for(case, suite.metrics),
+                timeout=suite.timeout,
+                store=self._place,
+            )
+        if take and take.missed:
+            return replace(sample, passed=False, error="run", reason=take.missed)
+        return sample
+
+    def _report(
+        self,
+        run: EvalRun,
+        samples: dict[str, list[Sample]],
+        interrupted: bool,
+        baseline: Baseline | None,
+    ) -> Report:
+        cases = [
+            CaseResult(
+                name=case.name,
+                input=case.input,
+                expect=case.expect,
+                skip=case.skip,
+                samples=sorted(samples[case.name], key=lambda sample: sample.repeat),
+            )
+            for case in self._suite.cases
+            if case.skip or samples[case.name]
+        ]
+        report = Report(
+            id=run.id,
+            suite=run.suite,
+            target=run.target,
+            model=run.model,
+            repeat=run.repeat,
+            cases=cases,
+            duration=(time.time() - run.started) * 1000,
+            interrupted=interrupted,
+            min_pass_rate=self._suite.min_pass_rate,
+        )
+        return replace(report, comparison=baseline and compare(report.outcomes, baseline))
+
+    def _label(self, model: ModelChoice) -> str:
+        return ", ".join(map(name_of, self._suite.target.models(model)))
+
+    def _take(self, *label: str) -> AbstractContextManager[Take | None]:
+        return self._cassette.take(*label) if self._cassette else nullcontext()
+
+    def _save_recording(self) -> None:
+        if self._cassette and self._cassette.recording:
+            self._cassette.save()
+
+
+def _count(name: str, given: int | None, otherwise: int) -> int:
+    count = otherwise if given is None else given
+    if count < 1:
+        raise EvalError(f"{name} must be 1 or more, not {count}")
+    return count
+
+
+def _cassette(options: EvalOptions) -> Cassette | None:
+    record, replay = options.get("record"), options.get("replay")
+    if record and replay:
+        raise EvalError("replies cannot be recorded and replayed at once: choose one")
+    if replay and not Path(replay).exists():
+        raise EvalError(f"there is no recording {replay}: make it with --record")
+    try:
+        return Cassette(path, recording=bool(record)) if (path := record or replay) else None
+    except ValueError as error:
+        raise EvalError(str(error)) from None

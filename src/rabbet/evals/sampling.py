@@ -1,0 +1,116 @@
+"""One sample: the target's run on a case, and then its metrics."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from rabbet.agent import AgentError
+from rabbet.agent.budget import Meter
+from rabbet.agent.scope import Scope, current_scope
+from rabbet.evals.cases import Case
+from rabbet.evals.metrics.metric import Grade, Metric, Trial
+from rabbet.evals.results import Sample
+from rabbet.evals.targets import ModelChoice, StorePlace, Target
+from rabbet.events import (
+    AgentCompleted,
+    AgentFailed,
+    Event,
+    FlowEnded,
+    Spend,
+    StepCompleted,
+    ToolCall,
+    new_run_id,
+)
+from rabbet.events.journal import StoreError
+from rabbet.models import ModelError, redact
+from rabbet.values import as_json
+
+
+class _Watch:
+    """Hears what a run calls and uses, which is known this way however the run ends."""
+
+    def __init__(self) -> None:
+        self.run = new_run_id()
+        self.calls: list[ToolCall] = []
+        self.spend = Spend()
+        self.duration = 0.0
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, StepCompleted):
+            self.calls += event.step.tool_calls
+        elif (
+            isinstance(event, AgentCompleted | AgentFailed | FlowEnded) and event.run_id == self.run
+        ):
+            partial = event.cost is None or (isinstance(event, FlowEnded) and event.cost_partial)
+            self.spend = Spend(event.tokens, event.cost or 0.0, bool(partial))
+            self.duration = event.duration
+
+
+async def take_sample(
+    case: Case,
+    repeat: int,
+    *,
+    target: Target,
+    model: ModelChoice,
+    metrics: Sequence[Metric],
+    timeout: float | None,
+    store: StorePlace,
+) -> Sample:
+    watch = _Watch()
+    known: dict[str, Any] = {"repeat": repeat, "run": watch.run}
+    try:
+        async with asyncio.timeout(timeout) as clock:
+            output = await target.run(as_json(case.input), model, store, watch.run, watch)
+        known["output"] = as_json(output)
+    except StoreError:
+        raise
+    except Exception as error:
+        known |= {"spend": watch.spend, "duration": watch.duration}
+        return Sample(**known, passed=False, error="run", reason=_why(error, clock, timeout))
+
+    trial = Trial(
+        input=as_json(case.input),  # Copies, so that no metric changes a later repeat's.
+        expect=as_json(case.expect),
+        output=output,
+        calls=tuple(watch.calls),
+        spend=watch.spend,
+        duration=watch.duration,
+    )
+    meter = Meter()
+    grades, broken = await _grade(trial, metrics, meter, timeout)
+    failures = [grade.reason or f"{name} failed" for name, grade in grades if not grade.passed]
+    return Sample(
+        **known,
+        passed=not (broken or failures),
+        error="metric" if broken else None,
+        reason=as_json("; ".join([*broken, *failures])) or None,
+        grades=tuple(grades),
+        spend=watch.spend + meter.spend,
+        duration=watch.duration,
+    )
+
+
+async def _grade(
+    trial: Trial, metrics: Sequence[Metric], meter: Meter, timeout: float | None
+) -> tuple[list[tuple[str, Grade]], list[str]]:
+    """The grades, and why any metric gave none. Any agent that a metric runs charges `meter`."""
+    grades, broken = [], []
+    deadline = timeout and asyncio.get_running_loop().time() + timeout
+    token = current_scope.set(Scope(meter=meter))
+    try:
+        for metric in metrics:
+            try:
+                async with asyncio.timeout_at(deadline) as clock:
+                    grades.append((metric.name, await metric.grade(trial)))
+            except Exception as error:
+                broken.append(f"the metric {metric.name} failed: {_why(error, clock, timeout)}")
+    finally:
+        current_scope.reset(token)
+    return grades, broken
+
+
+def _why(error: Exception, clock: asyncio.Timeout, timeout: float | None) -> str:
+    if clock.expired():
+        return f"timeout: it took longer than the suite's {timeout:g} s"
+    is_ours = isinstance(error, AgentError | ModelError)
+    return str(as_json(redact(str(error) if is_ours else f"{type(error).__name__}: {error}")))

@@ -1,0 +1,130 @@
+"""What a suite tests, an agent or a flow, behind one face."""
+
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from rabbet.agent import Agent, AgentError
+from rabbet.events import Observer
+from rabbet.flow.nodes import AgentNode
+from rabbet.flow.survey import placed_nodes
+from rabbet.models import Model, default_model_name, resolve_model
+from rabbet.runtime import Flow
+from rabbet.runtime.team import Team
+from rabbet.store import open_store
+from rabbet.store.transcriber import Heard, Transcriber
+from rabbet.tools.threads import off_loop
+from rabbet.values import ValueType, value_type_of
+from rabbet.values.types import STRING, TEXT
+
+ModelChoice = str | Model | None
+"""None leaves each agent the model that it names."""
+StorePlace = str | Path | None
+
+
+@runtime_checkable
+class Target(Protocol):
+    name: str
+    input: ValueType
+    output: ValueType | None
+    """None where no flow type can express it, and nothing can be checked before the run."""
+
+    def models(self, model: ModelChoice) -> list[str | Model]: ...
+
+    async def check(self, input: Any, model: ModelChoice) -> None:
+        """Raise what would stop every case, such as a missing key."""
+
+    async def run(
+        self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
+    ) -> Any:
+        """The output of a run that is then in the store. A failure raises `AgentError`."""
+
+
+class AgentTarget:
+    def __init__(self, agent: Agent[Any]) -> None:
+        self.name = agent.name
+        self.input: ValueType = STRING
+        self.output = TEXT if agent.output is None else value_type_of(agent.output)
+        self._agent = agent
+
+    def agent(self, model: ModelChoice) -> Agent[Any]:
+        return self._agent
+
+    def models(self, model: ModelChoice) -> list[str | Model]:
+        return [model or self.agent(model).model or default_model_name()]
+
+    async def check(self, input: Any, model: ModelChoice) -> None:
+        resolve_model(self.models(model)[0], self._agent.failover)
+
+    async def run(
+        self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
+    ) -> Any:
+        heard: list[Heard] = []
+
+        def hear(event: Any) -> None:
+            observer(event)
+            if isinstance(event, Heard) and event.visit is None:
+                heard.append(event)
+
+        try:
+            result = await self.agent(model).prompt(
+                input, model=model, run_id=run_id, observer=hear
+            )
+        finally:
+            # Unlike a flow, an agent keeps no journal of its own.
+            await off_loop(Transcriber(open_store(store), content=True).write, heard)
+        return result.output
+
+
+class AgentFile(AgentTarget):
+    """As in a flow, the model under test is its delegates' too."""
+
+    def __init__(self, team: Team, name: str) -> None:
+        super().__init__(team.agent(name))
+        self._team = team
+
+    def agent(self, model: ModelChoice) -> Agent[Any]:
+        return self._team.agent(self.name, model)
+
+
+class FlowTarget:
+    def __init__(self, flow: Flow) -> None:
+        self.name = flow.name
+        self.input = flow.input
+        self.output = flow.output
+        self._flow = flow
+
+    def models(self, model: ModelChoice) -> list[str | Model]:
+        flow = self._flow.checked
+        named = (
+            node.model or setter.model or flow.agents[agent].model
+            for node, setter in placed_nodes(flow)
+            if isinstance(node, AgentNode)
+            for agent in node.agents
+        )
+        return (
+            [model] if model else [*dict.fromkeys(name or default_model_name() for name in named)]
+        )
+
+    async def check(self, input: Any, model: ModelChoice) -> None:
+        await self._flow.prepare(input, model=model)
+
+    async def run(
+        self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
+    ) -> Any:
+        run = await self._flow.run(
+            input, model=model, store=store, run_id=run_id, observer=observer
+        )
+        if error := run.error:
+            where = f"{run.path}: " if run.path else ""
+            raise AgentError(error.kind, where + error.message, run_id)
+        return run.output
+
+
+def as_target(given: Agent[Any] | Flow | Target) -> Target:
+    if isinstance(given, Target):
+        return given
+    if isinstance(given, Agent):
+        return AgentTarget(given)
+    if isinstance(given, Flow):
+        return FlowTarget(given)
+    raise TypeError(f"a suite tests an Agent or a Flow (see load_flow), not {given!r:.80}")
