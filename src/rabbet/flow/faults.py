@@ -55,12 +55,21 @@ class FlowFaults(Exception):
         return "\n".join(map(str, self.faults))
 
 
+def causes_of(faults: Iterable[Fault]) -> tuple[Fault, ...]:
+    return tuple(cause for fault in faults for cause in fault.causes or (fault,))
+
+
 def distinct(faults: Iterable[Fault]) -> list[Fault]:
-    """Each mistake once, however many aliases, nodes or files lead to it."""
+    """Each mistake once, however many aliases, nodes or files lead to it.
+
+    A fault that only tells of others gives way to them, wherever they are in the list.
+    """
+    faults = list(faults)
+    direct = {str(fault) for fault in faults if not fault.causes}
     seen: set[str] = set()
     kept = []
     for fault in faults:
-        mistakes = set(map(str, fault.causes or (fault,)))
+        mistakes = set(map(str, fault.causes)) - direct if fault.causes else {str(fault)}
         if not mistakes <= seen:
             seen |= mistakes
             kept.append(fault)

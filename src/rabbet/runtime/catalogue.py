@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from rabbet.flow.check import Checker
-from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
+from rabbet.flow.faults import Fault, FlowFaults, Place, causes_of, distinct
 from rabbet.flow.nodes import AgentSpec, CheckedFlow
 from rabbet.flow.read.flow_file import canonical, name_of
 from rabbet.flow.snapshot import Snapshot, Source
@@ -137,8 +137,7 @@ def check_root(cwd: Path | None = None) -> Findings:
     for path in project_files(cwd):
         by_root.setdefault(root_of(path), []).append(path)
     found = [Catalogue.around(paths[0], cwd).findings(paths) for paths in by_root.values()]
-    own_first = sorted((f for faults, _ in found for f in faults), key=lambda f: bool(f.causes))
-    faults = sorted(distinct(own_first), key=_file_order)
+    faults = sorted(distinct(each for faults, _ in found for each in faults), key=_file_order)
     return faults, _apart([each for _, warnings in found for each in warnings], faults)
 
 
@@ -148,8 +147,9 @@ def _file_order(fault: Fault) -> tuple[str, int, int]:
 
 def _apart(warnings: list[Fault], faults: list[Fault]) -> list[Fault]:
     """The warnings that no fault has told already."""
-    told = distinct(faults)
-    return sorted(distinct([*told, *warnings])[len(told) :], key=_file_order)
+    told = set(map(str, causes_of(faults)))
+    untold = (each for each in warnings if not told.issuperset(map(str, causes_of([each]))))
+    return sorted(distinct(untold), key=_file_order)
 
 
 def python_tool(roots: Sequence[str | Path], name: str) -> "FunctionTool[..., Any]":

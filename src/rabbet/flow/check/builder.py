@@ -3,7 +3,6 @@
 from typing import Any
 
 from rabbet.flow import nodes
-from rabbet.flow.check import scope
 from rabbet.flow.check.outputs import Outputs
 from rabbet.flow.check.references import References
 from rabbet.flow.check.shapes import UNKNOWN, Shapes
@@ -25,7 +24,6 @@ class Builder:
         foreign = {node: callee.output for node, callee in uses.callees.items()}
         foreign |= {node: signature.returns for node, signature in uses.signatures.items()}
         self.outputs = Outputs(file, shapes, foreign)
-        self._file = file
         self._uses = uses
         self._shapes = shapes
         self._references = References(file, self.outputs, shapes)
@@ -77,8 +75,8 @@ class Builder:
             section=node.section,
             reads=self._reads(node),
             output=keys.get("output"),
-            memory=self._scope(node, "memory"),
-            verdict=self._scope(node, "verdict"),
+            memory=self._references.block(node, "memory"),
+            verdict=self._references.block(node, "verdict"),
             retry=keys.get("retry", 0),
             timeout=keys.get("timeout"),
             model=keys.get("model"),
@@ -100,39 +98,6 @@ class Builder:
             self._wrong("among-mismatch", node, "among", f"{message}; write {listed(type.values)}")
         values = set(type.values)
         return [each for each in among if each.value in values]
-
-    def _scope(self, node: Draft, key: str) -> str | None:
-        """The enclosing block that `memory` or `verdict` names."""
-        if (named := node.keys.get(key)) is None:
-            return None
-        name: str = named.value
-        blocks = node.spot.blocks()
-        if key == "memory":
-            scopes = [nodes.FLOW_SCOPE, *(block.id for block in blocks)]
-        else:
-            scopes = [block.id for block in blocks if "ledger" in scope.lends(block)]
-        if name in scopes or name in self._file.doubts.names:
-            return name
-        if (block := scope.enclosing(name, node.spot)) and block.kind in ("loop", "map"):
-            if self._references.first_to_miss(block, "ledger"):
-                message = f"{quoted(name)} keeps no ledger; add {quoted(f'ledger: {name}')} to it"
-                self._wrong("unknown-scope", node, key, message)
-        elif not self._file.doubts.cover(name):
-            meant = self._file.report.guess(name, scopes)
-            cure = f"use one of {listed(scopes)}" if scopes else "put the node in a loop with one"
-            cure = f"did you mean {quoted(meant)}?" if meant else cure
-            what = "enclosing block" if key == "memory" else "enclosing block with a `ledger`"
-            self._wrong("unknown-scope", node, key, f"{quoted(name)} is no {what}; {cure}")
-        return name
-
-    def _ledger(self, block: Draft) -> bool:
-        named, doubts = block.keys.get("ledger"), self._file.doubts
-        if named and named.value != block.id and self._file.by_id.get(block.id) is block:
-            cure = f"write {quoted(f'ledger: {block.id}')}"
-            self._wrong("unknown-scope", block, "ledger", f"`ledger` takes its node's id; {cure}")
-            if named.value not in self._file.by_id:
-                doubts.names.add(named.value)
-        return named is not None
 
     def _tool(self, node: Draft, **common: Any) -> Node | None:
         args = {name: self._references.address(node, "args", at) for name, at in node.args.items()}
@@ -237,7 +202,7 @@ class Builder:
             **common,
             items=literal or address,
             max=keys.get("max", len(literal)),
-            ledger=self._ledger(node),
+            ledger=self._references.ledger(node),
             do=self.sequence(node.body),
             concurrency=keys.get("concurrency", 1),
             fail_fast=keys.get("fail-fast", False),
@@ -246,7 +211,7 @@ class Builder:
 
     def _loop(self, node: Draft, **common: Any) -> Node:
         keys, after, references = node.keys, node.body.end, self._references
-        ledger, do, carry = self._ledger(node), self.sequence(node.body), None
+        ledger, do, carry = self._references.ledger(node), self.sequence(node.body), None
         if node.carry:
             first, _ = references.address(node, "carry", node.carry.get("first"))
             next, _ = references.address(node, "carry", node.carry.get("next"), after)

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 from msgspec.structs import replace
 
 from rabbet.flow.conditions.errors import quoted
-from rabbet.flow.faults import Fault, Place
+from rabbet.flow.faults import Fault, Place, causes_of
 from rabbet.flow.read import SkillFile
 from rabbet.flow.snapshot import Signature, Snapshot, Source
 
@@ -66,10 +66,6 @@ def _stored(what: str, name: str, stored: Mapping[str, _T]) -> _T:
     if name not in stored:
         raise Missing(f"the run was saved without the {what} {quoted(name)}; start a new run")
     return stored[name]
-
-
-def causes_of(faults: Sequence[Fault]) -> tuple[Fault, ...]:
-    return tuple(cause for fault in faults for cause in fault.causes or (fault,))
 
 
 def relayed(place: Place, code: str, what: str, faults: Sequence[Fault]) -> Fault:

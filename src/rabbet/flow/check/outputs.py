@@ -104,7 +104,7 @@ class Outputs:
             case "map":
                 return ListType(self._entry(node, node.body.nodes[-1], item=self._item(node)))
             case "loop":
-                return shapes.iterated(self.lent(node, "previous"))
+                return shapes.iterated(self._endings(node))
         return self._foreign.get(node, UNKNOWN)
 
     def _entry(self, block: Draft, last: Draft, **more: ValueType) -> ValueType:

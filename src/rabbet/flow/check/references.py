@@ -1,4 +1,4 @@
-"""Checking what a node reads: its addresses and its conditions."""
+"""Checking what a node refers to: addresses, conditions and enclosing blocks."""
 
 import re
 
@@ -8,7 +8,7 @@ from rabbet.flow.check.shapes import MIXED, MIXED_CURE, UNKNOWN, Shapes
 from rabbet.flow.conditions import Condition, InvalidCondition, Problem, compile_condition
 from rabbet.flow.conditions.addresses import about_field, listed
 from rabbet.flow.conditions.errors import quoted
-from rabbet.flow.nodes import Address
+from rabbet.flow.nodes import FLOW_SCOPE, Address
 from rabbet.flow.read import FlowFile, Written
 from rabbet.flow.read.drafts import Draft, Spot
 from rabbet.flow.read.node_reader import IDENTIFIER
@@ -99,11 +99,46 @@ class References:
             return True
         block = scope.enclosing(path[0], spot)
         if block and path[1:2] in (("carry",), ("ledger",)) and path[1] not in block.keys:
-            return not self.first_to_miss(block, path[1])
+            return not self._first_to_miss(block, path[1])
         names_a_node = depth == 0 or path[depth - 1] in ("previous", "last")
         return names_a_node and step not in self._file.by_id and doubts.cover(step)
 
-    def first_to_miss(self, block: Draft, key: str) -> bool:
+    def block(self, node: Draft, key: str) -> str | None:
+        """The enclosing block that `memory` or `verdict` names."""
+        if (named := node.keys.get(key)) is None:
+            return None
+        name: str = named.value
+        blocks = node.spot.blocks()
+        if key == "memory":
+            scopes = [FLOW_SCOPE, *(block.id for block in blocks)]
+        else:
+            scopes = [block.id for block in blocks if "ledger" in scope.lends(block)]
+        if name in scopes or name in self._file.doubts.names:
+            return name
+        if (block := scope.enclosing(name, node.spot)) and block.kind in ("loop", "map"):
+            if self._first_to_miss(block, "ledger"):
+                message = f"{quoted(name)} keeps no ledger; add {quoted(f'ledger: {name}')} to it"
+                node.keys.fault("unknown-scope", key, message, named)
+        elif not self._file.doubts.cover(name):
+            meant = self._report.guess(name, scopes)
+            cure = f"use one of {listed(scopes)}" if scopes else "put the node in a loop with one"
+            cure = f"did you mean {quoted(meant)}?" if meant else cure
+            what = "enclosing block" if key == "memory" else "enclosing block with a `ledger`"
+            node.keys.fault("unknown-scope", key, f"{quoted(name)} is no {what}; {cure}", named)
+        return name
+
+    def ledger(self, block: Draft) -> bool:
+        named, doubts = block.keys.get("ledger"), self._file.doubts
+        if named and named.value != block.id and self._file.by_id.get(block.id) is block:
+            cure = f"write {quoted(f'ledger: {block.id}')}"
+            block.keys.fault(
+                "unknown-scope", "ledger", f"`ledger` takes its node's id; {cure}", named
+            )
+            if named.value not in self._file.by_id:
+                doubts.names.add(named.value)
+        return named is not None
+
+    def _first_to_miss(self, block: Draft, key: str) -> bool:
         """A block's forgotten `ledger` or `carry` is one mistake, however many nodes want it."""
         is_first = (block, key) not in self._unlent
         self._unlent.add((block, key))

@@ -6,9 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.flow.check.agents import CheckedAgent, all_faults
-from rabbet.flow.check.library import BUILTIN_TOOLS, Library, Missing, causes_of, relayed
+from rabbet.flow.check.library import BUILTIN_TOOLS, Library, Missing, relayed
 from rabbet.flow.conditions.errors import quoted
-from rabbet.flow.faults import Fault, FlowFaults
+from rabbet.flow.faults import Fault, FlowFaults, causes_of
 from rabbet.flow.nodes import AgentSpec, CheckedFlow
 from rabbet.flow.read import FlowFile, Written
 from rabbet.flow.read.drafts import Draft
