@@ -44,6 +44,7 @@ MISTAKES = [
     ("yaml-syntax", "Commit?", "{{ question }}", "{{", "quote it"),
     ("yaml-syntax", "Commit?", '"\\ud800"', "ud800", "escape"),
     ("yaml-syntax", "Commit?", "Commit\x00", "Commit", "U+0000"),
+    ("yaml-syntax", "retry: 2", "retry:\xa02", "retry", "no-break space"),
     ("not-a-flow", "---\nname", "name", "name: main", "no frontmatter"),
     ("not-a-flow", "pick\n---\n", "pick\n", "---", "never ends"),
     ("name-mismatch", "name: main", "name: other", "other", "`name: main`"),

@@ -48,6 +48,8 @@ def _advice(line: str, context: str, problem: str) -> str:
         return TAG
     if "'\\t'" in problem:
         return "YAML does not take a tab here; use spaces"
+    if "\xa0" in line:
+        return "this line has a no-break space, which is no space to YAML; type an ordinary one"
     if "escape" in problem:
         return f"{problem}; use single quotes, or double the backslash"
     if "quoted scalar" in context:
