@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-MOTION := Cities should ban private cars from their centres.
+QUESTION := Should cities ban private cars from their centres?
 
 .PHONY: demo test lint dev
 
 demo: $(VENV)/.demo
-	$(BIN)/rabbet run debate "$(MOTION)"
+	$(BIN)/rabbet run debate "$(QUESTION)"
 
 test: lint
 	$(BIN)/pytest -n 3 --dist loadfile

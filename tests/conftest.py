@@ -14,6 +14,7 @@ def isolated(monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith("RABBET_") or name.endswith(("_API_KEY", "_BASE_URL")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")  # A proxy stays set, for the test model's download.
     home = tmp_path_factory.mktemp("user")
     monkeypatch.setenv("RABBET_STORE", str(home / "runs.db"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))

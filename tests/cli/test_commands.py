@@ -89,5 +89,5 @@ async def test_mcp_serves_flows_as_typed_tools(project, serve):
         assert (await client.call_tool("talk", {"input": "Hi"})).content[0].text == "say"
         refused = await client.call_tool("main", {"of": "1"})
         failed = await client.call_tool("main", {"of": []})
-    assert refused.is_error and "expected list" in refused.content[0].text
+    assert refused.is_error and "expected a list" in refused.content[0].text
     assert failed.is_error and "provider" in failed.content[0].text

@@ -88,7 +88,7 @@ def test_an_input_file_as_people_save_it(project, serve, saved):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('{"n": "1"}', "expected integer"),
+        ('{"n": "1"}', "expected an integer"),
         ("{n: 1}", "JSON"),
         ("[" * 100_000, "64"),
         (" " * 10_500_000 + '{"n": 1}', "10 MB"),

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import contextmanager
 from textwrap import dedent, indent
 
 COMMAND = [sys.executable, "-m", "rabbet"]
@@ -57,9 +58,15 @@ class Project:
         assert ran.returncode == status, ran.stderr
         return json.loads(ran.stdout)
 
+    @contextmanager
     def start(self, *arguments):
+        """The command, running. It does not outlive the block."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
-        return subprocess.Popen([*COMMAND, *arguments], cwd=self.path, text=True, **pipes)
+        with subprocess.Popen([*COMMAND, *arguments], cwd=self.path, text=True, **pipes) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
 
 def user_texts(request):
