@@ -108,7 +108,7 @@ class Turn:
                 self.exchanges.append(self.latest)
                 self._messages.append(fact.message)
                 self.steps_taken += 1
-            case ToolEnded() if latest:
+            case ToolEnded() if latest and fact.call not in latest.ended:
                 latest.ended[fact.call] = fact
                 if fact.answers and fact.is_error:
                     self.refusals.append(fact.result)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from rabbet.agent.facts import Replied, TurnFact
+from rabbet.agent.facts import Replied, ToolEnded, TurnFact
 from rabbet.events import Spend
-from rabbet.events.journal import Entry, Fact, Journal, Lease
+from rabbet.events.journal import Entry, Fact, Journal, Lease, StoreError
 from rabbet.flow.walk import Ok
 from rabbet.store.facts import Answered, Branched, Parked, Reused, VisitDone, Wait
 
@@ -14,6 +14,7 @@ class RunLog:
         self._journal = journal
         self._lease = lease
         self._turns: dict[str, list[TurnFact]] = {}
+        self._unsaved: list[Fact] = []
         self.run = lease.run
         self.seq = entries[-1].seq if entries else 0
         """How far the journal has been read."""
@@ -28,7 +29,14 @@ class RunLog:
         self.absorb(entry.fact for entry in entries)
 
     async def write(self, facts: Sequence[Fact]) -> None:
-        await self._journal.append(self.run, facts, self._lease)
+        if self._unsaved:
+            facts, self._unsaved = [*self._unsaved, *facts], []
+        try:
+            await self._journal.append(self.run, facts, self._lease)
+        except StoreError:
+            # The run stops, and its last write tries these again, so as to leave no call in doubt.
+            self._unsaved += (fact for fact in facts if isinstance(fact, ToolEnded))
+            raise
         self.absorb(facts)
 
     async def recall(self, key: str) -> Sequence[TurnFact]:
