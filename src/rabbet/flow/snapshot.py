@@ -24,6 +24,8 @@ class Signature(Struct, frozen=True):
     returns: ValueType
     returns_json: bool = False
     """No schema can express its return type, so a `tool` node gives its JSON as text."""
+    digest: str = ""
+    """Of the code that it is made from, by which a rerun tells whether it has changed."""
 
 
 class Snapshot(Struct, frozen=True, omit_defaults=True):

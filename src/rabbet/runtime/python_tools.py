@@ -10,6 +10,7 @@ from rabbet.flow.check import BUILTIN_TOOLS, Missing
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.snapshot import Parameter, Signature
+from rabbet.runtime.tool_digest import digest
 from rabbet.runtime.tool_modules import ToolFolder, tool_folder
 from rabbet.tools import FunctionTool
 from rabbet.values import nearest
@@ -67,11 +68,13 @@ class PythonTools:
         tool = self.find(name)
         try:
             parameters = {name: Parameter(*each) for name, each in tool.parameters.items()}
-            return Signature(parameters, tool.returns or TEXT, returns_json=tool.returns is None)
+            returns = tool.returns
         except (NameError, TypeError) as error:  # Annotations are read on first use.
             code = getattr(inspect.unwrap(tool.function), "__code__", None)
             place = Place(code.co_filename, code.co_firstlineno) if code else Place(name)
             raise _refusal(place, str(error)) from None
+        home = next(each for each in self._folders() if any(t is tool for _, t in _tools_in(each)))
+        return Signature(parameters, returns or TEXT, returns is None, digest(home, tool))
 
 
 def _refusal(place: Place, message: str) -> FlowFaults:

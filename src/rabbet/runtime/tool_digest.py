@@ -1,0 +1,40 @@
+"""A hash of the code that a Python tool is made from, blind to comments and to unrelated code."""
+
+import ast
+import hashlib
+from collections import defaultdict
+from typing import Any
+
+from rabbet.runtime.tool_modules import ToolFolder
+from rabbet.tools import FunctionTool
+
+
+def digest(folder: ToolFolder, tool: FunctionTool[..., Any]) -> str:
+    """Of each top-level statement in the folder that the tool names, however indirectly."""
+    by_name: dict[str, list[ast.stmt]] = defaultdict(list)
+    wanted: list[str] = []
+    for stem, module in list(folder.modules.items()):
+        wanted += (name for name, value in vars(module).items() if value is tool)
+        for statement in ast.parse(folder.sources[stem]).body:
+            for name in _concerns(statement):
+                by_name[name].append(statement)
+    used: set[str] = set()
+    while wanted:
+        for statement in by_name.pop(wanted.pop(), ()):
+            used.add(ast.dump(statement))
+            wanted += _names_in(statement)
+    return hashlib.sha256(repr(sorted(used)).encode()).hexdigest()[:16]
+
+
+def _concerns(statement: ast.stmt) -> set[str]:
+    """The names that a statement defines, or may change."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}
+    return _names_in(statement)
+
+
+def _names_in(statement: ast.stmt) -> set[str]:
+    # A name, an attribute, what is imported, and what it is imported as.
+    fields = ("id", "attr", "name", "asname")
+    found = (getattr(node, field, None) for node in ast.walk(statement) for field in fields)
+    return {name for name in found if isinstance(name, str)}
