@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+BENCH := .venv-bench
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 QUESTION := Should cities ban private cars from their centres?
 
-.PHONY: demo test lint dev
+.PHONY: demo test lint dev bench growth
 
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
@@ -20,6 +21,12 @@ lint: dev
 
 dev: $(VENV)/.dev
 
+bench: $(BENCH)/.peers
+	$(BENCH)/bin/python benchmarks/peers.py $(ARGS)
+
+growth: $(BENCH)/.peers
+	$(BENCH)/bin/python benchmarks/growth.py $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -29,4 +36,9 @@ $(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt requirements-dev.txt | $(BIN)/python
 	$(INSTALL) -e '.[local,mcp,otel,postgres,temporal]' -r requirements-dev.txt
+	touch $@
+
+$(BENCH)/.peers: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/python -m pip install --quiet --disable-pip-version-check -e . -r benchmarks/requirements.txt
 	touch $@
