@@ -169,7 +169,7 @@ class Outline:
     def _cases(self, path: str, node: ChoiceNode, visit: VisitTrace | None) -> Iterator[_Member]:
         visits = visit.children if visit else []
         cases = [(f"when {case.when.source}", case.do) for case in node.cases]
-        begun = {child.name for child in visits}
+        begun = {child.name.removesuffix(":diff") for child in visits}
 
         def draw(label: str, nodes: Sequence[Node], taken: bool) -> Row:
             row = self._spanning(f"{path}/{label}", label, "", visits if taken else [])

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from msgspec import convert
 from msgspec.structs import replace
 
+from rabbet.evals.metrics.metric import Grade
 from rabbet.evals.results import CaseResult, Report, Sample
 from rabbet.events import Spend, Tokens
 from rabbet.store import CaseRecord, EvalResult, EvalRun, Store
@@ -62,6 +64,7 @@ def _sample(result: EvalResult) -> Sample:
         error=detail.get("error", "run") if result.errored else None,
         reason=result.reason,
         output=detail.get("output"),
+        grades=tuple((each["name"], convert(each, Grade)) for each in detail.get("metrics", ())),
         spend=Spend(Tokens(result.tokens), result.cost, result.partial),
         duration=result.duration,
     )

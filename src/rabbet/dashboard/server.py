@@ -17,6 +17,8 @@ from rabbet.store import Store
 
 LARGEST_ANSWER = 10_000_000
 
+_STATIC = {file.name: file for file in Path(__file__).with_name("static").iterdir()}
+
 
 @asynccontextmanager
 async def serving(
@@ -35,7 +37,7 @@ async def serving(
     app.on_response_prepare.append(guard.seal)
     for part in (overview, runs, run, inbox, evals, live):
         app.add_routes(part.routes)
-    app.router.add_static("/static", Path(__file__).with_name("static"))
+    app.router.add_get("/static/{name}", _static)
     # No access log, since a URL may hold the token. Event streams never end, so don't wait.
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
@@ -44,3 +46,9 @@ async def serving(
         yield f"http://{guard.own_host}:{port}/?token={guard.token}"
     finally:
         await runner.cleanup()
+
+
+async def _static(request: web.Request) -> web.FileResponse:
+    if file := _STATIC.get(request.match_info["name"]):
+        return web.FileResponse(file)
+    raise web.HTTPNotFound

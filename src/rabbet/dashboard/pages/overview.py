@@ -43,7 +43,7 @@ def _charts(sums: Overview) -> dict[str, Chart]:
 
     runs = [
         Series("failed", "bad", each(lambda stats: stats.failed)),
-        Series("other", "main", each(lambda stats: stats.runs - stats.failed)),
+        Series("the rest", "main", each(lambda stats: stats.runs - stats.failed)),
     ]
     failures = [Series("failed", "bad", each(lambda stats: stats.failure_rate))]
     latency = [
@@ -56,7 +56,7 @@ def _charts(sums: Overview) -> dict[str, Chart]:
     ]
     cost = [Series("cost", "main", each(lambda stats: stats.spend.cost))]
     trouble = [
-        Series("refused submits", "main", each(lambda stats: stats.refused)),
+        Series("refused", "main", each(lambda stats: stats.refused)),
         Series("failovers", "soft", each(lambda stats: stats.failovers)),
     ]
     return {

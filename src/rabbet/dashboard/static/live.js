@@ -64,5 +64,12 @@ function listen() {
   };
 }
 
+// A long model call writes nothing, and yet its bar should grow.
+setInterval(() => {
+  if (document.hidden || !document.querySelector("#run-status .is-running")) return;
+  heard = "tick";
+  catchUp();
+}, 2000);
+
 document.addEventListener("visibilitychange", listen);
 listen();

@@ -1,0 +1,188 @@
+"""How fast `rabbet ui` serves a large store, and how fast a large run opens in Chromium.
+
+    python -m benchmarks.dashboard [--runs 100000] [--visits 5000] [--store FILE]
+
+A few flows are really run, on scripted models. Their journals are then written again and again,
+through the store's own append, at times spread over 30 days. `--store` keeps the result for the
+next time. The exit status is 1 if a median is over its limit.
+"""
+
+import argparse
+import asyncio
+import random
+import statistics
+import sys
+import tempfile
+import time
+from functools import partial
+from os import environ
+from pathlib import Path
+from urllib.request import urlopen
+
+from playwright.sync_api import sync_playwright
+
+from rabbet import ScriptedModel, load_flow
+from rabbet.models import ModelError, call
+from rabbet.store import EvalResult, EvalRun, evals, journal, leases, open_store
+from tests.support.dashboard import LAUNCH, started
+
+PAGE_MS, OPEN_MS = 200, 1000
+MONTH = 30 * 86400
+SUITES, EVALS, CASES = 5, 40, 100
+TIMES = 9
+
+AGENT = "---\nname: {0}\ndescription: An agent\ntools: [numbers]\n---\nYou are the {0}.\n"
+TOOLS = '''from rabbet import tool
+
+@tool(idempotent=True)
+def numbers(count: str) -> list[int]:
+    """The first numbers."""
+    return list(range(int(count)))
+'''
+NODES = {
+    "reply": "[{id: work, agent: writer, reads: [input]}]",
+    "review": "[{id: work, agent: editor, reads: [input]}]",
+    "approve": "[{id: work, agent: clerk, reads: [input]}, {id: sure, ask: 'Go?', confirm: true}]",
+    "survey": "[{id: all, tool: numbers, args: {count: input}}, {id: each, map-from: all, "
+    "max: 100000, concurrency: 50, do: [{id: work, agent: reader, reads: [item]}]}]",
+}
+
+
+def write_flows(root):
+    files = {
+        f"agents/{name}.md": AGENT.format(name) for name in ("writer", "editor", "clerk", "reader")
+    }
+    for name, nodes in NODES.items():
+        head = f"name: {name}\ndescription: A flow\ninput: string\nnodes: {nodes}"
+        files[f"flows/{name}.md"] = f"---\n{head}\n---\n## work\nDo the work.\n"
+    for name, text in (files | {"tools/numbers_tool.py": TOOLS}).items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(text)
+
+
+def one_call_then_text(request):
+    return call("numbers", count="3") if len(request.messages) == 1 else "It is done. " * 20
+
+
+async def fill(store, root, runs, visits):
+    async def run(flow, model="large", reply=one_call_then_text, input="Where is my order? " * 8):
+        loaded = load_flow(root / f"flows/{flow}.md")
+        return (await loaded.run(input, model=ScriptedModel(reply, model), ask="park")).id
+
+    write_flows(root)
+    weights = {
+        await run("reply"): 500,
+        await run("reply", "small"): 200,
+        await run("review", "medium"): 250,
+        await run("review", reply=[ModelError("overloaded")]): 49,
+        await run("approve"): 1,
+    }
+    await run("survey", input=str(visits))
+    journals = [await store.read(each) for each in weights]
+    chance, now = random.Random(0), time.time()
+
+    def copy(db, numbers):
+        for number in numbers:
+            [entries] = chance.choices(journals, weights.values())
+            start = now - 60 - MONTH * (1 - number / runs)
+            pace = chance.lognormvariate(-1.5, 0.8)
+            first, *rest = (
+                journal.draft(start + entry.seq * pace, [entry.fact])[0] for entry in entries
+            )
+            lease = journal.create(db, chance.randbytes(8).hex(), first)
+            journal.append(db, lease.run, rest, lease)
+            leases.drop(db, lease)
+
+    for done in range(len(weights) + 1, runs, 1000):
+        await store.writer.submit(partial(copy, numbers=range(done, min(done + 1000, runs))))
+    await store.writer.submit(partial(add_evals, chance=chance, now=now, run=next(iter(weights))))
+
+
+def add_evals(db, chance, now, run):
+    for number in range(SUITES * EVALS):
+        when, id = now - MONTH * (1 - number / SUITES / EVALS), chance.randbytes(8).hex()
+        suite = f"suite-{number % SUITES}"
+        begun = EvalRun(id=id, suite=suite, model="scripted/large", started=when, ended=when + 60)
+        evals.begin(db, begun, replace=True)
+        for case in range(CASES):
+            [status] = chance.choices(["passed", "failed", "skipped"], [85, 12, 3])
+            detail = {"input": "Where is my order?", "expect": "billing", "output": "billing"}
+            result = EvalResult(
+                eval_id=id, case=f"case-{case}", status=status, run=run, detail=detail
+            )
+            evals.add(db, result, when, replace=True)
+
+
+async def pages(store):
+    """The pages to time, by name, and the path of the large run."""
+    [old] = await store.runs(until=time.time() - MONTH * 0.9, limit=1)
+    [large] = await store.runs(name="survey")
+    newer, older, *_ = await store.evals("suite-0")
+    return f"/runs/{large.run}", {
+        **{f"overview, {span}": f"/?range={span}" for span in ("1h", "24h", "7d", "30d", "all")},
+        "runs": "/runs",
+        "runs, a late page": f"/runs?before={old.cursor}",
+        "runs, four filters": "/runs?status=failed&name=review&model=scripted/large&range=7d",
+        "runs, a search with no match": "/runs?q=nowhere",
+        "runs, a model with no match": "/runs?model=scripted/none",
+        "one run": f"/runs/{old.run}",
+        "inbox": "/inbox",
+        "evals": "/evals",
+        "a suite": "/evals/suite?name=suite-0",
+        "a case": "/evals/suite?name=suite-0&case=case-7",
+        "one eval": f"/evals/{newer.id}",
+        "two evals": f"/evals/compare?a={older.id}&b={newer.id}",
+    }
+
+
+def measure(name, limit, work):
+    """Prints the times, and says whether the median is within `limit`."""
+    times = []
+    for _ in range(TIMES):
+        began = time.perf_counter()
+        work()
+        times.append((time.perf_counter() - began) * 1000)
+    median = statistics.median(times)
+    verdict = "" if median < limit else f"  over {limit} ms"
+    print(f"{name:34}{median:8.0f}{times[0]:8.0f}{max(times):8.0f}{verdict}", flush=True)
+    return median < limit
+
+
+def fetch(url):
+    with urlopen(url) as response:
+        response.read()
+
+
+def paint(page, url):
+    page.goto(url)
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    assert page.locator("#transcript .visit").count()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100_000)
+    parser.add_argument("--visits", type=int, default=5_000)
+    parser.add_argument("--store", type=Path)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        environ["RABBET_STORE"] = str(options.store or Path(folder, "runs.db"))
+        store = open_store()
+        if not asyncio.run(store.runs()):
+            asyncio.run(fill(store, Path(folder), options.runs, options.visits))
+        large, paths = asyncio.run(pages(store))
+        print(f"{asyncio.run(store.overview()).total.runs:,} runs")
+        print(f"{'milliseconds':34}{'median':>8}{'first':>8}{'worst':>8}")
+        with started() as ui, sync_playwright() as playwright:
+            within = [
+                measure(name, PAGE_MS, partial(fetch, ui.opening(path)))
+                for name, path in paths.items()
+            ]
+            page = playwright.chromium.launch(**LAUNCH).new_page()
+            opening = partial(paint, page, ui.opening(large))
+            within.append(measure("the large run, painted in Chromium", OPEN_MS, opening))
+    return 0 if all(within) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

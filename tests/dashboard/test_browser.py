@@ -1,0 +1,217 @@
+"""Real Chromium, on a dashboard whose runs are made by other processes."""
+
+import asyncio
+import re
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
+
+from rabbet import Agent, ScriptedModel, record
+from rabbet.store import open_store
+from tests.support import server
+from tests.support.dashboard import CHROMIUM, LAUNCH, started
+from tests.support.needs import missing
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+expect.set_options(timeout=30_000)
+
+MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    if not CHROMIUM:
+        missing("Chromium is not on PATH")
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(**LAUNCH)
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    """Fails the test if a script throws, or the page breaks its own policy."""
+    async with await browser.new_context() as context:
+        page, faults = await context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        yield page
+    assert not faults
+
+
+@pytest.fixture
+def ui():
+    with started() as dashboard:
+        yield dashboard
+
+
+def status(page, path):
+    return page.locator(f'[id="row-{path}"] > .row .status')
+
+
+async def test_a_live_run_fills_in_and_leaves_the_reader_alone(page, run, serve, gate, ui):
+    serve([server.call("stock", item="screws"), "Counted.", gate.before("Both."), "All done."])
+    await page.goto(ui.opening("/runs"))
+    await expect(page.get_by_text("No runs yet")).to_be_visible()
+    assert page.url == ui.at("/runs")
+
+    running = asyncio.create_task(run("staged"))
+    await page.get_by_role("link", name="staged").click()
+    await expect(status(page, "both/right/count")).to_have_accessible_name("done")
+    await expect(status(page, "both/left/second")).to_have_accessible_name("running")
+    await expect(status(page, "last")).to_have_accessible_name("pending")
+
+    await page.locator("#outline").get_by_text("first").click()
+    await expect(page.locator("#transcript .visit")).to_have_count(1)
+    result, opener = page.get_by_text("41 screws in stock"), page.locator(".call summary")
+    await expect(result).to_be_hidden()
+    await opener.press("Enter")
+    await expect(result).to_be_visible()
+
+    gate.set()
+    await running
+    await expect(page.locator("#output")).to_contain_text("All done.")
+    await expect(status(page, "last")).to_have_accessible_name("done")
+    await expect(result).to_be_visible()
+    await expect(opener).to_be_focused()
+
+    left, right, last = [
+        await page.locator(f'[id="row-{path}"] .bar').bounding_box()
+        for path in ("both/left/second", "both/right/count", "last")
+    ]
+    assert left["x"] == pytest.approx(right["x"], abs=1)
+    assert last["x"] > left["x"] + left["width"] / 2
+    await page.go_back()
+    await expect(page.locator("#transcript .visit")).to_have_count(4)
+
+
+async def test_questions_are_answered_and_half_an_answer_survives_updates(page, run, ui):
+    other = await run("asking", ask="park")
+    parked = await run("asking", ask="park")
+    await page.goto(ui.opening("/inbox"))
+    await page.locator(f'[id^="wait-{parked.id}"]').get_by_role("button", name="green").click()
+    note = page.get_by_label("Your answer")
+    await note.fill("Half\nan")
+
+    await page.request.post(ui.at(f"/runs/{other.id}/stop"))
+    await expect(page.locator(".wait")).to_have_count(1)
+    await run("asking", ask="park")
+    await expect(page.locator(".wait")).to_have_count(2)
+    await page.keyboard.type(" answer, café")
+    await page.keyboard.press("Control+Enter")
+    await expect(note).to_have_count(0)
+
+    await page.goto(ui.at(f"/runs/{parked.id}"))
+    await expect(page.locator("#run-status")).to_have_text("done")
+    trace = await open_store().trace(parked.id)
+    assert trace.output == "Half\nan answer, café"
+    assert trace.by_path["colour"].outcome.value["answer"] == "green"
+
+
+async def test_stop_and_resume_and_a_refusal_as_a_message(page, run, ui):
+    parked, hopeless = await run("asking", ask="park"), await run("wide", "1001")
+    await page.goto(ui.opening(f"/runs/{parked.id}"))
+    await page.get_by_role("button", name="Stop").click()
+    await expect(page.locator("#run-status")).to_have_text("stopped")
+    await page.get_by_role("button", name="Resume").click()
+    await expect(page.get_by_role("button", name="green")).to_be_visible()
+
+    await page.goto(ui.at(f"/runs/{hopeless.id}"))
+    await page.get_by_role("button", name="Resume").click()
+    await expect(page.get_by_role("alert")).to_contain_text("which the flow itself decided")
+
+
+async def test_filters_apply_as_they_are_typed_and_are_links(page, run, serve, ui):
+    serve(["One.", "Two.", server.error(400, "No such model.")])
+    for input in ("red hinges", "green hinges", "green nails"):
+        await run("simple", input)
+    await page.goto(ui.opening("/runs"))
+    rows = page.locator(".runs tbody tr")
+    await expect(rows).to_have_count(3)
+    await page.keyboard.type("/green")
+    await expect(rows).to_have_count(2)
+    await expect(page.get_by_label("Search")).to_be_focused()
+    await page.get_by_label("Status").select_option("done")
+    await expect(rows).to_have_text([re.compile("green hinges")])
+    assert page.url == ui.at("/runs?q=green&status=done")
+
+    await page.reload()
+    await expect(page.get_by_label("Status")).to_have_value("done")
+    await page.keyboard.press("j")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#output")).to_contain_text("Two.")
+
+
+async def test_eval_history_leads_to_a_comparison_and_a_trace(page, evaluate, ui):
+    await evaluate(wrong="ab")
+    await evaluate(wrong="a", skip="d")
+    await page.goto(ui.opening("/evals"))
+    await page.get_by_role("link", name="sums").click()
+    await expect(page.locator(".whisker")).to_have_count(2)
+    await expect(page.locator("rect.tone-gap")).to_have_count(1)
+    await evaluate(broken="a")
+    await expect(page.locator(".whisker")).to_have_count(3)
+    await expect(page.locator(".cells")).to_have_text(["✕✕!", "✕✓✓", "✓✓✓", "✓–✓"])
+
+    await page.get_by_role("link", name="b", exact=True).click()
+    await expect(page.locator(".cells")).to_have_text(["✕✓✓"])
+    await page.locator("[name=a]").last.check()
+    await page.get_by_role("button", name="Compare A with B").click()
+    improved = page.get_by_role("row", name="better")
+    await expect(improved.get_by_role("rowheader")).to_have_text("b")
+    await improved.get_by_role("link", name="Trace").first.click()
+    await expect(page.locator("#ends .value")).to_have_text(["Is it b", "no"])
+
+
+async def test_markup_stays_text_on_every_page_and_each_fits_a_phone(
+    page, run, serve, evaluate, ui
+):
+    serve([server.calls((MARKUP, {MARKUP: MARKUP}), ("stock", {"item": MARKUP})), MARKUP])
+    done, parked = await run("simple", MARKUP), await run("confirming", MARKUP, ask="park")
+    report = await evaluate(wrong="a", answer=MARKUP, suite=MARKUP, model=MARKUP)
+    with record():
+        await Agent(MARKUP, model=ScriptedModel([MARKUP], MARKUP)).prompt(MARKUP)
+    await page.set_viewport_size({"width": 360, "height": 700})
+    await page.goto(ui.opening(f"/runs/{done.id}"))
+    await expect(page.locator("#output .value")).to_have_text(MARKUP)
+
+    await page.goto(ui.at("/evals"))
+    suite = await page.locator("[data-row]").get_attribute("href")
+    for path in [
+        *("/", "/runs", f"/runs?q={MARKUP}&name={MARKUP}", "/inbox", "/evals", suite),
+        *(f"/runs/{done.id}?visit={MARKUP}", f"/runs/{done.id}", f"/runs/{parked.id}"),
+        *(f"/evals/{report.id}", f"/evals/compare?a={report.id}&b={report.id}"),
+        f"/runs?status={MARKUP}",
+    ]:
+        await page.goto(ui.at(path))
+        await expect(page.locator("main")).to_contain_text("<img src=x")
+        assert await page.locator("main :is(img, script, [onerror])").count() == 0, path
+        assert await page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+async def test_the_theme_follows_the_system_until_one_is_chosen(page, ui):
+    await page.emulate_media(color_scheme="dark")
+    await page.goto(ui.opening("/"))
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(16, 17, 20)")
+    await page.get_by_label("Switch between light and dark").click()
+    await page.reload()
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(248, 248, 250)")
+
+
+async def test_two_dashboards_keep_their_own_cookies_and_one_that_ends_says_so(page, ui):
+    await page.goto(ui.opening("/"))
+    with started() as second:
+        await page.goto(second.opening("/"))
+        assert (await page.goto(ui.at("/runs"))).status == 200
+        assert (await page.goto(second.at("/runs"))).status == 200
+        await expect(page.get_by_role("status")).to_have_text("Live")
+    await expect(page.get_by_role("status")).to_have_text("Offline")
+
+
+async def test_a_question_can_be_answered_with_scripts_off(browser, run, ui):
+    parked = await run("asking", ask="park")
+    async with await browser.new_context(java_script_enabled=False) as context:
+        page = await context.new_page()
+        await page.goto(ui.opening(f"/runs/{parked.id}"))
+        await page.get_by_role("button", name="red").click()
+        await page.wait_for_url(ui.at(f"/runs/{parked.id}"))
+    assert (await open_store().trace(parked.id)).by_path["colour"].answers == {"colour@1": "red"}

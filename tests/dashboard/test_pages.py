@@ -1,0 +1,181 @@
+"""What the pages hold as the server sends them, with no script run."""
+
+import html
+import re
+from urllib.parse import quote
+
+from rabbet import Agent, ScriptedModel, record
+from rabbet.models import call, submit
+from rabbet.store import open_store
+from tests.support import server
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+def href(page, label):
+    return html.unescape(re.search(rf'href="([^"]*)"[^>]*>{label}<', page)[1])
+
+
+def listed(page):
+    return re.findall(r'<tr id="run-(\w+)"', page)
+
+
+async def record_runs(count, name="helper", model="small"):
+    with record():
+        for number in range(count):
+            await Agent(name, model=ScriptedModel(["Done."], model)).prompt(f"Job {number}")
+
+
+async def test_an_empty_store_says_how_to_begin(site):
+    for path, words in [
+        ("/", "rabbet run hello"),
+        ("/runs", "record()"),
+        ("/inbox", "--ask park"),
+        ("/evals", "rabbet eval triage"),
+    ]:
+        assert words in await site.get(path)
+
+
+async def test_the_overview_sums_runs_by_agent_and_model(site, run, serve):
+    serve(["One.", "Two.", "Three.", server.error(400, "No such model.")])
+    for _ in range(4):
+        await run("simple")
+    for span in ("1h", "24h", "7d", "30d", "all"):
+        page = text_of(await site.get(f"/?range={span}"))
+        assert "25% 1 of 4 ended" in page and "45 30 in · 15 out" in page
+        assert "clerk 4 25%" in page and "openai-chat/test 4 25%" in page
+
+
+async def test_runs_are_paged_with_their_filters_kept(site):
+    await record_runs(60)
+    await record_runs(2, name="other", model="large")
+    first = await site.get("/runs?name=helper")
+    second = await site.get(href(first, "Older"))
+    everyone = [each.run for each in await open_store().runs(name="helper", limit=None)]
+    assert (len(listed(first)), listed(first) + listed(second)) == (50, everyone)
+    assert ">Older<" not in second
+    for query, count in [
+        ("model=scripted/large", 2),
+        ("q=JOB+59", 1),
+        ("q=%25", 0),
+        ("status=failed", 0),
+        ("until=1000", 0),
+        ("range=1h&name=other&status=done&q=", 2),
+    ]:
+        assert len(listed(await site.get(f"/runs?{query}"))) == count, query
+
+
+async def test_bad_values_are_refused_or_ignored(site, run, evaluate):
+    parked, report = await run("asking", ask="park"), await evaluate()
+    assert "`status` is one of running, waiting" in text_of(await site.get("/runs?status=x", 400))
+    assert "there is no run 'zzz'" in text_of(await site.get("/runs/zzz", 404))
+    pages = {
+        "/?": "range whole",
+        "/runs?": "q status name model range since until before",
+        "/inbox?": "skip",
+        f"/runs/{parked.id}?": "visit",
+        "/evals?": "skip",
+        "/evals/suite?": "name",
+        "/evals/suite?name=sums&": "model case skip",
+        f"/evals/compare?a={report.id}&": "b",
+        f"/evals/{report.id}?": "case skip",
+    }
+    values = ["", "-1", "nan", "9" * 10, "9" * 400, "%00", "%ff%ed%a0%80", "²", "'%22<", "1.5_%00"]
+    paths = [f"{page}{name}=" for page, names in pages.items() for name in names.split()]
+    for path in [*paths, "/runs/", "/evals/", "/static/", "/events?run=x"]:
+        for value in values:
+            async with site.session.get(site.opening(path + value)) as response:
+                assert response.status < 500, path + value
+
+
+async def test_a_failed_run_leads_with_its_cause(site, run, serve):
+    serve(["First.", server.error(400, "No such model.")])
+    failed = await run("staged")
+    page = text_of(await site.get(f"/runs/{failed.id[:6]}"))
+    cause = page.index("Failed with provider at both/left/second")
+    assert cause < page.index("No such model.") < page.index("Input nails")
+    assert "41 nails in stock" in page
+
+
+async def test_a_visit_shows_its_prompt_refusals_and_ledger(site, run, serve):
+    resolved = [{"id": "o1", "how": "addressed"}]
+    serve(
+        [
+            server.call("verdict", approved="perhaps"),
+            server.call("verdict", approved=False, raised=["Count them again."]),
+            server.call("verdict", approved=True, resolved=resolved),
+        ]
+    )
+    done = await run("reviewing")
+    first, second = [
+        text_of(await site.get(f"/runs/{done.id}?visit={quote(path)}")).partition("whole run")[2]
+        for path in ("polish#1/review", "polish#2")
+    ]
+    assert "You mind the shop." in first and "Do the review part." in first
+    assert "verdict refused" in first and "30 tokens" in first and "Open in the ledger" not in first
+    assert "Open in the ledger o1 Count them again." in second and "refused" not in second
+    outline = text_of(await site.get(f"/runs/{done.id}"))
+    assert "when !polish.output.converged not taken otherwise" in outline
+
+
+async def test_a_recorded_agent_shows_its_steps_and_delegates(site):
+    inner = Agent("counter", instructions="You count.", model=ScriptedModel(["Seven."]))
+
+    async def count(thing: str) -> str:
+        """Count something."""
+        return (await inner.prompt(f"Count the {thing}")).text
+
+    model = ScriptedModel([call("count", thing="hinges"), submit("many"), submit(7)])
+    with record():
+        await Agent("boss", model=model, tools=[count], output=int).prompt("How many?")
+    [recorded] = await open_store().runs()
+    page = text_of(await site.get(f"/runs/{recorded.run}"))
+    for words in ("How many?", '"thing": "hinges"', "Count the hinges", "Seven.", "submit refused"):
+        assert words in page
+    assert "Resume" not in page
+    assert "only flows can go on" in await site.post(f"/runs/{recorded.run}/resume", 409)
+
+
+async def test_a_huge_value_is_cut_and_can_be_had_whole(site, run):
+    huge = "<b>é</b>" * 100_000
+    parked = await run("confirming", huge, ask="park", model=ScriptedModel([]))
+    page = await site.get(f"/runs/{parked.id}")
+    assert len(page) < 100_000
+    assert "796,000 more characters" in page
+    link = href(page[page.index('id="ends"') :], "Show all of it")
+    async with site.session.get(site.opening(link)) as response:
+        assert (response.content_type, await response.text()) == ("text/plain", huge)
+    assert huge in await site.get(href(await site.get("/inbox"), "Show all of it"))
+
+
+async def test_a_long_map_shows_one_page_and_whatever_failed(site, run):
+    failed = await run("wide", "300")
+
+    def items(page):
+        return [int(number) for number in re.findall(r'id="row-each\[(\d+)\]/half"', page)]
+
+    page = await site.get(f"/runs/{failed.id}")
+    assert items(page) == [*range(1, 51), 77]
+    assert "77 is unlucky" in page
+    assert items(await site.get(href(page, "223 more"))) == list(range(51, 101))
+    last = await site.get(f"/runs/{failed.id}?visit=each[300]/half")
+    assert items(last) == [77, *range(251, 301)]
+    assert "Output 150" in text_of(last)
+
+
+async def test_eval_pages_give_the_figures_of_the_reports(site, evaluate):
+    before = await evaluate(wrong="a", broken="b")
+    after = await evaluate(wrong="c", skip="d")
+    await evaluate(model="large")
+    assert (before.pass_rate, after.skipped) == (0.5, 1)
+    front = text_of(await site.get("/evals"))
+    assert "sums scripted/small 66.7% 21–94% · 3 cases · 1 skipped" in front
+    assert "sums scripted/large 100% 51–100% · 4 cases" in front
+    one = text_of(await site.get(f"/evals/{before.id}"))
+    assert "Pass rate 50% (15–85%) Passed 2 Failed 2 (1 error)" in one
+    assert "the model fell over" in one
+    both = text_of(await site.get(f"/evals/compare?a={before.id}&b={after.id}"))
+    assert "No evidence of a difference Of 3 cases in both, 2 did better and 1 worse" in both
+    assert "c ▼ worse passed" in both
