@@ -77,7 +77,9 @@ FLOWS = {
     ledger: polish
     do: [{ id: review, agent: clerk, verdict: polish }]
   - id: gate
-    choice: [{ when: "!polish.output.converged", do: [{ id: never, tool: stock, args: { item: input } }] }]
+    choice:
+      - when: "!polish.output.converged"
+        do: [{ id: never, tool: stock, args: { item: input } }]
     default: [{ id: count, tool: stock, args: { item: input } }]
 """,
     "paying": """

@@ -91,7 +91,8 @@ def lines(
 ) -> Chart:
     """A line breaks at a gap, since joining across it would claim values that nobody measured."""
     top = round_top(max([least, *(value or 0 for each in series for value in each.values)]))
-    points, strokes = [], []
+    points: list[Mark] = []
+    strokes = []
     for each in series:
         marks = [
             None if value is None else Mark(each.tone, _x(i, slots), _y(value, top), 100)

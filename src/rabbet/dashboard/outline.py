@@ -134,7 +134,7 @@ class Outline:
         branches: dict[str, list[VisitTrace]] = {}
         if isinstance(node, ParallelNode):
             branches = {name: [] for name in bodies}
-        own = []
+        own: list[VisitTrace] = []
         for child in visits:
             (branches.setdefault(child.branch, []) if child.branch else own).append(child)
         members = [
