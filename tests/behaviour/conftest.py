@@ -3,6 +3,7 @@
 import pytest
 
 from rabbet import load_flow, runtime
+from tests.support.temporal import OnTemporal, temporal_server  # noqa: F401
 
 
 class Local:
@@ -16,6 +17,10 @@ class Local:
     stop = staticmethod(runtime.stop)
 
 
-@pytest.fixture
-def engine(project):
-    return Local()
+@pytest.fixture(params=["local", "temporal"])
+async def engine(project, request):
+    if request.param == "local":
+        yield Local()
+    else:
+        async with OnTemporal(request.getfixturevalue("temporal_server")) as engine:
+            yield engine

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rabbet.cli import checking, evaluating, init, records, running, serving, ui
+from rabbet.cli import checking, evaluating, init, records, running, serving, ui, worker
 from rabbet.cli.mistakes import forgiving
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for command in (
     records.prune,
     ui.ui,
     serving.mcp,
+    worker.worker,
 ):
     app.command(command.__name__.partition("_")[0])(forgiving(command))
 

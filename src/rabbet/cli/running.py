@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from rabbet.cli import remote
 from rabbet.cli.mistakes import Mistake
 from rabbet.cli.options import (
     AsJson,
@@ -38,6 +39,12 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="The dry run's answers, in YAML or JSON.")
     ] = None,
     events: Events = None,
+    temporal: remote.Address = None,
+    namespace: remote.Namespace = "default",
+    queue: remote.Queue = "rabbet",
+    tls: remote.Tls = None,
+    api_key: remote.ApiKey = None,
+    detach: remote.Detach = False,
     as_json: AsJson = False,
 ) -> Status:
     """Run a flow."""
@@ -66,6 +73,7 @@ def run(
             max_tokens=max_tokens,
             max_usd=max_usd,
             ask=attending.asker(ask),
+            engine=remote.engine_at(temporal, namespace, queue, tls, api_key, detach),
         )
     )
 
@@ -79,6 +87,7 @@ def resume(
     max_tokens: MaxTokens = None,
     max_usd: MaxUsd = None,
     events: Events = None,
+    api_key: remote.ApiKey = None,
     as_json: AsJson = False,
 ) -> Status:
     """Go on with a run at the call that was cut off."""
@@ -93,6 +102,7 @@ def resume(
             max_tokens=max_tokens,
             max_usd=max_usd,
             ask=attending.terminal,
+            engine=remote.engine_of(run, api_key),
         )
     )
 
@@ -104,6 +114,7 @@ def answer(
         str | None, typer.Option(metavar="PATH", help="Which visit, if several wait.")
     ] = None,
     events: Events = None,
+    api_key: remote.ApiKey = None,
     as_json: AsJson = False,
 ) -> Status:
     """Answer what a run waits for, and go on with it."""
@@ -111,7 +122,8 @@ def answer(
     from rabbet.cli.attending import Attending
 
     attending = Attending(events, as_json)
-    return attending.see(runtime.answer(run, value, visit=visit, ask=attending.terminal))
+    ask, engine = attending.terminal, remote.engine_of(run, api_key)
+    return attending.see(runtime.answer(run, value, visit=visit, ask=ask, engine=engine))
 
 
 def rerun(
@@ -126,6 +138,7 @@ def rerun(
     max_usd: MaxUsd = None,
     ask: AskOption = None,
     events: Events = None,
+    api_key: remote.ApiKey = None,
     as_json: AsJson = False,
 ) -> Status:
     """Run again from today's files, reusing each visit that has not changed."""
@@ -142,6 +155,7 @@ def rerun(
             max_tokens=max_tokens,
             max_usd=max_usd,
             ask=attending.asker(ask),
+            engine=remote.engine_of(run, api_key),
         )
     )
 

@@ -16,6 +16,7 @@ from rabbet.flow.check import check_snapshot
 from rabbet.flow.survey import uses_copies
 from rabbet.flow.walk.questions import checked_answer, yes_or_no
 from rabbet.models import Model
+from rabbet.runtime.engine import Engine
 from rabbet.runtime.holding import POLL_SECONDS, Holding, hold
 from rabbet.runtime.people import Asker, InDoubt
 from rabbet.runtime.performer import Hooks
@@ -27,6 +28,7 @@ from rabbet.workspace import Copies
 
 _OVER = ("done", "failed", "stopped")
 _STOP_SECONDS = 30
+_WORKERS_STOP_SECONDS = 10
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -42,6 +44,8 @@ class ResumeOptions(TypedDict, total=False):
     """The same object again, for a run that was launched with one and not with a name."""
     deps: Any
     observer: Observer | None
+    engine: Engine | None
+    """For a run that is on Temporal: a `rabbet.temporal.Temporal` that reaches its server."""
 
 
 class RunControl(Protocol):
@@ -70,8 +74,22 @@ async def resume(run: str, **options: Unpack[ResumeOptions]) -> Run:
         in_doubt=options.get("in_doubt"),
         deps=options.get("deps"),
     )
-    holding = await take_over(store, run, hooks, options.get("max_tokens"), options.get("max_usd"))
-    return await see_through(replace(holding, observer=options.get("observer")))
+    observer, budget = options.get("observer"), (options.get("max_tokens"), options.get("max_usd"))
+    if engine := await _engine(store, run, options):
+        changes = budget != (None, None) or hooks.in_doubt is not None
+        if joined := await engine.join(store, run, hooks, observer, changes=changes):
+            return joined
+    holding = replace(await take_over(store, run, hooks, *budget), observer=observer)
+    return await (engine.hold(holding) if engine else see_through(holding))
+
+
+async def _engine(store: Store, run: str, options: ResumeOptions) -> Engine | None:
+    """A run stays where it was launched, so that it is never driven in two places."""
+    place = launch_of(run, await store.read_turns(run, ""))[1].temporal
+    if place and not options.get("engine"):
+        cure = f"use `rabbet resume`, or pass engine=rabbet.temporal.Temporal({place['address']!r})"
+        raise Refused(f"run {run} is on Temporal: {cure}")
+    return options.get("engine") if place else None
 
 
 def resume_sync(run: str, **options: Unpack[ResumeOptions]) -> Run:
@@ -100,6 +118,7 @@ async def answer(
     check_options(options, ResumeOptions)
     store = open_store(options.get("store"))
     run = await store.find(run)
+    await _engine(store, run, options)
     await record_answer(store, run, await wait_meant(store, run, visit), value)
     try:
         return await resume(run, **options)
@@ -142,6 +161,13 @@ async def stop(run: str, *, store: str | Path | None = None) -> None:
         raise Refused(f"run {run} has already ended: it is {status}")
     launched, options = launch_of(run, await opened.read_turns(run, ""))
     await opened.append(run, [StopAsked("")], None)
+    if options.temporal:
+        # If no worker hears it, taking the lease fences the workflow out.
+        for _ in range(int(_WORKERS_STOP_SECONDS / POLL_SECONDS)):
+            if (await opened.summary(run)).status != "running":
+                break
+            await asyncio.sleep(POLL_SECONDS)
+        return await _end_unheld(opened, await opened.acquire(run, force=True), launched, options)
     for _ in range(int(_STOP_SECONDS / POLL_SECONDS)):
         with suppress(RunHeld):
             return await _end_unheld(opened, await opened.acquire(run), launched, options)

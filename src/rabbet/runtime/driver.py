@@ -1,4 +1,4 @@
-"""The local driver: performs what the walk has pending, and journals each outcome as it is fed."""
+"""The driver: performs what the walk has pending, and journals each outcome as it is fed."""
 
 import asyncio
 import time
@@ -19,12 +19,18 @@ from rabbet.flow.walk.visits import (
 from rabbet.runtime.log import RunLog
 from rabbet.runtime.people import Waiting
 from rabbet.runtime.performer import Outcome, Performer
+from rabbet.runtime.result import concluded
 from rabbet.store.facts import BlockEntered, NodeLeft, StopAsked, VisitBegun, VisitDone, Wait
 
 
 class Driver:
     def __init__(
-        self, walk: Walk, performer: Performer, log: RunLog, tell: Callable[[Change], None]
+        self,
+        walk: Walk,
+        performer: Performer,
+        log: RunLog,
+        tell: Callable[[Change], None],
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self.parked: dict[str, Wait] = {}
         """What each visit that waits for a person waits on."""
@@ -32,6 +38,7 @@ class Driver:
         self._performer = performer
         self._log = log
         self._tell = tell
+        self._clock = clock
         self._running: dict[str, asyncio.Task[None]] = {}
         self._finished: list[tuple[str, Outcome | Exception]] = []
         self._stop_asked = False
@@ -50,6 +57,12 @@ class Driver:
                 facts = self._feed()
         finally:
             await self._cancel(list(self._running))
+
+    def standing(self) -> dict[str, Any]:
+        """The fields of the `Run`, once `drive` has returned."""
+        if self._walk.result:
+            return concluded(self._walk.result)
+        return {"status": "waiting", "waiting": tuple(self.parked.values())}
 
     def hear(self, signals: list[Entry]) -> None:
         """Take in the answers and stops that other processes have written."""
@@ -93,7 +106,8 @@ class Driver:
             self._start(self._walk.pending[key])
 
     def _is_over(self, wait: Wait) -> bool:
-        return wait.id in self._log.answers or bool(wait.deadline and wait.deadline <= time.time())
+        overdue = bool(wait.deadline and wait.deadline <= self._clock())
+        return overdue or wait.id in self._log.answers
 
     def _start(self, visit: Visit) -> None:
         self._running[visit.key] = asyncio.create_task(self._perform(visit))

@@ -16,6 +16,7 @@ from rabbet.models import Model, default_model_name
 from rabbet.runtime.catalogue import find_flow
 from rabbet.runtime.control import see_through
 from rabbet.runtime.dry_run import DryRun, dry_run
+from rabbet.runtime.engine import Engine
 from rabbet.runtime.holding import Holding
 from rabbet.runtime.launch import checked_input, launch
 from rabbet.runtime.people import Asker
@@ -46,6 +47,8 @@ class RunOptions(TypedDict, total=False):
     deps: Any
     observer: Observer | None
     run_id: str
+    engine: Engine | None
+    """Where to run it if not in this process: a `rabbet.temporal.Temporal`."""
 
 
 class Flow:
@@ -108,6 +111,9 @@ class Flow:
             max_usd=_given_or(options.get("max_usd"), self.checked.budget_usd),
             ask="prompt" if callable(ask) else ask,
         )
+        if engine := options.get("engine"):
+            store = open_store(options.get("store"))
+            stored = await engine.accept(store, self.checked, stored, hooks)
         return await launch(self.checked, self.snapshot, input, stored, hooks.model), hooks
 
     async def start(
@@ -126,7 +132,8 @@ class Flow:
             earlier=earlier,
             observer=options.get("observer"),
         )
-        return await see_through(holding)
+        engine = options.get("engine")
+        return await (engine.hold(holding) if engine else see_through(holding))
 
     def __repr__(self) -> str:
         return f"Flow({self.name!r})"

@@ -21,9 +21,10 @@ from rabbet.runtime.driver import Driver
 from rabbet.runtime.log import RunLog
 from rabbet.runtime.performer import Hooks, LivePerformer
 from rabbet.runtime.report import FlowReporter
-from rabbet.runtime.result import Run, concluded
+from rabbet.runtime.result import Run
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.runtime.reuse.reusing import Reusing
+from rabbet.runtime.tree import Tree
 from rabbet.store import Store
 from rabbet.store.facts import Ended, Launched, Options
 from rabbet.workspace import GitError
@@ -67,9 +68,7 @@ async def hold(holding: Holding) -> Run:
     fields: dict[str, Any] = {"status": "interrupted"}
     try:
         await driver.drive()
-        result = holding.walk.result
-        waits = tuple(driver.parked.values())
-        fields = concluded(result) if result else {"status": "waiting", "waiting": waits}
+        fields = driver.standing()
     except StoreError as error:
         fields["error"] = _store_failure(error, lease.run)
     finally:
@@ -77,7 +76,7 @@ async def hold(holding: Holding) -> Run:
         if reusing:
             fields |= {"reused": tuple(log.reused), "saved": sum(log.reused.values(), Spend())}
         run = Run(id=lease.run, spend=meter.spend, notes=holding.notes, **fields)
-        run = await _let_go(holding, performer, log, run)
+        run = await let_go(holding.store, lease, holding.flow, performer.tree, log, run)
         report.ended(run)
         if unsubscribe:
             unsubscribe()
@@ -93,10 +92,12 @@ async def _listen(store: Store, log: RunLog, driver: Driver) -> None:
             driver.hear(signals)
 
 
-async def _let_go(holding: Holding, performer: LivePerformer, log: RunLog, run: Run) -> Run:
+async def let_go(
+    store: Store, lease: Lease, flow: CheckedFlow, tree: Tree, log: RunLog, run: Run
+) -> Run:
     try:
-        if uses_copies(holding.flow):
-            run = replace(run, branches=await performer.tree.put_away(for_good=run.ok))
+        if uses_copies(flow):
+            run = replace(run, branches=await tree.put_away(for_good=run.ok))
     except GitError as error:
         run = replace(run, notes=(*run.notes, f"the run's copies could not be put away: {error}"))
     try:
@@ -105,7 +106,7 @@ async def _let_go(holding: Holding, performer: LivePerformer, log: RunLog, run: 
         if run.status != "interrupted":
             run = replace(run, status="interrupted", error=_store_failure(error, run.id))
     with suppress(StoreError):  # The lease then dies with this process.
-        await holding.store.release(holding.lease)
+        await store.release(lease)
     return run
 
 

@@ -1,16 +1,23 @@
 """A run's journal as its holder sees it: what is written is also remembered, sorted for use."""
 
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from rabbet.agent.facts import Replied, ToolEnded, TurnFact
 from rabbet.events import Spend
-from rabbet.events.journal import Entry, Fact, Journal, Lease, StoreError
+from rabbet.events.journal import Entry, Fact, Lease, StoreError
 from rabbet.flow.walk import Ok
 from rabbet.store.facts import Answered, Branched, Parked, Reused, VisitDone, Wait
 
 
+class Writer(Protocol):
+    """The writing half of a `Journal`."""
+
+    async def append(self, run: str, facts: Sequence[Fact], lease: Lease | None) -> None: ...
+
+
 class RunLog:
-    def __init__(self, journal: Journal, lease: Lease, entries: Sequence[Entry] = ()) -> None:
+    def __init__(self, journal: Writer, lease: Lease, entries: Sequence[Entry] = ()) -> None:
         self._journal = journal
         self._lease = lease
         self._turns: dict[str, list[TurnFact]] = {}

@@ -95,7 +95,7 @@ class Attendant:
     async def approve(self, call: PendingCall) -> bool | str:
         people, wait = self._people, self._wait(f"approval:{call.id}", "approval", call)
         if wait.id in self._log.answers:
-            return self._log.answers[wait.id] is True
+            return self._log.answers[wait.id]
         if people.approver:
             answer: bool | str = await call_back(people.approver, call)
             return answer

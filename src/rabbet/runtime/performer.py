@@ -58,6 +58,7 @@ class LivePerformer:
         meter: Meter,
         hooks: Hooks,
         runs: tuple[str, ...],
+        team: Team | None = None,
     ) -> None:
         snapshot, root = launched.snapshot, Path(options.tree)
         self.model = hooks.model or options.model
@@ -65,7 +66,7 @@ class LivePerformer:
         self._deps = hooks.deps
         self._runs = runs
         self._people = People(log, options.ask, hooks.asker, hooks.approver, hooks.in_doubt)
-        self.team = Team(snapshot, options.default_model, root)
+        self.team = team or Team(snapshot, options.default_model, root)
         self.tree = Tree(root, log, snapshot.scripts, as_text(launched.input))
 
     async def perform(self, visit: Visit) -> Outcome:

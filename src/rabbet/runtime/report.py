@@ -15,27 +15,30 @@ class FlowReporter:
         self._flow = flow
         self._runs = runs
         self._run: dict[str, Any] = {"run_id": runs[-1], "ancestors": runs[:-1]}
-        self._began = time.perf_counter()
+        self._began = time.time()
         self._entered: dict[str, float] = {}
 
     def started(self, input: Any, *, resumed: bool) -> None:
         observers.emit(FlowStarted(**self._run, flow=self._flow, input=input, resumed=resumed))
 
-    def tell(self, change: Change) -> None:
+    def tell(self, change: Change, at: float | None = None) -> None:
+        """`at` is when it happened, if that was on another machine and not just now."""
         if not observers.hears(self._runs):
             return
+        at = at or time.time()
+        about = self._run | {"time": at}
         if isinstance(change, Entered):
-            self._entered[change.path] = time.perf_counter()
-            observers.emit(VisitStarted(**self._run, visit=change.path, node_kind=change.node.kind))
+            self._entered[change.path] = at
+            observers.emit(VisitStarted(**about, visit=change.path, node_kind=change.node.kind))
         elif isinstance(change, Left):
             ended = VisitEnded(
-                **self._run,
+                **about,
                 visit=change.path,
                 node_kind=change.node.kind,
                 ok=change.ending.error is None,
                 output=change.ending.output,
                 error=change.ending.error,
-                duration=_since(self._entered.pop(change.path, self._began)),
+                duration=_between(self._entered.pop(change.path, self._began), at),
             )
             observers.emit(ended)
 
@@ -51,10 +54,10 @@ class FlowReporter:
             tokens=run.tokens,
             cost=run.cost,
             cost_partial=run.cost_partial or None,
-            duration=_since(self._began),
+            duration=_between(self._began, time.time()),
         )
         observers.emit(ended)
 
 
-def _since(moment: float) -> float:
-    return (time.perf_counter() - moment) * 1000
+def _between(start: float, end: float) -> float:
+    return max(end - start, 0) * 1000

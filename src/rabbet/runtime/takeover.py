@@ -70,7 +70,7 @@ async def take_over(
         if max_usd is not None:
             options = replace(options, max_usd=max_usd)
         flow = check_snapshot(launched.snapshot)
-        if faults := model_faults(flow, options, hooks.model):
+        if not options.temporal and (faults := model_faults(flow, options, hooks.model)):
             raise FlowFaults(faults)
         await _check_branch(RunLog(store, lease, entries), Path(options.tree))
 
@@ -80,7 +80,7 @@ async def take_over(
         resumed = Resumed("", options, (*_failed_visits(run, walk), *lost))
         if resumed.forgotten:
             walk = replay(flow, [*facts, resumed])
-        earlier = await _earlier(store, launched)
+        earlier = await earlier_run(store, launched)
         await store.append(run, [resumed], lease)
     except BaseException:
         await store.release(lease)
@@ -105,7 +105,7 @@ async def take_over(
     )
 
 
-async def _earlier(store: Store, launched: Launched) -> Earlier | None:
+async def earlier_run(store: Store, launched: Launched) -> Earlier | None:
     """The run that this one reuses, unless that has been pruned."""
     if launched.rerun_of and (entries := await store.read(launched.rerun_of)):
         return Earlier(launched.rerun_of, [entry.fact for entry in entries], launched.rerun_from)

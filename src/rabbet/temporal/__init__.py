@@ -1,0 +1,13 @@
+"""Flows on Temporal: `Temporal` is the engine that launches them, and `serve` is a worker."""
+
+try:
+    import temporalio  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        'Temporal needs the `temporal` extra: run pip install ".[temporal]" in your clone of Rabbet'
+    ) from error
+
+from rabbet.temporal.engine import Temporal
+from rabbet.temporal.worker import serve
+
+__all__ = ["Temporal", "serve"]

@@ -1,0 +1,69 @@
+"""The options that name a Temporal cluster, and the engine that a command makes of them."""
+
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rabbet.cli.mistakes import Mistake
+
+if TYPE_CHECKING:
+    from rabbet.temporal import Temporal
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        "--temporal", metavar="HOST:PORT", help="Run it on this Temporal server's workers."
+    ),
+]
+Namespace = Annotated[str, typer.Option(metavar="NAME", help="The Temporal namespace.")]
+Queue = Annotated[str, typer.Option(metavar="NAME", help="The Temporal task queue.")]
+Tls = Annotated[
+    bool | None,
+    typer.Option(
+        help="Reach Temporal over TLS. By default: if an API key would leave this machine."
+    ),
+]
+ApiKey = Annotated[
+    str | None, typer.Option(metavar="KEY", help="For Temporal. By default: TEMPORAL_API_KEY.")
+]
+Detach = Annotated[bool, typer.Option("--detach", help="Return as soon as the run is on Temporal.")]
+
+
+def temporal() -> ModuleType:
+    try:
+        import rabbet.temporal
+    except ImportError as error:
+        raise Mistake(str(error)) from None
+    return rabbet.temporal
+
+
+def engine_at(
+    address: str | None,
+    namespace: str,
+    queue: str,
+    tls: bool | None,
+    api_key: str | None,
+    detach: bool = False,
+) -> "Temporal | None":
+    """None is this process."""
+    if address is None:
+        if detach or api_key or tls is not None or (namespace, queue) != ("default", "rabbet"):
+            raise Mistake("--detach, --namespace, --queue, --tls and --api-key need --temporal")
+        return None
+    engine: Temporal = temporal().Temporal(
+        address, namespace=namespace, queue=queue, tls=tls, api_key=api_key, detach=detach
+    )
+    return engine
+
+
+def engine_of(run: str, api_key: str | None) -> "Temporal | None":
+    """The one that a stored run was launched on."""
+    from rabbet.agent.blocking import block_on
+    from rabbet.runtime.takeover import launch_of
+    from rabbet.store import open_store
+
+    store = open_store()
+    run = block_on(store.find(run))
+    _, options = launch_of(run, block_on(store.read_turns(run, "")))
+    return temporal().Temporal.at(options.temporal, api_key=api_key) if options.temporal else None

@@ -1,0 +1,105 @@
+"""Where a Temporal server is, and reaching it."""
+
+import asyncio
+import os
+import re
+import socket
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Self
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from rabbet.runtime.result import Refused
+from rabbet.store import Store
+from rabbet.temporal.payloads import converter
+
+CONNECT_SECONDS = 10
+
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:]+\]|[\w.-]+):(\d{1,5})", re.ASCII)
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
+
+
+class Cluster:
+    """A server, a namespace and a task queue.
+
+    `api_key` defaults to TEMPORAL_API_KEY. Unless `tls` says otherwise, a key that would leave
+    this machine turns TLS on.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        namespace: str = "default",
+        queue: str = "rabbet",
+        tls: bool | None = None,
+        api_key: str | None = None,
+    ) -> None:
+        if not (parts := _ADDRESS.fullmatch(address.strip())) or not 0 < int(parts[2]) < 65536:
+            raise Refused("a Temporal server's address is HOST:PORT, such as localhost:7233")
+        if not (namespace.strip() and queue.strip()):
+            raise Refused("a Temporal namespace or queue needs a name: give one, or leave it out")
+        self.address, self.namespace, self.queue = parts[0], namespace.strip(), queue.strip()
+        self._api_key = (api_key or os.environ.get("TEMPORAL_API_KEY", "")).strip() or None
+        exposed = bool(self._api_key) and not _LOOPBACK.fullmatch(parts[1])
+        self.tls = exposed if tls is None else tls
+
+    @classmethod
+    def at(cls, place: Mapping[str, str], **more: Any) -> Self:
+        """The one that a run's `Options.temporal` names."""
+        namespace, queue = place["namespace"], place["queue"]
+        return cls(place["address"], namespace=namespace, queue=queue, tls="tls" in place, **more)
+
+    def place(self, *, on_this_host: bool) -> dict[str, str]:
+        """What a run stores of it."""
+        place = {"address": self.address, "namespace": self.namespace, "queue": self.queue}
+        if self.tls:
+            place["tls"] = "yes"
+        if on_this_host:
+            place["host"] = socket.gethostname()
+        return place
+
+    async def connect(self, store: Store) -> Client:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                client = await Client.connect(
+                    self.address,
+                    namespace=self.namespace,
+                    api_key=self._api_key,
+                    tls=self.tls,
+                    data_converter=converter(store),
+                    runtime=_runtime(),
+                )
+                wanted = DescribeNamespaceRequest(namespace=self.namespace)
+                await client.workflow_service.describe_namespace(wanted)
+        except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
+            raise self.refusal(error) from None
+        return client
+
+    def refusal(self, error: Exception) -> Refused:
+        """One line. The SDK's own words for a failed connection are a page of Rust structs."""
+        server, status = f"Temporal at {self.address}", getattr(error, "status", None)
+        if status == RPCStatusCode.NOT_FOUND:
+            return Refused(f"{server} has no namespace {self.namespace!r}: check --namespace")
+        if re.search("unauthenticated|unauthorized|permission_?denied", f"{status!r}{error}", re.I):
+            return Refused(f"{server} refused access: check --api-key or TEMPORAL_API_KEY")
+        if isinstance(error, RPCError) and status == RPCStatusCode.INVALID_ARGUMENT:
+            return Refused(f"{server} refused: {error.message}")
+        how = "has TLS and a trusted certificate" if self.tls else "needs no --tls"
+        return Refused(f"cannot reach {server}: check that it is running there, and {how}")
+
+
+def queue_of(place: Mapping[str, str]) -> str:
+    """A run that uses a working tree is served only by the workers of the tree's host."""
+    return f"{place['queue']}@{place['host']}" if "host" in place else place["queue"]
+
+
+@cache
+def _runtime() -> Runtime:
+    # The SDK's core logs to stdout, where results go.
+    quiet = TelemetryConfig(logging=LoggingConfig(filter="off"))
+    return Runtime(telemetry=quiet, disable_environment_info=True)

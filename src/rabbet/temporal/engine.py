@@ -1,0 +1,105 @@
+"""`Temporal`: the engine that hands a run to workers."""
+
+import os
+import socket
+from typing import Any
+
+from msgspec.structs import replace
+
+from rabbet.events import Observer
+from rabbet.flow.check import check_snapshot
+from rabbet.flow.nodes import AgentNode, CheckedFlow, CheckNode, CommitNode
+from rabbet.flow.survey import addresses_of, every_node, uses_copies
+from rabbet.runtime.holding import Holding
+from rabbet.runtime.performer import Hooks
+from rabbet.runtime.result import Refused, Run
+from rabbet.runtime.takeover import launch_of, stored_run
+from rabbet.store import RunHeld, Store
+from rabbet.store.facts import Options
+from rabbet.temporal.cluster import Cluster, queue_of
+from rabbet.temporal.launcher import Launcher
+from rabbet.temporal.stay import stay
+from rabbet.tools.builtin import BUILTIN_NAMES
+
+
+class Temporal(Cluster):
+    """For `engine=` in `flow.run`, `resume`, `answer` and `rerun`.
+
+    With `detach`, they return once the workflow is started, with the status `running`.
+    """
+
+    def __init__(self, address: str, *, detach: bool = False, **cluster: Any) -> None:
+        super().__init__(address, **cluster)
+        self.detach = detach
+
+    async def accept(
+        self, store: Store, flow: CheckedFlow, options: Options, hooks: Hooks
+    ) -> Options:
+        _check(hooks)
+        await self.connect(store)
+        if not os.environ.get("RABBET_MODEL", "").strip():
+            options = replace(options, default_model=None)  # Then the workers' own holds.
+        return replace(options, temporal=self.place(on_this_host=uses_tree(flow)))
+
+    async def hold(self, holding: Holding) -> Run:
+        store, lease = holding.store, holding.lease
+        try:
+            launcher = await self._launcher(store, lease.run, holding.options)
+        except BaseException:
+            await store.release(lease)
+            raise
+        if self.detach:
+            await launcher.start(lease, holding.hooks, {}, attached=False)
+            notes = (*holding.notes, *filter(None, [await launcher.missing_worker()]))
+            return Run(id=lease.run, status="running", notes=notes)
+        hooks, observer = holding.hooks, holding.observer
+        return await stay(store, lease.run, holding.flow, launcher, hooks, observer, holding)
+
+    async def join(
+        self, store: Store, run: str, hooks: Hooks, observer: Observer | None, *, changes: bool
+    ) -> Run | None:
+        _check(hooks)
+        launched, options = launch_of(run, await store.read_turns(run, ""))
+        launcher, flow = (
+            await self._launcher(store, run, options),
+            check_snapshot(launched.snapshot),
+        )
+        if (await store.summary(run)).status != "running" or not await launcher.is_live():
+            host = (options.temporal or {}).get("host")
+            if host not in (None, socket.gethostname()) and _uses_git(flow):
+                raise Refused(f"run {run} uses the git repository on {host}: resume it there")
+            return None
+        if changes:
+            raise RunHeld(f"run {run} is going on Temporal, so its options stay: stop it first")
+        if self.detach:
+            return await stored_run(store, run)
+        return await stay(store, run, flow, launcher, hooks, observer)
+
+    async def _launcher(self, store: Store, run: str, options: Options) -> Launcher:
+        assert options.temporal is not None
+        return Launcher(self, await self.connect(store), store, run, queue_of(options.temporal))
+
+
+def uses_tree(flow: CheckedFlow) -> bool:
+    nodes = list(every_node(flow))
+    return (
+        _uses_git(flow)
+        or any(isinstance(node, CheckNode) for node in nodes)
+        or any(address.path[0] == "diff" for node in nodes for address in addresses_of(node))
+        or any(
+            tool in BUILTIN_NAMES or tool == "subagent"
+            for node in nodes
+            if isinstance(node, AgentNode)
+            for name in node.agents
+            for tool in flow.agents[name].tools
+        )
+    )
+
+
+def _uses_git(flow: CheckedFlow) -> bool:
+    return uses_copies(flow) or any(isinstance(node, CommitNode) for node in every_node(flow))
+
+
+def _check(hooks: Hooks) -> None:
+    if hooks.model is not None or hooks.deps is not None:
+        raise ValueError("a Model object or deps cannot be sent to workers: name the model instead")

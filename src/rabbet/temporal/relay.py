@@ -1,0 +1,63 @@
+"""Carrying the events of a run's agents from its workers to its launcher, through the store."""
+
+import asyncio
+from collections import deque
+from typing import Any
+
+import msgspec
+from temporalio import activity
+
+from rabbet.events import AgentCompleted, AgentFailed, AgentStarted, Event, StepCompleted, observers
+from rabbet.store import Store
+from rabbet.store.codec import from_json, to_json
+from rabbet.store.holders import Holder, this_process
+
+_PARCEL = "events"
+_KINDS = {each.kind: each for each in (AgentStarted, StepCompleted, AgentCompleted, AgentFailed)}
+
+
+class _Batch(msgspec.Struct):
+    sender: Holder
+    events: list[tuple[str, Any]]
+
+
+class Relay:
+    """A worker's end."""
+
+    def __init__(self, store: Store, run: str, *, wanted: bool) -> None:
+        self._store = store
+        self._run = run
+        self._heard: deque[Event] = deque()  # A tool's own agent may emit from another thread.
+        self._in_order = asyncio.Lock()
+        self._unsubscribe = observers.subscribe(self._hear, run=run) if wanted else None
+
+    async def flush(self) -> None:
+        async with self._in_order:
+            if events := [self._heard.popleft() for _ in range(len(self._heard))]:
+                batch = _Batch(this_process(), [(event.kind, event) for event in events])
+                await self._store.parcels.add(self._run, _PARCEL, to_json(batch))
+
+    def close(self) -> None:
+        if self._unsubscribe:
+            self._unsubscribe()
+
+    def _hear(self, event: Event) -> None:
+        if event.kind in _KINDS and activity.in_activity():
+            self._heard.append(event)
+
+
+class Relayed:
+    """The launcher's end."""
+
+    def __init__(self, store: Store, run: str) -> None:
+        self._store = store
+        self._run = run
+        self._taken = 0
+
+    async def take(self) -> list[Event]:
+        """Those since the last call. A worker in this process has told its observers itself."""
+        parcels = await self._store.parcels.read(self._run, _PARCEL, self._taken)
+        self._taken += len(parcels)
+        batches = (from_json(parcel, _Batch) for parcel in parcels)
+        pairs = (pair for each in batches if each.sender != this_process() for pair in each.events)
+        return [msgspec.convert(fields, _KINDS[kind]) for kind, fields in pairs]

@@ -1,0 +1,128 @@
+"""One run as one worker knows it. All that matters is in the store: this only saves reading it."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from rabbet.agent import Budget
+from rabbet.agent.budget import Meter
+from rabbet.events.journal import Entry, Fact, Lease, LeaseLost
+from rabbet.flow.check import check_snapshot
+from rabbet.flow.walk import Visit
+from rabbet.flow.walk.visits import AskVisit, CommitVisit
+from rabbet.runtime.holding import let_go
+from rabbet.runtime.log import RunLog
+from rabbet.runtime.performer import Hooks, LivePerformer, Outcome
+from rabbet.runtime.result import Refused, Run
+from rabbet.runtime.reuse.earlier import Earlier
+from rabbet.runtime.reuse.reusing import Reusing
+from rabbet.runtime.takeover import earlier_run, launch_of
+from rabbet.runtime.team import Team
+from rabbet.store import Store
+from rabbet.store.facts import Launched, Resumed
+from rabbet.temporal.relay import Relay
+from rabbet.temporal.spell import Spell
+from rabbet.temporal.visit_log import VisitLog
+
+
+class Site:
+    """`entries` are the run's own facts, those of no visit. `roots` are the worker's."""
+
+    def __init__(
+        self, store: Store, spell: Spell, entries: Sequence[Entry], roots: Sequence[Path]
+    ) -> None:
+        self.spell = spell
+        self.relay = Relay(store, spell.lease.run, wanted=spell.observed)
+        self.heard = max(each.seq for each in entries if isinstance(each.fact, Launched | Resumed))
+        """How far answers and stops have been passed on."""
+        self.unheard = False
+        """Whether it has been used since they were last looked for."""
+        self.users = 0
+        self.last_used = time.monotonic()
+        self._store = store
+        self._launched, options = launch_of(spell.lease.run, entries)
+        # A run that needs no working tree may be far from the folder that it was launched in.
+        tree = Path(options.tree) if Path(options.tree).is_dir() else Path.cwd()
+        if str(tree) != options.tree and "host" in (options.temporal or {}):
+            raise Refused(f"the worker cannot see {options.tree}, the working tree of the run")
+        self._options = replace(options, tree=str(tree))
+        snapshot = self._launched.snapshot
+        own_roots = (*(root for root in snapshot.roots if _is_here(root)), *map(str, roots))
+        self._team = Team(replace(snapshot, roots=own_roots), options.default_model, tree)
+        self._earlier: Earlier | None = None
+        self._read = self.heard
+        self._written: set[tuple[type, str]] = set()
+
+    @classmethod
+    async def load(
+        cls, store: Store, spell: Spell, entries: Sequence[Entry], roots: Sequence[Path]
+    ) -> Self:
+        site = cls(store, spell, entries, roots)
+        site._earlier = await earlier_run(store, site._launched)
+        return site
+
+    @contextmanager
+    def in_use(self) -> Iterator[Self]:
+        self.users += 1
+        try:
+            yield self
+        finally:
+            self.users -= 1
+            self.last_used, self.unheard = time.monotonic(), True
+
+    def close(self) -> None:
+        self.relay.close()
+
+    async def perform(self, visit: Visit) -> Outcome:
+        """Take the visit from whoever had it, and go on from its last fact."""
+        store, run = self._store, self.spell.lease.run
+        await self._append(())
+        lease = await store.acquire(run, visit.key, force=True)
+        try:
+            # A commit builds on the run's other commits.
+            whole = isinstance(visit, CommitVisit)
+            entries = await (store.read(run) if whole else store.read_turns(run, visit.key))
+            budget = Budget(tokens=self._options.max_tokens, usd=self._options.max_usd)
+            meter = Meter(budget)
+            log = VisitLog(store, lease, entries, meter if budget != Budget() else None)
+            await log.count_spending()
+            live = self._performer(log, meter, visit)
+            performer = Reusing(live, self._earlier, log) if self._earlier else live
+            return await performer.perform(visit)
+        finally:
+            await asyncio.gather(store.release(lease), self.relay.flush())
+
+    async def append(self, run: str, facts: Sequence[Fact], lease: Lease | None) -> None:
+        """Write the driver's facts, but for those that a lost workflow task wrote already."""
+        for entry in await self._store.read(run, self._read):
+            self._read = entry.seq
+            self._written.add((type(entry.fact), entry.fact.key))
+        await self._append([fact for fact in facts if (type(fact), fact.key) not in self._written])
+
+    async def let_go(self, run: Run) -> Run:
+        await self._append(())
+        log, flow = RunLog(self, self.spell.lease), check_snapshot(self._launched.snapshot)
+        tree = self._performer(log, Meter()).tree
+        return await let_go(self._store, self.spell.lease, flow, tree, log, run)
+
+    async def _append(self, facts: Sequence[Fact]) -> None:
+        """With no facts, it only checks that the workflow still has the run."""
+        try:
+            await self._store.append(self.spell.lease.run, facts, self.spell.lease)
+        except LeaseLost:
+            raise Refused(f"run {self.spell.lease.run} was stopped or resumed elsewhere") from None
+
+    def _performer(self, log: RunLog, meter: Meter, visit: Visit | None = None) -> LivePerformer:
+        options, hooks = self._options, Hooks(in_doubt=self.spell.in_doubt)
+        if self.spell.has_approver and not isinstance(visit, AskVisit):
+            options = replace(options, ask="park")
+        return LivePerformer(self._launched, options, log, meter, hooks, (log.run,), self._team)
+
+
+def _is_here(root: str) -> bool:
+    return Path(root).is_relative_to(Path.cwd())
