@@ -71,7 +71,7 @@ async def test_a_typed_answer_fits_at_the_first_try():
 async def test_a_call_ends_even_if_the_model_would_not():
     parameters = {"properties": {"n": {"type": "integer"}}, "required": ["n"]}
     digits = Settings(extra={"logit_bias": [["7", 100]]})
-    tools = [ToolSpec("count", "", parameters)]
+    tools = [ToolSpec("count", "", parameters), ToolSpec("tally", "", parameters)]
     reply, _ = await ask("Count.", tools=tools, must_call=True, settings=digits)
     assert reply.finish_reason == "tool_calls"
     assert json.loads(reply.message.calls[0].arguments)["n"] > 7777
@@ -123,6 +123,13 @@ async def test_debate_ends_in_a_typed_decision():
     assert run.ok, run.error
     assert run.output["winner"] in ("optimist", "sceptic", "pragmatist")
     assert run.output["answer"] in ("yes", "no")
+
+
+async def test_triage_has_a_draft_just_when_the_ticket_is_urgent():
+    run = await rabbet.load_flow("triage").run("Nobody can log in!", model=SMALL_MODEL)
+    assert run.ok, run.error
+    assert run.output["kind"] in ("bug", "billing", "other")
+    assert ("draft" in run.output) == run.output["urgent"]
 
 
 async def test_embeddings_are_those_of_the_sentence_model():

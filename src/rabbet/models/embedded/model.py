@@ -8,7 +8,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from rabbet.models.embedded.notices import Listening
-from rabbet.models.embedded.prompting import answer_so_far, as_plain_chat, read_call
+from rabbet.models.embedded.prompting import answer_so_far, as_plain_chat, read_call, sole_tool
 from rabbet.models.embedded.server import require_extra, serve
 from rabbet.models.embedded.source import locate
 from rabbet.models.endpoint import Endpoint, find_endpoint
@@ -45,17 +45,18 @@ class EmbeddedModel:
             async for delta in deltas:
                 if not request.tools:
                     yield delta
-                elif isinstance(delta, Text):
+                elif isinstance(delta, Text) and not request.must_call:
                     written += delta.text
                     if more := answer_so_far(written)[len(said) :]:
                         said += more
                         yield Text(more)
                 elif isinstance(delta, Reply):
-                    yield _unwrapped(delta, said)
+                    yield _unwrapped(delta, request, said)
 
 
-def _unwrapped(reply: Reply, said: str) -> Reply:
-    call = read_call(reply.message.text)
+def _unwrapped(reply: Reply, request: Request, said: str) -> Reply:
+    sole, written = sole_tool(request), reply.message.text
+    call = (sole.name, written) if sole and written else read_call(written)
     if call is None:
         return replace(reply, message=AssistantMessage(said))
     message = AssistantMessage(calls=(Call(f"call_{secrets.token_hex(8)}", *call),))

@@ -2,7 +2,8 @@
 
 Small models ignore tools, and their chat templates drop them. So the tools are described in the
 system prompt, and decoding is constrained to `{"name": …, "arguments": …}` or, where text will do,
-`{"answer": …}`. The history shows earlier replies in the same form.
+`{"answer": …}`. Where only one tool can be called, the reply is just its arguments, which small
+models fill in far better. The history shows earlier replies in the same form.
 """
 
 import json
@@ -30,7 +31,7 @@ _CALL = re.compile(r'\s*\{\s*"name"\s*:\s*("(?:[^"\\]|\\.)*")\s*,\s*"arguments"\
 def as_plain_chat(request: Request) -> Request:
     """The same request with no tools, in turns of user and assistant that any template takes."""
     instructions = "\n\n".join(filter(None, (request.instructions, _about_tools(request))))
-    turns = [_turn(message, bool(request.tools)) for message in request.messages]
+    turns = [_turn(message, request) for message in request.messages]
     messages = [
         role(_inert("\n\n".join(text for _, text in run)))
         for role, run in groupby(turns, key=lambda turn: turn[0])
@@ -43,6 +44,10 @@ def answer_so_far(written: str) -> str:
     answer = _ANSWER.match(written)
     text = json.loads(f'"{answer[1]}"', strict=False) if answer else ""
     return text.encode(errors="ignore").decode()
+
+
+def sole_tool(request: Request) -> ToolSpec | None:
+    return request.tools[0] if request.must_call and len(request.tools) == 1 else None
 
 
 def read_call(written: str) -> tuple[str, str] | None:
@@ -61,6 +66,8 @@ def read_call(written: str) -> tuple[str, str] | None:
 def _about_tools(request: Request) -> str:
     if not request.tools:
         return ""
+    if tool := sole_tool(request):
+        return f"{tool.description}\nReply in JSON with this schema: {_json(tool.parameters)}"
     lines = ["You have these tools."]
     for tool in request.tools:
         lines.append(f"- {tool.name}: {tool.description} Arguments: {_json(tool.parameters)}")
@@ -70,22 +77,25 @@ def _about_tools(request: Request) -> str:
     return "\n".join(lines)
 
 
-def _turn(message: Message, has_tools: bool) -> tuple[type[UserMessage | AssistantMessage], str]:
+def _turn(message: Message, request: Request) -> tuple[type[UserMessage | AssistantMessage], str]:
     if isinstance(message, ToolMessage):
         outcome = "failed" if message.is_error else "returned"
         return UserMessage, f"The tool {message.name} {outcome}: {message.text}"
     if isinstance(message, AssistantMessage):
-        return AssistantMessage, "\n".join(_replies(message, has_tools))
+        return AssistantMessage, "\n".join(_replies(message, request))
     if message.media:
         raise ModelError("the embedded model reads text only: name another for images and PDFs")
     return UserMessage, message.text
 
 
-def _replies(message: AssistantMessage, has_tools: bool) -> Iterator[str]:
+def _replies(message: AssistantMessage, request: Request) -> Iterator[str]:
+    sole = sole_tool(request)
     if message.text:
-        yield _json({"answer": message.text}) if has_tools else message.text
+        yield _json({"answer": message.text}) if request.tools and not sole else message.text
     for call in message.calls:
-        yield f'{{"name": {_json(call.name)}, "arguments": {call.arguments or "{}"}}}'
+        arguments = call.arguments or "{}"
+        named = f'{{"name": {_json(call.name)}, "arguments": {arguments}}}'
+        yield arguments if sole and call.name == sole.name else named
 
 
 def _inert(text: str) -> str:
@@ -108,10 +118,13 @@ def _settings(request: Request) -> Settings:
 
 
 def _possible_replies(request: Request) -> Iterator[dict[str, Any]]:
+    if sole := sole_tool(request):
+        yield bounded(sole.parameters)
+        return
     stuck_on = _repeated_tool(request.messages)
-    others: Sequence[ToolSpec] = [tool for tool in request.tools if tool.name != stuck_on]
-    for tool in others or (request.tools if request.must_call else ()):
-        yield _closed(name={"const": tool.name}, arguments=bounded(tool.parameters))
+    for tool in request.tools:
+        if tool.name != stuck_on:
+            yield _closed(name={"const": tool.name}, arguments=bounded(tool.parameters))
     if not request.must_call:
         yield _closed(answer={"type": "string", "maxLength": ANSWER_CHARACTERS})
 

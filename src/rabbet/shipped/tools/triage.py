@@ -10,9 +10,13 @@ class Sorted(TypedDict):
     urgent: bool
 
 
+class Reply(TypedDict):
+    reply: str
+
+
 class Gate(TypedDict):
     case: str
-    output: NotRequired[str]
+    output: NotRequired[Reply]
 
 
 class Triaged(Sorted):
@@ -24,5 +28,5 @@ def attach_draft(ticket: Sorted, gate: Gate) -> Triaged:
     """A sorted ticket, with the draft of a reply if one was written."""
     triaged = Triaged(kind=ticket["kind"], urgent=ticket["urgent"])
     if "output" in gate:
-        triaged["draft"] = gate["output"]
+        triaged["draft"] = gate["output"]["reply"]
     return triaged
