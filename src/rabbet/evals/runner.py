@@ -29,6 +29,8 @@ from rabbet.store.evals import EvalRun
 if TYPE_CHECKING:
     from rabbet.evals.suite import Suite
 
+CONCURRENCY = 4
+
 
 class EvalOptions(TypedDict, total=False):
     repeat: int | None
@@ -50,7 +52,7 @@ class Evaluation:
         self.reports: list[Report] = []
         self._suite = suite
         self._models = models
-        self._repeat = _count("repeat", options.get("repeat"), suite.repeat)
+        self._repeat = _count("repeat", options.get("repeat"), suite.repeat) or 1
         self._concurrency = _count("concurrency", options.get("concurrency"), suite.concurrency)
         self._baseline = options.get("baseline")
         self._cassette = _cassette(options)
@@ -137,9 +139,11 @@ class Evaluation:
 
         # Each case once before any twice, so that an interrupted run covers as many as it can.
         jobs = ((case, repeat) for repeat in range(1, self._repeat + 1) for case in self._cases)
+        # The embedded model answers in turn, and time in its queue would count as the case's.
+        at_once = self._concurrency or (1 if run.model.startswith("local/") else CONCURRENCY)
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(self._concurrency, self.events)):
+                for _ in range(min(at_once, self.events)):
                     workers.create_task(work(jobs))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
@@ -202,9 +206,9 @@ class Evaluation:
             self._cassette.save()
 
 
-def _count(name: str, given: int | None, otherwise: int) -> int:
+def _count(name: str, given: int | None, otherwise: int | None) -> int | None:
     count = otherwise if given is None else given
-    if count < 1:
+    if count is not None and count < 1:
         raise EvalError(f"{name} must be 1 or more, not {count}")
     return count
 

@@ -14,8 +14,6 @@ from rabbet.evals.runner import EvalOptions, Evaluation
 from rabbet.evals.targets import ModelChoice, Target, as_target
 from rabbet.runtime import Flow
 
-CONCURRENCY = 4
-
 
 class Suite:
     """`timeout` is seconds for one case's run, and as long again for its metrics."""
@@ -30,7 +28,7 @@ class Suite:
         repeat: int = 1,
         timeout: float | None = None,
         min_pass_rate: float | None = None,
-        concurrency: int = CONCURRENCY,
+        concurrency: int | None = None,
     ) -> None:
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be more than 0 seconds, not {timeout}")

@@ -7,6 +7,7 @@ from typing import Any
 from rabbet.evals.baseline import Comparison
 from rabbet.evals.results import CaseResult, Report
 from rabbet.events import Spend
+from rabbet.flow.render.words import counted
 
 # What XML cannot hold, or a viewer would hide or obey.
 _UNSEEN = re.compile(
@@ -33,11 +34,8 @@ def percent(rate: float | None) -> str:
     """Never rounded to none or all."""
     if rate is None:
         return "n/a"
-    return (
-        f"{rate:.0%}"
-        if rate in (0, 1)
-        else f"{min(max(rate, 0.001), 0.999):.1%}".replace(".0%", "%")
-    )
+    tenths = round(rate * 1000)
+    return f"{(min(max(tenths, 1), 999) if 0 < rate < 1 else tenths) / 10:g}%"
 
 
 def interval_text(report: Report) -> str:
@@ -45,9 +43,12 @@ def interval_text(report: Report) -> str:
 
 
 def counts_text(report: Report) -> str:
-    errors = f" ({report.errored} with errors)" if report.errored else ""
-    errors = errors.replace("errors", "an error") if report.errored == 1 else errors
-    return f"{report.passed} passed, {report.failed} failed{errors}, {report.skipped} skipped"
+    errors = f" ({counted(report.errored, 'error')})" if report.errored else ""
+    text = f"{report.passed} passed, {report.failed} failed{errors}, {report.skipped} skipped"
+    if report.repeat == 1:
+        return text
+    passes = sum(case.passes for case in report.cases)
+    return f"{text}; {passes} of {sum(len(case.samples) for case in report.cases)} samples passed"
 
 
 def cost_text(spend: Spend) -> str:

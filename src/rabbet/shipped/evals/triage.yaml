@@ -3,4 +3,3 @@ name: triage
 description: Does the triage flow give each ticket its kind and its urgency?
 flow: triage
 cases: triage.csv
-timeout: 5m
