@@ -66,12 +66,6 @@ def _unwrapped(reply: Reply, request: Request, said: str) -> Reply:
 
 @cache
 def endpoint_of(server: Listening) -> Endpoint:
-    provider = Provider(
-        "local",
-        "chat",
-        f"{server.url}/v1",
-        api_key=server.key,
-        idle_timeout=_PATIENCE,
-        headers={"connection": "close"},  # llama.cpp hangs up after a stream without saying so.
+    return find_endpoint(
+        Provider("local", "chat", f"{server.url}/v1", api_key=server.key, idle_timeout=_PATIENCE)
     )
-    return find_endpoint(provider)
