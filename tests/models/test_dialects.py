@@ -1,6 +1,7 @@
 """Replies as compatible servers really write them."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from rabbet import Agent, AgentError
 from rabbet.events import Tokens
 from tests.support.server import ModelServer, bytewise, calls, chunk, events, raw, text
 from tests.support.wires import (
+    EVENTS,
     PROVIDERS,
     anthropic_events,
     call_block,
@@ -209,6 +211,7 @@ INSIDE_A_200 = [
     ("openai-chat", raw([{"error": FAILURE}])),
     ("openai-chat", events({"choices": [{"finish_reason": "error", "error": FAILURE}]})),
     ("openai-chat", raw(f"event: error\ndata: {json.dumps(FAILURE)}\n\n")),
+    ("anthropic", raw("event: error\ndata: It broke.\n\n")),
     ("openai", events({"type": "error", "code": None, **FAILURE})),
     ("openai", events({"type": "response.failed", "response": {"error": FAILURE}})),
     ("anthropic", events({"type": "error", "error": {"type": "overloaded_error", **FAILURE}})),
@@ -258,3 +261,76 @@ async def test_calls_that_claude_could_not_fit_to_their_schema_do_not_run():
 )
 async def test_a_filtered_reply_says_so(provider, served):
     assert (await converse(served, provider=provider))[0].finish_reason == "filtered"
+
+
+def named(provider, spoil=json.dumps):
+    """A reply with the `event:` lines that the vendors send."""
+    lines = [
+        f"event: {e['type']}\ndata: {spoil(e)}\n\n" for e in EVENTS[provider]("Hi.", (), False)
+    ]
+    return raw("event: ping\ndata: ping\n\n" + "".join(lines), content_type="text/event-stream")
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai"])
+@pytest.mark.parametrize("rubbish", ["rubbish", "{oops", "7"])
+async def test_a_named_event_that_is_not_json_loses_no_text_in_silence(provider, rubbish):
+    assert (await converse(named(provider), provider=provider))[0].text == "Hi."
+    spoilt = named(
+        provider, lambda e: rubbish if "text" in str(e.get("delta")) + e["type"] else json.dumps(e)
+    )
+    with pytest.raises(AgentError, match="not in this API's format"):
+        await converse(spoilt, provider=provider)
+
+
+def responses_call(written, added, middle, done):
+    """A call's events, each naming it as given: by `id` and `output_index`. None leaves it out."""
+    item = {"type": "function_call", "name": "add", "call_id": written[6]}
+    if added is not None:
+        yield {"type": "response.output_item.added", **added, "item": item | added}
+    kind, field = ("delta", "delta") if "whole" not in middle else ("done", "arguments")
+    names = middle | {"item_id": middle.get("id")}
+    yield {"type": f"response.function_call_arguments.{kind}", **names, field: written}
+    if done is not None:
+        finished = item | done | {"arguments": written}
+        yield {"type": "response.output_item.done", **done, "item": finished}
+
+
+NAMINGS = {
+    "a new id in each event": lambda n: [{"id": f"{e}{n}", "output_index": n} for e in "abc"],
+    "an id only at the end": lambda n: [{}, {}, {"id": f"a{n}"}],
+    "one id for all": lambda n: [{"id": "a", "output_index": n}] * 2 + [None],
+    "one index for all": lambda n: [{"id": f"a{n}", "output_index": 0}] * 2 + [None],
+    "no names and no end": lambda n: [{}, {}, None],
+    "arguments only when done": lambda n: [{"id": f"a{n}"}, {"id": f"a{n}", "whole": 1}, None],
+    "only the end": lambda n: [None, {}, {}],
+}
+
+
+@pytest.mark.parametrize("naming", NAMINGS.values(), ids=NAMINGS)
+async def test_a_responses_call_runs_once_however_its_events_name_it(naming):
+    served = events(
+        *responses_call(ONE, *naming(0)),
+        *responses_call(TWO, *naming(1)),
+        {"type": "response.completed", "response": {"output": []}},
+    )
+    result, ran, _ = await converse(served, provider="openai")
+    assert ran == BOTH and len(result.steps[0].tool_calls) == 2
+
+
+async def test_a_closing_event_is_believed_for_what_it_holds():
+    message = {"type": "message", "content": [{"type": "output_text", "text": "Hal"}]}
+    cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    served = events(
+        {"type": "response.output_text.delta", "delta": ""},
+        {"type": "response.completed", "response": {"output": [message], **cut}},
+    )
+    result, _, _ = await converse(served, provider="openai")
+    assert (result.text, result.finish_reason) == ("Hal", "length")
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("name", ["9 lives", "-", "é" * 99, ""])
+async def test_a_made_up_tools_name_goes_back_as_every_server_takes_it(provider, name):
+    _, _, requests = await converse(reply(provider, calls=[("x", name, {})]), provider=provider)
+    sent = set(re.findall(r'"name": "(.*?)"', json.dumps(requests[1]))) - {"add", "now"}
+    assert len(sent) == 1 and re.fullmatch(r"[A-Za-z_][\w-]{0,63}", sent.pop(), re.ASCII)

@@ -234,3 +234,12 @@ async def test_a_pooled_connection_that_has_gone_stale_costs_no_attempt():
         assert "broke before a reply" in str(await failure_of(model))  # That one was new.
         for _ in range(2):
             assert (await Agent("a", model=model).prompt("Hi.")).text == "Hi."
+
+
+async def test_a_refusal_to_force_a_call_may_come_inside_a_200():
+    refusal = events({"error": {"code": 400, "message": "No endpoint supports that tool_choice."}})
+    with ModelServer(
+        lambda body: refusal if "tool_choice" in body else call("submit", value=7)
+    ) as server:
+        assert (await Agent("a", model=model_at(server), output=int).prompt("Go.")).output == 7
+    assert len(server.requests) == 2

@@ -24,6 +24,7 @@ from rabbet.models.model import (
     Text,
     ToolSpec,
     Usage,
+    portable_name,
 )
 from rabbet.models.prices import cost_of, set_price, unpriced
 from rabbet.models.providers import provider_key_variables, register_provider
@@ -56,6 +57,7 @@ __all__ = [
     "default_model_name",
     "embed",
     "endpoint_model",
+    "portable_name",
     "provider_key_variables",
     "redact",
     "register_provider",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -14,6 +15,26 @@ class Media(Struct, frozen=True, omit_defaults=True):
     media_type: str
     data: bytes
     name: str = ""
+
+    def __post_init__(self) -> None:
+        is_typed = isinstance(self.media_type, str) and "/" in self.media_type
+        if not (is_typed and isinstance(self.data, bytes)):
+            raise TypeError(
+                'Media takes a media type and bytes, as in Media("image/png", data); '
+                "for a file, use Media.from_file(path)"
+            )
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> Media:
+        """A file, of the type that its suffix names."""
+        from mimetypes import guess_type
+
+        file = Path(path)
+        # Python knows WebP only from 3.13 on.
+        known = "image/webp" if file.suffix.lower() == ".webp" else guess_type(f"_{file.suffix}")[0]
+        if known is None:
+            raise ValueError(f'the suffix of {path} names no type: use Media("image/png", data)')
+        return cls(known, file.read_bytes(), file.name)
 
 
 class Call(Struct, frozen=True, gc=False):

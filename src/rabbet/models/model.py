@@ -1,15 +1,25 @@
 """The `Model` interface: a request in, a stream of deltas out."""
 
+import re
 from collections.abc import AsyncGenerator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from rabbet.events import Tokens
 from rabbet.models.messages import AssistantMessage, Message
 
 FinishReason = Literal["stop", "tool_calls", "length", "filtered"]
+
+LONGEST_NAME = 64
+_NOT_PORTABLE = re.compile(r"^(?=[\d-]|$)|[^\w-]", re.ASCII)
+
+
+def portable_name(name: str) -> str:
+    """The nearest name for a tool that every provider takes."""
+    return _NOT_PORTABLE.sub("_", name[:LONGEST_NAME])[:LONGEST_NAME]
 
 
 class ToolSpec(Struct, frozen=True, dict=True):
@@ -30,13 +40,17 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     temperature: float | None = None
     top_p: float | None = None
     max_tokens: int | None = None
-    stop: tuple[str, ...] = ()
+    stop: Sequence[str] = ()
     reasoning: str | int | None = None
     """An effort such as "low" or "high", or a number of thinking tokens."""
     cache: bool = True
     """Mark the prompt for caching, where the provider needs telling."""
     extra: dict[str, Any] = {}
     """Merged into the request's body as it is."""
+
+    def __post_init__(self) -> None:
+        stop = (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ())
+        force_setattr(self, "stop", stop)
 
 
 class Request(Struct, frozen=True):

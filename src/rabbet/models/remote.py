@@ -41,6 +41,8 @@ class RemoteModel:
                     raise ModelError(f"the reply was still paused after {MOST_CONTINUATIONS} parts")
             reply = reader.reply()
         except ModelError as error:
+            if isinstance(error, ServerError) and self._wire.learn(error):  # It came inside a 200.
+                error.trouble, error.retry_after = "transient", 0
             raise explained(error, self.name, self._endpoint, reader.lost()) from None
         except _MALFORMED as error:
             garbled = ModelError(f"the reply is not in this API's format ({error})", "transient")
@@ -64,8 +66,10 @@ class RemoteModel:
     def _payload(self, request: Request, reader: Reader) -> bytes:
         try:
             return encode(reader.continued(self._wire.body(request)))
-        except (TypeError, RecursionError) as error:
-            raise ModelError(f"the request cannot be written as JSON: {error}") from None
+        except _MALFORMED as error:
+            raise ModelError(
+                f"the request cannot be written ({error}): check its settings, history and media"
+            ) from None
 
 
 class _Incoming:

@@ -1,5 +1,10 @@
 """Server-sent events, cut from bytes however those arrive, in time linear in their length."""
 
+from rabbet.models.codec import encode, is_object
+
+_PARTS_OF_A_REPLY = (b"message", b"content_block", b"response.")
+"""How the names begin of the events that cannot be skipped, whatever they hold."""
+
 
 class EventParser:
     __slots__ = ("_after_cr", "_pending")
@@ -56,7 +61,11 @@ def _data_of(event: bytes) -> list[bytes]:
             documents[-1].append(value)
     found = [b"\n".join(lines) for lines in documents]
     if name == b"error":
-        return [b'{"type":"error","error":%b}' % data for data in found]
-    if name == b"message":
+        return [_error(data.decode(errors="replace")) for data in found]
+    if name.startswith(_PARTS_OF_A_REPLY):
         return found
     return [data for data in found if data[:1] == b"{" or data == b"[DONE]"]  # Not a bare ping.
+
+
+def _error(said: str) -> bytes:
+    return b'{"type":"error","error":%b}' % (said.encode() if is_object(said) else encode(said))

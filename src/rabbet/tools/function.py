@@ -2,14 +2,13 @@
 
 import asyncio
 import inspect
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
 from types import MethodType
 from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
-from rabbet.models.model import ToolSpec
+from rabbet.models.model import ToolSpec, portable_name
 from rabbet.tools.signature import Names, Signature, underlying
 from rabbet.tools.threads import off_loop
 from rabbet.tools.tool import Context, Tool, ToolError
@@ -18,8 +17,6 @@ from rabbet.values.schemas import property_types
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 class FunctionTool(Tool, Generic[P, R]):
@@ -137,7 +134,7 @@ def _name_of(function: Any) -> str:
 
 
 def _portable(name: str) -> str:
-    if not _PORTABLE_NAME.fullmatch(name):
+    if portable_name(name) != name:
         raise ValueError(
             f"{name!r} cannot name a tool: providers take up to 64 ASCII letters, digits, _ and -, "
             'starting with a letter or _. Give it a name with tool(function, name="…")'

@@ -3,9 +3,9 @@
 from msgspec import Raw
 
 from rabbet.models.messages import AssistantMessage, Media
-from rabbet.models.model import Request, ToolSpec
+from rabbet.models.model import Request, ToolSpec, portable_name
 from rabbet.models.wires.anthropic_reader import AnthropicReader, is_call
-from rabbet.models.wires.history import NOTHING, Answer, Prompt, portable_name, replayed
+from rabbet.models.wires.history import NOTHING, Answer, Prompt, replayed
 from rabbet.models.wires.reader import Json
 from rabbet.models.wires.schemas import object_root
 from rabbet.models.wires.wire import Wire, is_image, stated

@@ -7,7 +7,6 @@ and one result, and no endpoint is sent another's reasoning.
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from msgspec import Struct
 
 from rabbet.models.codec import encode, is_object
 from rabbet.models.messages import AssistantMessage, Call, Media, Message, ToolMessage, UserMessage
+from rabbet.models.model import portable_name
 from rabbet.models.wires.reader import Json
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 NOTHING = "(empty)"
 """Stands for a blank text, which some servers refuse."""
 _LONGEST_UNPARSED = 2000
-_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class Answer(Struct):
@@ -131,11 +130,6 @@ def _answer(wire: Wire, message: AssistantMessage, ids: set[str]) -> Answer:
             arguments = encode({"invalid_arguments": arguments[:_LONGEST_UNPARSED]}).decode()
         calls.append(Call(id, portable_name(call.name), arguments))
     return Answer(message.text if message.text.strip() else "", calls, native)
-
-
-def portable_name(name: str) -> str:
-    """A model can call a tool by any name at all, but a server may not take that name back."""
-    return _NOT_IN_NAMES.sub("_", name[:64]) or "unnamed"
 
 
 def replayed(native: list[Json], is_call: Callable[[Json], bool], calls: list[Json]) -> list[Json]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from msgspec import Struct
+
 from rabbet.events import Tokens
 from rabbet.models.codec import decode
 from rabbet.models.errors import ServerError
@@ -78,11 +80,17 @@ class ResponsesWire(Wire):
         return ResponsesReader(self)
 
 
+class _OpenCall(Struct, eq=False):
+    item: Json
+    names: set[tuple[str, str]]
+    pieces: list[str]
+
+
 class ResponsesReader(Reader):
     def __init__(self, wire: Wire) -> None:
         super().__init__(wire)
         self._items: list[Json] = []
-        self._open_calls: dict[str, tuple[Json, list[str]]] = {}
+        self._open_calls: list[_OpenCall] = []
         self._has_text = False
 
     def event(self, data: bytes) -> str:
@@ -91,23 +99,36 @@ class ResponsesReader(Reader):
         event = decode(data)
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                self._has_text = True
-                return self.say(as_text(event.get("delta")))
+                text = as_text(event.get("delta"))
+                self._has_text |= bool(text)
+                return self.say(text)
             case "response.output_item.added" if _is_call(event["item"]):
-                self._open_calls[as_text(event["item"].get("id"))] = event["item"], []
+                self._open_calls.append(_OpenCall(event["item"], _names(event), []))
             case "response.function_call_arguments.delta":
-                if call := self._open_calls.get(as_text(event.get("item_id"))):
-                    call[1].append(as_text(event.get("delta")))
+                if call := self._call_of(event):
+                    call.pieces.append(as_text(event.get("delta")))
+            case "response.function_call_arguments.done" if event.get("arguments"):
+                if call := self._call_of(event):
+                    call.pieces = [as_text(event["arguments"])]
             case "response.output_item.done":
-                self._open_calls.pop(as_text(event["item"].get("id")), None)
+                if _is_call(event["item"]) and (call := self._call_of(event)):
+                    self._open_calls.remove(call)
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self.is_done = True
-                status = kind.removeprefix("response.")
-                return self.whole({"output": None, **event["response"], "status": status})
+                response = {"output": None, **event["response"]}
+                if response.get("status") not in ("incomplete", "failed"):
+                    response["status"] = kind.removeprefix("response.")
+                return self.whole(response)
             case kind if kind == "error" or event.get("error"):
                 raise ServerError(event)
         return ""
+
+    def _call_of(self, event: Json) -> _OpenCall | None:
+        """The open call most like the event's. Servers leave out, reuse or change any one name."""
+        names = _names(event)
+        alike = [call for call in reversed(self._open_calls) if call.names & names or not names]
+        return max(alike, key=lambda call: len(call.names & names), default=None)
 
     def whole(self, document: Any) -> str:
         self.count(document.get("usage"))
@@ -118,8 +139,8 @@ class ResponsesReader(Reader):
         if status == "incomplete" and reason not in _INCOMPLETE:
             raise ServerError(f"the response is incomplete: {reason}")
         self._items += [
-            item | {"arguments": "".join(pieces) or item.get("arguments")}
-            for item, pieces in self._open_calls.values()
+            call.item | {"arguments": "".join(call.pieces) or call.item.get("arguments")}
+            for call in self._open_calls
         ]
         # The closing event should repeat every item, but some servers leave it empty.
         output = document["output"] or []
@@ -160,6 +181,12 @@ class ResponsesReader(Reader):
 
 def _is_call(item: Json) -> bool:
     return item.get("type") == "function_call"
+
+
+def _names(event: Json) -> set[tuple[str, str]]:
+    item = event.get("item") or {"id": event.get("item_id")}
+    given = {"id": item.get("id"), "call": item.get("call_id"), "at": event.get("output_index")}
+    return {(kind, text) for kind, name in given.items() if (text := as_text(name))}
 
 
 def _media(media: Media) -> Json:

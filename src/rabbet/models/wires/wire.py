@@ -71,13 +71,15 @@ class Wire(ABC):
                 body = _merged(body, extra)
         return body
 
-    def learn(self, refusal: ServerError) -> None:
+    def learn(self, refusal: ServerError) -> bool:
+        """Whether the refusal shows a quirk that was not known."""
         if refusal.status not in (400, 404, 422, 500) or "tool_use_failed" in refusal.said:
-            return
+            return False
         lessons: dict[Quirk, str] = {"no_forced_call": _FORCING_REFUSED, **self.lessons}
-        for quirk, words in lessons.items():
-            if re.search(words, refusal.said, re.IGNORECASE):
-                self.quirks |= {quirk}
+        shown = {quirk for quirk, words in lessons.items() if re.search(words, refusal.said, re.I)}
+        if new := shown - self.quirks:
+            self.quirks |= new
+        return bool(new)
 
     def forces(self, request: Request) -> bool:
         return request.must_call and bool(request.tools) and "no_forced_call" not in self.quirks

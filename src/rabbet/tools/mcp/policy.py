@@ -1,12 +1,10 @@
 """Which of a server's tools an agent gets, under what names, and with how much trust."""
 
-import re
 import zlib
 from collections.abc import Collection, Iterable
 
+from rabbet.models.model import LONGEST_NAME, portable_name
 from rabbet.tools.tool import ToolError
-
-_LONGEST_NAME = 64
 
 _Choice = bool | Collection[str] | None
 
@@ -39,12 +37,12 @@ class Policy:
     def names(self, tools: Iterable[str]) -> dict[str, str]:
         """For each tool a name that every provider takes, whatever the order of the list."""
         wanted = {tool: self._prefix + tool for tool in sorted(tools)}
-        names = {tool: name for tool, name in wanted.items() if _portable(name) == name}
+        names = {tool: name for tool, name in wanted.items() if portable_name(name) == name}
         taken = set(names.values())
         for tool in (tool for tool in wanted if tool not in names):
-            name = _portable(wanted[tool])
+            name = portable_name(wanted[tool])
             while name in taken:
-                name = f"{name[: _LONGEST_NAME - 9]}_{zlib.crc32(ascii((tool, name)).encode()):08x}"
+                name = f"{name[: LONGEST_NAME - 9]}_{zlib.crc32(ascii((tool, name)).encode()):08x}"
             names[tool] = name
             taken.add(name)
         return names
@@ -52,7 +50,3 @@ class Policy:
 
 def _names(choice: Collection[str]) -> frozenset[str]:
     return frozenset([choice] if isinstance(choice, str) else choice)
-
-
-def _portable(name: str) -> str:
-    return re.sub(r"^(?=[\d-]|$)|[^\w-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
