@@ -7,14 +7,11 @@ import atexit
 import os
 import ssl
 from collections.abc import AsyncGenerator
-from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any
 from urllib.request import getproxies, proxy_bypass
 from weakref import WeakSet
 
 import aiohttp
-from aiohttp.connector import Connection
 from msgspec import Struct
 from yarl import URL
 
@@ -25,42 +22,24 @@ from rabbet.models.model import ModelError
 CONNECT_TIMEOUT = 10
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
-was_reused = ContextVar("rabbet_was_reused", default=False)
 _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
 
 
 class Route(Struct, frozen=True):
     """What is worked out once for an address, and not for each request."""
 
-    url: URL
-    proxy: URL | None
-    tls: ssl.SSLContext | bool
-
-
-class _Connector(aiohttp.TCPConnector):
-    """Tells the task that takes a connection whether it has served before."""
-
-    def __init__(self) -> None:
-        super().__init__(limit=0)  # The providers' own limits bound it.
-        self._served: WeakSet[object] = WeakSet()
-
-    async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        was_reused.set(False)
-        connection = await super().connect(*arguments, **options)
-        if connection.protocol in self._served:
-            was_reused.set(True)
-        else:
-            self._served.add(connection.protocol)
-        return connection
+    request: aiohttp.ClientRequest
+    """The host, the headers, the proxy and the TLS settings."""
+    line: str
+    timeout: aiohttp.ClientTimeout
+    """For making a connection."""
 
 
 class Pool:
     def __init__(self) -> None:
-        self.session = aiohttp.ClientSession(
-            connector=_Connector(),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
-        )
+        self.connector = aiohttp.TCPConnector(limit=0)  # The providers' own limits bound it.
+        self.served: WeakSet[object] = WeakSet()
+        """The connections that have carried a reply."""
         self.route = lru_cache(maxsize=256)(_route)
         self._slots: dict[tuple[str, str, int], asyncio.Semaphore] = {}
         self.keeper = self._keep()
@@ -79,7 +58,7 @@ class Pool:
             yield
         finally:
             _pools.pop(loop, None)
-            await self.session.close()
+            await self.connector.close()
 
 
 async def current_pool() -> Pool:
@@ -103,23 +82,36 @@ def _close_pools() -> None:
             loop.run_until_complete(pool.keeper.aclose())
 
 
-def _route(address: str, is_embedded: bool) -> Route:
-    url, proxies = URL(address), getproxies()
+def _route(endpoint: Endpoint, address: str, *headers: tuple[str, str]) -> Route:
+    url = URL(address)
+    proxy = None if endpoint.provider.name == "local" else _proxy_for(url)
+    request = aiohttp.ClientRequest("POST", url, headers=headers, proxy=proxy, ssl=_tls_for(url))
+    # A proxy is told the whole address, unless it only carries a tunnel.
+    target = request.url if proxy and not request.is_ssl() else url.raw_path_qs
+    timeout = aiohttp.ClientTimeout(connect=endpoint.idle_timeout, sock_connect=CONNECT_TIMEOUT)
+    return Route(request, f"POST {target} HTTP/1.1", timeout)
+
+
+def _proxy_for(url: URL) -> URL | None:
+    proxies = getproxies()
     written = proxies.get(url.scheme) or proxies.get("all")
-    proxy = None
-    is_here = is_embedded or url.host == "localhost"
-    if written and not is_here and not proxy_bypass(f"{url.host}:{url.port}"):
-        proxy = URL(written if "://" in written else f"http://{written}")
-        remember(proxy.password or "")
-        if proxy.scheme not in ("http", "https"):
-            raise ModelError(
-                f"a {proxy.scheme} proxy cannot be used: name an HTTP proxy, "
-                f"or add {url.host} to NO_PROXY"
-            )
+    if not written or url.host == "localhost" or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    proxy = URL(written if "://" in written else f"http://{written}")
+    remember(proxy.password or "")
+    if proxy.scheme not in ("http", "https"):
+        raise ModelError(
+            f"a {proxy.scheme} proxy cannot be used: name an HTTP proxy, "
+            f"or add {url.host} to NO_PROXY"
+        )
+    return proxy
+
+
+def _tls_for(url: URL) -> ssl.SSLContext | bool:
     file = next(filter(None, map(os.environ.get, _CA_FILE_VARIABLES)), None)
     folder = os.environ.get("SSL_CERT_DIR") or None
     is_custom = url.scheme == "https" and (file or folder)
-    return Route(url, proxy, _trusting(file, folder) if is_custom else True)
+    return _trusting(file, folder) if is_custom else True
 
 
 @lru_cache(maxsize=4)

@@ -1,24 +1,29 @@
-"""One HTTP exchange with a provider, bounded in silence and in size. Faults are `ModelError`s."""
+"""One HTTP exchange with a provider, bounded in silence and in size. Faults are `ModelError`s.
+
+It uses aiohttp's connector, writer and parser without a `ClientSession`, which would build the
+same request anew each time and start a task to send it: a quarter of a model call's CPU.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import errno
-import io
 from contextlib import suppress
 
 import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
 from rabbet.models.model import ModelError
-from rabbet.models.pool import Pool, Route, was_reused
+from rabbet.models.pool import Pool, Route
 
 LARGEST_REPLY = 32 * 2**20
 LARGEST_ERROR = 2**18
 _LINGER = 0.25
 _MOST_RESENDS = 2
-_LARGEST_INLINE_BODY = 2**20  # aiohttp wants more than this as a file.
+_BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
 async def post(
@@ -27,13 +32,11 @@ async def post(
     """The body of a successful reply, which the caller must close."""
     route = None
     try:
-        route = pool.route(url, endpoint.provider.name == "local")
-        async with asyncio.timeout(endpoint.idle_timeout):
-            response = await _respond(pool, route, headers, payload)
-    except (aiohttp.ClientError, OSError, ValueError) as error:
+        route = pool.route(endpoint, url, *headers.items())
+        body = await _respond(pool, route, payload, endpoint.idle_timeout)
+    except (*_BROKEN, ValueError) as error:
         raise _unreached(error, endpoint, route) from None
-    body = Body(response, endpoint.idle_timeout)
-    if response.status < 300:
+    if body.head.code < 300:
         return body
     try:
         said = await body.read_rest(up_to=LARGEST_ERROR)
@@ -41,58 +44,74 @@ async def post(
         said = b""  # The status says enough.
     finally:
         body.close()
-    raise ServerError.of_reply(said, response.status, response.headers)
+    raise ServerError.of_reply(said, body.head.code, body.head.headers)
 
 
-async def _respond(
-    pool: Pool, route: Route, headers: dict[str, str], payload: bytes
-) -> aiohttp.ClientResponse:
+async def _respond(pool: Pool, route: Route, payload: bytes, patience: float) -> Body:
     """Servers close idle connections unannounced. That is no failure, so send again at once."""
     resends = _MOST_RESENDS
     while True:
         try:
-            return await pool.session.post(
-                route.url,
-                data=payload if len(payload) < _LARGEST_INLINE_BODY else io.BytesIO(payload),
-                headers=headers,
-                proxy=route.proxy,
-                ssl=route.tls,
-                allow_redirects=False,
-            )
-        except aiohttp.ClientConnectionError:
-            if not (resends and was_reused.get()):
+            connection = await pool.connector.connect(route.request, [], route.timeout)
+        except TimeoutError:
+            raise aiohttp.ConnectionTimeoutError from None
+        body = Body(connection, patience)
+        try:
+            await body.request(route, payload)
+        except BaseException as error:
+            was_reused = connection.protocol in pool.served
+            body.close()
+            if not (resends and was_reused and isinstance(error, aiohttp.ClientConnectionError)):
                 raise
             resends -= 1
+        else:
+            pool.served.add(connection.protocol)
+            return body
 
 
 class Body:
-    __slots__ = ("_loop", "_patience", "_response", "_size", "_timer", "_waiting_since")
+    head: RawResponseMessage
 
-    def __init__(self, response: aiohttp.ClientResponse, patience: float) -> None:
-        self._response = response
+    def __init__(self, connection: Connection, patience: float) -> None:
+        assert connection.protocol is not None
+        self._connection = connection
+        self._protocol = connection.protocol
+        self._content: aiohttp.StreamReader | None = None
         self._patience = patience
         self._loop = asyncio.get_running_loop()
         self._size = 0
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer = self._loop.call_later(patience, self._watch)
         self._waiting_since: float | None = None
 
     @property
     def content_type(self) -> str:
-        return self._response.headers.get("content-type", "")
+        return self.head.headers.get("content-type", "")
+
+    async def request(self, route: Route, payload: bytes) -> None:
+        """Send the request, and wait for the head of its reply."""
+        self._protocol.set_response_params(read_until_eof=True)
+        headers, writer = route.request.headers, StreamWriter(self._protocol, self._loop)
+        headers["Content-Length"] = str(len(payload))
+        await writer.write_headers(route.line, headers)
+        await writer.write(payload, drain=False)  # A server may refuse it before reading it all.
+        self._waiting_since = self._loop.time()
+        while self._content is None:
+            self.head, content = await self._protocol.read()
+            if self.head.code >= 200:  # Those below only say that a reply is coming.
+                self._content = content
+        self._waiting_since = None
 
     async def read(self) -> bytes:
         """What has arrived, or nothing at the end."""
-        content = self._response.content
-        if self._timer is None and not content.is_eof():
-            if (self._response.content_length or 0) > LARGEST_REPLY:
-                raise _too_large()
-            self._timer = self._loop.call_later(self._patience, self._watch)
+        assert self._content is not None
+        if not self._size and int(self.head.headers.get("content-length", 0)) > LARGEST_REPLY:
+            raise _too_large()
         self._waiting_since = self._loop.time()
         try:
-            chunk = await content.readany()
+            chunk = await self._content.readany()
         except TimeoutError:
             raise _silent(self._patience) from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, RuntimeError):
+        except (*_BROKEN, RuntimeError):
             raise ModelError("the connection broke in mid-reply", "transient") from None
         self._waiting_since = None
         self._size += len(chunk)
@@ -108,23 +127,25 @@ class Body:
 
     async def drain(self) -> None:
         """The reply is whole. Wait a little for the end of the body, to keep the connection."""
-        if not self._response.content.is_eof():
+        if not self._has_arrived():
+            self._timer.cancel()
             self._patience = _LINGER
-            self._stop_watching()
+            self._timer = self._loop.call_later(_LINGER, self._watch)
             with suppress(ModelError):
                 await self.read()
 
     def close(self) -> None:
-        self._stop_watching()
-        self._response.release()  # This closes the connection unless the body was read to its end.
+        self._timer.cancel()
+        if self._has_arrived():
+            self._connection.release()
+        else:
+            self._connection.close()
 
-    def _stop_watching(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
+    def _has_arrived(self) -> bool:
+        return self._content is not None and self._content.is_eof()
 
     def _watch(self) -> None:
-        """One timer for the whole body. Only time spent waiting for the server counts."""
+        """One timer for the whole exchange. Only time spent waiting for the server counts."""
         waited = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
         if waited < self._patience:
             self._timer = self._loop.call_later(self._patience - waited, self._watch)
@@ -134,7 +155,7 @@ class Body:
 
     def _give_up(self, waiting_since: float | None) -> None:
         if self._waiting_since == waiting_since:
-            self._response.content.set_exception(TimeoutError())
+            (self._content or self._protocol).set_exception(TimeoutError())
         else:
             self._watch()
 
@@ -152,7 +173,8 @@ def _silent(seconds: float) -> ModelError:
 
 def _unreached(error: Exception, endpoint: Endpoint, route: Route | None) -> ModelError:
     """Worded here, because aiohttp's own messages can hold the URL and the headers."""
-    via = f" through the proxy at {route.proxy.origin()}" if route and route.proxy else ""
+    proxy = route.request.proxy if route else None
+    via = f" through the proxy at {proxy.origin()}" if proxy else ""
     setting = "the proxy variables" if via else endpoint.address_setting
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return ModelError(
