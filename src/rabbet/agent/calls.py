@@ -2,8 +2,10 @@
 
 import asyncio
 import itertools
+import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from rabbet.tools import Context, SubmitTool, Tool, ToolError
 from rabbet.values import as_json, load_json
 
 CUT_OFF = "The call was cut off by a crash and was not repeated. It may have taken effect."
+
+_as_path = lru_cache(maxsize=1)(Path)  # Making one costs as much as the rest of a tool call.
 
 
 def explain(error: BaseException) -> str:
@@ -121,9 +125,8 @@ class Calls:
 
     async def _run(self, exchange: Exchange, index: int, args: dict[str, Any]) -> None:
         tool, scope = self._tools[exchange.calls[index].name], self._scope
-        context = Context(
-            scope.deps, scope.runs[-1], self._idempotency_key(index), scope.tree or Path.cwd()
-        )
+        tree = scope.tree or _as_path(os.getcwd())  # noqa: PTH109
+        context = Context(scope.deps, scope.runs[-1], self._idempotency_key(index), tree)
         started, is_error = time.time(), False
         outer = current_scope.set(replace(scope, key=self._place(index), started=itertools.count()))
         try:

@@ -13,7 +13,7 @@ from rabbet.flow.walk.prompts import as_text
 from rabbet.flow.walk.visits import ToolVisit
 from rabbet.runtime.team import Team
 from rabbet.tools import Context, Tool
-from rabbet.values import mismatch, normalised
+from rabbet.values import Mismatch, normalised
 
 
 async def perform_tool(visit: ToolVisit, team: Team, scope: Scope) -> Ok | Failed:
@@ -30,9 +30,10 @@ async def perform_tool(visit: ToolVisit, team: Team, scope: Scope) -> Ok | Faile
         return outcome
     if team.snapshot.tools[visit.tool].returns_json:
         return Ok(as_text(outcome.value))
-    if wrong := mismatch(outcome.value, visit.output):
+    try:
+        return Ok(normalised(outcome.value, visit.output))
+    except Mismatch as wrong:
         return Failed("schema", f"{visit.tool} did not return its annotated type: {wrong}")
-    return Ok(normalised(outcome.value, visit.output))
 
 
 async def _call_once(tool: Tool, visit: ToolVisit, scope: Scope, log: TurnLog) -> Ok | Failed:

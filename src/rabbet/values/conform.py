@@ -8,7 +8,6 @@ structure and bounds; for a Python type, pydantic checks the rest afterwards.
 import math
 import operator
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from rabbet.values.data import MAX_DEPTH
@@ -21,6 +20,8 @@ _Problem = tuple[Path, str]
 _MOST_PROBLEMS = 20
 _ANYTHING: Schema = {}
 _NULL = {"type": "null"}
+_SCALARS = {str: "string", int: "integer", bool: "boolean"}
+_UNBOUNDED = {"type", "description", "default"}
 _NOUNS = {
     "string": ("a string", "strings"),
     "number": ("a number", "numbers"),
@@ -77,9 +78,10 @@ class _Checker:
         self._problems: list[_Problem] = []
 
     def attempt(self, value: Any, schema: Schema, path: Path) -> tuple[Any, list[_Problem]]:
-        with suppress(_Enough):
-            value = self._check(value, schema, path)
-        return value, self._problems
+        try:
+            return self._check(value, schema, path), self._problems
+        except _Enough:
+            return value, self._problems
 
     def _report(self, path: Path, problem: str) -> None:
         self._problems.append((path, problem))
@@ -92,6 +94,8 @@ class _Checker:
         return schema
 
     def _check(self, value: Any, schema: Schema, path: Path) -> Any:
+        if schema.get("type") == _SCALARS.get(type(value), "") and schema.keys() <= _UNBOUNDED:
+            return value  # Most values are this simple.
         schema = self._resolved(schema)
         if not self._admits(value, schema):
             self._report(path, f"expected {self._expected(schema)}, got {came(value)}")
