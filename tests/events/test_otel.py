@@ -86,6 +86,7 @@ async def test_a_run_is_a_tree_under_the_callers_span():
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "gpt-5",
+        "gen_ai.response.model": "gpt-5",
         "gen_ai.response.finish_reasons": ("tool_calls",),
         "gen_ai.usage.input_tokens": 10,
         "gen_ai.usage.output_tokens": 5,

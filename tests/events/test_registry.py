@@ -1,6 +1,10 @@
 """Subscribing, unsubscribing and emitting, from anywhere."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
+
+import pytest
 
 from rabbet import observers
 from rabbet.events import FlowStarted
@@ -73,3 +77,30 @@ def test_a_subscription_to_a_run_hears_it_and_its_children_only():
     assert not observers.hears(["sibling"])
     unsubscribe()
     assert not observers.hears(["mine"])
+
+
+@pytest.mark.parametrize("error", [SystemExit, asyncio.CancelledError, GeneratorExit])
+def test_whatever_an_observer_raises_is_only_logged(error, caplog):
+    heard = []
+    observers.subscribe(Mock(side_effect=error))
+    observers.subscribe(heard.append)
+    emit()
+    assert len(heard) == 1 and caplog.records[0].exc_info[0] is error
+
+
+def test_ctrl_c_in_an_observer_still_interrupts():
+    observers.subscribe(Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        emit()
+
+
+@pytest.mark.parametrize("observer", [asyncio.Queue().put, [], None])
+def test_an_observer_that_would_hear_nothing_is_refused(observer):
+    with pytest.raises(TypeError, match="put_nowait"):
+        observers.subscribe(observer)
+
+
+def test_editing_an_events_dict_leaves_the_runs_data_alone():
+    data = {"people": [{"name": "Ada"}]}
+    FlowStarted(run_id="r", flow="f", input=data).to_dict()["input"]["people"][0].clear()
+    assert data == {"people": [{"name": "Ada"}]}

@@ -28,7 +28,7 @@ def test_publishes_the_type_once():
 
 async def test_take_gives_the_last_value_else_the_last_refusal_and_forgets():
     collector, other = submit_tool(COUNT), submit_tool(COUNT)
-    collector.refuse("not JSON")
+    await refusal(collector, {})
     assert await refusal(collector, {"n": "1"}) == mismatch({"n": "1"}, COUNT)
     assert collector.take() == Submission(False, message=mismatch({"n": "1"}, COUNT))
     assert collector.take() is None

@@ -5,7 +5,7 @@ from jsonschema import Draft202012Validator
 
 from rabbet.values import json_schema, mismatch, normalised, parse_type
 from rabbet.values.types import TEXT, ListType, ObjectType
-from tests.support.types import disturbed, random_type, random_value
+from tests.support.random_types import disturbed, random_type, random_value
 
 
 def without_absent_nulls(value, type):

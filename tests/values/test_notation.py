@@ -14,7 +14,7 @@ from rabbet.values import (
     parse_type,
 )
 from rabbet.values.types import EnumType
-from tests.support.types import disturbed, random_type
+from tests.support.random_types import disturbed, random_type
 
 
 def problems(written):

@@ -1,5 +1,7 @@
 import datetime
 import enum
+import json
+import math
 import random
 import socket
 from dataclasses import dataclass, field
@@ -18,7 +20,7 @@ from rabbet.values import (
     types,
     value_type_of,
 )
-from tests.support.types import disturbed, random_type, random_value
+from tests.support.random_types import disturbed, random_type, random_value
 
 T = TypeVar("T")
 
@@ -106,6 +108,9 @@ class Open(BaseModel):
         ([1, 2], tuple[int, str], "[1]: expected a string"),
         (0, Annotated[float, Field(gt=0)], "expected more than 0, got 0"),
         ("b", Annotated[str, Field(pattern="^a")], "String should match pattern '^a', got the"),
+        ("20240101", datetime.datetime, "expected a date and time such as"),
+        ("0", datetime.date | None, "expected a date such as"),
+        ({"z": 1}, dict[Literal["a"], int], "z: unexpected key (Input should be 'a')"),
     ],
 )
 def test_refusals(value, annotation, words):
@@ -182,3 +187,13 @@ def test_flow_types_of_annotations():
 def test_a_type_with_no_schema_is_named():
     with pytest.raises(TypeError, match=r"cannot fill in list\[socket.socket\]"):
         shape_of(list[socket.socket])
+
+
+def test_a_users_own_schema_and_defaults_are_published_as_json():
+    class Odd(BaseModel):
+        rows: list = Field(json_schema_extra={"items": True})
+        notes: dict = Field(json_schema_extra={"properties": {"any": True}})
+        most: float = math.inf
+
+    assert mismatch({"rows": [1], "notes": {"any": 2}}, Odd) is None
+    assert "default" not in json.dumps(json_schema(Odd))

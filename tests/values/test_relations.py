@@ -4,7 +4,7 @@ import pytest
 
 from rabbet.values import example, fits, mismatch, narrowed, parse_type, same_type
 from rabbet.values.types import STRING, TEXT, IntegerType, ListType, NumberType, StringType
-from tests.support.types import random_type, random_value
+from tests.support.random_types import random_type, random_value
 
 
 @pytest.mark.parametrize(

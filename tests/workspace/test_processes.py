@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from rabbet.models import endpoint_model
 from rabbet.workspace import ScriptResult, run_script
 
 SLEEPER = "trap '' TERM; sleep 600 & echo $! > draft; mv draft pid"
@@ -60,6 +61,14 @@ async def test_keys_are_withheld(tmp_path, monkeypatch):
     monkeypatch.setenv("PLAIN", "kept")
     ran = await run_script('env | grep -c =hush; echo "$PLAIN"', tmp_path, 60)
     assert ran.output == "0\nkept\n"
+
+
+async def test_a_key_is_withheld_under_any_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("GATEWAY", "sk-given-in-code")
+    monkeypatch.setenv("GROQ_API_KEY", "sk-from-the-environment")
+    monkeypatch.setenv("SPARE", "sk-from-the-environment")
+    endpoint_model("openai/m", base_url="https://gw.example/v1", api_key="sk-given-in-code")
+    assert (await run_script('echo "[$GATEWAY$SPARE]"', tmp_path, 60)).output == "[]\n"
 
 
 async def test_a_timeout_keeps_the_output_so_far(tmp_path):

@@ -87,6 +87,7 @@ def calls(step: Step, content: bool) -> Iterator[Call]:
     operation = "generate_content" if step.provider == "google" else "chat"
     attributes = {
         "gen_ai.operation.name": operation,
+        "gen_ai.response.model": step.model.removeprefix(f"{step.provider}/"),
         "gen_ai.response.finish_reasons": [step.finish_reason],
         **_model(step.provider, step.model),
         **_usage(step.tokens, step.cost),

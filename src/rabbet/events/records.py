@@ -36,9 +36,12 @@ def _camel(name: str) -> str:
 
 
 def _plain(value: Any) -> Any:
+    """A copy, so that an observer may edit it without touching the run's own data."""
     if isinstance(value, _Record | Tokens):
         return value.to_dict()
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
 class _Record(Struct, frozen=True):

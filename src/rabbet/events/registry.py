@@ -1,5 +1,6 @@
 """The process-wide bus. An observer can watch a run, and can never harm it."""
 
+import inspect
 import logging
 import threading
 from collections.abc import Callable, Iterable
@@ -22,6 +23,11 @@ class Observers:
 
     def subscribe(self, observer: Observer, *, run: str | None = None) -> Callable[[], None]:
         """Hear every event, or those of `run` and its children. Returns the way to unsubscribe."""
+        if not callable(observer) or inspect.iscoroutinefunction(observer):
+            raise TypeError(
+                f"an observer is a plain function of one event, and {observer!r} is not. "
+                "For async code, subscribe a queue's put_nowait and read the queue"
+            )
         ticket = object()
 
         def unsubscribe() -> None:
@@ -47,7 +53,9 @@ class Observers:
             for observer in audience.values():
                 try:
                     observer(event)
-                except Exception:
+                except KeyboardInterrupt:  # The user's doing, not the observer's.
+                    raise
+                except BaseException:
                     logger.exception("observer %r failed on %s", observer, event.kind)
 
     def reset(self) -> None:

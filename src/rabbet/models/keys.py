@@ -24,15 +24,25 @@ def remember(key: str) -> None:
             del _given[next(iter(_given))]
 
 
-def redact(text: str) -> str:
-    """`text` without any provider's key, whether it is in the environment or came from code."""
-    if len(text) < SHORTEST_KEY:
-        return text
+def _known() -> list[str]:
     keys = [os.environ.get(variable, "").strip() for variable in tuple(KEY_VARIABLES)]
     keys += [provider.api_key.strip() for provider in tuple(PROVIDERS.values())]
     with _lock:
         keys += _given
-    found = [key for key in keys if len(key) >= SHORTEST_KEY and key in text]
+    return [key for key in keys if len(key) >= SHORTEST_KEY]
+
+
+def provider_key_variables() -> set[str]:
+    """The names of the environment variables that hold providers' keys, or a copy of one."""
+    keys = set(_known())
+    return KEY_VARIABLES | {name for name, value in os.environ.items() if value.strip() in keys}
+
+
+def redact(text: str) -> str:
+    """`text` without any provider's key, whether it is in the environment or came from code."""
+    if len(text) < SHORTEST_KEY:
+        return text
+    found = [key for key in _known() if key in text]
     for key in sorted(found, key=len, reverse=True):  # One key may hold another.
         text = text.replace(key, "[redacted]")
     return text

@@ -115,11 +115,6 @@ VENDOR_DOMAINS = (
 """Addresses that are known to refuse a request without a key."""
 
 
-def provider_key_variables() -> set[str]:
-    """The names of the environment variables that hold providers' keys."""
-    return set(KEY_VARIABLES)
-
-
 def register_provider(
     name: str, *, wire: WireName | None = None, **options: Unpack[Options]
 ) -> None:

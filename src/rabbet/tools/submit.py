@@ -43,18 +43,14 @@ class SubmitTool:
         submitted, self._submitted = self._submitted, None
         return submitted
 
-    def refuse(self, message: str) -> None:
-        """Record a refusal, such as that of arguments which were not JSON."""
-        if self._submitted is None or not self._submitted.ok:
-            self._submitted = Submission(ok=False, message=message)
-
     def _receive(self, args: dict[str, Any]) -> None:
         try:
             value = self._shape.accept(args)
             if self._check and (problem := self._check(value)):
                 raise Mismatch(problem)
         except Mismatch as refusal:
-            self.refuse(str(refusal))
+            if self._submitted is None or not self._submitted.ok:
+                self._submitted = Submission(ok=False, message=str(refusal))
             raise ToolError(str(refusal)) from None
         self._submitted = Submission(ok=True, value=value)
 

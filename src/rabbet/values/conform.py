@@ -7,6 +7,7 @@ structure and bounds; for a Python type, pydantic checks the rest afterwards.
 
 import math
 import operator
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,11 @@ _NOUNS = {
     "object": ("an object", "objects"),
     "null": ("null", "nulls"),
 }
+_DATES = {
+    "date": "a date such as 2031-01-31",
+    "date-time": "a date and time such as 2031-01-31T09:30:00Z",
+}
+_NUMERAL = re.compile(r"[+-]?[\d.]+([eE][+-]?\d+)?")
 _NUMBER_BOUNDS = (
     ("minimum", operator.ge, "at least"),
     ("maximum", operator.le, "at most"),
@@ -103,6 +109,9 @@ class _Checker:
             return self._union(value, schema["anyOf"], path)
         elif isinstance(value, str):
             self._size(len(value), schema, "minLength", "maxLength", "character", path)
+            # Pydantic would take "20240101" as that many seconds after 1970.
+            if (form := schema.get("format")) in _DATES and _NUMERAL.fullmatch(value):
+                self._report(path, f"expected {_DATES[form]}, got {came(value)}")
         elif isinstance(value, int | float):
             return self._number(value, schema, path)
         elif value is not None and len(path) >= MAX_DEPTH:

@@ -1,6 +1,7 @@
 """Python types, through pydantic. This module is imported on the first use of one."""
 
 import dataclasses
+import json
 import sys
 import typing
 from collections.abc import Collection, Mapping
@@ -22,7 +23,7 @@ _SCHEMA_MAPS = ("properties", "patternProperties")
 
 
 class Adapter:
-    def __init__(self, annotation: Any) -> None:
+    def __init__(self, annotation: Any, called: str = "") -> None:
         try:
             if sys.version_info < (3, 12):
                 _admit_typed_dicts(annotation, set())
@@ -32,8 +33,9 @@ class Adapter:
             # Pydantic's further sentences advise on settings that would not help here.
             cause = str(error).partition("\n")[0].partition(". Set ")[0]
             raise TypeError(
-                f"a model cannot fill in {annotation!r}: {cause}. Use JSON's own types, a pydantic "
-                "model, a dataclass or a TypedDict, whose annotations can be resolved"
+                f"a model cannot fill in {called or repr(annotation)}: {cause}. Use JSON's own "
+                "types, a pydantic model, a dataclass or a TypedDict, whose annotations can be "
+                "resolved"
             ) from error
         self.schema = _Publisher(generated.pop("$defs", {})).root(generated)
 
@@ -57,6 +59,8 @@ def _problem(error: Mapping[str, Any], value: Any, path: Path) -> tuple[Path, st
             value, path = value[step], (*path, step)
     message = error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
     message = message[:_LONGEST_MESSAGE]
+    if error["loc"][-1:] == ("[key]",):
+        return path, f"unexpected key ({message})"
     return path, message if isinstance(value, dict | list) else f"{message}, got {came(value)}"
 
 
@@ -84,12 +88,16 @@ class _Publisher:
             published = self._recursive[published.pop("$ref").rpartition("/")[2]] | published
         return published | {"$defs": self._recursive} if self._recursive else published
 
-    def _plain(self, schema: Schema) -> Schema:
+    def _plain(self, schema: Schema | bool) -> Schema:
+        if isinstance(schema, bool):  # As in a user's own schema, which pydantic then checks.
+            return {}
         plain: Schema = {}
         for key, value in schema.items():
             key = "anyOf" if key == "oneOf" else key
             if key in _ONE_SCHEMA and isinstance(value, dict):
                 plain[key] = self._plain(value)
+            elif key == "items":  # Its older forms are left to pydantic.
+                plain[key] = {}
             elif key in _SCHEMA_LISTS:
                 plain[key] = [self._plain(each) for each in value]
             elif key in _SCHEMA_MAPS:
@@ -98,7 +106,7 @@ class _Publisher:
                 plain["enum"] = [value]
             elif key == "type" and isinstance(value, list):
                 plain["anyOf"] = [{"type": each} for each in value]
-            elif key != "discriminator":
+            elif key != "discriminator" and _is_json(value):
                 plain[key] = value
         if "properties" in plain:
             plain["additionalProperties"] = False
@@ -116,6 +124,15 @@ class _Publisher:
             self._recursive[name] = definition
             return reference
         return definition | {key: value for key, value in reference.items() if key != "$ref"}
+
+
+def _is_json(value: Any) -> bool:
+    """A default may be infinite."""
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def typed_dict(name: str, annotations: Mapping[str, Any], required: Collection[str]) -> Any:

@@ -75,7 +75,7 @@ def shape_of_fields(annotations: Mapping[str, Any], required: list[str]) -> Shap
         return Shape(object_schema(plain, required))
     from rabbet.values.python import Adapter, typed_dict
 
-    adapter = Adapter(typed_dict("Arguments", annotations, required))
+    adapter = Adapter(typed_dict("Arguments", annotations, required), "its parameters")
     del adapter.schema["title"]
     return Shape(adapter.schema, adapter.build)
 
