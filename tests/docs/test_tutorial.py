@@ -1,10 +1,13 @@
 """The tutorial, followed as it is written: its files, its edits, its commands and their output."""
 
+import os
 import re
 import shlex
 from pathlib import Path
+from tempfile import TemporaryFile
+from unittest.mock import patch
 
-from typer.testing import CliRunner
+import pytest
 
 from rabbet.cli.app import app
 from tests.support.pages import ROOT, blocks
@@ -20,6 +23,16 @@ def pattern_of(shown):
         for line in shown.splitlines()
     )
     return "".join(lines).replace("RUN", RUN_ID)
+
+
+def rabbet(arguments):
+    """The command's exit status, and both of its outputs as a terminal would mix them."""
+    with Path(os.devnull).open() as nothing, TemporaryFile("w+", encoding="utf-8") as screen:
+        streams = patch.multiple("sys", stdin=nothing, stdout=screen, stderr=screen)
+        with streams, pytest.raises(SystemExit) as ended:
+            app(arguments, prog_name="rabbet")
+        screen.seek(0)
+        return ended.value.code, screen.read()
 
 
 class Reader:
@@ -45,10 +58,10 @@ class Reader:
         if program == "cat":
             return Path(*words).read_text()
         assert program == "rabbet"
-        ran = CliRunner().invoke(app, [self.run if word == "RUN" else word for word in words])
-        self.statuses.append(ran.exit_code)
-        self.run = self.run or next(iter(re.findall(RUN_ID, ran.output)), None)
-        return ran.output
+        status, printed = rabbet([self.run if word == "RUN" else word for word in words])
+        self.statuses.append(status)
+        self.run = self.run or next(iter(re.findall(RUN_ID, printed)), None)
+        return printed
 
 
 def test_the_tutorial_does_what_it_shows(serve):
