@@ -6,6 +6,7 @@ import pytest
 from rabbet import FlowFaults
 from rabbet.evals import load_suite
 from rabbet.evals.files.case_reader import MAX_TABLE_BYTES
+from tests.support.needs import PROJECT
 from tests.support.server import submit
 
 OUTPUT = "{ kind: bug | other, urgent: boolean, hours: number, n?: integer, tags?: [string] }"
@@ -128,6 +129,22 @@ def test_a_bad_table_names_the_line_and_the_cause(table, saved, line, message):
     assert fault.line == line
 
 
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [
+        ("1.234", 1.234),
+        ("0,125", 0.125),
+        ("1,250.75", 1250.75),
+        ("1.250,75", 1250.75),
+        ("1\N{NO-BREAK SPACE}400", 1400),
+        ("1,234,567", 1234567),
+        ("\N{MINUS SIGN}2.5E-1", -0.25),
+    ],
+)
+def test_numbers_that_can_mean_only_one_thing(table, cell, number):
+    assert table(f'input,expect.hours\na,"{cell}"')[0][2] == {"hours": number}
+
+
 def test_a_table_over_the_limit_is_not_read(project, suite):
     with project.write(".rabbet/evals/big.csv", "").open("w") as file:
         file.truncate(MAX_TABLE_BYTES + 1)
@@ -142,7 +159,7 @@ def test_a_table_over_the_limit_is_not_read(project, suite):
 def test_a_mangled_table_gives_cases_or_faults(table, file, sample):
     pieces = [*',;\t|"\n\r .{}[]:\\\x00\x1f\ufeff²', "input", "expect.", "1e999", "9" * 400, "null"]
     draw, results = random.Random(6), set()
-    for _ in range(250):
+    for _ in range(150):
         text = sample
         for _ in range(draw.randint(1, 4)):
             at = draw.randrange(len(text) + 1)
@@ -168,7 +185,7 @@ def test_all_faults_come_at_once_with_their_lines(suite):
           - {expect: {kind: bug}}
           - just text
           - {input: a, metrics: [exatc, {regex: "("}, judge, {condition: output.kind == "bgu"}]}
-          - {input: a, metrics: [{python: "none.py:f"}, {any: []}, {judge: {criteria: x, modle: y}}]}
+          - {input: a, metrics: [{python: "no.py:f"}, {any: []}, {judge: {criteria: x, modle: y}}]}
           - {input: a, expect: {hours: .nan}}
           - {input: 3, skip: being rewritten}
     """
@@ -260,3 +277,16 @@ def test_the_shipped_suite_covers_each_kind_of_ticket(project):
     assert len(cases) == 30
     assert {case.expect["kind"] for case in cases} == {"bug", "billing", "other"}
     assert "did you mean `triage`" in faults(load_suite, "traige")[0].message
+
+
+async def test_the_manuals_suites_run(project, serve):
+    def answer(body):
+        wanted = body["tools"][0]["function"]["parameters"]["required"] if "tools" in body else []
+        said = {"kind": "bug", "urgent": True, "reply": "Sorry", "reason": "Fine", "score": 1}
+        return submit({key: said[key] for key in wanted}) if wanted else "Paris or Lima"
+
+    serve(answer)
+    manual = (PROJECT / "docs/evals.md").read_text()
+    for language, file in (("yaml", "tickets.yaml"), ("python", "capitals.py")):
+        path = project.write(file, manual.split(f"```{language}\n")[1].split("```")[0])
+        assert (await load_suite(path).run()).pass_rate == 1

@@ -224,3 +224,16 @@ def test_unnamed_cases_keep_their_names_when_others_come_and_go():
     assert names("new", long + "1", long + "2")[1:] == names(long + "2", long + "1")[::-1]
     with pytest.raises(EvalError, match="2 cases are named 'x'"):
         Suite("s", Agent("a"), [Case("a", name="x"), Case("b", name="x")])
+
+
+async def test_the_embedded_model_is_given_one_case_at_a_time():
+    order = []
+
+    async def answer(text):
+        order.append(text)
+        await asyncio.sleep(0.01)
+        order.append(text)
+        return text
+
+    await numbers(3).run(answering(answer, "local/stand-in"))
+    assert order == list("001122")

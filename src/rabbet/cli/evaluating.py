@@ -48,9 +48,8 @@ def eval(
     files = [(path, form) for path, form in ((junit, junit_report), (html, html_report)) if path]
     interrupted = False
     try:
-        with redirect_stdout(
-            sys.stderr
-        ):  # A tool's or a metric's `print` is no part of the result.
+        # A tool's or a metric's `print` is no part of the result.
+        with redirect_stdout(sys.stderr):
             evaluation = Evaluation(load_suite(suite), model or [None], options)
             for path, _ in files:
                 _check_writable(path)
@@ -63,9 +62,12 @@ def eval(
     except (EvalError, ModelError) as error:
         raise Mistake(str(error)) from None
     if reports := evaluation.reports:
-        show_json(json_report(*reports)) if as_json else show_reports(reports)
         for path, form in files:
             path.write_text(form(*reports), encoding="utf-8")
+        if as_json:
+            show_json(json_report(*reports))
+        else:
+            show_reports(reports)
     if interrupted:
         return Status.INTERRUPTED
     return Status.DONE if all(report.ok for report in reports) else Status.FAILED

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
+from rabbet.agent.options import MAX_INPUT_BYTES
 from rabbet.evals.matching import comparable, text_of
 from rabbet.evals.metrics.metric import Metric, MetricLike, as_metric
 from rabbet.evals.metrics.output import as_expected
 from rabbet.evals.targets import Target
-from rabbet.runtime.launch import MAX_INPUT_BYTES
 from rabbet.values import as_json, mismatch
 
 NAME_LENGTH = 60
@@ -36,7 +35,8 @@ def settled(cases: Sequence[Case]) -> list[Case]:
     for case in cases:
         input = as_json(case.input)
         name = case.name or _name_for(text_of(input), taken)
-        done.append(replace(case, input=input, expect=as_json(case.expect), name=as_json(name)))
+        skip = str(case.skip) if case.skip else None
+        done.append(Case(input, as_json(case.expect), as_json(str(name)), skip, case.metrics))
     return done
 
 

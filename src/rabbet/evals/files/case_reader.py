@@ -11,6 +11,7 @@ from rabbet.evals.files.metric_forms import MetricReader
 from rabbet.evals.matching import comparable, text_of
 from rabbet.evals.metrics import Metric
 from rabbet.evals.targets import Target
+from rabbet.flow.conditions.addresses import listed
 from rabbet.flow.faults import Place
 from rabbet.flow.read import Report, Written, forms
 from rabbet.flow.read.keys import Keys
@@ -106,14 +107,16 @@ class CaseReader:
             self._add(found.values, [], dict.fromkeys(_KEYS, place(found.line)).__getitem__)
         if len(faults) > before:
             return
-        ignored = ", ".join(f"`{name}`" for name in table.ignored)
+        ignored = listed(table.ignored)
         if not self._cases:
             complain(1, "broken-table", "the table has no cases; add a row")
         elif ignored and self._shared == [] and all(case.expect is None for case in self._cases):
             why = f"nothing would be checked, as {ignored} is not read; name the answers `expect`"
             complain(1, "unknown-key", why)
         elif ignored:
-            logging.getLogger("rabbet").warning("%s: not read: %s", path.name, ignored)
+            logging.getLogger("rabbet").warning(
+                "%s: these columns are not read: %s", path.name, ignored
+            )
 
     def _add(
         self, values: dict[str, Any], own: Sequence[Metric] | None, place: Callable[[str], Place]

@@ -19,7 +19,8 @@ BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(
 )
 
 _NUMBER = re.compile(r"[+-]?([0-9]{1,300}([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,'\s])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?")
 
 
 def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
@@ -46,15 +47,16 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
 
 def _number(cell: str, type: ValueType, delimiter: str) -> int | float:
     written = cell.replace("\N{MINUS SIGN}", "-")
+    if doubtful := _THOUSANDS_OR_DECIMALS.fullmatch(written):
+        # A sheet saved with semicolons comes from where the comma is the decimal mark.
+        if doubtful[1] == "," or delimiter == ";" or isinstance(type, IntegerType):
+            whole, decimal = written.replace(doubtful[1], ""), written.replace(",", ".") + "0"
+            cure = f"write {whole} or {decimal}"
+            raise ValueError(f"{shown(cell)} could be thousands or decimals: {cure}")
+    elif grouped := _GROUPED.fullmatch(written):
+        written = written.replace(grouped[1], "")
     if not _NUMBER.fullmatch(written):
-        raise ValueError(f"{shown(cell)} is not a number: write one with no unit or grouping")
-    grouped = _MAYBE_THOUSANDS.fullmatch(written)
-    # A sheet saved with semicolons comes from where the comma is the decimal mark.
-    if grouped and (grouped[1] == "," or delimiter == ";" or isinstance(type, IntegerType)):
-        whole, decimal = written.replace(grouped[1], ""), written.replace(",", ".") + "0"
-        raise ValueError(
-            f"{shown(cell)} could be thousands or decimals: write {whole} or {decimal}"
-        )
+        raise ValueError(f"{shown(cell)} is not a number: write one such as -12.5, with no unit")
     if written.lstrip("+-").isdigit():
         return int(written)
     number = float(written.replace(",", "."))

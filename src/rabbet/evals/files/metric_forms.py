@@ -10,7 +10,7 @@ from msgspec import Struct
 from rabbet.evals import metrics
 from rabbet.evals.files.modules import load_module
 from rabbet.evals.metrics import Metric
-from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.read import Report, Written, forms
 from rabbet.flow.read.forms import Form, WrongForm
 from rabbet.flow.read.keys import Keys
@@ -105,7 +105,7 @@ class MetricReader:
             known = [*self._kinds, *_JUNCTIONS, "not"]
             meant = nearest(name, known)
             cure = f"did you mean `{meant}`?" if meant else f"use one of {', '.join(known)}"
-            keys.fault("unknown-metric", name, f"there is no metric {listed([name])}; {cure}")
+            keys.fault("unknown-metric", name, f"there is no metric {quoted(name)}; {cure}")
             return None
         faults = len(self._report.faults)
         options = self._options(keys, name, self._kinds[name])
