@@ -89,7 +89,7 @@ async def test_a_live_run_is_not_resumed_but_can_be_stopped(site, run, serve, ga
     serve([gate.before("Too late.")])
     running = asyncio.create_task(run("simple"))
     [live] = await until(open_store().runs)
-    assert "process" in await site.post(f"/runs/{live.run}/resume", 409)
+    assert "is running" in await site.post(f"/runs/{live.run}/resume", 409)
     await site.post(f"/runs/{live.run}/stop")
     assert (await running).status == "stopped"
     assert "already ended" in await site.post(f"/runs/{live.run}/stop", 409)

@@ -4,10 +4,18 @@ import html
 import re
 from urllib.parse import quote
 
-from rabbet import Agent, ScriptedModel, record
+import pytest
+
+from rabbet import Agent, ScriptedModel, load_flow, record
+from rabbet.dashboard import words
+from rabbet.dashboard.timeline import Timeline
+from rabbet.events import Spend
 from rabbet.models import call, submit
+from rabbet.runtime import answer
 from rabbet.store import open_store
 from tests.support import server
+from tests.support.project import Project
+from tests.support.repos import Repo
 
 
 def text_of(page):
@@ -29,13 +37,13 @@ async def record_runs(count, name="helper", model="small"):
 
 
 async def test_an_empty_store_says_how_to_begin(site):
-    for path, words in [
+    for path, advice in [
         ("/", "rabbet run hello"),
         ("/runs", "record()"),
         ("/inbox", "--ask park"),
         ("/evals", "rabbet eval triage"),
     ]:
-        assert words in await site.get(path)
+        assert advice in await site.get(path)
 
 
 async def test_the_overview_sums_runs_by_agent_and_model(site, run, serve):
@@ -132,8 +140,8 @@ async def test_a_recorded_agent_shows_its_steps_and_delegates(site):
         await Agent("boss", model=model, tools=[count], output=int).prompt("How many?")
     [recorded] = await open_store().runs()
     page = text_of(await site.get(f"/runs/{recorded.run}"))
-    for words in ("How many?", '"thing": "hinges"', "Count the hinges", "Seven.", "submit refused"):
-        assert words in page
+    for said in ("How many?", '"thing": "hinges"', "Count the hinges", "Seven.", "submit refused"):
+        assert said in page
     assert "Resume" not in page
     assert "only flows can go on" in await site.post(f"/runs/{recorded.run}/resume", 409)
 
@@ -179,3 +187,55 @@ async def test_eval_pages_give_the_figures_of_the_reports(site, evaluate):
     both = text_of(await site.get(f"/evals/compare?a={before.id}&b={after.id}"))
     assert "No evidence of a difference Of 3 cases in both, 2 did better and 1 worse" in both
     assert "c ▼ worse passed" in both
+
+
+async def test_the_timeline_leaves_out_the_time_spent_parked(run):
+    parked = await run("asking", ask="park")
+    await answer(parked.id, "red")
+    await answer(parked.id, "Thanks.")
+    store = open_store()
+    trace = await store.trace(parked.id)
+    timeline, summary = Timeline(trace, await store.read_turns(parked.id, "")), trace.summary
+    assert timeline.length == pytest.approx(summary.duration, abs=0.01)
+    assert timeline.length < (summary.ended - summary.started) * 1000 - 0.01
+
+
+@pytest.mark.parametrize(
+    ("write", "value", "written"),
+    [
+        (words.compact, 999_600, "1M"),
+        (words.percent, 1 / 5000, "<0.1%"),
+        (words.percent, 4999 / 5000, ">99.9%"),
+        (words.duration, 59_990, "1m 0s"),
+        (words.duration, 90_000_000, "1d 1h"),
+        (words.cost, Spend(usd=0.00001), "<$0.0001"),
+        (words.cost, Spend(partial=True), "unknown"),
+        (words.cost, Spend(usd=2, partial=True), "≥ $2.00"),
+        (words.brief, "rm \u202efr-\n", "rm \\u202efr-"),
+    ],
+)
+def test_figures_and_text_do_not_mislead(write, value, written):
+    assert write(value) == written
+
+
+async def test_the_outline_names_copies_checks_and_called_flows(site, tmp_path, monkeypatch):
+    project = Project(tmp_path)
+    project.flow("- { id: look, agent: a, reads: [diff] }", name="inspect")
+    nodes = """
+        - { id: work, map: [api, docs], copies: true, do: [{ id: test, check: test.sh }] }
+        - { id: audit, flow: inspect, input: input }
+    """
+    project.flow(nodes)
+    Repo(tmp_path, {"test.sh": "exit 1\n"})
+    monkeypatch.chdir(tmp_path)
+    done = await load_flow("main").run("Go", model=ScriptedModel(["Fine."]))
+    page = text_of(await site.get(f"/runs/{done.id}"))
+    rows = [
+        "copy the tree for [1]",
+        "[2] test check did not pass: test.sh",
+        "land the copies",
+        "audit flow inspect",
+        "read the diff for look",
+        "look agent a",
+    ]
+    assert sorted(rows, key=page.index) == rows

@@ -49,15 +49,17 @@ class DetachedControl:
         """Returns once the new process has taken the run up."""
         entries = await self._store.read_turns(run, "")
         _, options = launch_of(run, entries)
-        if (await self._store.summary(run)).status == "done":
-            raise Refused(f"run {run} is done, so there is nothing to resume")
-        if not Path(options.tree).is_dir():
+        if (status := (await self._store.summary(run)).status) in ("running", "done"):
+            raise Refused(f"run {run} is {status}, so there is nothing to resume")
+        # On Temporal the workers run the tools, so the launcher's folder need not be here.
+        tree = options.tree if Path(options.tree).is_dir() else None
+        if not (tree or options.temporal):
             raise Refused(f"run {run} works in {options.tree}, which is no folder on this machine")
         # A file, since a pipe would break with the dashboard.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as said:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "rabbet", "resume", run],
-                cwd=options.tree,
+                cwd=tree,
                 env=os.environ | ({"RABBET_STORE": self._path} if self._path else {}),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

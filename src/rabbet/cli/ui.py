@@ -32,6 +32,7 @@ def ui(
 ) -> None:
     """Serve the dashboard, and print its URL."""
     import asyncio
+    import gc
 
     from rabbet.cli.detached import DetachedControl
     from rabbet.cli.watching import until_interrupted
@@ -47,6 +48,9 @@ def ui(
             say("Ctrl-C ends the dashboard, and no run.")
             await asyncio.Event().wait()
 
+    # A large run is read as 100,000s of objects with no cycles, which the collector would walk
+    # again and again.
+    gc.set_threshold(200_000)
     with _listen(host, port) as listener:
         until_interrupted(serve(listener))
 

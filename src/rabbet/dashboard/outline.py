@@ -15,6 +15,7 @@ from rabbet.dashboard.timeline import Bar, Timeline
 from rabbet.events import Spend
 from rabbet.flow.nodes import ChoiceNode, LoopNode, MapNode, Node, ParallelNode, sequences
 from rabbet.flow.render.words import detail
+from rabbet.flow.walk.visits import Ok
 from rabbet.store import TurnTrace, VisitTrace
 
 PAGE = 50
@@ -22,6 +23,11 @@ ROWS = 600
 """Past so many, a block is drawn without its inside, unless the chosen visit is there."""
 
 _URGENT = ("running", "waiting", "failed", "interrupted")
+_CHORES = {
+    "open": "copy the tree for {}",
+    "land": "land the copies",
+    "diff": "read the diff for {}",
+}
 
 
 class Row(Struct, kw_only=True):
@@ -90,15 +96,17 @@ class Outline:
                 )
                 row.status = call_status(turn, step, number - 1)
                 inside = (d for d in turn.delegates if d.called_by == (step.iteration, number))
-                row.children = [self._delegate(delegate) for delegate in inside]
+                row.children = [self._delegate(delegate, row.status) for delegate in inside]
                 rows.append(row)
-        return rows + [self._delegate(each) for each in turn.delegates if not each.called_by]
+        unplaced = (each for each in turn.delegates if not each.called_by)
+        return rows + [self._delegate(delegate, "pending") for delegate in unplaced]
 
-    def _delegate(self, turn: TurnTrace) -> Row:
+    def _delegate(self, turn: TurnTrace, status: str) -> Row:
+        """`status` is its call's, for a turn that has no ending of its own."""
         took = (turn.last_active - turn.started) * 1000
         row = self._timed(f"turn-{turn.key}", turn.agent, "agent", turn.started, took)
         row.spend, row.children = turn.spend, self.turn(turn)
-        row.status = turn.ending.status if turn.ending else "done"
+        row.status = turn.ending.status if turn.ending else status
         return row
 
     def _timed(self, place: str, label: str, kind: str, started: float, duration: float) -> Row:
@@ -111,11 +119,17 @@ class Outline:
     def _node(self, path: str, node: Node | None, visit: VisitTrace | None) -> Row:
         """The runtime's own visits have no node, and a node still to come has no visit."""
         if visit:
-            row = self._spanning(path, visit.name.lstrip(":"), visit.kind, [visit])
+            row = self._spanning(path, visit.name, visit.kind, [visit])
+            if chore := _CHORES.get(visit.kind):
+                row.label, row.kind = chore.format(visit.name.partition(":")[0]), ""
         else:
             assert node is not None
             row = Row(path=path, label=node.id, kind=node.kind, status="pending")
         row.note = detail(node) if node else ""
+        if visit and visit.kind == "check" and isinstance(visit.outcome, Ok):
+            row.note = (
+                f"{'passed' if visit.outcome.value['passed'] else 'did not pass'}: {row.note}"
+            )
         if visit and path == self._chosen and visit.turns:
             row.children = [each for turn in visit.turns for each in self.turn(turn)]
         elif self._has_room(path):
@@ -141,7 +155,9 @@ class Outline:
             self._branch(path, node, name, bodies.get(name, body), inside)
             for name, inside in branches.items()
         ]
-        return self._shown([*members, *(self._visited(each, None) for each in own)])
+        opens = [self._visited(each, None) for each in own if each.kind == "open"]
+        rest = [self._visited(each, None) for each in own if each.kind != "open"]
+        return self._shown([*opens, *members, *rest])
 
     def _branch(
         self,

@@ -40,8 +40,8 @@ def percent(share: float | None) -> str:
     return ">99.9%" if 0.999 < share < 1 else f"{round(share * 100, 1):g}%"
 
 
-def interval(bounds: tuple[float, float]) -> str:
-    return f"{bounds[0] * 100:.0f}–{bounds[1]:.0%}"
+def interval(bounds: tuple[float, float] | None) -> str:
+    return f"{bounds[0] * 100:.0f}–{bounds[1]:.0%}" if bounds else NOTHING
 
 
 def dollars(amount: float | None) -> str:

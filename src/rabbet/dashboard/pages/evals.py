@@ -8,18 +8,15 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from aiohttp import web
-from msgspec.structs import replace
 
 from rabbet.dashboard import query, words
 from rabbet.dashboard.charts import Chart, Series, Slot, lines, stacked_bars
-from rabbet.dashboard.reports import full_report, history
+from rabbet.dashboard.history import Standing, case_rate, history, label
+from rabbet.dashboard.reports import full_report
 from rabbet.dashboard.site import Context, link, page
-from rabbet.evals.results import CaseResult, Report
-from rabbet.evals.statistics import wilson
 from rabbet.store import EvalRun, Store
 
 T = TypeVar("T")
-Past = Sequence[tuple[EvalRun, Report]]
 
 SUITES, CASES = 12, 100
 """On one page."""
@@ -39,7 +36,7 @@ async def suites(request: web.Request, store: Store) -> Context:
         by_suite[run.suite].append(run)
     shown, paging = _paged(request, list(by_suite.values()), SUITES)
     cards = [
-        (past[-1][1], _rates(past))
+        (past[-1], _rates(past))
         for runs in shown
         for past in _by_model(await history(store, runs[:GLANCE])).values()
     ]
@@ -53,26 +50,22 @@ async def suite(request: web.Request, store: Store) -> Context:
     name, case = request.query.get("name", ""), request.query.get("case")
     if not (runs := (await store.evals(name))[:HISTORY]):
         raise web.HTTPNotFound(text=f"No suite named {name[:80]!r} has been run into this store.")
-    everything = await history(store, runs)
-    if case is not None:
-        everything = [(run, _only(report, case)) for run, report in everything]
+    everything = await history(store, runs, case)
     by_model = _by_model(everything)
-    model = request.query.get("model", "")
-    past = by_model.get(model) or by_model[runs[0].model]
-    columns = [(run, {each.name: each for each in report.cases}) for run, report in past[-COLUMNS:]]
-    names = [each.name for each in _worst_first(past[-1][1].cases)]
-    names = list(dict.fromkeys([*names, *(name for _, cases in columns for name in cases)]))
-    shown, paging = _paged(request, names, CASES)
+    past = by_model.get(request.query.get("model", "")) or by_model[runs[0].model]
+    columns = past[-COLUMNS:]
+    latest = sorted(past[-1].cases.values(), key=lambda each: _WORST_FIRST.index(label(each)))
+    names = [*(each.case for each in latest), *(name for each in columns for name in each.cases)]
+    shown, paging = _paged(request, list(dict.fromkeys(names)), CASES)
     return paging | {
         "suite": name,
         "case": case,
         "models": list(by_model),
-        "latest": past[-1][1],
+        "latest": past[-1],
         "rates": _rates(past, case),
         "coverage": _coverage(past, case),
-        "columns": columns,
-        "cases": [(name, *_record(name, columns)) for name in shown],
-        "evals": [(run, report, _interval(report, case)) for run, report in reversed(everything)],
+        "cases": [_case_row(name, columns) for name in shown],
+        "evals": everything[::-1],
     }
 
 
@@ -102,8 +95,9 @@ async def compare(request: web.Request, store: Store) -> Context:
 async def one_eval(request: web.Request, store: Store) -> Context:
     run, case = await store.find_eval(request.match_info["id"]), request.query.get("case")
     report = await full_report(store, run)
-    cases = report.cases if case is None else _only(report, case).cases
-    shown, paging = _paged(request, _worst_first(cases), CASES)
+    cases = [each for each in report.cases if case in (None, each.name)]
+    cases.sort(key=lambda each: (_WORST_FIRST.index(each.label), each.name))
+    shown, paging = _paged(request, cases, CASES)
     earlier = (each for each in await store.evals(run.suite) if each.started < run.started)
     previous = next((each for each in earlier if each.model == run.model), None)
     return paging | {
@@ -123,55 +117,36 @@ def _paged(request: web.Request, items: list[T], size: int) -> tuple[list[T], Co
     }
 
 
-def _worst_first(cases: Sequence[CaseResult]) -> list[CaseResult]:
-    return sorted(cases, key=lambda case: (_WORST_FIRST.index(case.label), case.name))
+def _by_model(past: Sequence[Standing]) -> dict[str, list[Standing]]:
+    models = sorted({each.run.model for each in past})
+    return {model: [each for each in past if each.run.model == model] for model in models}
 
 
-def _only(report: Report, case: str) -> Report:
-    return replace(report, cases=[each for each in report.cases if each.name == case])
-
-
-def _by_model(past: Past) -> dict[str, list[tuple[EvalRun, Report]]]:
-    models = sorted({run.model for run, _ in past})
-    return {model: [each for each in past if each[0].model == model] for model in models}
-
-
-def _record(
-    name: str, columns: Sequence[tuple[EvalRun, dict[str, CaseResult]]]
-) -> tuple[float | None, tuple[float, float]]:
-    """A case's pass rate over these evals, and its interval."""
-    tried = [cases[name] for _, cases in columns if name in cases]
-    samples = sum(len(case.samples) for case in tried)
-    rate = sum(case.passes for case in tried) / samples if samples else None
-    return rate, wilson(rate or 0.0, samples)
-
-
-def _interval(report: Report, case: str | None) -> tuple[float, float] | None:
-    """A suite's trials are its cases; one case's are its repeats."""
-    if (rate := report.pass_rate) is None:
-        return None
-    trials = report.passed + report.failed if case is None else len(report.cases[0].samples)
-    return wilson(rate, trials)
+def _case_row(name: str, columns: Sequence[Standing]) -> Context:
+    records = [each.cases.get(name) for each in columns]
+    return {
+        "name": name,
+        "rate": case_rate(list(filter(None, records))),
+        "cells": [(each.eval_id, label(each)) if each else (None, None) for each in records],
+    }
 
 
 def _slot(run: EvalRun, case: str | None, note: str = "") -> Slot:
-    return Slot(words.moment(run.started)[:-3], link(f"/evals/{run.id}", case=case), note)
+    to_the_minute = words.moment(run.started).rpartition(":")[0]
+    return Slot(to_the_minute, link(f"/evals/{run.id}", case=case), note)
 
 
-def _rates(past: Past, case: str | None = None) -> Chart:
-    intervals = [_interval(report, case) for _, report in past]
-    slots = [
-        _slot(run, case, words.interval(interval) if interval else "nothing ran")
-        for (run, _), interval in zip(past, intervals, strict=True)
-    ]
-    rates = Series("passed", "main", [report.pass_rate for _, report in past])
+def _rates(past: Sequence[Standing], case: str | None = None) -> Chart:
+    slots = [_slot(each.run, case, words.interval(each.rate.interval)) for each in past]
+    rates = Series("passed", "main", [each.rate.value for each in past])
+    intervals = [each.rate.interval for each in past]
     return lines(slots, [rates], words.percent, least=1, intervals=intervals)
 
 
-def _coverage(past: Past, case: str | None) -> Chart:
+def _coverage(past: Sequence[Standing], case: str | None) -> Chart:
     series = [
-        Series("passed", "main", [report.passed for _, report in past]),
-        Series("failed", "bad", [report.failed for _, report in past]),
-        Series("skipped", "gap", [report.skipped for _, report in past]),
+        Series("passed", "main", [each.passed for each in past]),
+        Series("failed", "bad", [each.failed for each in past]),
+        Series("skipped", "gap", [each.skipped for each in past]),
     ]
-    return stacked_bars([_slot(run, case) for run, _ in past], series, words.compact, least=2)
+    return stacked_bars([_slot(each.run, case) for each in past], series, words.compact, least=2)

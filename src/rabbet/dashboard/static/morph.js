@@ -24,6 +24,12 @@ function copyAttributes(old, fresh) {
 
 const idOf = (node) => node.getAttribute?.("id") ?? null;
 
+// The node at `next` if it is of the same kind, or for an element, the one after any text there.
+function alike(child, next) {
+  while (next?.nodeType === Node.TEXT_NODE && child.nodeType === Node.ELEMENT_NODE) next = next.nextSibling;
+  return next?.nodeName === child.nodeName && !idOf(next) ? next : null;
+}
+
 function morphChildren(old, fresh) {
   const wanted = new Set([...fresh.children].map(idOf));
   const kept = new Map();
@@ -33,8 +39,7 @@ function morphChildren(old, fresh) {
   }
   let next = old.firstChild;
   for (const child of [...fresh.childNodes]) {
-    const alike = next && !idOf(next) && next.nodeName === child.nodeName;
-    const twin = idOf(child) ? kept.get(idOf(child)) : alike && next;
+    const twin = idOf(child) ? kept.get(idOf(child)) : alike(child, next);
     if (!twin) {
       old.insertBefore(child, next);
       continue;
