@@ -136,6 +136,9 @@ async def test_a_key_that_the_server_echoes_is_not_shown(given_as, caplog):
             async for chunk in Agent("a", model=model).stream("Hi."):
                 chunks.append(chunk)
     shown = f"{traceback.format_exception(raised.value)} {chunks} {model!r} {caplog.text}"
+    cause = raised.value
+    while cause := cause.__context__:  # Error trackers read what a traceback leaves out.
+        shown += f"{cause} {vars(cause)}"
     assert "[redacted]" in shown and "very-" not in shown
 
 

@@ -108,6 +108,7 @@ async def test_a_huge_line_is_cut_and_still_searched(tree, use):
         ("read", {"path": "a.txt", "offset": 3}, "no line 3"),
         ("read", {"path": "a.txt", "limit": 0}, "1 or more"),
         ("ls", {"path": "a.txt"}, "is a file"),
+        ("write", {"path": "new/", "content": ""}, "is a folder"),
         ("write", {"path": "pipe", "content": ""}, "is a pipe"),
         ("write", {"path": "a.txt/b", "content": ""}, "where a folder is needed"),
         ("edit", {"path": "a.txt", "old_text": "o", "new_text": ""}, "more than once"),

@@ -236,3 +236,11 @@ def test_a_stuck_tool_times_out_and_does_not_block_exit_and_a_plain_one_imports_
     done = subprocess.run([sys.executable, "-c", STUCK], capture_output=True, text=True, timeout=90)
     assert done.stdout == "stuck timed out after 0.05 s. It may have taken effect. set()\n"
     assert done.stderr == ""
+
+
+@pytest.mark.parametrize("quote", ['"', *[""] * (sys.version_info >= (3, 14))])
+def test_the_context_and_the_result_may_have_types_that_only_checkers_see(quote):
+    names = {"Context": Context}
+    source = f"def count(c: Context[{quote}Db{quote}], n: int) -> {quote}Rows{quote}: ..."
+    exec(compile(source, "tools.py", "exec", dont_inherit=True), names)
+    assert list(tool(names["count"]).spec.parameters["properties"]) == ["n"]

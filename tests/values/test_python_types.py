@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 import pytest
+from msgspec.structs import replace
 from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
 
 from rabbet.values import (
@@ -15,7 +16,6 @@ from rabbet.values import (
     describe,
     json_schema,
     mismatch,
-    same_type,
     shape_of,
     types,
     value_type_of,
@@ -23,6 +23,15 @@ from rabbet.values import (
 from tests.support.random_types import disturbed, random_type, random_value
 
 T = TypeVar("T")
+
+
+def without_notes(type):
+    if isinstance(type, types.ListType):
+        type = replace(type, item=without_notes(type.item))
+    if isinstance(type, types.ObjectType):
+        fields = {name: replace(f, type=without_notes(f.type)) for name, f in type.fields.items()}
+        type = replace(type, fields=fields)
+    return replace(type, title=None, description=None)
 
 
 def annotation_for(type):
@@ -53,7 +62,7 @@ def test_python_types_and_flow_schemas_refuse_in_the_same_words(seed):
     for _ in range(30):
         type = random_type(rng)
         annotation = annotation_for(type)
-        assert same_type(value_type_of(annotation), type)
+        assert without_notes(value_type_of(annotation)) == without_notes(type)
         for _ in range(20):
             value = disturbed(rng, disturbed(rng, random_value(rng, type)))
             words = mismatch(value, type)

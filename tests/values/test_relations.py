@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rabbet.values import example, fits, mismatch, narrowed, parse_type, same_type
+from rabbet.values import example, fits, mismatch, narrowed, parse_type
 from rabbet.values.types import STRING, TEXT, IntegerType, ListType, NumberType, StringType
 from tests.support.random_types import random_type, random_value
 
@@ -36,14 +36,6 @@ def test_what_fits_matches():
             fitting += 1
             assert mismatch(random_value(rng, given), wanted) is None
     assert fitting > 100
-
-
-def test_same_type_ignores_notes_and_order():
-    noted = {"json-schema": {"enum": ["y", "x"], "description": "Which"}}
-    plain = parse_type({"a": ["x | y"], "b": "string"})
-    assert same_type(parse_type({"b": "string", "a": [noted]}), plain)
-    assert not same_type(parse_type({"b?": "string", "a": [noted]}), plain)
-    assert not same_type(STRING, StringType(max_length=3))
 
 
 def test_narrows_through_lists():

@@ -41,8 +41,8 @@ class ServerError(ModelError):
         self, body: Any, status: int | None = None, headers: Mapping[str, str] | None = None
     ) -> None:
         error, headers = _innermost(body), headers or {}
-        self.said = encode(error).decode()
-        """All of it, for matching against. It is not fit to show: it may echo a key."""
+        self.said = redact(encode(error).decode())
+        """All of it, for matching against."""
         self.status = status or _status_within(error)
         trouble = self._trouble(headers.get("x-should-retry"))
         opening = f"the server answered {status}" if status else "the server reported an error"
@@ -50,7 +50,8 @@ class ServerError(ModelError):
         if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
             message = f"{message}: {metadata['raw']}"  # OpenRouter keeps the real reason there.
         wait = _retry_after(headers, self.said)
-        super().__init__(f"{opening}: {message}" if message else opening, trouble, retry_after=wait)
+        words = redact(f"{opening}: {message}") if message else opening
+        super().__init__(words, trouble, retry_after=wait)
 
     @classmethod
     def of_reply(cls, data: bytes, status: int, headers: Mapping[str, str]) -> "ServerError":

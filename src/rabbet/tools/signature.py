@@ -42,6 +42,8 @@ class Names:
 
     def is_context(self, annotation: Any) -> bool:
         # The X of Context[X] is often imported for type checkers only.
+        if get_origin(annotation) is Context:
+            return True
         if isinstance(annotation, str) and "Context[" in annotation:
             with suppress(NameError, SyntaxError):
                 if self.resolve(annotation.partition("[")[0]) is Context:
@@ -65,7 +67,7 @@ class Signature:
     """Raises `NameError` while an annotation names something that is not defined yet."""
 
     def __init__(self, function: Callable[..., Any], names: Names) -> None:
-        signature = inspect.signature(function)
+        signature = _signature_of(function)
         bound = function.keywords if isinstance(function, partial) else {}
         parameters = [
             each
@@ -110,6 +112,14 @@ class Signature:
         for name in self._contexts:
             values[name] = context
         return [values.pop(each.name, each.default) for each in self._positional], values
+
+
+def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):  # Its annotations may name what is not defined, unquoted.
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 def _is_field(default: Any) -> bool:

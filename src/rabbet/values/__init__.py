@@ -4,7 +4,7 @@ from rabbet.values.conform import Mismatch
 from rabbet.values.data import as_json, load_json
 from rabbet.values.examples import example
 from rabbet.values.notation import QUESTION, InvalidType, describe, parse_type
-from rabbet.values.relations import fits, narrowed, same_type
+from rabbet.values.relations import fits, narrowed
 from rabbet.values.shapes import (
     Shape,
     json_schema,
@@ -33,7 +33,6 @@ __all__ = [
     "nearest",
     "normalised",
     "parse_type",
-    "same_type",
     "shape_of",
     "value_type_of",
 ]

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec.structs import replace
-
 from rabbet.values.types import (
     EnumType,
     Field,
@@ -39,22 +37,6 @@ def _field_fits(given: Field | None, wanted: Field) -> bool:
     if given is None:
         return wanted.optional
     return (wanted.optional or not given.optional) and fits(given.type, wanted.type)
-
-
-def same_type(a: ValueType, b: ValueType) -> bool:
-    """Equality, but for titles, descriptions and the order of fields and of enum values."""
-    return _bare(a) == _bare(b)
-
-
-def _bare(type: ValueType) -> ValueType:
-    match type:
-        case EnumType():
-            return EnumType(tuple(sorted(type.values)))
-        case ListType():
-            return ListType(_bare(type.item), type.min_items, type.max_items)
-        case ObjectType():
-            return ObjectType({n: Field(_bare(f.type), f.optional) for n, f in type.fields.items()})
-    return replace(type, title=None, description=None)
 
 
 def narrowed(value: Any, type: ValueType) -> Any:

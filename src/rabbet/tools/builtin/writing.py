@@ -23,6 +23,8 @@ def write(context: Context[Any], path: str, content: str) -> str:
         path: The file, relative to the working tree.
         content: All of its text.
     """
+    if path.endswith("/"):
+        raise ToolError(f"{path} is a folder. Name a file: its folders are made for it.")
     with explained(path):
         real, data = writable(context.tree, path), content.encode()
         if real.exists():
