@@ -64,14 +64,18 @@ def model_server() -> Iterator[str]:
             server.terminate()
 
 
-def take_sample(worker_arguments: list[str], timeout_s: float) -> Figures:
-    # Keys, proxies and tracing settings in the caller's environment must not reach a contestant.
+def clean_environment() -> dict[str, str]:
+    """Keys, proxies and tracing settings in the caller's own must not reach a contestant."""
     inherited = ("PATH", "PYTHONPATH", "TMPDIR")
-    environment = {name: os.environ[name] for name in inherited if name in os.environ}
+    return {name: os.environ[name] for name in inherited if name in os.environ}
+
+
+def take_sample(script_and_arguments: list[str], timeout_s: float) -> Figures:
     try:
         worker = subprocess.run(
-            [sys.executable, str(HERE / "workloads.py"), *worker_arguments, str(time.time())],
-            env=environment,
+            [sys.executable, *script_and_arguments],
+            cwd=HERE,
+            env=clean_environment(),
             capture_output=True,
             text=True,
             timeout=timeout_s,
@@ -83,7 +87,7 @@ def take_sample(worker_arguments: list[str], timeout_s: float) -> Figures:
         return {"failure": f"exit status {worker.returncode}: {worker.stderr[-1000:]}"}
     figures: Figures = json.loads(worker.stdout.splitlines()[-1])
     return {
-        name: round(value, 3) if isinstance(value, float) else value
+        name: round(value, 4) if isinstance(value, float) else value
         for name, value in figures.items()
     }
 
@@ -136,7 +140,9 @@ def main() -> int:
                 if CONTESTANTS[name].is_peer and len(taken) >= peers_due:
                     continue
                 trial = [CONTESTANTS[name].module, workload, base_url, str(arguments.crowd_size)]
-                taken.append(take_sample(trial, arguments.timeout))
+                taken.append(
+                    take_sample(["workloads.py", *trial, str(time.time())], arguments.timeout)
+                )
                 print(workload, name, taken[-1], file=sys.stderr)
 
     results = [
