@@ -43,6 +43,7 @@ async def test_a_bad_argument_goes_back():
         (ToolError("Out of stock."), "Out of stock."),
         (SystemExit(2), "SystemExit: 2"),
         (TimeoutError(), "TimeoutError"),
+        (asyncio.CancelledError(), "CancelledError"),
     ],
 )
 async def test_an_exception_goes_back(error, told):

@@ -39,6 +39,19 @@ async def test_turns_of_one_conversation_queue():
     assert texts(model.requests[-1]) == ["1", "re 1", "3"]
 
 
+async def test_neither_an_unread_stream_nor_a_tool_hangs_a_conversation():
+    async def again() -> str:
+        """Ask the same conversation."""
+        return (await agent.prompt("Inner", conversation="c")).text
+
+    model = ScriptedModel(["Unread words.", call("again"), "Inside.", "Done."])
+    agent = Agent("a", model=model, tools=[again])
+    unread = agent.stream("One", conversation="c")
+    await anext(unread)
+    assert (await agent.prompt("Two", conversation="c")).output == "Done."
+    await unread.aclose()
+
+
 async def test_agents_can_share_a_keeper():
     keeper, model = MemoryConversations(), ScriptedModel(["A.", "B."])
     for name in "ab":

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from rabbet import Agent, AgentError, ScriptedModel, observers
-from rabbet.models import call
+from rabbet.models import ModelError, call
 from tests.support import server as wire
 
 
@@ -55,6 +55,47 @@ async def test_a_missing_key_names_the_cure_and_ends_the_run():
     with pytest.raises(AgentError, match="ANTHROPIC_API_KEY"):
         await Agent("a", model="anthropic/claude-sonnet-5").prompt("Hi", observer=events.append)
     assert [event.kind for event in events] == ["agent.started", "agent.failed"]
+
+
+async def test_a_retry_of_the_turn_resets_the_stream(serve, monkeypatch):
+    monkeypatch.setenv("RABBET_RETRIES", "0")
+    serve([wire.dropped("Half"), "Whole."])
+    kinds = [chunk.kind async for chunk in Agent("a", retry=1).stream("Go")]
+    assert kinds == ["text", "reset", "text", "result"]
+
+
+async def test_when_every_model_fails_each_was_given_up_on():
+    first, last = (ScriptedModel([ModelError("down")]) for _ in range(2))
+    events = []
+    with pytest.raises(AgentError, match="provider"):
+        await Agent("a", model=first, failover=[last]).prompt("Go", observer=events.append)
+    assert events[-1].failover_attempts == 2
+
+
+async def test_async_instructions_and_tools_from_a_generator():
+    async def instructions(deps):
+        return f"Serve {deps}."
+
+    model = ScriptedModel(["Done."])
+    await Agent("a", instructions, model=model, tools=iter([add])).prompt("Go", deps="tea")
+    assert (model.requests[0].instructions, len(model.requests[0].tools)) == ("Serve tea.", 1)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cure"),
+    [
+        (lambda: Agent("openai:gpt-5"), "model='openai/gpt-5'"),
+        (lambda: Agent("a", model=["a/b", "c/d"]), "failover"),
+        (lambda: Agent("a", settings={"temperature": 0}), "Settings"),
+        (lambda: Agent("a", budget=1000), "Budget"),
+        (lambda: Agent("a").stream("Go", media=["a.png"]), "Media"),
+        (lambda: Agent("a").stream("Go", history=[{"role": "user"}]), "result.messages"),
+        (lambda: Agent("a").stream("x" * 11_000_000), "10 MB"),
+    ],
+)
+def test_an_argument_of_the_wrong_shape_names_the_right_one(mistake, cure):
+    with pytest.raises((TypeError, ValueError), match=cure):
+        mistake()
 
 
 async def test_a_misspelt_option_is_refused():

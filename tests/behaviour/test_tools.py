@@ -39,6 +39,12 @@ TOOLS = '''
         await asyncio.Event().wait()
 
     @tool
+    async def quitter(a: int) -> int:
+        """Await a task that was cancelled."""
+        (task := asyncio.create_task(asyncio.sleep(9))).cancel()
+        await task
+
+    @tool
     def pay(a: int, context: Context) -> str:
         """Pay."""
         with (context.tree / "paid").open("a") as file:
@@ -66,6 +72,7 @@ async def test_a_tool_node_gives_its_return_value(project, engine, keys, output)
     ("keys", "kind"),
     [
         ("tool: flaky", "unavailable"),
+        ("tool: quitter", "unavailable"),
         ("tool: liar", "schema"),
         ("tool: slow, timeout: 1s", "timeout"),
     ],

@@ -1,7 +1,9 @@
 import json
 import os
+import shlex
 import signal
 import sqlite3
+import subprocess
 from pathlib import Path
 
 import pexpect
@@ -104,7 +106,9 @@ def test_an_input_that_will_not_do(project, serve, text, words):
 
 
 def test_what_models_and_tools_print_stays_text(project, serve):
-    project.tools("@tool\ndef noisy() -> int:\n    'Print.'\n    print('noise')\n    return 1")
+    project.tools(
+        "@tool\ndef noisy() -> int:\n    'Print.'\n    print('noise'); os.system('echo more')\n    return 1"
+    )
     project.agent("a", "tools: [noisy]")
     project.flow("- { id: one, agent: a }")
     reply = "\x1b]0;owned\x07[bold]\x9b2J"
@@ -194,5 +198,17 @@ def test_a_parked_run_keeps_its_mode(project, serve):
     serve(ByNode())
     run = project.json("run", "main", "go", "--ask", "park", status=3)
     assert project.rabbet("answer", run["run"], "teal").returncode == 2
-    assert project.json("answer", run["run"][:6], "red", status=3)["waiting"][0]["visit"] == "sure"
+    _, status = pexpect.run(shlex.join([*COMMAND, "answer", run["run"], "red"]), 90, True)
+    assert status == 3
     assert project.json("answer", run["run"], "yes")["output"] == "two"
+
+
+def test_a_run_goes_on_in_its_own_tree(project, monkeypatch, tmp_path):
+    project.tools("@tool\ndef mark() -> int:\n    return pathlib.Path('mark').write_text('x')")
+    project.flow("- { id: q, ask: Well? }\n- { id: one, tool: mark }")
+    monkeypatch.setenv("RABBET_STORE", str(tmp_path / "runs.db"))
+    run = project.json("run", "main", "go", "--ask", "park", status=3)
+    monkeypatch.setenv("RABBET_STORE", "runs.db")
+    command = [*COMMAND, "answer", run["run"], "Fine.", "--events", "events"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    assert project.read("mark") == "x" and (tmp_path / "events").exists()

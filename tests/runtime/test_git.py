@@ -10,7 +10,7 @@ import pytest
 from rabbet import load_flow, resume
 from rabbet.runtime import Refused, answer, stop
 from tests.support.project import ByNode, user_texts, wait_until
-from tests.support.server import call, error, silent
+from tests.support.server import KEY, call, error, silent
 
 PAIRS = """
     - id: work
@@ -162,3 +162,27 @@ async def test_a_run_with_a_branch_resumes_only_on_it(project, serve):
         await answer(run.id, "Fine.")
     git("switch", "-q", "rabbet/go")
     assert (await resume(run.id)).output == "Fine."
+
+
+async def test_a_refused_commit_has_made_the_runs_branch_all_the_same(project, serve):
+    project.flow(COMMITS)
+    hook = project.write(".git/hooks/pre-commit", "#!/bin/sh\necho Not today; exit 1")
+    hook.chmod(0o755)
+    serve(ByNode(code=coder(go="touch file")))
+    run = await load_flow("main").run("go")
+    assert (run.error.kind, run.error.message) == ("unavailable", "Not today")
+    hook.unlink()
+    git("switch", "-q", "main")
+    with pytest.raises(Refused, match="git switch rabbet/go"):
+        await resume(run.id)
+    git("switch", "-q", "rabbet/go")
+    assert (await resume(run.id)).output["committed"]
+
+
+async def test_a_key_in_a_diff_or_a_report_is_hidden(project, serve):
+    project.write(".env", f"OPENAI_API_KEY={KEY}\n")
+    project.write("check.sh", "cat .env")
+    project.flow("- { id: test, check: check.sh }\n- { id: one, agent: b, reads: [diff, test] }")
+    serve(model := ByNode())
+    await load_flow("main").run("go")
+    assert model.prompts("one")[0].count("OPENAI_API_KEY=[redacted]") == 2

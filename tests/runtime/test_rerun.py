@@ -141,3 +141,17 @@ async def test_readers_are_reused_on_the_same_tree_and_writers_never(project, mo
     assert (await rerun(run.id)).reused == ("look",)
     project.write("notes", "new")
     assert (await rerun(run.id)).reused == ()
+
+
+async def test_a_tool_that_asks_for_the_tree_is_not_reused(project, model):
+    project.tools("""
+        @tool
+        def look(context: Context) -> str:
+            return (context.tree / "notes").read_text()
+    """)
+    project.flow("- { id: q, ask: Why? }\n- { id: one, tool: look }")
+    project.write("notes", "old")
+    run = await first_run(model, ask=lambda _: "Because.")
+    project.write("notes", "new")
+    again = await rerun(run.id)
+    assert (again.reused, again.output) == (("q",), "new")

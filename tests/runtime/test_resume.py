@@ -1,5 +1,6 @@
 """Going on in mid-turn, with all that the turn held."""
 
+import asyncio
 import json
 import sys
 
@@ -7,11 +8,11 @@ import pytest
 
 from rabbet import load_flow, resume
 from rabbet.agent.facts import ToolEnded
-from rabbet.runtime import answer
+from rabbet.runtime import Refused, answer
 from rabbet.store import Store, StoreError
 from tests.support import wires
 from tests.support.mcp_server import SHOP_ARGS
-from tests.support.server import call
+from tests.support.server import call, calls, delayed
 
 PAY = '''
     @tool(needs_approval=True)
@@ -80,3 +81,51 @@ async def test_an_agent_files_approve_covers_its_servers_tools(project, serve, a
     else:
         assert (await answer(run.id, "yes")).output == "Done."
         assert "3" in server.requests[1]["messages"][-1]["content"]
+
+
+async def test_delegates_that_wait_at_once_are_shown_and_answered_one_by_one(project, serve):
+    project.agent("a", "tools: [write]\napprove: [write]")
+    project.agent("b", "tools: [subagent]")
+    project.flow("- { id: one, agent: b }")
+
+    def reply(request):
+        if request["messages"][-1]["role"] == "tool":
+            return "Done."
+        if (task := request["messages"][-1]["content"]) in ("slow", "quick"):
+            return delayed(0.2 * (task == "slow"), call("write", path=task, content="x"))
+        return calls(*(("subagent", {"agent": "a", "task": task}) for task in ("slow", "quick")))
+
+    serve(reply)
+    run = await load_flow("main").run("go", ask="park")
+    first = run.waiting[0].args["path"]
+    run = await answer(run.id, "yes")
+    [second] = [wait.args["path"] for wait in run.waiting]
+    assert (await answer(run.id, "no")).ok
+    assert (project.read(first), project.read(second), first != second) == ("x", "", True)
+
+
+async def test_an_answer_after_the_timeout_is_refused(project):
+    project.flow("- { id: q, ask: Sure?, confirm: true, default: false, timeout: 0.5s }")
+    run = await load_flow("main").run("go", ask="park")
+    await asyncio.sleep(0.5)
+    with pytest.raises(Refused, match=r"timed out|not waiting"):
+        await answer(run.id, "yes")
+    assert (await resume(run.id)).output == {"yes": False}
+
+
+async def test_a_run_whose_tree_is_gone_is_not_resumed(project, serve, tmp_path):
+    project.agent("a", "tools: [write]")
+    project.flow("- { id: q, ask: Well? }\n- { id: one, agent: a }")
+    serve([])
+    (tree := tmp_path / "tree").mkdir()
+    run = await load_flow("main").run("go", ask="park", tree=tree)
+    tree.rmdir()
+    with pytest.raises(Refused, match=r"answer is recorded.*is gone"):
+        await answer(run.id, "Fine.")
+
+
+async def test_a_resume_says_that_a_tool_has_changed(project, serve):
+    serve([call("pay"), "Done."])
+    run = await load_flow("main").run("go", ask="park")
+    project.tools(PAY.replace('"x"', '"y"'))
+    assert "since the launch: pay." in (await answer(run.id, "yes")).notes[0]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack
 
@@ -14,12 +15,13 @@ from rabbet.agent.budget import Budget
 from rabbet.agent.conversations import Conversations, MemoryConversations, default_conversations
 from rabbet.agent.delegate import Delegate
 from rabbet.agent.history import Trim, whole
-from rabbet.agent.options import check_options
+from rabbet.agent.options import MAX_INPUT_BYTES, check_items, check_options, check_type
 from rabbet.agent.result import Output, Progress, Result, ResultChunk
 from rabbet.agent.run import Job, finish, run
 from rabbet.agent.scope import Scope, current_scope
 from rabbet.events import Observer
 from rabbet.models import Media, Message, Model, Settings, UserMessage, resolve_model, unpriced
+from rabbet.models.providers import PROVIDERS
 from rabbet.tools import SUBMIT_TOOL, Tool, Toolset, as_tool, submit_tool
 from rabbet.values.types import ValueType
 
@@ -50,13 +52,13 @@ class Agent(Generic[Output]):
     def __init__(
         self,
         name: str,
-        instructions: str | Callable[[Any], str] = "",
+        instructions: str | Callable[[Any], str | Awaitable[str]] | None = None,
         *,
         description: str = "",
         model: str | Model | None = None,
         failover: Sequence[str | Model] = (),
         settings: Settings | None = None,
-        tools: Sequence[Tool | Toolset | Agent[Any] | Callable[..., Any]] = (),
+        tools: Iterable[Tool | Toolset | Agent[Any] | Callable[..., Any]] = (),
         output: TypeForm[Output] | ValueType | dict[str, Any] | None = None,
         max_steps: int = 100,
         retry: int = 0,
@@ -67,8 +69,20 @@ class Agent(Generic[Output]):
     ) -> None:
         if max_steps < 1 or retry < 0:
             raise ValueError("max_steps must be 1 or more, and retry 0 or more")
+        if (
+            model is None
+            and (named := re.fullmatch(r"([\w-]+)[:/](.+)", name))
+            and named[1] in PROVIDERS
+        ):
+            raise ValueError(f"the first argument is a name: write model='{named[1]}/{named[2]}'")
+        check_type(
+            "model", model, not isinstance(model, list | tuple), "one model; add failover=[…]"
+        )
+        check_type("settings", settings, isinstance(settings, Settings | None), "Settings(…)")
+        check_type("budget", budget, isinstance(budget, Budget | None), "Budget(tokens=…, usd=…)")
         self.name = name
-        self.instructions = instructions
+        self.instructions = instructions or ""
+        tools = tuple(tools)
         self.description = description
         self.model = model
         self.failover = (failover,) if isinstance(failover, str) else tuple(failover)
@@ -121,8 +135,9 @@ class Agent(Generic[Output]):
             return self._conversations
         return default_conversations() or self._memory
 
-    def instructions_for(self, deps: Any) -> str:
-        return self.instructions if isinstance(self.instructions, str) else self.instructions(deps)
+    async def instructions_for(self, deps: Any) -> str:
+        given = self.instructions if isinstance(self.instructions, str) else self.instructions(deps)
+        return given if isinstance(given, str) else await given
 
     def unpriced(self, model: Model) -> list[str]:
         """The models with no known price that a run on `model` may call, delegates' included."""
@@ -132,12 +147,16 @@ class Agent(Generic[Output]):
         return list(dict.fromkeys(names))
 
     def _job(self, text: str, options: PromptOptions, *, streaming: bool) -> Job:
-        if not isinstance(text, str):
-            raise TypeError(f"a prompt is a string, not {type(text).__name__}")
+        check_type("a prompt", text, isinstance(text, str), "a string")
+        if len(text) > MAX_INPUT_BYTES:
+            raise ValueError("the prompt is larger than 10 MB: give the agent a tool that reads it")
         check_options(options, PromptOptions)
+        media, history = options.get("media", ()), options.get("history", ())
+        check_items("media", media, Media, "a list of Media(type, data)")
+        check_items("history", history, Message, "messages, such as an earlier result.messages")
         outer = current_scope.get() or Scope()
         return Job(
-            message=UserMessage(text, tuple(options.get("media", ()))),
+            message=UserMessage(text, tuple(media)),
             outer=replace(
                 outer,
                 deps=options.get("deps", outer.deps),
@@ -146,7 +165,7 @@ class Agent(Generic[Output]):
             ),
             model=options.get("model") or self.model,
             collector=None if self.output is None else submit_tool(self.output),
-            earlier=whole(options.get("history", ())),
+            earlier=whole(history),
             conversation=options.get("conversation"),
             streaming=streaming,
             run_id=options.get("run_id"),

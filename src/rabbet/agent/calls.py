@@ -48,7 +48,10 @@ def halts(error: BaseException, scope: Scope) -> bool:
     """Whether an error from inside a tool ends the caller's turn too, leaving the call open."""
     if isinstance(error, AgentError) and error.kind == "budget":
         return bool(scope.meter and scope.meter.exhausted())
-    return isinstance(error, Suspended | StoreError)
+    if isinstance(error, asyncio.CancelledError):  # It may come from a task that the tool awaited.
+        task = asyncio.current_task()
+        return task is None or task.cancelling() > 0
+    return isinstance(error, Suspended | StoreError | KeyboardInterrupt | GeneratorExit)
 
 
 class Calls:
@@ -131,7 +134,7 @@ class Calls:
         outer = current_scope.set(replace(scope, key=self._place(index), started=itertools.count()))
         try:
             result = storable(tool.name, await tool.call(args, context))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             if halts(error, scope):
                 raise
             result, is_error = explain(error), True

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any
 
 from rabbet.agent.result import Result
+from rabbet.models import portable_name
 from rabbet.tools import Context, Tool, ToolError, tool
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Delegate(Tool):
         self.agent = agent
         self.needs_approval = needs_approval
         self._function = tool(
-            name=name or re.sub(r"^(?=[\d-])|[^\w-]", "_", agent.name, flags=re.ASCII)[:64],
+            name=name or portable_name(agent.name),
             description=description
             or agent.description
             or f"Give {agent.name} a task, with all that it needs to know, and get its answer.",

@@ -26,6 +26,7 @@ from rabbet.models import (
     ModelError,
     Reply,
     Request,
+    Reset,
     Text,
     Usage,
     UserMessage,
@@ -95,6 +96,7 @@ class Loop:
                             yield delta
                 except ModelError as error:
                     await self._retry("provider", str(error))
+                    yield Reset(str(error))
             elif self._collector and not turn.accepted:
                 await self._retry("schema", self._why_unanswered(self._collector.tool.name))
             else:
@@ -151,6 +153,7 @@ class Loop:
                 if size(shorter) >= size(messages):
                     raise
                 messages = shorter
+                yield Reset(str(error))
             else:
                 await self._hear(reply, started)
                 return

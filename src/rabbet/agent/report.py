@@ -68,6 +68,8 @@ class Reporter:
         if observers.hears(self._scope.runs):
             kind, message = _cause(error)
             ending = self._ending(self._turn.text, "cancelled" if kind == "cancelled" else "error")
+            if kind == "provider" and self._turn.failovers:
+                ending["failover_attempts"] += 1  # The last of the list was given up on too.
             observers.emit(AgentFailed(**ending, error=f"{kind}: {message}", error_kind=kind))
 
     def _about(self) -> dict[str, Any]:

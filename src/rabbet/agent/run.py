@@ -74,7 +74,7 @@ async def run(agent: Agent[Any], job: Job) -> AsyncGenerator[Progress | ResultCh
     result: Result[Any] = Result(run_id, turn, meter)
     unsubscribe = job.observer and observers.subscribe(job.observer, run=run_id)
     try:
-        instructions = agent.instructions_for(scope.deps)
+        instructions = await agent.instructions_for(scope.deps)
         report.started(instructions)
         async with AsyncExitStack() as stack:
             try:
@@ -174,6 +174,12 @@ async def _join_conversation(
         if turn.exchanges:
             await keeper.extend(conversation, turn.messages)
 
-    await stack.enter_async_context(one_turn_at_a_time(keeper, conversation))
+    # Holding a place for a stream that is never read on, or waiting inside a tool of the very
+    # turn that is ahead, would hang the conversation.
+    if not job.outer.runs:
+        async with AsyncExitStack() as place:
+            await place.enter_async_context(one_turn_at_a_time(keeper, conversation))
+            if not job.streaming:
+                stack.push_async_exit(place.pop_all())
     stack.push_async_callback(save)
     return [*job.earlier, *await keeper.load(conversation)]

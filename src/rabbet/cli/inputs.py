@@ -3,9 +3,10 @@
 import sys
 from typing import Any
 
+from rabbet.agent.options import MAX_INPUT_BYTES
 from rabbet.cli.mistakes import Mistake
 from rabbet.runtime import Flow
-from rabbet.runtime.launch import MAX_INPUT_BYTES, parse_input
+from rabbet.runtime.launch import parse_input
 from rabbet.values import describe
 
 

@@ -39,9 +39,10 @@ def forgiving(command: Callable[..., Status | None]) -> Callable[..., None]:
 def _is_mistake(error: Exception) -> bool:
     from rabbet.models import ModelUnavailable
     from rabbet.runtime.result import Refused
+    from rabbet.workspace import GitError
 
     return isinstance(
-        error, Mistake | FlowFaults | StoreError | Refused | ModelUnavailable | OSError
+        error, Mistake | FlowFaults | StoreError | Refused | GitError | ModelUnavailable | OSError
     )
 
 

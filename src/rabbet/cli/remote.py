@@ -8,6 +8,7 @@ import typer
 from rabbet.cli.mistakes import Mistake
 
 if TYPE_CHECKING:
+    from rabbet.store.facts import Options
     from rabbet.temporal import Temporal
 
 Address = Annotated[
@@ -57,13 +58,6 @@ def engine_at(
     return engine
 
 
-def engine_of(run: str, api_key: str | None) -> "Temporal | None":
+def engine_of(options: "Options", api_key: str | None) -> "Temporal | None":
     """The one that a stored run was launched on."""
-    from rabbet.agent.blocking import block_on
-    from rabbet.runtime.takeover import launch_of
-    from rabbet.store import open_store
-
-    store = open_store()
-    run = block_on(store.find(run))
-    _, options = launch_of(run, block_on(store.read_turns(run, "")))
     return temporal().Temporal.at(options.temporal, api_key=api_key) if options.temporal else None

@@ -23,7 +23,12 @@ from rabbet.cli.output import Status, say
 
 def run(
     flow: FlowArgument,
-    input: Annotated[str | None, typer.Argument(help="Text, or JSON for a typed input.")] = None,
+    input: Annotated[
+        str | None,
+        typer.Argument(
+            help="Text, or JSON for a typed input. If it starts with -, put -- before it."
+        ),
+    ] = None,
     input_file: Annotated[
         str | None, typer.Option(metavar="FILE", help="Read the input there; - is stdin.")
     ] = None,
@@ -92,17 +97,17 @@ def resume(
 ) -> Status:
     """Go on with a run at the call that was cut off."""
     from rabbet import runtime
-    from rabbet.cli.attending import Attending
+    from rabbet.cli.attending import Attending, go_to_run
 
-    attending = Attending(events, as_json)
+    attending, options = Attending(events, as_json), go_to_run(run)
     return attending.see(
         runtime.resume(
             run,
             in_doubt=in_doubt,
             max_tokens=max_tokens,
             max_usd=max_usd,
-            ask=attending.terminal,
-            engine=remote.engine_of(run, api_key),
+            ask=attending.same_asker(options),
+            engine=remote.engine_of(options, api_key),
         )
     )
 
@@ -119,10 +124,10 @@ def answer(
 ) -> Status:
     """Answer what a run waits for, and go on with it."""
     from rabbet import runtime
-    from rabbet.cli.attending import Attending
+    from rabbet.cli.attending import Attending, go_to_run
 
-    attending = Attending(events, as_json)
-    ask, engine = attending.terminal, remote.engine_of(run, api_key)
+    attending, options = Attending(events, as_json), go_to_run(run)
+    ask, engine = attending.same_asker(options), remote.engine_of(options, api_key)
     return attending.see(runtime.answer(run, value, visit=visit, ask=ask, engine=engine))
 
 
@@ -143,9 +148,9 @@ def rerun(
 ) -> Status:
     """Run again from today's files, reusing each visit that has not changed."""
     from rabbet import runtime
-    from rabbet.cli.attending import Attending
+    from rabbet.cli.attending import Attending, go_to_run
 
-    attending = Attending(events, as_json)
+    attending, options = Attending(events, as_json), go_to_run(run)
     return attending.see(
         runtime.rerun(
             run,
@@ -154,8 +159,8 @@ def rerun(
             timeout=timeout,
             max_tokens=max_tokens,
             max_usd=max_usd,
-            ask=attending.asker(ask),
-            engine=remote.engine_of(run, api_key),
+            ask=attending.asker(ask) if ask else attending.same_asker(options),
+            engine=remote.engine_of(options, api_key),
         )
     )
 

@@ -26,6 +26,8 @@ class Signature(Struct, frozen=True):
     """No schema can express its return type, so a `tool` node gives its JSON as text."""
     digest: str = ""
     """Of the code that it is made from, by which a rerun tells whether it has changed."""
+    uses_tree: bool = False
+    """That code asks its context for the working tree, so a rerun does not reuse its calls."""
 
 
 class Snapshot(Struct, frozen=True, omit_defaults=True):

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from rabbet.flow.check import BUILTIN_TOOLS
 from rabbet.flow.nodes import (
     Address,
     AgentNode,
     AskNode,
     CallNode,
     CheckedFlow,
+    CheckNode,
     CommitNode,
     LoopNode,
     MapNode,
@@ -50,6 +52,23 @@ def has_copies(node: Node) -> bool:
 
 def uses_copies(flow: CheckedFlow) -> bool:
     return any(map(has_copies, every_node(flow)))
+
+
+def writes_to_git(flow: CheckedFlow) -> bool:
+    return any(has_copies(node) or isinstance(node, CommitNode) for node in every_node(flow))
+
+
+def needs_git(node: Node) -> bool:
+    reads_diff = any(address.path[0] == "diff" for address in addresses_of(node))
+    return reads_diff or has_copies(node) or isinstance(node, CommitNode)
+
+
+def uses_tree(flow: CheckedFlow) -> bool:
+    """Whether a node or a built-in tool of it works in the working tree."""
+    tools = {tool for agent in flow.agents.values() for tool in agent.tools}
+    return not tools.isdisjoint(BUILTIN_TOOLS) or any(
+        needs_git(node) or isinstance(node, CheckNode) for node in every_node(flow)
+    )
 
 
 def addresses_of(node: Node) -> list[Address]:

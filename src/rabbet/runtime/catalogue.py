@@ -170,6 +170,19 @@ def changed_files(snapshot: Snapshot, tree: str | Path | None = None) -> list[st
     return list(dict.fromkeys(source.path for source in sources if _has_changed(source)))
 
 
+def changed_tools(snapshot: Snapshot) -> list[str]:
+    """Its Python tools that now differ or cannot be loaded."""
+    roots = Roots([Path(root) for root in snapshot.roots])
+
+    def is_the_same(name: str) -> bool:
+        try:
+            return roots.tool(name) == snapshot.tools[name]
+        except (LookupError, FlowFaults):
+            return False
+
+    return [name for name in snapshot.tools if not is_the_same(name)]
+
+
 def _has_changed(source: Source) -> bool:
     try:
         return read_source(Path(source.path), "").text.splitlines() != source.text.splitlines()

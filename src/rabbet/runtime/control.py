@@ -1,6 +1,7 @@
 """Going on with a stored run, answering it, and stopping it."""
 
 import asyncio
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypedDict, Unpack
@@ -13,6 +14,7 @@ from rabbet.agent.options import check_options
 from rabbet.events import Failure, Observer
 from rabbet.events.journal import Lease
 from rabbet.flow.check import check_snapshot
+from rabbet.flow.faults import FlowFaults
 from rabbet.flow.survey import uses_copies
 from rabbet.flow.walk.questions import checked_answer, yes_or_no
 from rabbet.models import Model
@@ -97,18 +99,21 @@ def resume_sync(run: str, **options: Unpack[ResumeOptions]) -> Run:
 
 
 async def see_through(holding: Holding) -> Run:
-    """Hold a run; and again if an answer came just as it let go, when neither side would act."""
-    while (run := await hold(holding)).status == "waiting":
-        signals = await holding.store.signals(run.id)
-        answered = {entry.fact.wait for entry in signals if isinstance(entry.fact, Answered)}
-        if not any(wait.id in answered for wait in run.waiting):
-            break
-        try:
-            taken = await take_over(holding.store, run.id, holding.hooks)
-        except RunHeld:
-            break
-        holding = replace(taken, observer=holding.observer)
+    run = await hold(holding)
+    while taken := await take_again(holding.store, run, holding.hooks):
+        run = await hold(replace(taken, observer=holding.observer))
     return run
+
+
+async def take_again(store: Store, run: Run, hooks: Hooks) -> Holding | None:
+    """Take a run back if an answer came just as it was let go, when neither side would act."""
+    if run.status == "waiting":
+        signals = await store.signals(run.id)
+        answered = {entry.fact.wait for entry in signals if isinstance(entry.fact, Answered)}
+        if any(wait.id in answered for wait in run.waiting):
+            with suppress(RunHeld):
+                return await take_over(store, run.id, hooks)
+    return None
 
 
 async def answer(
@@ -125,13 +130,15 @@ async def answer(
     except RunHeld:
         note = "The answer is recorded, and the process that holds the run goes on with it."
         return replace(await stored_run(store, run), notes=(note,))
+    except (Refused, FlowFaults) as refusal:
+        raise Refused(f"the answer is recorded, but the run cannot go on yet: {refusal}") from None
 
 
 async def wait_meant(store: Store, run: str, visit: str | None) -> Wait:
     waits = (await stored_run(store, run)).waiting
     paths = list(dict.fromkeys(wait.visit for wait in waits))
     if not waits:
-        raise Refused(f"run {run} is not waiting for an answer")
+        raise Refused(f"run {run} is not waiting for an answer; `rabbet show {run}` says why")
     if visit is None and len(paths) > 1:
         raise Refused(f"several visits wait; say which with --visit: {', '.join(paths)}")
     if visit is not None and visit not in paths:
@@ -141,6 +148,8 @@ async def wait_meant(store: Store, run: str, visit: str | None) -> Wait:
 
 async def record_answer(store: Store, run: str, wait: Wait, value: str | bool) -> None:
     """Check an answer and take it, once."""
+    if wait.deadline and wait.deadline <= time.time():
+        raise Refused(f"{wait.visit} has timed out; `rabbet resume {run}` goes on without it")
     try:
         if wait.question:
             value = checked_answer(wait.question, value)

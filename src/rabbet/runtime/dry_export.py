@@ -16,7 +16,8 @@ def as_answer(outcome: Ok | Failed) -> Any:
 def script_of(facts: Sequence[Fact]) -> dict[str, Any]:
     attempts: dict[str, dict[str, Any]] = {}
     for fact in facts:
-        if isinstance(fact, VisitDone) and ":" not in (path := fact.key.rpartition("@")[0]):
+        path = fact.key.rpartition("@")[0]
+        if isinstance(fact, VisitDone) and not path.endswith((":diff", ":open", ":land")):
             attempts.setdefault(path, {})[fact.key] = as_answer(fact.outcome)
         elif isinstance(fact, Resumed):
             # What a resume set aside is no part of the run's result.

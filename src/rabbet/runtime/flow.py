@@ -35,7 +35,7 @@ class RunOptions(TypedDict, total=False):
     model: str | Model | None
     """For every agent, whatever the files say."""
     store: str | Path | None
-    ask: Asker | Literal["park", "default"]
+    ask: Asker | Literal["park", "default"] | None
     """Who answers questions and approvals: a function, a later `answer`, or nobody."""
     approver: Approver | None
     timeout: float | None

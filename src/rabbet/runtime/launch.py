@@ -8,19 +8,18 @@ import msgspec
 from msgspec.structs import replace
 
 from rabbet import workspace
+from rabbet.agent.options import MAX_INPUT_BYTES
 from rabbet.agent.run import unpriced_message
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
-from rabbet.flow.nodes import AgentNode, AskNode, CheckedFlow, CheckNode, CommitNode, Node
+from rabbet.flow.nodes import AgentNode, AskNode, CheckedFlow, CheckNode
 from rabbet.flow.snapshot import Snapshot
-from rabbet.flow.survey import addresses_of, every_node, has_copies, placed_nodes
+from rabbet.flow.survey import every_node, needs_git, placed_nodes
 from rabbet.flow.walk import SEMANTICS
 from rabbet.models import Model, ModelUnavailable, default_model_name, resolve_model, unpriced
 from rabbet.runtime.roots import read_source
 from rabbet.store.facts import Launched, Options
 from rabbet.values import Mismatch, as_json, describe, load_json, normalised
 from rabbet.values.types import EnumType, StringType
-
-MAX_INPUT_BYTES = 10 * 1024 * 1024
 
 
 async def launch(
@@ -44,7 +43,7 @@ async def launch(
         elif isinstance(node, AskNode) and options.ask == "default" and _needs_a_person(node):
             cure = "give it a `default`, or run with `--ask prompt` or `--ask park`"
             faults.append(node.place.fault("unattended-ask", f"nobody is there to answer; {cure}"))
-    if (first := next(filter(_needs_git, nodes), None)) and not await workspace.is_repository(tree):
+    if (first := next(filter(needs_git, nodes), None)) and not await workspace.is_repository(tree):
         why = f"this needs git, and {tree} is not in a repository; run it in one, or `git init`"
         faults.append(first.place.fault("not-a-repository", why))
     if options.temporal is None:  # Workers have keys of their own.
@@ -89,11 +88,6 @@ def _mismatch(flow: CheckedFlow, why: str) -> FlowFaults:
 
 def _needs_a_person(node: AskNode) -> bool:
     return node.default is None and node.enough is None
-
-
-def _needs_git(node: Node) -> bool:
-    reads_diff = any(address.path[0] == "diff" for address in addresses_of(node))
-    return reads_diff or has_copies(node) or isinstance(node, CommitNode)
 
 
 def model_faults(flow: CheckedFlow, options: Options, given: Model | None) -> list[Fault]:

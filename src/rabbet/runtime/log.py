@@ -26,12 +26,14 @@ class RunLog:
         self.seq = entries[-1].seq if entries else 0
         """How far the journal has been read."""
         self.waits: dict[str, Wait] = {}
+        """The latest of each visit, by its key."""
         self.answers: dict[str, str | bool] = {}
         self.reused: dict[str, Spend] = {}
         """What each reused visit saved, by its path."""
         self.tools_called: dict[str, set[str]] = {}
         """By visit, its delegates' calls included."""
         self.branched: Branched | None = None
+        """The latest attempt to commit, unless it is known to have left no branch."""
         self.committed = False
         self.absorb(entry.fact for entry in entries)
 
@@ -54,8 +56,9 @@ class RunLog:
             match fact:
                 case VisitDone(key, Ok(value)) if self.branched and self.branched.key == key:
                     self.committed |= value["committed"]
+                    self.branched = self.branched if self.committed else None
                 case Parked():
-                    self.waits[fact.wait.id] = fact.wait
+                    self.waits[fact.key] = fact.wait
                 case Answered():
                     self.answers[fact.wait] = fact.value
                 case Branched():

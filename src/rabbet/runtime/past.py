@@ -1,5 +1,6 @@
 """What a flow's recorded runs really took, to set beside its worst case."""
 
+import logging
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from rabbet.agent.blocking import block_on
-from rabbet.store import open_store
+from rabbet.store import StoreError, open_store
 
 
 class Figures(Struct, frozen=True):
@@ -26,7 +27,11 @@ class Past(Struct, frozen=True):
 
 
 def past_runs(flow: str) -> Past | None:
-    runs = block_on(open_store().history(flow))
+    try:
+        runs = block_on(open_store().history(flow))
+    except StoreError as error:
+        logging.getLogger("rabbet").warning("Recorded runs are left out: %s", error)
+        return None
     if not runs:
         return None
     costs = [run.spend.usd for run in runs if not run.spend.partial]

@@ -74,6 +74,11 @@ class People:
         return None if answer is None else checked_answer(question, answer)
 
     async def park(self, visit: Visit, wait: Wait) -> Waiting:
+        # Delegates may come to wait at once. They are shown one at a time, so that an answer to
+        # the visit cannot be taken for a call that nobody has seen.
+        if (earlier := self.log.waits.get(visit.key)) and earlier.id not in self.log.answers:
+            wait = earlier
+        self.log.waits[visit.key] = wait
         await self.log.write([Parked(visit.key, wait)])
         return Waiting(wait)
 
@@ -93,9 +98,16 @@ class Attendant:
         await self._log.write(facts)
 
     async def approve(self, call: PendingCall) -> bool | str:
-        people, wait = self._people, self._wait(f"approval:{call.id}", "approval", call)
+        wait = self._wait(f"approval:{call.id}", "approval", call)
         if wait.id in self._log.answers:
             return self._log.answers[wait.id]
+        answer = await self._seek(call, wait)
+        if self._log.waits.get(self._visit.key) == wait:  # An earlier process parked it.
+            await self._log.write([Answered(self._visit.key, wait.id, answer is True)])
+        return answer
+
+    async def _seek(self, call: PendingCall, wait: Wait) -> bool | str:
+        people = self._people
         if people.approver:
             answer: bool | str = await call_back(people.approver, call)
             return answer

@@ -20,7 +20,7 @@ from rabbet.flow.walk.visits import (
     OpenVisit,
     ToolVisit,
 )
-from rabbet.models import Model, ModelError
+from rabbet.models import Model, ModelError, redact
 from rabbet.runtime.agent_visits import perform_agent
 from rabbet.runtime.log import RunLog
 from rabbet.runtime.people import Asker, Attendant, InDoubt, People, Waiting
@@ -98,7 +98,7 @@ class LivePerformer:
         except ModelError as error:
             return Failed("provider", str(error))
         except (GitError, OSError) as error:
-            return Failed("unavailable", str(error))
+            return Failed("unavailable", redact(str(error)))
 
     async def _scope(self, visit: Visit) -> Scope:
         attendant = Attendant(self._people, visit)

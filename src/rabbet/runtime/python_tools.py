@@ -10,7 +10,7 @@ from rabbet.flow.check import BUILTIN_TOOLS, Missing
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.snapshot import Parameter, Signature
-from rabbet.runtime.tool_digest import digest
+from rabbet.runtime.tool_digest import code_of, digest, uses_tree
 from rabbet.runtime.tool_modules import ToolFolder, tool_folder
 from rabbet.tools import FunctionTool
 from rabbet.values import nearest
@@ -74,7 +74,10 @@ class PythonTools:
             place = Place(code.co_filename, code.co_firstlineno) if code else Place(name)
             raise _refusal(place, str(error)) from None
         home = next(each for each in self._folders() if any(t is tool for _, t in _tools_in(each)))
-        return Signature(parameters, returns or TEXT, returns is None, digest(home, tool))
+        made_of = code_of(home, tool)
+        return Signature(
+            parameters, returns or TEXT, returns is None, digest(made_of), uses_tree(made_of)
+        )
 
 
 def _refusal(place: Place, message: str) -> FlowFaults:

@@ -26,7 +26,7 @@ class FlowReporter:
         if not observers.hears(self._runs):
             return
         at = at or time.time()
-        about = self._run | {"time": at}
+        about: dict[str, Any] = self._run | {"time": at}
         if isinstance(change, Entered):
             self._entered[change.path] = at
             observers.emit(VisitStarted(**about, visit=change.path, node_kind=change.node.kind))

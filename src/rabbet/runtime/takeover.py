@@ -1,6 +1,6 @@
 """Taking up a stored run: its lease, its flow as it was at launch, and its walk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,8 +9,10 @@ from rabbet import workspace
 from rabbet.events.journal import Entry, Fact
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
+from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.survey import uses_tree
 from rabbet.flow.walk import SEMANTICS, Ok, Walk
-from rabbet.runtime.catalogue import changed_files
+from rabbet.runtime.catalogue import changed_files, changed_tools
 from rabbet.runtime.holding import Holding
 from rabbet.runtime.launch import model_faults
 from rabbet.runtime.log import RunLog
@@ -18,6 +20,7 @@ from rabbet.runtime.performer import Hooks
 from rabbet.runtime.replay import replay
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.reuse.earlier import Earlier
+from rabbet.runtime.tree import branch_of
 from rabbet.store import Store
 from rabbet.store.facts import Ended, Launched, Options, Resumed, VisitBegun, VisitDone
 
@@ -72,7 +75,7 @@ async def take_over(
         flow = check_snapshot(launched.snapshot)
         if not options.temporal and (faults := model_faults(flow, options, hooks.model)):
             raise FlowFaults(faults)
-        await _check_branch(RunLog(store, lease, entries), Path(options.tree))
+        await _check_tree(flow, RunLog(store, lease, entries), options)
 
         facts = [entry.fact for entry in entries]
         walk = replay(flow, facts)
@@ -86,11 +89,6 @@ async def take_over(
         await store.release(lease)
         raise
     notes = [f"{len(lost)} of the run's copies are gone, so they are done again."] if lost else []
-    if changed := changed_files(launched.snapshot, options.tree):
-        notes.append(
-            f"Changed since the launch: {', '.join(changed)}. The run goes on with them as they "
-            f"were; `rabbet rerun {run}` uses today's."
-        )
     return Holding(
         store=store,
         lease=lease,
@@ -101,7 +99,7 @@ async def take_over(
         hooks=hooks,
         entries=entries,
         earlier=earlier,
-        notes=tuple(notes),
+        notes=(*notes, *_what_changed(run, launched, options.tree)),
     )
 
 
@@ -137,8 +135,20 @@ async def _lost_copies(copies: workspace.Copies, facts: Sequence[Fact]) -> list[
     return [name for name in opened if not await copies.exists(name)]
 
 
-async def _check_branch(log: RunLog, tree: Path) -> None:
-    if log.committed and log.branched:
-        branch = log.branched.branch
-        if await workspace.current_branch(tree) != branch:
-            raise Refused(f"run {log.run} commits on {branch}: `git switch {branch}`, then resume")
+async def _check_tree(flow: CheckedFlow, log: RunLog, options: Options) -> None:
+    tree = Path(options.tree)
+    if uses_tree(flow) and not options.temporal and not tree.is_dir():
+        raise Refused(f"run {log.run} works in {tree}, which is gone: put it back, then resume")
+    branch = await branch_of(log, tree)
+    if branch and await workspace.current_branch(tree) != branch:
+        raise Refused(f"run {log.run} commits on {branch}: `git switch {branch}`, then resume")
+
+
+def _what_changed(run: str, launched: Launched, tree: str) -> Iterator[str]:
+    if files := changed_files(launched.snapshot, tree):
+        yield (
+            f"Changed since the launch: {', '.join(files)}. The run goes on with them as they "
+            f"were; `rabbet rerun {run}` uses today's."
+        )
+    if not launched.options.temporal and (tools := changed_tools(launched.snapshot)):
+        yield f"These Python tools have changed or gone since the launch: {', '.join(tools)}."

@@ -1,4 +1,4 @@
-"""A hash of the code that a Python tool is made from, blind to comments and to unrelated code."""
+"""The code that a Python tool is made from, without comments or the rest of its folder."""
 
 import ast
 import hashlib
@@ -9,8 +9,8 @@ from rabbet.runtime.tool_modules import ToolFolder
 from rabbet.tools import FunctionTool
 
 
-def digest(folder: ToolFolder, tool: FunctionTool[..., Any]) -> str:
-    """Of each top-level statement in the folder that the tool names, however indirectly."""
+def code_of(folder: ToolFolder, tool: FunctionTool[..., Any]) -> str:
+    """The syntax of each top-level statement that the tool names, however indirectly."""
     by_name: dict[str, list[ast.stmt]] = defaultdict(list)
     wanted: list[str] = []
     for stem, module in list(folder.modules.items()):
@@ -23,7 +23,15 @@ def digest(folder: ToolFolder, tool: FunctionTool[..., Any]) -> str:
         for statement in by_name.pop(wanted.pop(), ()):
             used.add(ast.dump(statement))
             wanted += _names_in(statement)
-    return hashlib.sha256(repr(sorted(used)).encode()).hexdigest()[:16]
+    return "\n".join(sorted(used))
+
+
+def digest(code: str) -> str:
+    return hashlib.sha256(code.encode()).hexdigest()[:16]
+
+
+def uses_tree(code: str) -> bool:
+    return "attr='tree'" in code
 
 
 def _concerns(statement: ast.stmt) -> set[str]:

@@ -66,7 +66,7 @@ async def _call(tool: Tool, visit: ToolVisit, scope: Scope) -> Ok | Failed:
     try:
         async with asyncio.timeout(visit.timeout) as timer:
             return Ok(storable(tool.name, await tool.call(visit.args, context)))
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         if halts(error, scope):
             raise
         if timer.expired():

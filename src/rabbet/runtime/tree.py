@@ -14,6 +14,7 @@ from rabbet.flow.walk.visits import (
     LandVisit,
     OpenVisit,
 )
+from rabbet.models import redact
 from rabbet.runtime.log import RunLog
 from rabbet.store.facts import Branched, TreeRead
 
@@ -73,27 +74,31 @@ class Tree:
         return tuple(dict.fromkeys([*self._unlanded, *shelved.values()]))
 
     async def diff(self, visit: DiffVisit) -> Ok:
-        return Ok(await workspace.diff(await self.folder(visit.copy)))
+        return Ok(redact(await workspace.diff(await self.folder(visit.copy))))
 
     async def check(self, visit: CheckVisit) -> Ok | Failed:
         script, folder = self._scripts[visit.script], await self.folder(visit.copy)
         ran = await workspace.run_script(script, folder, visit.timeout, name=visit.script)
         if ran.timed_out:
             return Failed("timeout", f"{visit.script} was killed after {visit.timeout:g} s")
-        return Ok({"passed": ran.code == 0, "report": ran.output})
+        return Ok({"passed": ran.code == 0, "report": redact(ran.output)})
 
     async def commit(self, visit: CommitVisit) -> Ok:
         async with self._git_lock:
             earlier, head = self._log.branched, await workspace.head(self.root)
-            on_branch = earlier and earlier.branch == await workspace.current_branch(self.root)
-            if earlier and on_branch and earlier.key == visit.key and earlier.head != head:
-                return _committed(earlier.branch, head)  # It was made just before a crash.
-            if earlier and (on_branch or self._log.committed):
-                branch = earlier.branch
-            else:
-                branch = await workspace.free_branch(self.root, self._topic)
+            branch = await branch_of(self._log, self.root)
+            if earlier and branch and earlier.key == visit.key and earlier.head != head:
+                return _committed(branch, head)  # It was made just before a crash.
+            branch = branch or await workspace.free_branch(self.root, self._topic)
             await self._log.write([Branched(visit.key, branch, head)])
             return _committed(branch, await workspace.commit(self.root, branch, visit.message))
+
+
+async def branch_of(log: RunLog, tree: Path) -> str | None:
+    """The run's branch, once it exists. A commit that was cut off or refused may have made it."""
+    if log.branched and (log.committed or await workspace.has_branch(tree, log.branched.branch)):
+        return log.branched.branch
+    return None
 
 
 def _innermost(copy: tuple[str, ...]) -> str | None:

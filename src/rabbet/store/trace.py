@@ -31,7 +31,7 @@ from rabbet.store.waits import OpenWait
 VisitStatus = Literal["running", "waiting", "done", "failed", "cancelled", "interrupted"]
 
 _JOINT = re.compile(r"[/#\[:]")
-_ATTEMPT_KEY = re.compile(r"[^>+]*")
+_ATTEMPT_KEY = re.compile(r"[^@]*@[\d~]+")
 
 
 class Attempt(Struct):

@@ -8,18 +8,17 @@ from msgspec.structs import replace
 
 from rabbet.events import Observer
 from rabbet.flow.check import check_snapshot
-from rabbet.flow.nodes import AgentNode, CheckedFlow, CheckNode, CommitNode
-from rabbet.flow.survey import addresses_of, every_node, uses_copies
+from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.survey import uses_tree, writes_to_git
 from rabbet.runtime.holding import Holding
 from rabbet.runtime.performer import Hooks
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.takeover import launch_of, stored_run
 from rabbet.store import RunHeld, Store
 from rabbet.store.facts import Options
-from rabbet.temporal.cluster import Cluster, queue_of
+from rabbet.temporal.cluster import Cluster
 from rabbet.temporal.launcher import Launcher
 from rabbet.temporal.stay import stay
-from rabbet.tools.builtin import BUILTIN_NAMES
 
 
 class Temporal(Cluster):
@@ -66,7 +65,7 @@ class Temporal(Cluster):
         )
         if (await store.summary(run)).status != "running" or not await launcher.is_live():
             host = (options.temporal or {}).get("host")
-            if host not in (None, socket.gethostname()) and _uses_git(flow):
+            if host not in (None, socket.gethostname()) and writes_to_git(flow):
                 raise Refused(f"run {run} uses the git repository on {host}: resume it there")
             return None
         if changes:
@@ -77,27 +76,7 @@ class Temporal(Cluster):
 
     async def _launcher(self, store: Store, run: str, options: Options) -> Launcher:
         assert options.temporal is not None
-        return Launcher(self, await self.connect(store), store, run, queue_of(options.temporal))
-
-
-def uses_tree(flow: CheckedFlow) -> bool:
-    nodes = list(every_node(flow))
-    return (
-        _uses_git(flow)
-        or any(isinstance(node, CheckNode) for node in nodes)
-        or any(address.path[0] == "diff" for node in nodes for address in addresses_of(node))
-        or any(
-            tool in BUILTIN_NAMES or tool == "subagent"
-            for node in nodes
-            if isinstance(node, AgentNode)
-            for name in node.agents
-            for tool in flow.agents[name].tools
-        )
-    )
-
-
-def _uses_git(flow: CheckedFlow) -> bool:
-    return uses_copies(flow) or any(isinstance(node, CommitNode) for node in every_node(flow))
+        return Launcher(self, await self.connect(store), store, run, options.temporal)
 
 
 def _check(hooks: Hooks) -> None:

@@ -27,6 +27,10 @@ async def current_branch(tree: Path) -> str | None:
     return await in_one_piece(Git(tree).maybe, "branch", "--show-current") or None
 
 
+async def has_branch(tree: Path, branch: str) -> bool:
+    return await in_one_piece(Git(tree).resolve, f"refs/heads/{branch}") is not None
+
+
 async def unignored_files(tree: Path) -> list[str] | None:
     """Paths relative to `tree`; None outside a repository."""
     return await in_one_piece(all_files, Git(tree)) if await is_repository(tree) else None

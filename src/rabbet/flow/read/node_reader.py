@@ -13,7 +13,7 @@ from rabbet.flow.read.written import Written
 from rabbet.values.wording import came
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_BRANCH = re.compile(r"[^/#@\[\]]+")
+_BRANCH = re.compile(r"[^/#@>\[\]]+")
 _KEYS_OF_NODES = {key for table in grammar.KINDS.values() for key in table.forms}
 _NODE = forms.mapping("a node, as `{ id: …, agent: … }`")
 _CASE = forms.mapping("a case, with `when` and `do`")

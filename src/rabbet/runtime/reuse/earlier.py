@@ -42,6 +42,7 @@ class Earlier:
         self.run = run
         self.start = start
         self.snapshot: Snapshot = launched.snapshot
+        self.paths: list[str] = []
         self.done: list[Done] = []
         self._by_visit: dict[str, list[Fact]] = defaultdict(list)
         for fact in facts:
@@ -53,11 +54,12 @@ class Earlier:
         def follow(change: Change) -> None:
             if dependents and isinstance(change, Entered | Visit):
                 dependents.follow(change)
+            if isinstance(change, Entered):
+                self.paths.append(change.path)
             if isinstance(change, Reusable):
                 attempts[change.path].append(change)
 
         replay(check_snapshot(launched.snapshot), facts, follow)
-        self.paths = list(attempts)
         for path, visits in attempts.items():
             if not (dependents and path in dependents) and (done := self._done(visits)):
                 self.done.append(done)

@@ -39,6 +39,7 @@ async def rerun(run: str, *, start: str | None = None, **options: Unpack[RunOpti
         "tree": then.tree,
         "model": then.model,
         "timeout": then.timeout,
+        "ask": "default" if then.ask == "default" else "park",
         "max_tokens": None if then.max_tokens == was.budget_tokens else then.max_tokens,
         "max_usd": None if then.max_usd == was.budget_usd else then.max_usd,
     }

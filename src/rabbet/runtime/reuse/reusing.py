@@ -12,6 +12,7 @@ from rabbet.flow.faults import Place
 from rabbet.flow.nodes import AgentSpec
 from rabbet.flow.survey import address_of
 from rabbet.flow.walk import Visit
+from rabbet.flow.walk.ledger import VERDICT_TOOL
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
 from rabbet.runtime.agent_visits import conversation
 from rabbet.runtime.log import RunLog
@@ -21,6 +22,7 @@ from rabbet.runtime.reuse.earlier import Done, Earlier, Reusable
 from rabbet.runtime.team import Team, name_of
 from rabbet.runtime.tree import READERS, WRITERS
 from rabbet.store.facts import Reused
+from rabbet.tools import SUBMIT_TOOL
 
 
 class Reusing:
@@ -56,8 +58,7 @@ class Reusing:
         if isinstance(visit, AskVisit):
             return True
         if isinstance(visit, ToolVisit):
-            # In a copy it is there to write, and this run's copy is a fresh one.
-            return not visit.copy and self._same_tool(visit.tool)
+            return not self._may_write(visit, {visit.tool}) and self._same_tool(visit.tool)
         assert isinstance(done.first, AgentVisit)
         model = name_of(self._live.team.model_of(visit.agent, self._live.model or visit.model))
         history = await conversation(visit.after, self._log.recall)
@@ -81,8 +82,16 @@ class Reusing:
         now, then = team.spec(name), self._earlier_team.spec(name)
         return _unplaced(now) == _unplaced(then) and all(map(self._same_tool, now.tools))
 
+    def _may_write(self, visit: Reusable, called: set[str]) -> bool:
+        """In a copy, any tool that we cannot see into is taken to be there to write."""
+        signatures = self._earlier.snapshot.tools
+        unseen = called - READERS - {SUBMIT_TOOL, VERDICT_TOOL, "subagent"}
+        return bool(unseen if visit.copy else called & WRITERS) or any(
+            signatures[name].uses_tree for name in called & signatures.keys()
+        )
+
     async def _same_tree(self, visit: AgentVisit, done: Done) -> bool:
-        if done.tools_called & WRITERS:
+        if self._may_write(visit, done.tools_called):
             return False
         if not done.tools_called & READERS:
             return True
