@@ -78,7 +78,9 @@ async def test_a_key_in_a_result_is_hidden(monkeypatch):
         """Read the settings."""
         return {"key": KEY}
 
-    assert (await result_of(settings)).text == '{"key":"[redacted]"}'
+    model = ScriptedModel([call("settings"), "Done."])
+    result = await Agent("a", model=model, tools=[settings]).prompt("Go")
+    assert result.steps[0].tool_calls[0].result == {"key": "[redacted]"}
 
 
 async def test_the_calls_of_one_reply_run_at_once_and_answer_in_order():

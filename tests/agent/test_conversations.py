@@ -95,15 +95,21 @@ async def test_an_overflow_that_is_not_trimmed_fails_at_once(serve, trim):
     assert len(server.requests) == 1
 
 
-@pytest.mark.parametrize("keep", [slice(-1, None), slice(-2, None), slice(0, 2), slice(-3, None)])
+@pytest.mark.parametrize("keep", [slice(-1, None), slice(-2, None), slice(0, 2), slice(0, 0)])
 async def test_whatever_is_trimmed_a_strict_server_takes_the_rest(serve, keep):
     def look() -> str:
         """Look."""
         return "seen"
 
-    serve([wire.calls(("look", {}), ("look", {})), "Done."])
+    server = serve([wire.calls(("look", {}), ("look", {})), "Done."])
     agent = Agent("a", tools=[look], trim=lambda messages, _: messages[keep])
     assert (await agent.prompt("Go")).output == "Done."
+    assert [m["role"] for m in server.requests[1]["messages"]] == [
+        "user",
+        "assistant",
+        "tool",
+        "tool",
+    ]
 
 
 async def test_trimming_loses_nothing_of_the_kept_conversation():

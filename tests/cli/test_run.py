@@ -107,7 +107,7 @@ def test_an_input_that_will_not_do(project, serve, text, words):
 
 def test_what_models_and_tools_print_stays_text(project, serve):
     project.tools(
-        "@tool\ndef noisy() -> int:\n    'Print.'\n    print('noise'); os.system('echo more')\n    return 1"
+        "@tool\ndef noisy() -> int:\n    print('noise')\n    return os.system('echo more')"
     )
     project.agent("a", "tools: [noisy]")
     project.flow("- { id: one, agent: a }")

@@ -186,3 +186,14 @@ async def test_a_key_in_a_diff_or_a_report_is_hidden(project, serve):
     serve(model := ByNode())
     await load_flow("main").run("go")
     assert model.prompts("one")[0].count("OPENAI_API_KEY=[redacted]") == 2
+
+
+@pytest.mark.parametrize("command", [["stop"], ["prune", "--status", "waiting"]])
+def test_a_waiting_run_keeps_its_worktrees_until_it_is_put_away(project, serve, command):
+    project.flow(PAIRS % ", { id: q, ask: Well? }")
+    serve(coder(one="echo one > a", two="true"))
+    run = project.json("run", "main", "go", "--ask", "park", status=3)["run"]
+    assert len(git("worktree", "list").splitlines()) == 3
+    said = project.rabbet(*command, *[run] * (command == ["stop"])).stderr
+    [branch] = git("branch", "--list", "rabbet-copy/*").split()
+    assert branch in said and git("show", f"{branch}:a") == "one\n"

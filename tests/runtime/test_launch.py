@@ -55,3 +55,13 @@ async def test_a_budget_in_dollars_needs_every_price(project, serve):
         await flow.run("go", max_usd=1)
     run = (await flow.run("go")).to_dict()
     assert (run["cost"], run["costPartial"]) == (pytest.approx(10 * 2.5e-6 + 5 * 10e-6), True)
+
+
+@pytest.mark.parametrize(
+    "option", [{"max_tokens": 1e3}, {"max_usd": -1}, {"timeout": "90s"}, {"tree": "absent"}]
+)
+async def test_a_wrong_option_is_refused_before_anything_is_stored(project, serve, option):
+    serve([])
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        await load_flow(project.flow(FINE)).run("go", **option)
+    assert await open_store().runs() == []

@@ -155,3 +155,28 @@ async def test_a_tool_that_asks_for_the_tree_is_not_reused(project, model):
     project.write("notes", "new")
     again = await rerun(run.id)
     assert (again.reused, again.output) == (("q",), "new")
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+async def test_a_reader_outlives_an_edited_flow_but_not_an_ignored_file(project, model, in_git):
+    if in_git:
+        Repo(project.path, {".gitignore": "notes.log"}, commit=False)
+    project.write("notes.log", "old")
+    project.agent("a", "tools: [read]")
+    nodes = "- { id: look, agent: a }\n- { id: judge, agent: b }"
+    project.flow(nodes)
+    model.replies["look"] = [call("read", path="notes.log"), "Done."]
+    run = await first_run(model)
+    project.flow(nodes, judge=" Be stern.")
+    assert (await rerun(run.id)).reused == ("look",)
+    project.write("notes.log", "new")
+    assert (await rerun(run.id)).reused == ()
+
+
+async def test_an_answer_follows_its_item(project, model):
+    nodes = "- { id: each, map: [%s], do: [{ id: q, ask: Name? }] }"
+    project.flow(nodes % "u, v")
+    answers = ["for v", "for u"]
+    run = await first_run(model, ask=lambda _: answers.pop())
+    project.flow(nodes % "v, u")
+    assert [entry["output"] for entry in (await rerun(run.id)).output] == ["for v", "for u"]

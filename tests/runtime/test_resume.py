@@ -12,7 +12,8 @@ from rabbet.runtime import Refused, answer
 from rabbet.store import Store, StoreError
 from tests.support import wires
 from tests.support.mcp_server import SHOP_ARGS
-from tests.support.server import call, calls, delayed
+from tests.support.project import ByNode
+from tests.support.server import call, calls, delayed, silent
 
 PAY = '''
     @tool(needs_approval=True)
@@ -129,3 +130,35 @@ async def test_a_resume_says_that_a_tool_has_changed(project, serve):
     run = await load_flow("main").run("go", ask="park")
     project.tools(PAY.replace('"x"', '"y"'))
     assert "since the launch: pay." in (await answer(run.id, "yes")).notes[0]
+
+
+async def test_a_visit_that_a_budget_held_back_sees_the_ledger_as_it_then_is(project, serve):
+    review = "[{ id: %s, agent: b, memory: flow, verdict: round }]"
+    both = f"{{ id: both, parallel: {{ l: {review % 'first'}, r: {review % 'second'} }} }}"
+    project.flow(f"- {{ id: round, loop: 'true', max: 1, ledger: round, do: [{both}] }}")
+    raising = call("verdict", approved=False, raised=["Add tests"])
+    serve(model := ByNode(first=raising, second=call("verdict", approved=True)))
+    run = await load_flow("main").run("go", max_tokens=0)
+    assert (await resume(run.id, max_tokens=100)).ok
+    assert "Add tests" in model.prompts("second")[0]
+
+
+async def test_a_turns_clock_stands_still_for_a_person_and_its_timeout_is_told(project, serve):
+    project.flow("- { id: one, agent: a, timeout: 2s }")
+    serve([call("pay"), silent()])
+    events = []
+
+    async def slowly(_):
+        await asyncio.sleep(2.1)
+        return True
+
+    await load_flow("main").run("go", approver=slowly, observer=events.append)
+    [failed] = [event for event in events if event.kind == "agent.failed"]
+    assert (project.read("paid"), failed.error_kind) == ("x", "timeout")
+
+
+async def test_an_answer_that_only_one_visit_can_take_is_for_that_one(project):
+    branches = "l: [{ id: q, ask: A?, confirm: true }], r: [{ id: p, ask: B?, options: [x, z] }]"
+    project.flow(f"- {{ id: both, parallel: {{ {branches} }} }}")
+    run = await load_flow("main").run("go", ask="park")
+    assert [wait.visit for wait in (await answer(run.id, "z")).waiting] == ["both/l/q"]

@@ -41,7 +41,9 @@ def storable(tool: str, returned: Any) -> Any:
         raise ToolError(f"{tool} returned something that cannot be serialised: {error}") from None
     text = result_text(value)
     redacted = redact(text)
-    return value if redacted == text else redacted
+    if redacted == text:
+        return value
+    return redacted if isinstance(value, str) else load_json(redacted)
 
 
 def halts(error: BaseException, scope: Scope) -> bool:

@@ -28,6 +28,19 @@ def whole(messages: Sequence[Message]) -> list[Message]:
     return kept
 
 
+def _with_their_call(kept: list[Message], messages: list[Message]) -> list[Message]:
+    """If the cut fell between a reply and its results, move it back before the reply."""
+    cut = next((at for at, each in enumerate(messages) if kept and each is kept[0]), 0)
+    start = cut
+    while start and isinstance(messages[start], ToolMessage):
+        start -= 1
+    return [*messages[start:cut], *kept]
+
+
+def _last_prompt(messages: list[Message]) -> int:
+    return max(at for at, message in enumerate(messages) if isinstance(message, UserMessage))
+
+
 def size(messages: Sequence[Message]) -> int:
     return sum(len(repr(message)) for message in messages)
 
@@ -45,7 +58,8 @@ class Window:
     async def over(self, own: Sequence[Message], *, overflowed: bool = False) -> list[Message]:
         messages = [*self._kept, *own[self._seen :]]
         if self._trim:
-            trimmed = self._trim(messages, overflowed)
-            messages = whole(await trimmed if inspect.isawaitable(trimmed) else trimmed)
+            trimmed = self._trim(list(messages), overflowed)
+            kept = list(await trimmed if inspect.isawaitable(trimmed) else trimmed)
+            messages = whole(_with_their_call(kept, messages) or messages[_last_prompt(messages) :])
             self._kept, self._seen = messages, len(own)
         return messages

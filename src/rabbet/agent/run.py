@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.agent.budget import Meter
+from rabbet.agent.clock import TurnClock
 from rabbet.agent.conversations import one_turn_at_a_time
 from rabbet.agent.facts import AttemptLost, Prompted, Replied, TurnFact
 from rabbet.agent.loop import Loop
@@ -46,6 +47,7 @@ class Job(Struct, kw_only=True):
     streaming: bool = False
     run_id: str | None = None
     observer: Observer | None = None
+    clock: TurnClock | None = None
 
 
 async def run(agent: Agent[Any], job: Job) -> AsyncGenerator[Progress | ResultChunk[Any], None]:
@@ -103,7 +105,8 @@ async def run(agent: Agent[Any], job: Job) -> AsyncGenerator[Progress | ResultCh
                     yield chunk
             result.output, result.finish_reason = await loop.answer()
     except BaseException as error:
-        report.failed(error)
+        late = job.clock and job.clock.timer.expired() and failure("timeout", job.clock.too_long)
+        report.failed(late or error)
         raise
     else:
         report.completed(result.output, result.finish_reason)

@@ -35,7 +35,7 @@ class Attending:
 
     def same_asker(self, options: Options) -> Asker | None:
         """For a run that goes on. With no stdin to read, as from the dashboard, it parks."""
-        is_piped = sys.stdin and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+        is_piped = sys.stdin and not stat.S_ISCHR(os.fstat(0).st_mode)
         return (
             self._ask if options.ask == "prompt" and (is_piped or _stdin_is_a_terminal()) else None
         )

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rabbet.runtime import control
 from rabbet.runtime.result import Refused
+from rabbet.runtime.stopping import stop
 from rabbet.runtime.takeover import launch_of
 from rabbet.store import Store
 from rabbet.store.facts import Resumed, Wait
@@ -72,7 +73,7 @@ class DetachedControl:
                 raise Refused(said.read()[-_LONGEST_REFUSAL:].strip().removeprefix("rabbet: "))
 
     async def stop(self, run: str) -> None:
-        await asyncio.shield(control.stop(run, store=self._path))
+        await asyncio.shield(stop(run, store=self._path))
 
     async def _is_idle(self, run: str) -> bool:
         return (await self._store.summary(run)).status in ("waiting", "interrupted")

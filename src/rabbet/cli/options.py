@@ -18,7 +18,7 @@ def duration(written: str) -> float:
 
 
 def _amount(written: str) -> float:
-    if not re.fullmatch(r"\d*\.?\d+(e-?\d{1,2})?", written):
+    if not re.fullmatch(r"\d{0,9}\.?\d{1,9}(e-\d{1,2})?", written):
         raise typer.BadParameter(f"{written!r} is no amount of dollars: write it as 0.50")
     return float(written)
 
@@ -35,7 +35,9 @@ Timeout = Annotated[
     float | None,
     typer.Option(parser=duration, metavar="DURATION", help="For each agent turn, such as 90s."),
 ]
-MaxTokens = Annotated[int | None, typer.Option(min=0, help="The run's budget in tokens.")]
+MaxTokens = Annotated[
+    int | None, typer.Option(min=0, max=10**15, help="The run's budget in tokens.")
+]
 MaxUsd = Annotated[
     float | None,
     typer.Option(parser=_amount, metavar="DOLLARS", help="The run's budget in dollars."),

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from rabbet.cli.output import Status, counted, one_line, say, show, show_json, spent
+from rabbet.cli.output import Status, counted, one_line, say, say_unlanded, show, show_json, spent
 from rabbet.flow.walk.prompts import as_text
 from rabbet.flow.walk.questions import labels
 from rabbet.runtime import Run
@@ -21,8 +21,7 @@ def report(run: Run, as_json: bool) -> Status:
         say(f"Reused {counted(len(run.reused), 'visit')}, which saved {spent(run.saved)}.")
         for path in run.reused:
             say(f"  {path}")
-    for branch in run.branches:
-        say(f"Work that did not land is on the branch {branch}.")
+    say_unlanded(run.branches)
     for wait in run.waiting:
         say(waiting_text(run.id, wait))
     say(_summary(run))
@@ -50,7 +49,7 @@ def waiting_text(run: str, wait: Wait) -> str:
         )
     what, form = f"waits for approval to run {call}", "yes|no"
     if question := wait.question:
-        what = f"asks: {question.question}\n{question.material}".rstrip()
+        what = f"asks: {question.question}" + (question.material and f"\n\n{question.material}\n")
         if not question.confirm:
             forms = [*labels(question), *(["TEXT"] * (question.custom or not question.options))]
             form = "|".join(map(shlex.quote, forms))

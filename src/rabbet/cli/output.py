@@ -45,6 +45,11 @@ def say(text: str) -> None:
     print(safe(text), file=sys.stderr, flush=True)
 
 
+def say_unlanded(branches: Iterable[str]) -> None:
+    for branch in branches:
+        say(f"Work that did not land is on the branch {branch}.")
+
+
 def faults_text(faults: Iterable[Fault], label: str = "") -> str:
     return "\n".join(f"{label}{fault}{_quoted(fault)}" for fault in faults)
 

@@ -3,13 +3,14 @@
 import json
 import time
 from enum import StrEnum
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from rabbet.cli.mistakes import Mistake
 from rabbet.cli.options import AsJson, RunArgument, duration
-from rabbet.cli.output import counted, say, show, show_json
+from rabbet.cli.output import counted, say, say_unlanded, show, show_json
 
 
 class RunStatus(StrEnum):
@@ -46,7 +47,7 @@ def runs(
     from rabbet.store import open_store
 
     query = open_store().runs(
-        status=[each.value for each in status or ()],
+        status=status,
         name=name,
         model=model,
         since=since and time.time() - since,
@@ -126,14 +127,24 @@ def prune(
 ) -> None:
     """Delete old runs. Those that are running or waiting stay, unless --status names them."""
     from rabbet.cli.watching import until_interrupted
+    from rabbet.runtime.stopping import put_away
     from rabbet.store import open_store
 
     if older_than is None and keep is None and not status:
         raise Mistake("say which runs: --older-than 30d, --keep 100 or --status failed")
-    statuses = [each.value for each in status or ()]
-    pruned = until_interrupted(
-        open_store().prune(older_than=older_than, keep=keep, status=statuses, dry_run=dry_run)
-    )
+    store = open_store()
+    choose = partial(store.prune, older_than=older_than, keep=keep, status=status)
+
+    async def delete() -> list[str]:
+        # Once a run is gone, nothing would know of the worktrees that a crash left.
+        doomed = set(await choose(dry_run=True))
+        unfinished = [each for each in RunStatus if each != "done"]
+        for run in await store.runs(status=unfinished, kind="flow", limit=None):
+            if run.run in doomed:
+                say_unlanded(await put_away(store, run.run, for_good=True))
+        return await choose()
+
+    pruned = until_interrupted(choose(dry_run=True) if dry_run else delete())
     if as_json:
         show_json({"runs": pruned})
     elif pruned:

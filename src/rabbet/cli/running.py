@@ -18,7 +18,7 @@ from rabbet.cli.options import (
     RunArgument,
     Timeout,
 )
-from rabbet.cli.output import Status, say
+from rabbet.cli.output import Status, say, say_unlanded
 
 
 def run(
@@ -170,5 +170,5 @@ def stop(run: RunArgument) -> None:
     from rabbet import runtime
     from rabbet.cli.watching import until_interrupted
 
-    until_interrupted(runtime.stop(run))
+    say_unlanded(until_interrupted(runtime.stop(run)))
     say(f"Run {run} is stopped. `rabbet resume {run}` would go on with it.")

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import Any
 
-import msgspec
-
 from rabbet.agent.turn import result_text
-from rabbet.cli.outcome import waiting_text
 from rabbet.cli.output import dollars, one_line, seconds, spent
 from rabbet.cli.watching import until_interrupted
 from rabbet.flow.walk import Ok
 from rabbet.flow.walk.prompts import as_text
+from rabbet.runtime.result import wait_dict
 from rabbet.store import RunSummary, open_store
 from rabbet.store.trace import Trace, VisitTrace
 from rabbet.store.turns import TurnTrace
@@ -49,6 +47,8 @@ def _clock(moment: float) -> str:
 
 
 def trace_text(trace: Trace, *, whole: bool) -> str:
+    from rabbet.cli.outcome import waiting_text  # Late, since it loads the whole runtime.
+
     summary = trace.summary
     lines = [f"run {summary.run}: {summary.name}, {summary.status}"]
     took = "" if summary.duration is None else f"{seconds(summary.duration)}, "
@@ -115,7 +115,7 @@ def trace_dict(trace: Trace) -> dict[str, Any]:
         "ok": trace.summary.status == "done",
         "input": trace.input,
         **({} if trace.output is None else {"output": trace.output}),
-        "waiting": [msgspec.to_builtins(each.wait) for each in trace.waits],
+        "waiting": [wait_dict(each.wait) for each in trace.waits],
         "visits": [_visit_dict(visit) for visit in trace.visits],
         **({"turn": _turn_dict(trace.turn)} if trace.turn else {}),
     }

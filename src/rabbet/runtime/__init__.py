@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 from rabbet.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from rabbet.runtime.control import RunControl, answer, resume, resume_sync, stop
+    from rabbet.runtime.control import RunControl, answer, resume, resume_sync
     from rabbet.runtime.dry_run import DryRun
     from rabbet.runtime.flow import Flow, load_flow
     from rabbet.runtime.result import Refused, Run
     from rabbet.runtime.reuse.rerun import rerun
+    from rabbet.runtime.stopping import stop
 
 __all__ = [
     "DryRun",
@@ -29,10 +30,11 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {
-        "control": ("RunControl", "answer", "resume", "resume_sync", "stop"),
+        "control": ("RunControl", "answer", "resume", "resume_sync"),
         "dry_run": ("DryRun",),
         "flow": ("Flow", "load_flow"),
         "result": ("Refused", "Run"),
         "reuse.rerun": ("rerun",),
+        "stopping": ("stop",),
     },
 )

@@ -1,8 +1,10 @@
 """Performing an `agent` node's visit: one turn of the agent loop, journalled as it goes."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from msgspec.structs import replace
+
+from rabbet.agent.clock import TurnClock
 from rabbet.agent.facts import Prompted, TurnFact
 from rabbet.agent.run import Job, finish, run
 from rabbet.agent.scope import Scope, TurnLog
@@ -27,26 +29,33 @@ async def perform_agent(
     visit: AgentVisit, team: Team, model: str | Model | None, scope: Scope
 ) -> Ok | Failed:
     assert scope.log is not None
+    # With nothing written, a resume on a larger budget words the prompt from how things then stand.
+    if scope.meter and (spent := scope.meter.exhausted()) and not await scope.log.recall(visit.key):
+        return Failed("budget", spent)
     chosen = team.model_of(visit.agent, model)
     opening = await _opening(visit, name_of(chosen), scope.log)
     try:
         agent = team.agent(visit.agent, model)
     except LookupError as missing:
         return Failed("unavailable", str(missing))
-    job = Job(
-        message=opening.message,
-        outer=scope,
-        model=chosen,
-        collector=_collector(visit),
-        earlier=await conversation(opening.after, scope.log.recall),
-    )
+    earlier = await conversation(opening.after, scope.log.recall)
     if prepare := getattr(resolve_model(chosen), "prepare", None):
         await prepare()  # An embedded model's download is no part of the turn's time.
+    clock = TurnClock(visit.timeout)
+    assert scope.approver is not None
+    job = Job(
+        message=opening.message,
+        outer=replace(scope, approver=clock.pausing(scope.approver)),
+        model=chosen,
+        collector=_collector(visit),
+        earlier=earlier,
+        clock=clock,
+    )
     try:
-        async with asyncio.timeout(visit.timeout):
+        async with clock.timer:
             result = await finish(run(agent, job))
     except TimeoutError:
-        return Failed("timeout", f"the turn took longer than {visit.timeout:g} s")
+        return Failed("timeout", clock.too_long)
     if why := _UNFINISHED.get(result.finish_reason):
         return Failed("provider", why)
     return Ok(result.output)

@@ -1,6 +1,5 @@
-"""Going on with a stored run, answering it, and stopping it."""
+"""Going on with a stored run, and answering it."""
 
-import asyncio
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,26 +10,18 @@ from msgspec.structs import replace
 from rabbet.agent import Approver
 from rabbet.agent.blocking import block_on
 from rabbet.agent.options import check_options
-from rabbet.events import Failure, Observer
-from rabbet.events.journal import Lease
-from rabbet.flow.check import check_snapshot
+from rabbet.events import Observer
 from rabbet.flow.faults import FlowFaults
-from rabbet.flow.survey import uses_copies
 from rabbet.flow.walk.questions import checked_answer, yes_or_no
 from rabbet.models import Model
 from rabbet.runtime.engine import Engine
-from rabbet.runtime.holding import POLL_SECONDS, Holding, hold
+from rabbet.runtime.holding import Holding, hold
 from rabbet.runtime.people import Asker, InDoubt
 from rabbet.runtime.performer import Hooks
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.takeover import launch_of, stored_run, take_over
 from rabbet.store import NotWaiting, RunHeld, Store, open_store
-from rabbet.store.facts import Answered, Ended, Launched, Options, StopAsked, Wait
-from rabbet.workspace import Copies
-
-_OVER = ("done", "failed", "stopped")
-_STOP_SECONDS = 30
-_WORKERS_STOP_SECONDS = 10
+from rabbet.store.facts import Answered, Wait
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -124,26 +115,30 @@ async def answer(
     store = open_store(options.get("store"))
     run = await store.find(run)
     await _engine(store, run, options)
-    await record_answer(store, run, await wait_meant(store, run, visit), value)
+    await record_answer(store, run, await wait_meant(store, run, value, visit), value)
     try:
         return await resume(run, **options)
     except RunHeld:
         note = "The answer is recorded, and the process that holds the run goes on with it."
-        return replace(await stored_run(store, run), notes=(note,))
+        return replace(await stored_run(store, run), status="running", notes=(note,))
     except (Refused, FlowFaults) as refusal:
         raise Refused(f"the answer is recorded, but the run cannot go on yet: {refusal}") from None
 
 
-async def wait_meant(store: Store, run: str, visit: str | None) -> Wait:
+async def wait_meant(store: Store, run: str, value: str | bool, visit: str | None) -> Wait:
     waits = (await stored_run(store, run)).waiting
-    paths = list(dict.fromkeys(wait.visit for wait in waits))
+    paths = ", ".join(wait.visit for wait in waits)
     if not waits:
         raise Refused(f"run {run} is not waiting for an answer; `rabbet show {run}` says why")
-    if visit is None and len(paths) > 1:
-        raise Refused(f"several visits wait; say which with --visit: {', '.join(paths)}")
-    if visit is not None and visit not in paths:
-        raise Refused(f"{visit} is not waiting; what waits is {', '.join(paths)}")
-    return next(wait for wait in waits if visit in (None, wait.visit))
+    if visit is not None:
+        meant = [wait for wait in waits if wait.visit == visit]
+    else:
+        meant = [wait for wait in waits if len(waits) == 1 or _takes(wait, value)]
+    if len(meant) == 1:
+        return meant[0]
+    if visit is not None:
+        raise Refused(f"{visit} is not waiting; what waits is {paths}")
+    raise Refused(f"several visits wait; say which with --visit: {paths}")
 
 
 async def record_answer(store: Store, run: str, wait: Wait, value: str | bool) -> None:
@@ -151,45 +146,24 @@ async def record_answer(store: Store, run: str, wait: Wait, value: str | bool) -
     if wait.deadline and wait.deadline <= time.time():
         raise Refused(f"{wait.visit} has timed out; `rabbet resume {run}` goes on without it")
     try:
-        if wait.question:
-            value = checked_answer(wait.question, value)
-        elif wait.kind == "approval":
-            value = yes_or_no(value)
-        elif value not in ("retry", "fail"):
-            raise ValueError(f"{wait.tool} is in doubt: answer retry or fail, not {value!r}")
-        await store.answer(run, wait.id, value)
+        await store.answer(run, wait.id, _checked(wait, value))
     except (ValueError, NotWaiting) as error:
         raise Refused(f"{wait.visit}: {error}") from None
 
 
-async def stop(run: str, *, store: str | Path | None = None) -> None:
-    """End a run. If a live process holds it, that process is asked to, and is waited for."""
-    opened = open_store(store)
-    run = await opened.find(run)
-    if (status := (await opened.summary(run)).status) in _OVER:
-        raise Refused(f"run {run} has already ended: it is {status}")
-    launched, options = launch_of(run, await opened.read_turns(run, ""))
-    await opened.append(run, [StopAsked("")], None)
-    if options.temporal:
-        # If no worker hears it, taking the lease fences the workflow out.
-        for _ in range(int(_WORKERS_STOP_SECONDS / POLL_SECONDS)):
-            if (await opened.summary(run)).status != "running":
-                break
-            await asyncio.sleep(POLL_SECONDS)
-        return await _end_unheld(opened, await opened.acquire(run, force=True), launched, options)
-    for _ in range(int(_STOP_SECONDS / POLL_SECONDS)):
-        with suppress(RunHeld):
-            return await _end_unheld(opened, await opened.acquire(run), launched, options)
-        await asyncio.sleep(POLL_SECONDS)
-    raise Refused(f"run {run} is asked to stop, and its process has not yet done so")
+def _checked(wait: Wait, value: str | bool) -> str | bool:
+    if wait.question:
+        return checked_answer(wait.question, value)
+    if wait.kind == "approval":
+        return yes_or_no(value)
+    if value not in ("retry", "fail"):
+        raise ValueError(f"{wait.tool} is in doubt: answer retry or fail, not {value!r}")
+    return value
 
 
-async def _end_unheld(store: Store, lease: Lease, launched: Launched, options: Options) -> None:
+def _takes(wait: Wait, value: str | bool) -> bool:
     try:
-        if (await store.summary(lease.run)).status not in _OVER:
-            if uses_copies(check_snapshot(launched.snapshot)):
-                await Copies(Path(options.tree), lease.run).shelve()
-            stopped = Ended("", "stopped", error=Failure("stopped", "the run was stopped"))
-            await store.append(lease.run, [stopped], lease)
-    finally:
-        await store.release(lease)
+        _checked(wait, value)
+    except ValueError:
+        return False
+    return True

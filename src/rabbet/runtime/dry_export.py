@@ -6,6 +6,7 @@ from typing import Any
 from rabbet.events.journal import Fact
 from rabbet.flow.survey import is_within
 from rabbet.flow.walk import Failed, Ok
+from rabbet.flow.walk.keys import is_a_nodes, path_of
 from rabbet.store.facts import Resumed, VisitDone
 
 
@@ -16,13 +17,12 @@ def as_answer(outcome: Ok | Failed) -> Any:
 def script_of(facts: Sequence[Fact]) -> dict[str, Any]:
     attempts: dict[str, dict[str, Any]] = {}
     for fact in facts:
-        path = fact.key.rpartition("@")[0]
-        if isinstance(fact, VisitDone) and not path.endswith((":diff", ":open", ":land")):
-            attempts.setdefault(path, {})[fact.key] = as_answer(fact.outcome)
+        if isinstance(fact, VisitDone) and is_a_nodes(fact.key):
+            attempts.setdefault(path_of(fact.key), {})[fact.key] = as_answer(fact.outcome)
         elif isinstance(fact, Resumed):
             # What a resume set aside is no part of the run's result.
             for key in fact.forgotten:
-                path = key.rpartition("@")[0].removesuffix(":open")
+                path = path_of(key).removesuffix(":open")
                 attempts = {at: each for at, each in attempts.items() if not is_within(at, path)}
     series = {path: list(each.values()) for path, each in attempts.items()}
     return {

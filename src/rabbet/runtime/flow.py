@@ -18,7 +18,7 @@ from rabbet.runtime.control import see_through
 from rabbet.runtime.dry_run import DryRun, dry_run
 from rabbet.runtime.engine import Engine
 from rabbet.runtime.holding import Holding
-from rabbet.runtime.launch import checked_input, launch
+from rabbet.runtime.launch import check_limits, checked_input, launch
 from rabbet.runtime.people import Asker
 from rabbet.runtime.performer import Hooks
 from rabbet.runtime.result import Run
@@ -111,6 +111,9 @@ class Flow:
             max_usd=_given_or(options.get("max_usd"), self.checked.budget_usd),
             ask="prompt" if callable(ask) else ask,
         )
+        check_limits(stored)
+        if not Path(stored.tree).is_dir():
+            raise ValueError(f"tree must be a folder, and {stored.tree} is none")
         if engine := options.get("engine"):
             store = open_store(options.get("store"))
             stored = await engine.accept(store, self.checked, stored, hooks)

@@ -96,7 +96,8 @@ async def let_go(
     store: Store, lease: Lease, flow: CheckedFlow, tree: Tree, log: RunLog, run: Run
 ) -> Run:
     try:
-        if uses_copies(flow):
+        # A run that waits keeps its worktrees, with the ignored files that a branch cannot hold.
+        if uses_copies(flow) and run.status != "waiting":
             run = replace(run, branches=await tree.put_away(for_good=run.ok))
     except GitError as error:
         run = replace(run, notes=(*run.notes, f"the run's copies could not be put away: {error}"))

@@ -54,6 +54,15 @@ async def launch(
     return Launched("", replace(snapshot, scripts=scripts), input, options, SEMANTICS)
 
 
+def check_limits(options: Options) -> None:
+    """Raises `ValueError` for a value that could not be stored, or makes no sense."""
+    for name, kind in (("timeout", int | float), ("max_usd", int | float), ("max_tokens", int)):
+        given = getattr(options, name)
+        if given is not None and not (isinstance(given, kind) and 0 <= given < 2**63):
+            wanted = "a whole number" if kind is int else "a number"
+            raise ValueError(f"{name} must be {wanted}, 0 or more, and not {given!r}")
+
+
 def parse_input(flow: CheckedFlow, text: str) -> Any:
     """An input as it is typed: text for a string or an enum, and JSON for all else."""
     _limit(flow, len(text))

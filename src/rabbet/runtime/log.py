@@ -7,6 +7,7 @@ from rabbet.agent.facts import Replied, ToolEnded, TurnFact
 from rabbet.events import Spend
 from rabbet.events.journal import Entry, Fact, Lease, StoreError
 from rabbet.flow.walk import Ok
+from rabbet.flow.walk.keys import path_of, visit_of
 from rabbet.store.facts import Answered, Branched, Parked, Reused, VisitDone, Wait
 
 
@@ -64,9 +65,9 @@ class RunLog:
                 case Branched():
                     self.branched = fact
                 case Reused():
-                    self.reused[fact.key.rpartition("@")[0]] = fact.saved
+                    self.reused[path_of(fact.key)] = fact.saved
                 case Replied():
-                    called = self.tools_called.setdefault(fact.key.partition(">")[0], set())
+                    called = self.tools_called.setdefault(visit_of(fact.key), set())
                     called.update(call.name for call in fact.message.calls)
             if isinstance(fact, TurnFact):
                 self._turns.setdefault(fact.key, []).append(fact)

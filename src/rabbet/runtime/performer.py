@@ -67,7 +67,7 @@ class LivePerformer:
         self._runs = runs
         self._people = People(log, options.ask, hooks.asker, hooks.approver, hooks.in_doubt)
         self.team = team or Team(snapshot, options.default_model, root)
-        self.tree = Tree(root, log, snapshot.scripts, as_text(launched.input))
+        self.tree = Tree(root, log, snapshot, as_text(launched.input))
 
     async def perform(self, visit: Visit) -> Outcome:
         try:

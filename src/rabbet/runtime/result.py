@@ -55,7 +55,7 @@ class Run(Struct, frozen=True, kw_only=True):
             "output": self.output,
             "error": self.error and self.error.to_dict(),
             "path": self.path,
-            "waiting": [_waiting(wait) for wait in self.waiting] or None,
+            "waiting": [wait_dict(wait) for wait in self.waiting] or None,
             "branches": list(self.branches) or None,
             "reused": list(self.reused) if self.saved else None,
             "saved": self.saved and {"tokens": self.saved.tokens.total, "cost": self.saved.cost},
@@ -85,7 +85,7 @@ def concluded(ending: Ending) -> dict[str, Any]:
     return {"status": status, "error": origin.error, "path": origin.path or None}
 
 
-def _waiting(wait: Wait) -> dict[str, Any]:
+def wait_dict(wait: Wait) -> dict[str, Any]:
     fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(wait))
     question: dict[str, Any] = fields.pop("question", {})
     return fields | question

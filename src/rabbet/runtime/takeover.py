@@ -14,7 +14,7 @@ from rabbet.flow.survey import uses_tree
 from rabbet.flow.walk import SEMANTICS, Ok, Walk
 from rabbet.runtime.catalogue import changed_files, changed_tools
 from rabbet.runtime.holding import Holding
-from rabbet.runtime.launch import model_faults
+from rabbet.runtime.launch import check_limits, model_faults
 from rabbet.runtime.log import RunLog
 from rabbet.runtime.performer import Hooks
 from rabbet.runtime.replay import replay
@@ -72,6 +72,7 @@ async def take_over(
             options = replace(options, max_tokens=max_tokens)
         if max_usd is not None:
             options = replace(options, max_usd=max_usd)
+        check_limits(options)
         flow = check_snapshot(launched.snapshot)
         if not options.temporal and (faults := model_faults(flow, options, hooks.model)):
             raise FlowFaults(faults)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rabbet import workspace
+from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.visits import (
     AgentVisit,
@@ -23,11 +24,11 @@ WRITERS = {"write", "edit", "bash"}
 
 
 class Tree:
-    def __init__(self, root: Path, log: RunLog, scripts: dict[str, str], topic: str) -> None:
+    def __init__(self, root: Path, log: RunLog, snapshot: Snapshot, topic: str) -> None:
         self.root = root
         self.copies = workspace.Copies(root, log.run)
         self._log = log
-        self._scripts = scripts
+        self._snapshot = snapshot
         self._topic = topic
         self._folders: dict[str, Path] = {}
         self._unlanded: list[str] = []
@@ -61,10 +62,14 @@ class Tree:
             await self._log.write([TreeRead(visit.key, state)])
 
     async def state(self, copy: tuple[str, ...]) -> str | None:
+        """Less the flow's own files, so that editing one prompt does not undo every reader."""
+        folder, snapshot = await self.folder(copy), self._snapshot
+        paths = (Path(each.path) for each in (*snapshot.flows.values(), *snapshot.agents.values()))
+        own = [path.relative_to(self.root) for path in paths if path.is_relative_to(self.root)]
         try:
-            return await workspace.tree_state(await self.folder(copy))
+            return await workspace.tree_state(folder, own)
         except workspace.GitError:
-            return None  # Then nothing that read the tree is reused, which is safe.
+            return None
 
     async def put_away(self, *, for_good: bool) -> tuple[str, ...]:
         """Remove the worktrees that are left, and name the branches that hold unlanded work."""
@@ -77,7 +82,7 @@ class Tree:
         return Ok(redact(await workspace.diff(await self.folder(visit.copy))))
 
     async def check(self, visit: CheckVisit) -> Ok | Failed:
-        script, folder = self._scripts[visit.script], await self.folder(visit.copy)
+        script, folder = self._snapshot.scripts[visit.script], await self.folder(visit.copy)
         ran = await workspace.run_script(script, folder, visit.timeout, name=visit.script)
         if ran.timed_out:
             return Failed("timeout", f"{visit.script} was killed after {visit.timeout:g} s")

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from rabbet.events import Failure, Spend
 from rabbet.events.journal import Entry
+from rabbet.flow.walk.keys import path_of
 from rabbet.flow.walk.visits import Failed, Ok
 from rabbet.store.facts import (
     Answered,
@@ -165,7 +166,7 @@ class _Folder:
         return visit
 
     def _begin(self, fact: VisitBegun, time: float) -> None:
-        visit = self._open(fact.key.rpartition("@")[0], fact.kind, time)
+        visit = self._open(path_of(fact.key), fact.kind, time)
         if fact.key not in self._attempts:
             visit.attempts.append(Attempt(fact.key, time, fact.detail))
             self._attempts[fact.key] = visit, visit.attempts[-1]

@@ -1,6 +1,8 @@
 """What a flow asks of git. Each function keeps to `tree`, which may be a repository's subfolder."""
 
 import hashlib
+import os
+from collections.abc import Iterable
 from itertools import chain, count
 from pathlib import Path
 
@@ -36,9 +38,11 @@ async def unignored_files(tree: Path) -> list[str] | None:
     return await in_one_piece(all_files, Git(tree)) if await is_repository(tree) else None
 
 
-async def tree_state(tree: Path) -> str | None:
+async def tree_state(tree: Path, leaving_out: Iterable[Path] = ()) -> str | None:
     """A hash of the files that git does not ignore; None outside a repository."""
-    return await in_one_piece(_tree_state, Git(tree)) if await is_repository(tree) else None
+    if not await is_repository(tree):
+        return None
+    return await in_one_piece(_tree_state, Git(tree), set(map(os.fsencode, leaving_out)))
 
 
 async def diff(tree: Path) -> str:
@@ -61,7 +65,7 @@ async def free_branch(tree: Path, text: str) -> str:
 async def commit(tree: Path, branch: str, message: str) -> str | None:
     """Commit the tree on `branch`, which is made from `HEAD` if need be. None if it is clean."""
     git = Git(tree)
-    exists = await in_one_piece(git.resolve, f"refs/heads/{branch}")
+    exists = await has_branch(tree, branch)
     elsewhere = await current_branch(tree) != branch
     if exists and elsewhere:
         raise GitError(f"HEAD has left the run's branch: `git switch {branch}`, then resume")
@@ -84,10 +88,12 @@ def _is_repository(git: Git) -> bool:
     return inside == "true" and not (prefix and git.maybe("check-ignore", "."))
 
 
-def _tree_state(git: Git) -> str:
+def _tree_state(git: Git, skipped: set[bytes]) -> str:
     with scratch_index(git) as scratch:
         stage(scratch, "--info-only")
-        return hashlib.sha256(scratch.raw("ls-files", "-z", "--stage")).hexdigest()
+        entries = scratch.raw("ls-files", "-z", "--stage").split(b"\0")
+    kept = (entry for entry in entries if entry.partition(b"\t")[2] not in skipped)
+    return hashlib.sha256(b"\0".join(kept)).hexdigest()
 
 
 def _diff(git: Git) -> bytes:

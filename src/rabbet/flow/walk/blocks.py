@@ -76,6 +76,7 @@ def call(node: CallNode, frame: Frame, path: str) -> Steps[Ending]:
     if wrong := mismatch(value, wanted):  # Bounds, which no check can settle beforehand.
         raise NodeFailed("schema", f"`{node.input.text}` is no input for {node.flow.name}: {wrong}")
     if frame.rules.answered_whole and frame.rules.answered_whole(path):
+        # To a dry run's script it is one more call with a typed result.
         visit = partial(ToolVisit, path=path, tool=node.flow.name, args={}, output=node.type)
         return Ending((yield from frame.perform(path, lambda key: visit(key=key))))
     ending = yield from whole_flow(node.flow, value, replace(frame, prefix=f"{path}/"))
@@ -151,6 +152,7 @@ def map_(node: MapNode, frame: Frame, path: str) -> Steps[Ending]:
 
     def branch(index: int) -> tuple[Sequence[Node], Frame]:
         inside = frame.inside(node.id, f"{path}[{index + 1}]", item=items[index])
+        inside = replace(inside, items=(*frame.items, items[index]))
         return node.do, inside.with_ledger(node.id) if node.ledger else inside
 
     entries = yield from _branches(node, frame, path, branch, len(items), node.concurrency)

@@ -41,6 +41,7 @@ class Ending(Struct, frozen=True):
         return {"ok": True} if self.output is None else {"ok": True, "output": self.output}
 
 
+STOPPED = Failure("stopped", "the run was stopped")
 CANCELLED = Ending(error=Failure("cancelled", "another branch failed first"))
 
 

@@ -36,6 +36,7 @@ class Frame(Struct, frozen=True, kw_only=True):
     model: str | None = None
     timeout: float | None = None
     copy: tuple[str, ...] = ()
+    items: tuple[Any, ...] = ()
     redone: str = ""
     """Ends the keys in a branch that is done again, so that they differ from the lost ones."""
 

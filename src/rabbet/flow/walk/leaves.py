@@ -1,7 +1,11 @@
 """The nodes that do one thing. Each asks for visits, and returns its output."""
 
+import itertools
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from rabbet.flow.nodes import (
     AGENT_TIMEOUT,
@@ -41,44 +45,50 @@ def agent(node: AgentNode, frame: Frame, path: str) -> Steps[Any]:
         conversation = frame.memories[node.memory].setdefault(name, conversation)
     ledger = frame.ledgers[node.verdict] if node.verdict else None
 
-    attempt, task, forgotten = 0, "", None
+    numbers, task, failure = itertools.count(1), "", None
     while True:
         yield conversation
         try:
             task = task or prompts.prompt(node, (yield from frame.read(path, node.reads)), ledger)
-            prompt = prompts.after_failure(node, forgotten, task) if forgotten else task
-            for retries_left in range(node.retry, -1, -1):
-                attempt += 1
-                key = frame.key(path, attempt)
-                outcome = yield AgentVisit(
-                    key=key,
-                    path=path,
-                    copy=frame.copy,
-                    agent=name,
-                    prompt=prompt,
-                    output=node.output,
-                    ledger=ledger.open if ledger else None,
-                    after=conversation.last,
-                    model=node.model or frame.model,
-                    timeout=frame.rules.timeout or node.timeout or frame.timeout or AGENT_TIMEOUT,
-                )
-                conversation.last = key
-                if isinstance(outcome, Ok):
-                    return ledger.record(node.id, outcome.value) if ledger else outcome.value
-                failure = outcome.outcome if isinstance(outcome, Forgotten) else outcome
-                assert isinstance(failure, Failed)
-                starts_over = failure.kind == "timeout" and not node.memory
-                if starts_over:
-                    conversation.last = None
-                if isinstance(outcome, Forgotten):
-                    forgotten = None if starts_over else failure
-                    break
-                if not retries_left or failure.kind not in ("provider", "timeout", "schema"):
-                    raise NodeFailed(failure.kind, failure.message, key)
-                prompt = task if starts_over else prompts.after_failure(node, failure)
+            visit = AgentVisit(
+                key="",
+                path=path,
+                copy=frame.copy,
+                agent=name,
+                prompt=prompts.after_failure(node, failure, task) if failure else task,
+                output=node.output,
+                ledger=ledger.open if ledger else None,
+                model=node.model or frame.model,
+                timeout=frame.rules.timeout or node.timeout or frame.timeout or AGENT_TIMEOUT,
+            )
+            keys = (frame.key(path, number) for number in numbers)
+            key, outcome = yield from _attempts(node, visit, task, conversation, keys)
         finally:
             frame.rules.machine.release(conversation)
+        if isinstance(outcome, Ok):
+            return ledger.record(node.id, outcome.value) if ledger else outcome.value
+        # The run failed here, and a resume will bring it back with fresh retries.
         yield SetAside(key)
+        failure = outcome if conversation.last else None
+
+
+def _attempts(
+    node: AgentNode, visit: AgentVisit, task: str, conversation: Conversation, keys: Iterator[str]
+) -> Steps[tuple[str, Ok | Failed]]:
+    """The last attempt's key and outcome. A failure is raised, unless a resume forgot it."""
+    prompt, retries_left = visit.prompt, node.retry
+    while True:
+        key = next(keys)
+        fed = yield replace(visit, key=key, prompt=prompt, after=conversation.last)
+        outcome = fed.outcome if isinstance(fed, Forgotten) else fed
+        starts_over = isinstance(outcome, Failed) and outcome.kind == "timeout" and not node.memory
+        conversation.last = None if starts_over else key
+        if not isinstance(fed, Failed):
+            return key, outcome
+        if not retries_left or fed.kind not in ("provider", "timeout", "schema"):
+            raise NodeFailed(fed.kind, fed.message, key)
+        prompt = task if starts_over else prompts.after_failure(node, fed)
+        retries_left -= 1
 
 
 def tool(node: ToolNode, frame: Frame, path: str) -> Steps[Any]:
@@ -118,7 +128,9 @@ def ask(node: AskNode, frame: Frame, path: str) -> Steps[Any]:
     )
 
     def visit(key: str) -> AskVisit:
-        return AskVisit(key=key, path=path, question=question, timeout=node.timeout)
+        return AskVisit(
+            key=key, path=path, question=question, items=frame.items, timeout=node.timeout
+        )
 
     return (yield from frame.perform(path, visit, instead=partial(fallback, question)))
 

@@ -66,6 +66,8 @@ class AskVisit(_Visit, frozen=True, kw_only=True, tag="ask"):
     kind = "ask"
 
     question: Question
+    items: tuple[Any, ...] = ()
+    """Those of the maps around it: the same words about another item are another question."""
     timeout: float | None = None
 
 

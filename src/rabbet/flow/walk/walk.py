@@ -4,10 +4,9 @@ from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
-from rabbet.events import Failure
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.walk.blocks import whole_flow
-from rabbet.flow.walk.endings import Ending, Origin
+from rabbet.flow.walk.endings import STOPPED, Ending, Origin
 from rabbet.flow.walk.frame import Frame, Rules
 from rabbet.flow.walk.machine import Machine
 
@@ -39,6 +38,5 @@ class Walk(Machine):
 
     def stop(self) -> None:
         """End the walk where it stands, and withdraw every pending visit."""
-        error = Failure("stopped", "the run was stopped")
         path = next((visit.path for visit in self.pending.values()), "")
-        self.abandon(Ending(error=error, origin=Origin(error, path)))
+        self.abandon(Ending(error=STOPPED, origin=Origin(STOPPED, path)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from rabbet.flow.nodes import Address, AgentNode, CallNode, Leaf, LoopNode, MapNode, Node
 from rabbet.flow.survey import address_of, addresses_of, is_within
 from rabbet.flow.walk import Entered, Visit
+from rabbet.flow.walk.keys import path_of
 from rabbet.flow.walk.visits import AgentVisit
 
 
@@ -35,7 +36,7 @@ class Dependents:
             if self._depends(path, change.node):
                 self._touched.update(_enclosing(path))
                 self._wholly.add(path)
-        elif isinstance(change, AgentVisit) and (change.after or "").rpartition("@")[0] in self:
+        elif isinstance(change, AgentVisit) and path_of(change.after or "") in self:
             self._touched.update(_enclosing(path))
 
     def _depends(self, path: str, node: Node) -> bool:

@@ -12,6 +12,7 @@ from rabbet.events.journal import Fact
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Change, Entered, Ok, Visit
+from rabbet.flow.walk.keys import visit_of
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
 from rabbet.runtime.replay import replay
 from rabbet.runtime.reuse.dependents import Dependents
@@ -46,7 +47,7 @@ class Earlier:
         self.done: list[Done] = []
         self._by_visit: dict[str, list[Fact]] = defaultdict(list)
         for fact in facts:
-            self._by_visit[fact.key.partition(">")[0]].append(fact)
+            self._by_visit[visit_of(fact.key)].append(fact)
 
         attempts: dict[str, list[Reusable]] = defaultdict(list)
         dependents = Dependents(start) if start else None

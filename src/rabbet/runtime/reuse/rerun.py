@@ -36,7 +36,7 @@ async def rerun(run: str, *, start: str | None = None, **options: Unpack[RunOpti
     # A budget that came from the flow's file is taken from today's file instead.
     was = check_snapshot(launched.snapshot)
     inherited: RunOptions = {
-        "tree": then.tree,
+        "tree": then.tree if Path(then.tree).is_dir() else ".",
         "model": then.model,
         "timeout": then.timeout,
         "ask": "default" if then.ask == "default" else "park",

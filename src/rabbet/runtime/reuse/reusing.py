@@ -1,12 +1,16 @@
 """A `Performer` that answers from an earlier run wherever the same visit would be made again."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from rabbet.agent.facts import AttemptLost, Prompted, Replied
-from rabbet.events import Tokens
+from rabbet.agent.calls import explain, storable
+from rabbet.agent.facts import AttemptLost, Prompted, Replied, TurnFact
+from rabbet.agent.turn import Turn
+from rabbet.events import Tokens, ToolCall
 from rabbet.events.journal import Fact
 from rabbet.flow.faults import Place
 from rabbet.flow.nodes import AgentSpec
@@ -22,7 +26,7 @@ from rabbet.runtime.reuse.earlier import Done, Earlier, Reusable
 from rabbet.runtime.team import Team, name_of
 from rabbet.runtime.tree import READERS, WRITERS
 from rabbet.store.facts import Reused
-from rabbet.tools import SUBMIT_TOOL
+from rabbet.tools import SUBMIT_TOOL, Context, Tool
 
 
 class Reusing:
@@ -95,7 +99,35 @@ class Reusing:
             return False
         if not done.tools_called & READERS:
             return True
-        return bool(done.tree_read) and done.tree_read == await self._live.tree.state(visit.copy)
+        tree = self._live.tree
+        if done.tree_read != await tree.state(visit.copy):
+            return False
+        # Git does not see ignored files, skills or a tree outside a repository, so look again.
+        team, context = self._live.team, Context(None, "", "", await tree.folder(visit.copy))
+        for agent, call in _reads(done):
+            tools = team.agent(agent).tools if agent in team.names else ()
+            reader = next((tool for tool in tools if tool.name == call.name), None)
+            if not (reader and await _result(reader, call.args, context) == call.result):
+                return False
+        return True
+
+
+def _reads(done: Done) -> Iterator[tuple[str, ToolCall]]:
+    """Each call of a built-in reader that ran, with the agent that made it."""
+    turns: dict[str, Turn] = defaultdict(Turn)
+    for fact in done.facts:
+        if isinstance(fact, TurnFact):
+            turns[fact.key].apply(fact)
+    for turn in turns.values():
+        calls = (call for step in turn.steps for call in step.tool_calls)
+        yield from ((turn.prompts[0].agent, c) for c in calls if c.name in READERS and c.started)
+
+
+async def _result(tool: Tool, args: dict[str, Any], context: Context[None]) -> Any:
+    try:
+        return storable(tool.name, await tool.call(args, context))
+    except Exception as error:
+        return explain(error)
 
 
 def _unplaced(spec: AgentSpec) -> AgentSpec:
@@ -110,11 +142,12 @@ def _asked(visit: Reusable) -> bytes:
         case ToolVisit():
             what = (visit.tool, visit.args, visit.output)
         case AskVisit():
-            what = visit.question
+            what = (visit.question, visit.items)
     return msgspec.json.encode((address_of(visit.path), what))
 
 
 def _iterations(path: str) -> list[str]:
+    """The count of each loop that a path goes through."""
     return [part.partition("/")[0] for part in path.split("#")[1:]]
 
 
