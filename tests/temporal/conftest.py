@@ -24,10 +24,8 @@ class Cluster:
         return self._project.json("run", "main", *arguments, *self.flags, status=status)
 
     def start(self, *arguments):
-        process = self._project.start("run", "main", *arguments, "--json", *self.flags)
-        self._stack.enter_context(process)
-        self._stack.callback(process.kill)
-        return process
+        command = self._project.start("run", "main", *arguments, "--json", *self.flags)
+        return self._stack.enter_context(command)
 
 
 @pytest.fixture

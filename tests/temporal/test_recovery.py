@@ -71,13 +71,21 @@ def test_a_call_cut_off_with_its_worker_is_in_doubt(project, cluster):
     first, launcher = cluster.worker(), cluster.start("pay")
     wait_until(lambda: notes(project))
     first.process.kill()
-    hold.unlink()
-    cluster.worker()
+    second = cluster.worker("--drain", "0.1s")
     run = ended(launcher, status=3)
     assert [(wait["kind"], wait["visit"]) for wait in run["waiting"]] == [("doubt", "act")]
     assert len(notes(project)) == 1
+
+    # The word is on that one call, and not on its repeat being cut off in turn.
+    with project.start("resume", run["run"], "--in-doubt", "retry", "--json") as resumed:
+        wait_until(lambda: len(notes(project)) == 2)
+        second.process.terminate()
+        cluster.worker()
+        assert ended(resumed, status=3)["waiting"][0]["kind"] == "doubt"
+    assert second.process.wait(60) == 0
+    hold.unlink()
     assert project.json("resume", run["run"], "--in-doubt", "retry")["output"] == "noted"
-    assert len(notes(project)) == 2
+    assert len(notes(project)) == 3
 
 
 def test_a_question_is_answered_after_every_worker_restarted(project, serve, cluster):

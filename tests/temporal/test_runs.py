@@ -4,12 +4,14 @@ import asyncio
 import socket
 import threading
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 from rabbet import load_flow, runtime
+from rabbet.agent.facts import ToolEnded
 from rabbet.models import ScriptedModel
-from rabbet.store import open_store
+from rabbet.store import RunHeld, StoreError, open_store
 from rabbet.store.facts import BlockEntered, NodeLeft, VisitBegun, VisitDone
 from rabbet.temporal import Temporal
 from tests.support.project import ByNode, user_texts, wait_until
@@ -144,6 +146,22 @@ async def test_a_live_run_hears_answers_and_deadlines_and_is_never_driven_here(
     assert "teal" in model.prompts("last")[0] and model.asked["slow"] == 1
 
 
+async def test_an_answer_that_comes_as_a_detached_run_parks_is_not_lost(project, engine):
+    project.flow("- { id: q, ask: Which? }")
+    store, engine.temporal.detach = open_store(), True
+    run = await engine.run(ask="park")
+    while not await store.waits(run.id):
+        await asyncio.sleep(0.001)
+    # As the dashboard does: it leaves the answer to a run that still seems to be going.
+    await store.answer(run.id, "q@1", "teal")
+    if (await store.summary(run.id)).status == "waiting":
+        with suppress(RunHeld):
+            await engine.resume(run.id)
+    while (await store.summary(run.id)).status != "done":
+        await asyncio.sleep(0.05)
+    assert (await engine.resume(run.id)).output == "teal"
+
+
 @pytest.mark.parametrize(("word", "told"), [(True, "paid"), ("Too dear.", "Too dear.")])
 async def test_the_launchers_approver_decides(project, serve, engine, word, told):
     project.tools('''
@@ -158,6 +176,27 @@ async def test_the_launchers_approver_decides(project, serve, engine, word, told
     assert (await engine.run(approver=lambda call: asked.append(call) or word)).ok
     assert [(call.agent, call.tool, call.args) for call in asked] == [("a", "pay", {"sum": 5})]
     assert told in server.requests[1]["messages"][-1]["content"]
+
+
+async def test_a_store_that_fails_once_leaves_no_call_in_doubt(project, engine, monkeypatch):
+    project.tools('''
+        @tool
+        def count() -> int:
+            """Count."""
+            with open("count", "a") as file:
+                return file.write("x")
+    ''')
+    project.flow("- { id: one, tool: count }")
+    store, faults = open_store(), [StoreError("the disk is full")]
+    append = store.append
+
+    async def flaky(run, facts, lease):
+        if faults and any(isinstance(fact, ToolEnded) for fact in facts):
+            raise faults.pop()
+        await append(run, facts, lease)
+
+    monkeypatch.setattr(store, "append", flaky)
+    assert ((await engine.run()).output, project.read("count"), faults) == (1, "x", [])
 
 
 async def test_a_run_in_a_working_tree_keeps_to_its_host(project, serve, engine):

@@ -9,7 +9,6 @@ from rabbet.agent import AgentError, Approver
 from rabbet.agent.budget import Meter
 from rabbet.agent.scope import Scope
 from rabbet.flow.walk import Failed, Ok, Visit
-from rabbet.flow.walk.prompts import as_text
 from rabbet.flow.walk.visits import (
     AgentVisit,
     AskVisit,
@@ -67,7 +66,7 @@ class LivePerformer:
         self._runs = runs
         self._people = People(log, options.ask, hooks.asker, hooks.approver, hooks.in_doubt)
         self.team = team or Team(snapshot, options.default_model, root)
-        self.tree = Tree(root, log, snapshot, as_text(launched.input))
+        self.tree = Tree(root, log, snapshot, launched.input)
 
     async def perform(self, visit: Visit) -> Outcome:
         try:

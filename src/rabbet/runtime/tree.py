@@ -7,6 +7,7 @@ from typing import Any
 from rabbet import workspace
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Failed, Ok
+from rabbet.flow.walk.prompts import as_text
 from rabbet.flow.walk.visits import (
     AgentVisit,
     CheckVisit,
@@ -24,12 +25,12 @@ WRITERS = {"write", "edit", "bash"}
 
 
 class Tree:
-    def __init__(self, root: Path, log: RunLog, snapshot: Snapshot, topic: str) -> None:
+    def __init__(self, root: Path, log: RunLog, snapshot: Snapshot, input: Any) -> None:
         self.root = root
         self.copies = workspace.Copies(root, log.run)
         self._log = log
         self._snapshot = snapshot
-        self._topic = topic
+        self._input = input
         self._folders: dict[str, Path] = {}
         self._unlanded: list[str] = []
         self._git_lock = asyncio.Lock()
@@ -94,7 +95,7 @@ class Tree:
             branch = await branch_of(self._log, self.root)
             if earlier and branch and earlier.key == visit.key and earlier.head != head:
                 return _committed(branch, head)  # It was made just before a crash.
-            branch = branch or await workspace.free_branch(self.root, self._topic)
+            branch = branch or await workspace.free_branch(self.root, as_text(self._input))
             await self._log.write([Branched(visit.key, branch, head)])
             return _committed(branch, await workspace.commit(self.root, branch, visit.message))
 

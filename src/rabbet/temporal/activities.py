@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
@@ -16,8 +17,10 @@ from temporalio.service import RPCError
 from rabbet.agent.calls import explain
 from rabbet.events.journal import Lease
 from rabbet.flow.walk import SEMANTICS, Failed, Ok, Visit
+from rabbet.runtime.control import take_again
 from rabbet.runtime.holding import POLL_SECONDS
 from rabbet.runtime.people import Waiting
+from rabbet.runtime.performer import Hooks
 from rabbet.runtime.result import Refused, Run
 from rabbet.store import Store, StoreError
 from rabbet.store.facts import AnyFact, Launched, Resumed, VisitDone
@@ -59,9 +62,14 @@ class Activities:
             await site.append(spell.lease.run, facts, spell.lease)
 
     @activity.defn
-    async def let_go(self, spell: Spell, run: Run) -> Run:
+    async def let_go(self, spell: Spell, run: Run) -> tuple[Run, Lease | None]:
+        """With a lease, the run was answered at the last moment, and goes on."""
         async with self._at(spell) as site:
-            return await site.let_go(run)
+            run = await site.let_go(run)
+            if taken := await take_again(self._store, run, Hooks()):
+                self._store.keeper.forget(taken.lease)
+            # The launcher reads the rest from the store.
+            return replace(run, output=None, waiting=()), taken.lease if taken else None
 
     async def listen(self) -> None:
         """Pass on the answers and stops in the store, so that writing one needs no Temporal.

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
@@ -19,7 +20,7 @@ from rabbet.runtime.performer import Hooks
 from rabbet.runtime.result import Run
 from rabbet.store import Store
 from rabbet.store.facts import Ended
-from rabbet.temporal.cluster import CONNECT_SECONDS, Cluster
+from rabbet.temporal.cluster import CONNECT_SECONDS, Cluster, queue_of
 from rabbet.temporal.spell import WORKFLOW, Answers, Spell
 from rabbet.temporal.workflow import cause_of
 
@@ -30,7 +31,7 @@ logger = logging.getLogger("rabbet")
 
 class Launcher:
     def __init__(
-        self, cluster: Cluster, client: Client, store: Store, run: str, queue: str
+        self, cluster: Cluster, client: Client, store: Store, run: str, place: Mapping[str, str]
     ) -> None:
         self.lease: Lease | None = None
         """That of the spell which this process started, until it is known to be over."""
@@ -38,7 +39,8 @@ class Launcher:
         self._client = client
         self._store = store
         self._run = run
-        self._queue = queue
+        self._queue = queue_of(place)
+        self._host = place.get("host")
         self._workflow = client.get_workflow_handle(run, result_type=Run)
         self._said: set[str] = set()
 
@@ -120,9 +122,10 @@ class Launcher:
                 request, timeout=_PATIENCE
             )
             if all(time.time() - each.last_access_time.seconds > 90 for each in found.pollers):
+                where = f" on {self._host}, which has its working tree" if self._host else ""
                 return (
-                    f"No worker is on the queue {self._queue}, so the run waits for one: "
-                    f"rabbet worker --temporal {self._cluster.address}"
+                    f"No worker is on the queue {self._queue}, so the run waits: start "
+                    f"`rabbet worker --temporal {self._cluster.address}`{where}."
                 )
         return None
 

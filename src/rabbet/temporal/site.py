@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from rabbet.agent import Budget
 from rabbet.agent.budget import Meter
-from rabbet.events.journal import Entry, Fact, Lease, LeaseLost
+from rabbet.agent.facts import ToolStarted
+from rabbet.events.journal import Entry, Fact, Lease, LeaseLost, StoreError
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.walk import Visit
 from rabbet.flow.walk.visits import AskVisit, CommitVisit
@@ -38,7 +39,8 @@ class Site:
     ) -> None:
         self.spell = spell
         self.relay = Relay(store, spell.lease.run, wanted=spell.observed)
-        self.heard = max(each.seq for each in entries if isinstance(each.fact, Launched | Resumed))
+        self._began = max(each.seq for each in entries if isinstance(each.fact, Launched | Resumed))
+        self.heard = self._began
         """How far answers and stops have been passed on."""
         self.unheard = False
         """Whether it has been used since they were last looked for."""
@@ -55,7 +57,7 @@ class Site:
         own_roots = (*(root for root in snapshot.roots if _is_here(root)), *map(str, roots))
         self._team = Team(replace(snapshot, roots=own_roots), options.default_model, tree)
         self._earlier: Earlier | None = None
-        self._read = self.heard
+        self._read = self._began
         self._written: set[tuple[type, str]] = set()
 
     @classmethod
@@ -80,22 +82,31 @@ class Site:
 
     async def perform(self, visit: Visit) -> Outcome:
         """Take the visit from whoever had it, and go on from its last fact."""
-        store, run = self._store, self.spell.lease.run
         await self._append(())
-        lease = await store.acquire(run, visit.key, force=True)
+        lease = await self._store.acquire(self.spell.lease.run, visit.key, force=True)
         try:
-            # A commit builds on the run's other commits.
-            whole = isinstance(visit, CommitVisit)
-            entries = await (store.read(run) if whole else store.read_turns(run, visit.key))
-            budget = Budget(tokens=self._options.max_tokens, usd=self._options.max_usd)
-            meter = Meter(budget)
-            log = VisitLog(store, lease, entries, meter if budget != Budget() else None)
-            await log.count_spending()
-            live = self._performer(log, meter, visit)
-            performer = Reusing(live, self._earlier, log) if self._earlier else live
-            return await performer.perform(visit)
+            return await self._perform(visit, lease)
         finally:
-            await asyncio.gather(store.release(lease), self.relay.flush())
+            await asyncio.gather(self._store.release(lease), self.relay.flush())
+
+    async def _perform(self, visit: Visit, lease: Lease) -> Outcome:
+        store, whole = self._store, isinstance(visit, CommitVisit)  # It builds on other commits.
+        entries = await (store.read(lease.run) if whole else store.read_turns(lease.run, visit.key))
+        budget = Budget(tokens=self._options.max_tokens, usd=self._options.max_usd)
+        meter = Meter(budget)
+        log = VisitLog(store, lease, entries, meter if budget != Budget() else None)
+        await log.count_spending()
+        # A word on the calls that were in doubt at the resume is none on those cut off since.
+        since = (entry.fact for entry in entries if entry.seq > self._began)
+        cut_off_since = any(isinstance(fact, ToolStarted) for fact in since)
+        hooks = Hooks(in_doubt=None if cut_off_since else self.spell.in_doubt)
+        live = self._performer(log, meter, hooks, visit)
+        performer = Reusing(live, self._earlier, log) if self._earlier else live
+        try:
+            return await performer.perform(visit)
+        except StoreError:
+            await log.write(())  # With any tool's result that the failure kept out.
+            raise
 
     async def append(self, run: str, facts: Sequence[Fact], lease: Lease | None) -> None:
         """Write the driver's facts, but for those that a lost workflow task wrote already."""
@@ -107,7 +118,7 @@ class Site:
     async def let_go(self, run: Run) -> Run:
         await self._append(())
         log, flow = RunLog(self, self.spell.lease), check_snapshot(self._launched.snapshot)
-        tree = self._performer(log, Meter()).tree
+        tree = self._performer(log, Meter(), Hooks()).tree
         return await let_go(self._store, self.spell.lease, flow, tree, log, run)
 
     async def _append(self, facts: Sequence[Fact]) -> None:
@@ -117,8 +128,10 @@ class Site:
         except LeaseLost:
             raise Refused(f"run {self.spell.lease.run} was stopped or resumed elsewhere") from None
 
-    def _performer(self, log: RunLog, meter: Meter, visit: Visit | None = None) -> LivePerformer:
-        options, hooks = self._options, Hooks(in_doubt=self.spell.in_doubt)
+    def _performer(
+        self, log: RunLog, meter: Meter, hooks: Hooks, visit: Visit | None = None
+    ) -> LivePerformer:
+        options = self._options
         if self.spell.has_approver and not isinstance(visit, AskVisit):
             options = replace(options, ask="park")
         return LivePerformer(self._launched, options, log, meter, hooks, (log.run,), self._team)

@@ -34,12 +34,13 @@ async def stay(
 ) -> Run:
     """With `holding`, it starts the workflow. Without, it joins one that is live."""
     entries = await store.read(run)
+    launched, _ = launch_of(run, entries)
     follower = Follower(store, run, flow, entries)
     desk = Desk(store, run, hooks, follower)
     unsubscribe = observer and observers.subscribe(observer, run=run)
     result = Run(id=run, status="running")
     try:
-        await follower.begin(launch_of(run, entries)[0].input, resumed=len(entries) > 1)
+        await follower.begin(launched.input, resumed=len(entries) > 1)
         if holding:
             await launcher.start(holding.lease, hooks, {}, attached=True)
         given = await _Stay(store, run, launcher, hooks, follower, desk).to_the_end()
@@ -48,9 +49,12 @@ async def stay(
             result = replace(result, branches=given.branches, notes=result.notes + given.notes)
         if given and result.ok:
             await store.parcels.clear(run)
-        if launch_of(run, entries)[0].rerun_of:
+        if launched.rerun_of:
             saved = {fact.key.rpartition("@")[0]: fact.saved for fact in follower.reused}
             result = replace(result, reused=tuple(saved), saved=sum(saved.values(), Spend()))
+    except asyncio.CancelledError:
+        launcher.say_once(f"The run goes on without this process; `rabbet stop {run}` ends it.")
+        raise
     finally:
         follower.report.ended(result)
         if unsubscribe:
@@ -72,7 +76,7 @@ class _Stay:
         self._store = store
         self._run = run
         self._launcher = launcher
-        self._hooks = hooks
+        self._hooks = replace(hooks, in_doubt=None)  # That was a word on the first spell alone.
         self._follower = follower
         self._desk = desk
         self._checked = time.monotonic()

@@ -19,7 +19,8 @@ from temporalio.exceptions import FailureError
 from rabbet.events import Failure
 from rabbet.events.journal import Entry, Fact, Lease
 from rabbet.flow.check import check_snapshot
-from rabbet.flow.walk import Visit
+from rabbet.flow.walk import Failed, Ok, Visit
+from rabbet.flow.walk.endings import HALTS
 from rabbet.flow.walk.visits import CommitVisit
 from rabbet.runtime.driver import Driver
 from rabbet.runtime.log import RunLog
@@ -63,6 +64,8 @@ class FlowWorkflow:
         self._slots = asyncio.Semaphore(VISITS_AT_ONCE)
         self._one_commit = asyncio.Lock()
         self._stop_asked = False
+        self._has_moved = False
+        """Whether this history has an outcome that the next would not have to get again."""
 
     @workflow.run
     async def run(self, spell: Spell, answers: Answers) -> Run:
@@ -72,10 +75,12 @@ class FlowWorkflow:
             failure = Failure("unavailable", cause_of(error))
             standing = {"status": "interrupted", "error": failure}
         run = Run(id=spell.lease.run, **standing)
-        ended: Run = await workflow.execute_activity_method(
+        run, lease = await workflow.execute_activity_method(
             Activities.let_go, args=[spell, run], activity_id="let-go", **_ACTIVITY
         )
-        return replace(ended, output=None, waiting=())  # Those are read from the store.
+        if lease:
+            workflow.continue_as_new(args=[replace(spell, lease=lease, in_doubt=None), {}])
+        return run
 
     @workflow.signal
     def hear(self, fence: int, signals: list[Signal]) -> None:
@@ -96,9 +101,9 @@ class FlowWorkflow:
             self._one_commit if isinstance(visit, CommitVisit) else nullcontext(),
             self._slots,
         ):
-            if workflow.info().is_continue_as_new_suggested():
+            if self._has_moved and workflow.info().is_continue_as_new_suggested():
                 return Waiting(_NEXT_HISTORY)
-            outcome = await workflow.execute_activity_method(
+            outcome: Ok | Failed | Waits = await workflow.execute_activity_method(
                 Activities.perform,
                 args=[self._spell, visit],
                 activity_id=_activity_id(visit.key),
@@ -106,6 +111,7 @@ class FlowWorkflow:
                 **_ACTIVITY,
             )
         if not isinstance(outcome, Waits):
+            self._has_moved |= isinstance(outcome, Ok) or outcome.kind not in HALTS
             return outcome
         if outcome.wait.deadline:
             left = max(outcome.wait.deadline - workflow.time(), 0) + 0.01
@@ -129,11 +135,13 @@ class FlowWorkflow:
         walk = replay(check_snapshot(facts[0].snapshot), facts)
         log = RunLog(self, self._spell.lease)
         driver = self._driver = Driver(walk, self, log, lambda change: None, workflow.time)
-        await driver.drive()
-        while self._stop_asked and not walk.result:  # It came with nothing running.
-            walk.stop()
+        if not self._stop_asked:
             await driver.drive()
-        if _NEXT_HISTORY in driver.parked.values() or self._answers.keys() & driver.parked.keys():
+        if self._stop_asked:  # It may have come while nothing was running.
+            if not walk.result:
+                walk.stop()
+            await driver.drive()
+        if _NEXT_HISTORY in driver.parked.values():
             workflow.continue_as_new(args=[self._spell, self._answers])
         return driver.standing()
 
