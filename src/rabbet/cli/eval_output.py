@@ -71,14 +71,20 @@ def show_reports(reports: Sequence[Report]) -> None:
 
 def _table(reports: Sequence[Report]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("case", *(report.model if reports[1:] else "result" for report in reports)):
+    for heading in _headings([report.model for report in reports]):
         table.add_column(Text(one_line(heading)), overflow="fold")
-    table.add_column("reason", overflow="fold")
     for name, cases in summary.side_by_side(reports).items():
         reasons = (case.reason for case in cases if case and case.status != "passed")
         reason = one_line(next(reasons, None) or "")
         table.add_row(Text(one_line(name, 60)), *map(_result, cases), Text(reason, "dim"))
     return table
+
+
+def _headings(models: Sequence[str]) -> list[str]:
+    if len(models) == 1:
+        return ["case", "result", "reason"]
+    short = [model.rpartition("/")[2] for model in models]
+    return ["case", *(short if len(set(short)) == len(short) else models), "first failure"]
 
 
 def _result(case: CaseResult | None) -> Text:
