@@ -4,10 +4,11 @@ import asyncio
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import tempfile
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,25 @@ class TemporalServer:
         """Run Temporal's own command against it."""
         line = [self._binary, *arguments, "--address", self.address]
         return subprocess.run(line, env=self._env, capture_output=True, text=True)
+
+    @asynccontextmanager
+    async def behind_tls(self, certificate, key):
+        """The address of a TLS proxy to it."""
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(certificate, key)
+        tls.set_alpn_protocols(["h2"])
+
+        async def copy(reader, writer):
+            with suppress(OSError), closing(writer):
+                while data := await reader.read(65536):
+                    writer.write(data)
+
+        async def join(reader, writer):
+            far_reader, far_writer = await asyncio.open_connection(*self.address.split(":"))
+            await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+        async with await asyncio.start_server(join, "127.0.0.1", 0, ssl=tls) as proxy:
+            yield f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
 
     def _is_up(self):
         assert self._process.poll() is None, "the Temporal server ended as it started"

@@ -1,7 +1,9 @@
 """What Temporal makes hard: long runs, large values, and work that is spread over workers."""
 
 import asyncio
+import shutil
 import socket
+import subprocess
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -14,6 +16,7 @@ from rabbet.models import ScriptedModel
 from rabbet.store import RunHeld, StoreError, open_store
 from rabbet.store.facts import BlockEntered, NodeLeft, VisitBegun, VisitDone
 from rabbet.temporal import Temporal
+from tests.support.needs import missing
 from tests.support.project import ByNode, user_texts, wait_until
 from tests.support.repos import Repo
 from tests.support.server import call, error, silent, submit
@@ -221,6 +224,30 @@ async def test_a_run_in_a_working_tree_keeps_to_its_host(project, serve, engine)
     assert repo.git("show", "--name-only", "--format=").split() == ["x", "y"]
     described = engine.server.command("workflow", "describe", "--workflow-id", run.id).stdout
     assert f"{engine.temporal.queue}@{socket.gethostname()}" in described
+
+
+@pytest.mark.parametrize(("body", "kept"), [("context.tree.name", True), ("'far'", False)])
+async def test_so_does_one_whose_python_tool_asks_for_the_tree(project, engine, body, kept):
+    project.tools(f'@tool\ndef where(context: Context) -> str:\n    "Where."\n    return {body}')
+    project.flow("- { id: one, tool: where }")
+    run = await engine.run()
+    assert run.ok and ("host" in (await open_store().trace(run.id)).options.temporal) is kept
+
+
+async def test_tls_needs_a_trusted_certificate(project, engine, tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        missing("openssl is not installed")
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test"
+    extensions = ["-addext=subjectAltName=IP:127.0.0.1", "-addext=basicConstraints=CA:FALSE"]
+    subprocess.run([*making.split(), *extensions, "-out", certificate, "-keyout", key], check=True)
+    project.flow("- { id: q, ask: Sure?, confirm: true, default: true }")
+    async with engine.server.behind_tls(certificate, key) as address:
+        flags = ["--temporal", address, "--queue", engine.temporal.queue, "--tls"]
+        refused = await asyncio.to_thread(project.json, "run", "main", "go", *flags, status=2)
+        assert "trusted certificate" in refused["error"]["message"]
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert (await asyncio.to_thread(project.json, "run", "main", "go", *flags))["ok"]
 
 
 async def test_what_cannot_be_sent_to_a_worker_is_refused(project, temporal_server):

@@ -3,7 +3,6 @@
 from typing import Protocol
 
 from rabbet.events import Observer
-from rabbet.flow.nodes import CheckedFlow
 from rabbet.runtime.holding import Holding
 from rabbet.runtime.performer import Hooks
 from rabbet.runtime.result import Run
@@ -15,7 +14,7 @@ class Engine(Protocol):
     """Each method raises `Refused` if the cluster cannot be reached."""
 
     async def accept(
-        self, store: Store, flow: CheckedFlow, options: Options, hooks: Hooks
+        self, store: Store, options: Options, hooks: Hooks, *, uses_tree: bool
     ) -> Options:
         """The options of a new run, with where it will live."""
 

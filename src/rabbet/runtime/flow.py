@@ -11,6 +11,7 @@ from rabbet.events import Observer, new_run_id
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.render import Plan, plan
 from rabbet.flow.snapshot import Snapshot
+from rabbet.flow.survey import uses_tree
 from rabbet.flow.walk import Walk
 from rabbet.models import Model, default_model_name
 from rabbet.runtime.catalogue import find_flow
@@ -116,7 +117,9 @@ class Flow:
             raise ValueError(f"tree must be a folder, and {stored.tree} is none")
         if engine := options.get("engine"):
             store = open_store(options.get("store"))
-            stored = await engine.accept(store, self.checked, stored, hooks)
+            tools = self.snapshot.tools.values()
+            in_tree = uses_tree(self.checked) or any(tool.uses_tree for tool in tools)
+            stored = await engine.accept(store, stored, hooks, uses_tree=in_tree)
         return await launch(self.checked, self.snapshot, input, stored, hooks.model), hooks
 
     async def start(

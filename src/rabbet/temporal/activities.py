@@ -80,9 +80,13 @@ class Activities:
             await asyncio.sleep(POLL_SECONDS)
             for lease, site in list(self._sites.items()):
                 if not site.users and time.monotonic() - site.last_used > IDLE_SECONDS:
-                    self._sites.pop(lease).close()
+                    self._sites.pop(lease).relay.close()
             busy = (site for site in self._sites.values() if site.users or site.unheard)
             await asyncio.gather(*map(self._pass_on, busy))
+
+    def close(self) -> None:
+        for site in self._sites.values():
+            site.relay.close()
 
     async def _pass_on(self, site: Site) -> None:
         lease, site.unheard = site.spell.lease, False

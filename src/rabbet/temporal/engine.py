@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from rabbet.events import Observer
 from rabbet.flow.check import check_snapshot
-from rabbet.flow.nodes import CheckedFlow
-from rabbet.flow.survey import uses_tree, writes_to_git
+from rabbet.flow.survey import writes_to_git
 from rabbet.runtime.holding import Holding
 from rabbet.runtime.performer import Hooks
 from rabbet.runtime.result import Refused, Run
@@ -32,13 +31,13 @@ class Temporal(Cluster):
         self.detach = detach
 
     async def accept(
-        self, store: Store, flow: CheckedFlow, options: Options, hooks: Hooks
+        self, store: Store, options: Options, hooks: Hooks, *, uses_tree: bool
     ) -> Options:
         _check(hooks)
         await self.connect(store)
         if not os.environ.get("RABBET_MODEL", "").strip():
             options = replace(options, default_model=None)  # Then the workers' own holds.
-        return replace(options, temporal=self.place(on_this_host=uses_tree(flow)))
+        return replace(options, temporal=self.place(on_this_host=uses_tree))
 
     async def hold(self, holding: Holding) -> Run:
         store, lease = holding.store, holding.lease
@@ -59,10 +58,8 @@ class Temporal(Cluster):
     ) -> Run | None:
         _check(hooks)
         launched, options = launch_of(run, await store.read_turns(run, ""))
-        launcher, flow = (
-            await self._launcher(store, run, options),
-            check_snapshot(launched.snapshot),
-        )
+        flow = check_snapshot(launched.snapshot)
+        launcher = await self._launcher(store, run, options)
         if (await store.summary(run)).status != "running" or not await launcher.is_live():
             host = (options.temporal or {}).get("host")
             if host not in (None, socket.gethostname()) and writes_to_git(flow):

@@ -33,7 +33,7 @@ class Launcher:
     def __init__(
         self, cluster: Cluster, client: Client, store: Store, run: str, place: Mapping[str, str]
     ) -> None:
-        self.lease: Lease | None = None
+        self._lease: Lease | None = None
         """That of the spell which this process started, until it is known to be over."""
         self._cluster = cluster
         self._client = client
@@ -67,7 +67,7 @@ class Launcher:
             raise refusal from None
         finally:
             self._store.keeper.forget(lease)
-        self.lease = lease
+        self._lease = lease
 
     async def is_live(self) -> bool:
         try:
@@ -93,18 +93,17 @@ class Launcher:
         except (RPCError, TimeoutError):
             return f"Temporal at {self._cluster.address} has lost the run's workflow"
         finally:
-            if self.lease:
-                await self._store.release(self.lease)
-                self.lease = None
+            if self._lease:
+                await self._store.release(self._lease)
+                self._lease = None
 
     async def give_up(self) -> None:
         """Say in the journal that the workflow is gone. Raises `RunHeld` if another is starting."""
         result = await self.result()
         lease = await self._store.acquire(self._run)
         try:
-            if (
-                await self._store.summary(self._run)
-            ).status == "running" and not await self.is_live():
+            summary = await self._store.summary(self._run)
+            if summary.status == "running" and not await self.is_live():
                 why = result if isinstance(result, str) else result.error and result.error.message
                 await self._interrupt(lease, why or "the run's workflow ended without a word")
         finally:

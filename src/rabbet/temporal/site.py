@@ -77,9 +77,6 @@ class Site:
             self.users -= 1
             self.last_used, self.unheard = time.monotonic(), True
 
-    def close(self) -> None:
-        self.relay.close()
-
     async def perform(self, visit: Visit) -> Outcome:
         """Take the visit from whoever had it, and go on from its last fact."""
         await self._append(())

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rabbet.events import Observer, Spend, observers
 from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.walk.keys import path_of
 from rabbet.runtime.holding import Holding
 from rabbet.runtime.performer import Hooks
 from rabbet.runtime.result import Refused, Run
@@ -47,10 +48,10 @@ async def stay(
         result = replace(await stored_run(store, run), notes=holding.notes if holding else ())
         if given:
             result = replace(result, branches=given.branches, notes=result.notes + given.notes)
-        if given and result.ok:
+        if given and given.ok:
             await store.parcels.clear(run)
         if launched.rerun_of:
-            saved = {fact.key.rpartition("@")[0]: fact.saved for fact in follower.reused}
+            saved = {path_of(fact.key): fact.saved for fact in follower.reused}
             result = replace(result, reused=tuple(saved), saved=sum(saved.values(), Spend()))
     except asyncio.CancelledError:
         launcher.say_once(f"The run goes on without this process; `rabbet stop {run}` ends it.")
@@ -64,6 +65,8 @@ async def stay(
 
 
 class _Stay:
+    """Goes by the journal, and asks Temporal only whether the workflow is still there."""
+
     def __init__(
         self,
         store: Store,

@@ -8,6 +8,7 @@ from rabbet.agent.budget import Meter
 from rabbet.agent.facts import TurnFact
 from rabbet.events import Spend, Tokens
 from rabbet.events.journal import Entry, Fact, Lease
+from rabbet.flow.walk.keys import visit_of
 from rabbet.runtime.log import RunLog
 from rabbet.store import Store
 
@@ -24,7 +25,7 @@ class VisitLog(RunLog):
         self._meter = meter
 
     async def recall(self, key: str) -> Sequence[TurnFact]:
-        if key.partition(">")[0] == self._visit:
+        if visit_of(key) == self._visit:
             return await super().recall(key)
         facts = (entry.fact for entry in await self._store.read_turns(self.run, key))
         return [fact for fact in facts if fact.key == key and isinstance(fact, TurnFact)]

@@ -60,11 +60,11 @@ async def serve(
         for queue in queues
     ]
     working = [asyncio.create_task(worker.run()) for worker in workers]
-    helpers = [asyncio.create_task(activities.listen()), asyncio.create_task(until.wait())]
+    listening, told = asyncio.create_task(activities.listen()), asyncio.create_task(until.wait())
     if ready:
         ready(queues)
     try:
-        await asyncio.wait([*working, *helpers], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([*working, listening, told], return_when=asyncio.FIRST_COMPLETED)
         await asyncio.gather(*(worker.shutdown() for worker in workers))
     except asyncio.CancelledError:
         ending = asyncio.gather(*(worker.shutdown() for worker in workers))
@@ -74,14 +74,15 @@ async def serve(
             await asyncio.wait([ending], timeout=HEARTBEAT_SECONDS)
         raise
     finally:
-        for helper in helpers:
-            helper.cancel()
+        listening.cancel()
+        told.cancel()
+        activities.close()
     try:
         await asyncio.gather(*working)
     except RuntimeError as error:
         raise cluster.refusal(error) from error
     with suppress(asyncio.CancelledError):
-        await helpers[0]
+        await listening  # It ends only by an error.
 
 
 def _usual_roots(here: Path) -> list[Path]:
