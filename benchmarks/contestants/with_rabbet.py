@@ -60,7 +60,7 @@ async def durable_flows(database: Path) -> AsyncIterator[Flows]:
 
     async def loop(size: int) -> int:
         run = await counting.run({"count": 0, "size": size}, store=database)
-        return int(run.output["last"]["step"]["output"]["count"])
+        return int(run.output["last"]["step"]["output"])
 
     async def fan_out(size: int) -> int:
         run = await fanning.run(list(range(size)), store=database)

@@ -1,16 +1,10 @@
-from typing import TypedDict
-
 from rabbet import tool
 
 
-class Counter(TypedDict):
-    count: int
-
-
 @tool(idempotent=True)
-async def increment(count: int) -> Counter:
+async def increment(count: int) -> int:
     """Add one."""
-    return {"count": count + 1}
+    return count + 1
 
 
 @tool(idempotent=True)
