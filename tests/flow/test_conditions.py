@@ -7,9 +7,9 @@ from rabbet.flow.conditions import (
     RESERVED_WORDS,
     ConditionFailed,
     InvalidCondition,
-    Unknowable,
     compile_condition,
 )
+from rabbet.flow.conditions.comparable import ANYTHING
 from rabbet.values import parse_type
 from rabbet.values.types import BOOLEAN, TEXT, Field, ListType, ObjectType
 
@@ -50,7 +50,7 @@ VALUES = {
 
 def lookup(name):
     if name == "broken":
-        raise Unknowable
+        return ANYTHING
     return TYPES.get(name)
 
 

@@ -67,6 +67,13 @@ MISTAKES = [
     ("unknown-key", "- when", "- wen", "wen", "`when`?"),
     ("unknown-key", "    do:\n      - id: work", "    doo:\n      - id: work", "doo", "`do`?"),
     ("unknown-key", "max: 3", "max: 3\n    retry: 1", "retry: 1", "remove it"),
+    ("unknown-key", "nodes:", "steps:", "steps:", "`nodes`?"),
+    ("unknown-key", "id: plan", "name: plan", "name: plan", "`id`?"),
+    ("unknown-key", "id: tests", "di: tests", "di: tests", "`id`?"),
+    ("unknown-key", "- when", "- if", "- if", "`when`?"),
+    ("unknown-key", "default: []", "else: []", "else", "`default`?"),
+    ("unknown-key", "    do:\n      - id: work", "    body:\n      - id: work", "body", "`do`?"),
+    ("unknown-key", "max: 3", "limit: 3", "limit: 3", "`max`?"),
     ("unknown-key", "usd:", "dollars:", "dollars", "`usd`"),
     ("key-type", "retry: 2", 'retry: "2"', "retry", "without quotes"),
     ("key-type", "retry: 2", "retry: true", "retry", "whole number"),
@@ -89,6 +96,7 @@ MISTAKES = [
     ("twin-keys", "among: [a, b]", "among: [a, b]\n    agent: 'a'", "'a'", "exclude"),
     ("invalid-id", "id: plan", "id: the-plan", "the-plan", "letters"),
     ("invalid-id", "id: tests", "id: 2tests", "2tests", "digit"),
+    ("invalid-id", "id: deliver", "id: 7", "id: 7", "number"),
     ("invalid-id", "      left:", "      a/b:", "a/b", "branch"),
     ("reserved-id", "id: plan", "id: item", "id: item", "rename"),
     ("reserved-id", "id: save", "id: while", "while", "rename"),
@@ -113,6 +121,7 @@ MISTAKES = [
     ("unknown-scope", "    ledger: deliver\n", "", "verdict", "`ledger: deliver`"),
     ("body-preamble", "\n## plan", "\n# Notes\n\n## plan", "# Notes", "comment"),
     ("section-missing", "## code\nWrite the code.\n", "", "id: code", "`## code`"),
+    ("section-missing", "## plan\n", "", "id: plan", "`## plan` above line 78"),
     ("section-missing", "## plan", "### plan", "id: plan", "as `## plan`"),
     ("section-missing", "Plan the", "```\nPlan the", "id: pick", "close the code fence"),
     ("section-empty", "Write the code.\n", "  \n", "## code", "task"),
@@ -270,6 +279,18 @@ def test_a_fault_points_at_the_wrong_word_of_a_condition(tmp_path, written):
 def test_a_bad_id_that_is_used_everywhere_is_one_fault(tmp_path):
     for old, new in [("audit", "the-audit"), ("plan", "input"), ("deliver", "loop")]:
         assert len(faults_of(tmp_path, EVERYTHING.replace(old, new), SUB)) == 1
+
+
+@pytest.mark.parametrize(("body", "code"), [("", "missing-key"), (", do: []", "key-type")])
+def test_a_loop_without_a_body_is_one_fault(tmp_path, body, code):
+    text = flow_text(f"- {{ id: again, loop: tests.output.passed, max: 2{body} }}")
+    assert [(fault.code, fault.at) for fault in faults_of(tmp_path, text)] == [(code, "again.do")]
+
+
+def test_a_title_is_not_taken_for_a_section_without_its_heading(tmp_path):
+    text = flow_text("- { id: x, agent: a }") + "# Notes\n"
+    codes = [fault.code for fault in faults_of(tmp_path, text)]
+    assert codes == ["section-missing", "body-preamble"]
 
 
 def test_a_broken_file_is_reported_once_however_often_it_is_named(tmp_path):

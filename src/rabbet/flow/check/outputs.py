@@ -112,7 +112,7 @@ class Outputs:
         return ending(self.of(last), {**more, **shapes.LANDING} if in_copies else more)
 
     def _endings(self, loop: Draft) -> ValueType:
-        if any(not node.keys.written.keys for node in loop.body.nodes):
+        if loop.body.is_unread:
             return UNKNOWN
         return record({id: ending(self.of(node)) for id, node in loop.body.by_id.items()})
 

@@ -100,8 +100,9 @@ class References:
         block = scope.enclosing(path[0], spot)
         if block and path[1:2] in (("carry",), ("ledger",)) and path[1] not in block.keys:
             return not self._first_to_miss(block, path[1])
-        names_a_node = depth == 0 or path[depth - 1] in ("previous", "last")
-        return names_a_node and step not in self._file.by_id and doubts.cover(step)
+        if step in self._file.by_id or (depth and path[depth - 1] not in ("previous", "last")):
+            return False
+        return (spot.sequence.owner is not None and spot.sequence.is_unread) or doubts.cover(step)
 
     def block(self, node: Draft, key: str) -> str | None:
         """The enclosing block that `memory` or `verdict` names."""

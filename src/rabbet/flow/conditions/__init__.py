@@ -2,7 +2,7 @@
 
 from rabbet.flow.conditions.comparable import FREE_STRING
 from rabbet.flow.conditions.condition import Condition, compile_condition
-from rabbet.flow.conditions.errors import ConditionFailed, InvalidCondition, Problem, Unknowable
+from rabbet.flow.conditions.errors import ConditionFailed, InvalidCondition, Problem
 from rabbet.flow.conditions.tokens import RESERVED_WORDS
 
 __all__ = [
@@ -12,6 +12,5 @@ __all__ = [
     "ConditionFailed",
     "InvalidCondition",
     "Problem",
-    "Unknowable",
     "compile_condition",
 ]

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from rabbet.flow.conditions import addresses
-from rabbet.flow.conditions.comparable import ANYTHING, TEXT_CURE, Written, clashes, kind
-from rabbet.flow.conditions.errors import Code, InvalidCondition, Problem, Unknowable, quoted
+from rabbet.flow.conditions.comparable import ANYTHING, TEXT_CURE, Literals, clashes, kind
+from rabbet.flow.conditions.errors import Code, InvalidCondition, Problem, quoted
 from rabbet.flow.conditions.tree import (
     Comparison,
     Constant,
@@ -95,7 +95,7 @@ class _Checker:
     def type_of(self, tree: Expression, bound: _Bound) -> ValueType:
         match tree:
             case Constant(value=str()):
-                return Written(constants=(tree,))
+                return Literals(constants=(tree,))
             case Constant():
                 return BOOLEAN if isinstance(tree.value, bool) else NUMBER
             case Path():
@@ -122,10 +122,7 @@ class _Checker:
         return BOOLEAN
 
     def follow(self, path: Path, bound: _Bound) -> ValueType:
-        try:
-            type = bound.get(path.names[0]) or self.lookup(path.names[0])
-        except Unknowable:
-            return ANYTHING
+        type = bound.get(path.names[0]) or self.lookup(path.names[0])
         if type is None:
             return self.dead_end(path, [], bound)
         owners: list[ValueType] = []
@@ -172,11 +169,11 @@ class _Checker:
         types = [self.type_of(item, bound) for item in tree.items]
         if not types or any(type is ANYTHING for type in types):
             return ANYTHING
-        written = [type for type in types if isinstance(type, Written)]
+        written = [type for type in types if isinstance(type, Literals)]
         if len(written) == len(types):
             constants = {each.value: each for type in written for each in type.constants}
-            return Written(constants=tuple(constants.values()))
-        model = next(type for type in types if not isinstance(type, Written))
+            return Literals(constants=tuple(constants.values()))
+        model = next(type for type in types if not isinstance(type, Literals))
         for type in types:
             if kind(type) != kind(model) or (kind(type) != "a string" and _unlike(type, model)):
                 return self.wrong_type(tree, "mixes types; give its items one type")

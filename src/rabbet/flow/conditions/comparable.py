@@ -27,7 +27,7 @@ ANYTHING = BooleanType(title="anything")
 TEXT_CURE = "a condition cannot read text; give its node an `output:` type and test a field of that"
 
 
-class Written(StringType, frozen=True, kw_only=True):
+class Literals(StringType, frozen=True, kw_only=True):
     """A string that is one of these literals."""
 
     constants: tuple[Constant, ...]
@@ -87,14 +87,14 @@ def _type_cure(a: ValueType, b: ValueType) -> str:
         return "go on to one of the object's fields"
     if isinstance(a, ListType) or isinstance(b, ListType):
         return "use `value in list` or `size(list)`"
-    if isinstance(a, Written) or isinstance(b, Written):
+    if isinstance(a, Literals) or isinstance(b, Literals):
         return "write numbers, `true` and `false` without quotes"
     return "compare values of one type, and put a string in quotes"
 
 
 def _one_way(a: ValueType, b: ValueType) -> list[Clash]:
     match a, b:
-        case EnumType(), Written():
+        case EnumType(), Literals():
             strangers = [each for each in b.constants if each.value not in a.values]
             return [_stranger(each, a) for each in strangers[:5]]
         case EnumType(), EnumType() if set(a.values).isdisjoint(b.values):
@@ -103,7 +103,7 @@ def _one_way(a: ValueType, b: ValueType) -> list[Clash]:
         case EnumType(), StringType():
             cure = f"an enum can be compared only with its values; use one of {listed(a.values)}"
             return [Clash("condition-enum-value", cure)]
-        case StringType(title=FREE_STRING.title), Written():
+        case StringType(title=FREE_STRING.title), Literals():
             cure = (
                 "after `ask-from` the answer may be any text, so no literal can be relied on; "
                 "test `answered` or `custom`, or use `ask` with `options`"

@@ -26,7 +26,7 @@ def compile_condition(
 ) -> Condition:
     """Parse and type-check, or raise `InvalidCondition`.
 
-    `lookup` gives a visible name's type, None for any other name, or raises `Unknowable`.
+    `lookup` gives a visible name's type, `ANYTHING` if a fault has hidden it, or else None.
     `names` lists the visible ones, and is called only to suggest one.
     """
     tree = parse(source)

@@ -32,10 +32,6 @@ class InvalidCondition(Exception):
         return "\n".join(problem.message for problem in self.problems)
 
 
-class Unknowable(Exception):
-    """Raised by a `lookup` for a name whose type was lost to an earlier fault."""
-
-
 class ConditionFailed(Exception):
     """It read a failed node's output or an absent field."""
 

@@ -17,8 +17,8 @@ from rabbet.flow.conditions.tree import (
     Quantifier,
     Size,
 )
+from rabbet.values.notation import MAX_NESTING
 
-MAX_NESTING = 32
 _RELATIONS = frozenset({"==", "!=", "<", "<=", ">", ">=", "in"})
 
 

@@ -10,7 +10,7 @@ class Doubts:
         self.invalid: list[str] = []
         """Ids that cannot be: the rest of the file may spell them properly."""
         self.nameless = 0
-        """Nodes without an id: each may be what one unknown name means."""
+        """Nodes with no text for an id: each may be what one unknown name means."""
 
     def cover(self, name: str) -> bool:
         """Whether a name that leads nowhere may stand for a node whose id is at fault."""

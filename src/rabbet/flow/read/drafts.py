@@ -22,6 +22,11 @@ class Sequence(Struct, eq=False):
     def end(self) -> Spot:
         return Spot(self, len(self.nodes))
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether a fault hides some of its nodes."""
+        return any(not node.keys.written.keys for node in self.nodes)
+
 
 class Spot(Struct, frozen=True):
     """Just before a sequence's node number `index`: what is visible follows from that."""

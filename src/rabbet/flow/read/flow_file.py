@@ -67,7 +67,8 @@ def _counting_ids(report: Report) -> KeyWatcher:
 
     def watch(key: Written, outer: list[str]) -> None:
         nonlocal ids
-        ids += key.value == "id" and outer[-1:] in (["nodes"], ["do"]) and "output" not in outer
+        is_in_a_type = "input" in outer or "output" in outer
+        ids += key.value == "id" and outer[-1:] in (["nodes"], ["do"]) and not is_in_a_type
         if ids > limits.MAX_NODES:
             raise report.refusal("too-large", key, limits.TOO_MANY, "nodes")
 

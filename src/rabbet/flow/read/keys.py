@@ -12,6 +12,18 @@ from rabbet.flow.read.written import Written
 from rabbet.values import InvalidType
 from rabbet.values.wording import came
 
+_WRITTEN_FOR = {
+    "nodes": ("steps",),
+    "description": ("desc",),
+    "id": ("di", "name"),
+    "do": ("od", "body", "nodes", "steps", "then"),
+    "when": ("if", "condition"),
+    "default": ("else", "otherwise"),
+    "max": ("limit", "iterations", "max-iterations", "max-items"),
+    "among": ("agents",),
+}
+"""What people write for a required key, and is too unlike it for a guess at its spelling."""
+
 
 class Keys:
     """A key that is misspelt or has a bad value is `in` it, yet has no value.
@@ -81,8 +93,9 @@ class Keys:
         return {key: self._about(key, known, what) for key in self.written.keys if key not in known}
 
     def _about(self, key: str, known: Collection[str], what: str) -> str:
-        meant = self.report.guess(key, (each for each in known if each not in self))
-        if meant:
+        absent = [each for each in known if each not in self]
+        meant = next((each for each in absent if key in _WRITTEN_FOR.get(each, ())), None)
+        if meant := meant or self.report.guess(key, absent):
             self._misspelt.add(meant)
         cure = f"did you mean `{meant}`?" if meant else f"remove it, or use {listed(list(known))}"
         return f"{what} has no key {quoted(key)}; {cure}"

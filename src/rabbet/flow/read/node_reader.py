@@ -64,7 +64,7 @@ class NodeReader:
 
     def _identify(self, draft: Draft, id: Written | None) -> None:
         name, keys = draft.id, draft.keys
-        if id is None or id.value is None:
+        if id is None or not isinstance(id.value, str):
             self.doubts.nameless += 1
         if id is None:
             return

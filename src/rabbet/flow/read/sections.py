@@ -41,6 +41,9 @@ class _Body:
                 fence, self.open_fence = marks[1], number
             elif marks and marks[1].startswith(fence) and not marks[2]:
                 fence, self.open_fence = "", 0
+        lines = enumerate(self.preamble.lines, start + 1)
+        self.stray = next((number for number, line in lines if line), 0)
+        """The first line of text that is in no section."""
 
 
 def attach_sections(nodes: NodeReader, start: int) -> None:
@@ -72,7 +75,8 @@ def attach_sections(nodes: NodeReader, start: int) -> None:
             doubts.names.add(section.name)
         else:
             _unknown(nodes, section, bare)
-    _preamble(report, body, bare)
+    if body.stray:
+        _preamble(report, body, bare, agents[0].id if agents else "")
     _missing(body, [draft for draft in bare.values() if draft.id not in doubts.names])
 
 
@@ -98,13 +102,18 @@ def _unknown(nodes: NodeReader, section: _Section, bare: dict[str, Draft]) -> No
     report.add("section-unknown", report.line(section.line), section.name, message)
 
 
-def _preamble(report: Report, body: _Body, bare: dict[str, Draft]) -> None:
-    lines = enumerate(body.preamble.lines, body.preamble.line + 1)
-    first = next((number for number, line in lines if line), None)
-    if first and all(body.almost.get(id) != first for id in bare):
+def _preamble(report: Report, body: _Body, bare: dict[str, Draft], first_agent: str) -> None:
+    """It is no second fault if it is a section whose heading is mistyped or forgotten."""
+    spot = report.line(body.stray)
+    if any(body.almost.get(id) == body.stray for id in bare):
+        return
+    if first_agent in bare and not spot.value.startswith("#"):
+        cure = f"put {quoted(f'## {first_agent}')} above line {body.stray}, if that is its task"
+        _no_section(bare.pop(first_agent), cure)
+    else:
         cure = "move it under a `## id` heading, or into the frontmatter as a `#` comment"
         message = f"no agent would see this text before the first section; {cure}"
-        report.add("body-preamble", report.line(first), "", message)
+        report.add("body-preamble", spot, "", message)
 
 
 def _missing(body: _Body, drafts: list[Draft]) -> None:
@@ -118,5 +127,9 @@ def _missing(body: _Body, drafts: list[Draft]) -> None:
             swallowed, cure = True, f"close the code fence that opens on line {body.open_fence}"
         elif line:
             cure = f"write line {line} as {heading}, outside any code fence"
-        message = f"the agent node {quoted(draft.id)} has no section; {cure}"
-        draft.keys.fault("section-missing", "", message, draft.keys.written.keys["id"])
+        _no_section(draft, cure)
+
+
+def _no_section(draft: Draft, cure: str) -> None:
+    message = f"the agent node {quoted(draft.id)} has no section; {cure}"
+    draft.keys.fault("section-missing", "", message, draft.keys.written.keys["id"])
