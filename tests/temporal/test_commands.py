@@ -7,8 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from rabbet.cli.detached import DetachedControl
+from rabbet.runtime import stopping
+from rabbet.store import open_store
 from tests.support.project import ByNode, wait_until
-from tests.support.server import call, closed_port, submit
+from tests.support.server import call, closed_port, silent, submit
 
 VARYING = {"run", "runId", "parentId", "time", "duration", "started", "id"}
 ADD = '''
@@ -66,17 +69,31 @@ def test_only_workers_need_model_keys_and_no_api_key_is_kept(project, serve, clu
     assert "hush" not in worker.said + project.rabbet("export", run["run"]).stdout
 
 
-def test_a_detached_run_waits_for_a_worker_and_can_be_stopped_without_one(project, serve, cluster):
+async def test_a_detached_run_waits_for_a_worker_and_can_be_stopped_without_one(
+    project, serve, cluster, monkeypatch
+):
+    monkeypatch.setattr(stopping, "_WORKERS_SECONDS", 0.5)
     project.flow("- { id: one, agent: a }")
     serve(model := ByNode())
     kept, stopped = cluster.run("go", "--detach"), cluster.run("go", "--detach")
     assert kept["status"] == "running" and "No worker is on the queue" in kept["notes"][0]
-    assert project.rabbet("stop", stopped["run"]).returncode == 0
+    await stopping.stop(stopped["run"])
     worker = cluster.worker()
     wait_until(lambda: "stopped or resumed elsewhere" in worker.said)
     assert project.json("resume", kept["run"])["output"] == "one"
     assert [each["status"] for each in project.json("runs")] == ["stopped", "done"]
     assert model.asked == {"one": 1}
+
+
+async def test_the_dashboard_answers_and_stops(project, serve, cluster):
+    project.flow("- { id: q, ask: Which? }\n- { id: one, agent: a, reads: [q] }")
+    serve(model := ByNode(one=silent()))
+    cluster.worker()
+    run, control = cluster.run("go", "--ask", "park", status=3), DetachedControl(open_store())
+    await control.answer(run["run"], run["waiting"][0]["id"], "teal")
+    assert "teal" in wait_until(lambda: model.prompts("one"))[0]
+    await control.stop(run["run"])
+    assert [(each["status"], each["path"]) for each in project.json("runs")] == [("stopped", "one")]
 
 
 def test_a_worker_with_another_store_or_without_the_tool_says_so(project, cluster, tmp_path):

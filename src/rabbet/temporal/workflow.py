@@ -74,7 +74,7 @@ class FlowWorkflow:
         except (FailureError, asyncio.CancelledError) as error:
             failure = Failure("unavailable", cause_of(error))
             standing = {"status": "interrupted", "error": failure}
-        run = Run(id=spell.lease.run, **standing)
+        run: Run = Run(id=spell.lease.run, **standing)
         run, lease = await workflow.execute_activity_method(
             Activities.let_go, args=[spell, run], activity_id="let-go", **_ACTIVITY
         )
