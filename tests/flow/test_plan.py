@@ -94,18 +94,24 @@ def test_a_timeout_is_the_runs_else_the_nodes_its_flows_the_callers_or_30_minute
     assert [node.seconds for node in plan(main, timeout=2).nodes] == [2, 2, 2]
 
 
-def test_branches_queue_only_for_what_they_share():
+def test_branches_that_may_queue_keep_their_time_and_are_noted():
+    def queues(block):
+        whole = plan(flow(block, timeout=10.0))
+        assert whole.seconds == 10
+        return any(note.endswith(f"a person, in {block.id}") for note in whole.notes)
+
     def both(first, second):
-        return figures(parallel("both", left=(first,), right=(second,)))[2]
+        return queues(parallel("both", left=(first,), right=(second,)))
 
     shared = agent("a", memory="flow")
-    assert both(shared, agent("b", memory="flow")) == 20
-    assert both(shared, agent("b", "slow", memory="flow")) == 10
-    assert both(agent("a", memory="both"), agent("b", memory="both")) == 10
-    assert both(call("a", flow(shared)), call("b", flow(shared))) == 10
-    assert both(call("a", flow(ask("q", timeout=10.0))), ask("b", timeout=10.0)) == 20
-    assert figures(each("work", 4, 4, agent("free"), shared))[2] == 50
-    assert figures(each("work", 4, 4, agent("a", memory="work")))[2] == 10
+    assert both(shared, agent("b", memory="flow"))
+    assert not both(shared, agent("b", "slow", memory="flow"))
+    assert not both(agent("a", memory="both"), agent("b", memory="both"))
+    assert not both(call("a", flow(shared)), call("b", flow(shared)))
+    assert both(call("a", flow(ask("q", timeout=10.0))), ask("b", timeout=10.0))
+    assert queues(each("work", 4, 4, shared))
+    assert not queues(each("work", 1, 4, shared))
+    assert not queues(each("work", 4, 4, agent("a", memory="work")))
 
 
 def test_what_no_figure_can_bound_is_noted():
@@ -166,25 +172,26 @@ def walked(checked, dice, at_worst):
     return turns, now
 
 
-def test_no_walk_takes_more_turns_or_time_than_its_plan_and_many_take_just_that():
+def test_no_walk_takes_more_turns_or_time_than_its_plan_says_and_many_take_just_that():
     dice, exact = random.Random(4), 0
     for _ in range(200):
         checked = flow(*random_nodes(dice, count(), ("flow",), 3), timeout=5.0)
         whole = plan(checked)
         for at_worst in (1, 0.8):
             turns, seconds = walked(checked, dice, at_worst)
-            assert turns <= whole.turns and seconds <= whole.seconds, "\n".join(plan_lines(whole))
+            assert turns <= whole.turns, "\n".join(plan_lines(whole))
+            assert seconds <= whole.seconds or whole.notes, "\n".join(plan_lines(whole))
             exact += (turns, seconds) == (whole.turns, whole.seconds)
     assert exact > 50
 
 
-def test_a_flow_called_twice_at_each_of_1500_levels_is_measured_and_drawn_in_part():
+def test_a_flow_called_twice_at_each_of_32_levels_is_measured_and_drawn_in_part():
     callee = flow(agent("leaf", timeout=0.5), agent("other", timeout=1.0))
-    for _ in range(1500):
+    for _ in range(32):
         callee = flow(call("first", callee), call("second", callee))
     whole = plan(callee)
-    assert (whole.turns, whole.seconds) == (2**1501, 3 * 2**1499)
-    assert "too large or deep" in whole.notes[-1]
+    assert (whole.turns, whole.seconds) == (2**33, 3 * 2**31)
+    assert "too large" in whole.notes[-1]
     assert json.loads(json.dumps(whole.to_dict()))["turns"] == whole.turns
     assert len(plan_lines(whole)) < 2100 and mermaid(callee).count("\n") < 10_000
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rabbet.flow.nodes import (
     AGENT_TIMEOUT,
@@ -28,17 +28,8 @@ _DELEGATES = "model calls leave out those of the delegates of"
 _APPROVALS = "time leaves out waiting for a person to approve the tools of"
 _QUESTIONS = "time leaves out waiting for an answer, with no `timeout`, at"
 _TOOLS = "time leaves out tools with no `timeout`, at"
+_QUEUES = "time leaves out branches waiting their turn for a conversation or a person, in"
 _NAMED_IN_A_NOTE = 5
-
-
-def nodes_within(nodes: Sequence[Node]) -> Iterator[Node]:
-    """Those of one file: a called flow is not entered."""
-    waiting = list(nodes)
-    while waiting:
-        node = waiting.pop()
-        yield node
-        if not isinstance(node, CallNode):
-            waiting += [inner for sequence in sequences(node).values() for inner in sequence]
 
 
 class Measures:
@@ -50,11 +41,12 @@ class Measures:
         self._known: dict[tuple[int, float], Bound] = {}
         self._left_out: dict[str, dict[str, None]] = {}
         self.timeout = flow.timeout or AGENT_TIMEOUT
-        self._measure_callees_first(flow)
         self.whole = self.of(flow, self.timeout)
 
     def of(self, part: Node | CheckedFlow, timeout: float) -> Bound:
-        return self._known[id(part), timeout]
+        if (key := (id(part), timeout)) not in self._known:
+            self._known[key] = self._measure(part, timeout)
+        return self._known[key]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -64,37 +56,29 @@ class Measures:
             for what, names in self._left_out.items()
         )
 
-    def _measure_callees_first(self, root: CheckedFlow) -> None:
-        """With a stack of its own, as a chain of calls can be deeper than Python's."""
-        waiting = [(root, self.timeout, False)]
-        while waiting:
-            flow, timeout, ready = waiting.pop()
-            if ready:
-                whole = self._sequence(flow.nodes, timeout).closing(FLOW_SCOPE)
-                self._known[id(flow), timeout] = whole
-            elif (id(flow), timeout) not in self._known:
-                waiting.append((flow, timeout, True))
-                callees = (n.flow for n in nodes_within(flow.nodes) if isinstance(n, CallNode))
-                waiting += [(callee, callee.timeout or timeout, False) for callee in callees]
-
     def _sequence(self, nodes: Sequence[Node], timeout: float) -> Bound:
-        for node in nodes:
-            self._known[id(node), timeout] = self._node(node, timeout)
         return bounds.one_after_another([self.of(node, timeout) for node in nodes])
 
     def _inner(self, block: Node, timeout: float) -> list[Bound]:
         return [self._sequence(s, timeout).closing(block.id) for s in sequences(block).values()]
 
-    def _node(self, node: Node, timeout: float) -> Bound:
+    def _measure(self, node: Node | CheckedFlow, timeout: float) -> Bound:
         match node:
+            case CheckedFlow():
+                return self._sequence(node.nodes, timeout).closing(FLOW_SCOPE)
             case AgentNode():
                 return self._agent(node, self._run_timeout or node.timeout or timeout)
             case ChoiceNode():
                 return bounds.worst_of(self._inner(node, timeout))
             case ParallelNode():
-                return bounds.at_once(self._inner(node, timeout))
+                if bounds.may_queue(branches := self._inner(node, timeout)):
+                    self._leave_out(_QUEUES, node.id)
+                return bounds.at_once(branches)
             case MapNode():
-                return bounds.repeated(self._inner(node, timeout)[0], node.max, node.concurrency)
+                [item] = self._inner(node, timeout)
+                if item.shares and min(node.max, node.concurrency) > 1:
+                    self._leave_out(_QUEUES, node.id)
+                return bounds.repeated(item, node.max, node.concurrency)
             case LoopNode():
                 return bounds.repeated(self._inner(node, timeout)[0], node.max)
             case CallNode():
@@ -103,14 +87,11 @@ class Measures:
                 self._leave_out(_QUESTIONS if isinstance(node, AskNode) else _TOOLS, node.id)
                 return Bound()
             case AskNode():
-                time = _milliseconds(node.timeout)
-                return Bound(time=time, work=time, held={PERSON: time})
+                return Bound(time=_milliseconds(node.timeout), shares=frozenset([PERSON]))
             case ToolNode():
-                time = (1 + node.retry) * _milliseconds(node.timeout)
-                return Bound(time=time, work=time)
+                return Bound(time=(1 + node.retry) * _milliseconds(node.timeout))
             case CheckNode():
-                time = _milliseconds(node.timeout)
-                return Bound(time=time, work=time)
+                return Bound(time=_milliseconds(node.timeout))
             case CommitNode():
                 return Bound()
 
@@ -122,13 +103,11 @@ class Measures:
             if agent.approve:
                 self._leave_out(_APPROVALS, agent.name)
         turns = 1 + node.retry
-        time = turns * _milliseconds(timeout)
         return Bound(
             turns=turns,
             model_calls=turns * max(agent.max_steps for agent in agents),
-            time=time,
-            work=time,
-            held={(node.memory, name): time for name in node.agents} if node.memory else {},
+            time=turns * _milliseconds(timeout),
+            shares=frozenset((node.memory, name) for name in node.agents if node.memory),
         )
 
     def _leave_out(self, what: str, name: str) -> None:

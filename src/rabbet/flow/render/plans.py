@@ -10,12 +10,11 @@ from msgspec import Struct
 
 from rabbet.flow.nodes import CallNode, CheckedFlow, ChoiceNode, Node, ParallelNode, sequences
 from rabbet.flow.render.bounds import Bound
-from rabbet.flow.render.measure import Measures, nodes_within
+from rabbet.flow.render.measure import Measures
 from rabbet.flow.render.words import detail, one_line
 
 MAX_CALLED_NODES = 2000
-MAX_CALL_DEPTH = 32
-"""Past either, a `flow` node keeps its figures and is shown closed: calls of calls multiply."""
+"""Past this, a `flow` node keeps its figures and is shown closed: calls of calls multiply."""
 
 
 class PlanNode(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
@@ -54,10 +53,10 @@ def plan(flow: CheckedFlow, *, timeout: float | None = None) -> Plan:
     """`timeout` is the run's option, which wins over every agent node's own."""
     measures = Measures(flow, timeout)
     tree = _Tree(measures)
-    nodes = tree.sequence(flow.nodes, "", measures.timeout, 0)
+    nodes = tree.sequence(flow.nodes, "", measures.timeout)
     notes = list(measures.notes)
     if tree.cut:
-        notes.append("some called flows are too large or deep to show; the figures include them")
+        notes.append("some called flows are too large to show; the figures include them")
     return Plan(name=flow.name, nodes=nodes, notes=notes, **_figures(measures.whole))
 
 
@@ -73,6 +72,12 @@ def _figures(bound: Bound) -> _Figures:
     return {"turns": bound.turns, "model_calls": bound.model_calls, "seconds": seconds}
 
 
+def _size(node: Node) -> int:
+    """The nodes in it, itself included. A called flow is not entered."""
+    inner = () if isinstance(node, CallNode) else sequences(node).values()
+    return 1 + sum(_size(each) for sequence in inner for each in sequence)
+
+
 class _Tree:
     def __init__(self, measures: Measures) -> None:
         self.measures = measures
@@ -80,21 +85,19 @@ class _Tree:
         self.room = MAX_CALLED_NODES
         self.cut = False
 
-    def sequence(
-        self, nodes: Sequence[Node], prefix: str, timeout: float, depth: int
-    ) -> list[PlanNode]:
-        return [self.node(node, prefix + node.id, timeout, depth) for node in nodes]
+    def sequence(self, nodes: Sequence[Node], prefix: str, timeout: float) -> list[PlanNode]:
+        return [self.node(node, prefix + node.id, timeout) for node in nodes]
 
-    def node(self, node: Node, address: str, timeout: float, depth: int) -> PlanNode:
+    def node(self, node: Node, address: str, timeout: float) -> PlanNode:
         figures, inner = _figures(self.measures.of(node, timeout)), sequences(node)
         if isinstance(node, CallNode):
             timeout = node.flow.timeout or timeout
-            inner = inner if self.opens(node.flow, depth) else {}
+            inner = inner if self.opens(node.flow) else {}
         cases = node.cases if isinstance(node, ChoiceNode) else ()
         shown = {}
         for label, nodes in inner.items():
             prefix = f"{address}/{label}/" if isinstance(node, ParallelNode) else f"{address}/"
-            shown[label] = self.sequence(nodes, prefix, timeout, depth + 1)
+            shown[label] = self.sequence(nodes, prefix, timeout)
         return PlanNode(
             id=node.id,
             address=address,
@@ -105,10 +108,10 @@ class _Tree:
             **figures,
         )
 
-    def opens(self, callee: CheckedFlow, depth: int) -> bool:
+    def opens(self, callee: CheckedFlow) -> bool:
         if id(callee) not in self.sizes:
-            self.sizes[id(callee)] = sum(1 for _ in nodes_within(callee.nodes))
-        if depth >= MAX_CALL_DEPTH or self.sizes[id(callee)] > self.room:
+            self.sizes[id(callee)] = sum(map(_size, callee.nodes))
+        if self.sizes[id(callee)] > self.room:
             self.cut = True
             return False
         self.room -= self.sizes[id(callee)]
