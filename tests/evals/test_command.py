@@ -5,6 +5,7 @@ import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+from rabbet.evals.statistics import wilson
 from tests.support.project import user_texts, wait_until
 from tests.support.server import error, silent
 
@@ -84,6 +85,13 @@ def test_models_side_by_side_and_against_a_baseline(project, serve):
     models = ["--model", "openai-chat/good", "--model", "openai-chat/bad"]
     both = project.json("eval", "evals/s.yaml", *models, "--baseline", "before.json", status=1)
 
+    sums = [both[key] for key in ("suite", "passed", "failed", "errored", "skipped", "passRate")]
+    assert sums == ["s", 6, 6, 0, 0, 0.5]
+    assert both["interval"] == list(wilson(0.5, 6))
+    assert [(case["model"], case["status"]) for case in both["cases"] if case["name"] == "0"] == [
+        ("openai-chat/good", "passed"),
+        ("openai-chat/bad", "failed"),
+    ]
     good, bad = both["models"]
     assert (good["ok"], good["baseline"]["verdict"]) == (True, "no evidence")
     assert (bad["ok"], bad["baseline"]["verdict"]) == (False, "worse")

@@ -67,6 +67,9 @@ def faults(load, *arguments):
         CLEAN.replace("skip\n", "skip\n\n,,,,,\n  \n") + "\n\n",
         CLEAN.replace("name,input,expect.kind,", " Name , INPUT,Expect . Kind,"),
         'Input for the 5" screen,,\nExported, today\n\n' + CLEAN,
+        "Input\n" + CLEAN,
+        "input.csv;;;\n" + delimited(";"),
+        "Tickets, input, and labels\n" + CLEAN,
         CLEAN.replace("true", "TRUE").replace("false", "No").replace("bug", "Bug"),
         CLEAN.replace("skip\n", "skip,Notes,,\n").replace("later\n", "later,ask Sam,,\n"),
         CLEAN.replace("1.5,\n", "1.5,FALSE\n"),
@@ -233,6 +236,19 @@ def test_a_bare_number_is_expected_as_it_is_written(suite):
     assert (case.name, case.expect) == ("007", "3.10")
 
 
+def test_a_bare_number_is_no_text_input(suite):
+    [fault] = faults(suite, "name: s\nagent: a\ncases: [{input: 42}]")
+    assert fault.message.endswith("put it in quotes")
+
+
+def test_a_case_that_checks_nothing_among_others_that_do_is_named(table, caplog):
+    table("input\na\nb")
+    table("input,expect.kind,skip\na,bug\nb,,later")
+    assert caplog.text == ""
+    table("input,expect.kind\na,bug\nExported on Monday")
+    assert "pass on any answer: `Exported on Monday`" in caplog.text
+
+
 async def test_each_metric_can_be_written_in_yaml(project, suite, serve):
     project.write(".rabbet/evals/checks.py", "def brief(trial):\n    return 0.6")
     answer = {"kind": "bug", "urgent": True, "hours": 2}
@@ -257,10 +273,11 @@ async def test_each_metric_can_be_written_in_yaml(project, suite, serve):
     assert case.score == 0.8
 
 
-def test_a_suite_by_path_finds_its_target_in_its_own_root(project):
+@pytest.mark.parametrize("path", ["other/evals/s.yml", "other/evals/slow/s.yml", "other/s.yml"])
+def test_a_suite_by_path_finds_its_target_in_its_own_root(project, path):
     project.write("other/agents/a.md", "---\nname: a\ndescription: x\nmodel: openai/own\n---\nGo.")
-    project.write("other/evals/s.yml", "name: s\nagent: a\ncases: [{input: a}]")
-    assert load_suite("other/evals/s.yml").target.models(None) == ["openai/own"]
+    project.write(path, "name: s\nagent: a\ncases: [{input: a}]")
+    assert load_suite(path).target.models(None) == ["openai/own"]
 
 
 def test_a_suite_in_python(project):

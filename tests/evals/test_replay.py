@@ -81,6 +81,16 @@ async def test_recording_again_replaces_only_the_cases_that_ran(serve, file):
     assert outputs(await suite("a", "b").run(replay=file)) == [["a1"], ["b2"]]
 
 
+async def test_replies_are_kept_by_model_however_it_was_named(serve, file, monkeypatch):
+    serve(lambda body: body["model"])
+    suite = Suite("s", Agent("a"), [Case("a")])
+    for name in ("one", "two"):
+        monkeypatch.setenv("RABBET_MODEL", f"openai-chat/{name}")
+        await suite.run(record=file)
+    replayed = await suite.compare(["openai-chat/one", "openai-chat/two"], replay=file)
+    assert [outputs(report) for report in replayed] == [[["one"]], [["two"]]]
+
+
 async def test_a_file_that_is_no_recording_is_refused_and_left_alone(tmp_path):
     suite, cases = Suite("s", Agent("a"), [Case("a")]), tmp_path / "cases.jsonl"
     with pytest.raises(EvalError, match="make it with --record"):

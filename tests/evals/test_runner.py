@@ -165,18 +165,35 @@ async def test_a_minimum_rate_takes_the_place_of_no_failures(least, ok):
     assert (await suite.run()).ok == ok
 
 
-@pytest.mark.parametrize("form", ["report", "last", "id", "file", "file of several"])
+@pytest.mark.parametrize("form", ["report", "last", "id", "run", "file", "file of several"])
 async def test_a_baseline_in_each_form(form, tmp_path):
     before = await numbers(8).run()
     path = tmp_path / "before.json"
     others = [await numbers(8).run(answering(str, "other"))] if form == "file of several" else []
     path.write_text(json.dumps(json_report(*others, before)))
-    baseline = {"report": before, "last": "last", "id": before.id[:6]}.get(form, str(path))
+    run = before.cases[3].samples[0].run
+    forms = {"report": before, "last": "last", "id": before.id[:6], "run": run[:6]}
+    baseline = forms.get(form, str(path))
 
     after = await numbers(9, lambda text: ModelError("down")).run(baseline=baseline)
     comparison = after.comparison
     assert (comparison.baseline, comparison.verdict, comparison.cases) == (before.id, "worse", 8)
     assert (comparison.before, comparison.after, after.ok) == (1, 0, False)
+
+
+async def test_a_report_trimmed_to_names_and_statuses_is_a_baseline(tmp_path):
+    cases = [{"name": "0", "status": "failed"}, {"name": "1", "status": "skipped"}]
+    (path := tmp_path / "kept.json").write_text(json.dumps({"suite": "numbers", "cases": cases}))
+    comparison = (await numbers(2).run(baseline=path)).comparison
+    assert (comparison.cases, comparison.improved) == (1, ["0"])
+
+
+async def test_side_by_side_the_last_run_is_each_models_own():
+    good, bad, new = answering(str, "good"), answering(repr, "bad"), answering(str, "new")
+    await numbers(6).compare([good, bad])
+    again = await numbers(6).compare([good, bad, new], baseline="last")
+    assert [each.comparison.model for each in again] == [good.name, bad.name, bad.name]
+    assert (await numbers(6).run(good, baseline="last")).comparison.model == new.name
 
 
 async def test_a_small_change_is_no_evidence_and_a_large_one_is():

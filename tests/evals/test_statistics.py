@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rabbet.evals.baseline import Baseline, compare
+from rabbet.evals.comparison import Baseline, compare
 from rabbet.evals.statistics import EXACT_UP_TO, paired_p_value, pass_rate, wilson
 
 

@@ -13,6 +13,7 @@ from rabbet.evals.metrics.metric import Metric, MetricLike, as_metric
 from rabbet.evals.metrics.output import as_expected
 from rabbet.evals.targets import Target
 from rabbet.values import as_json, mismatch
+from rabbet.values.types import StringType
 
 NAME_LENGTH = 60
 
@@ -63,7 +64,9 @@ def case_problems(
     if case.skip:
         return
     if why := mismatch(case.input, target.input):
-        yield "input", f"{target.name} does not take this input: {why}"
+        is_bare = isinstance(case.input, int | float) and isinstance(target.input, StringType)
+        cure = "; put it in quotes" if is_bare else ""
+        yield "input", f"{target.name} does not take this input: {why}{cure}"
     elif len(text_of(case.input).encode(errors="replace")) > MAX_INPUT_BYTES:
         yield "input", f"the input is over the limit of {MAX_INPUT_BYTES:,} bytes"
     whys = (

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rabbet.evals.baseline import Baseline, Comparison, Outcomes, compare
+from rabbet.evals.comparison import Baseline, Comparison, Outcomes, compare
 from rabbet.evals.metrics.metric import Grade, mean_score
 from rabbet.evals.statistics import pass_rate, wilson
 from rabbet.events import Spend
@@ -183,8 +183,11 @@ class Report(Struct, frozen=True, kw_only=True):
             if sample.error != "metric"
         }
 
+    def as_baseline(self) -> Baseline:
+        return Baseline(self.id, self.model, self.outcomes)
+
     def compared_with(self, other: "Report") -> Comparison:
-        return compare(self.outcomes, Baseline(other.id, other.model, other.outcomes))
+        return compare(self.outcomes, other.as_baseline())
 
     @property
     def shortfall(self) -> str | None:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, TypedDict
 from msgspec.structs import replace
 
 from rabbet.agent.options import check_options
-from rabbet.evals.baseline import Baseline, compare, find_baseline
+from rabbet.evals.baseline import find_baseline, last_baseline
 from rabbet.evals.cases import Case, metrics_for
+from rabbet.evals.comparison import Baseline, compare
 from rabbet.evals.errors import EvalError
 from rabbet.evals.keeping import keep
 from rabbet.evals.results import CaseResult, Report, Sample
@@ -81,9 +82,13 @@ class Evaluation:
         if given is None:
             return None
         if isinstance(given, Report):
-            found = Baseline(given.id, given.model, given.outcomes)
+            found = given.as_baseline()
+        elif given == "last":
+            # Alone, a model is tried against whatever came before. Among others, against itself.
+            own = self._label(model) if len(self._models) > 1 else None
+            found = await last_baseline(suite.name, self._store, own)
         else:
-            found = await find_baseline(given, suite.name, self._label(model), self._store)
+            found = await find_baseline(given, self._label(model), self._store)
         if {name for name, _ in found.outcomes}.isdisjoint(case.name for case in self._cases):
             raise EvalError(
                 f"the baseline {found.id or given} has no graded case that {suite.name} has: cases "
@@ -133,7 +138,7 @@ class Evaluation:
     ) -> None:
         async def work(jobs: Iterator[tuple[Case, int]]) -> None:
             for case, repeat in jobs:
-                sample = await self._sample(case, repeat, model)
+                sample = await self._sample(run, case, repeat, model)
                 samples[case.name].append(sample)
                 await keep(self._store, run, case, sample)
 
@@ -148,9 +153,9 @@ class Evaluation:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _sample(self, case: Case, repeat: int, model: ModelChoice) -> Sample:
+    async def _sample(self, run: EvalRun, case: Case, repeat: int, model: ModelChoice) -> Sample:
         suite = self._suite
-        with self._take(suite.name, name_of(model or ""), case.name, str(repeat)) as take:
+        with self._take(suite.name, run.model, case.name, str(repeat)) as take:
             sample = await take_sample(
                 case,
                 repeat,

@@ -87,8 +87,13 @@ def listed(db: Connection, suite: str | None) -> list[EvalRun]:
 
 
 def find(db: Connection, prefix: str) -> EvalRun:
+    """By its own id, or else by that of one of its cases' runs."""
     if found := complete(db, "evals", "id", prefix):
         return _runs(db, "id = ?", found)[0]
+    if (run := complete(db, "runs", "run", prefix)) and (
+        holding := _runs(db, "id IN (SELECT eval_id FROM eval_results WHERE run = ?)", run)
+    ):
+        return holding[0]
     raise UnknownRun(
         f"there is no eval {prefix!r} in this store; `rabbet eval` prints each one's id"
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rabbet.evals.cases import Case, case_problems
+from rabbet.evals.cases import Case, case_problems, settled
 from rabbet.evals.files.case_tables import CaseTable, skip_reason
 from rabbet.evals.files.metric_forms import MetricReader
 from rabbet.evals.matching import comparable, text_of
@@ -28,6 +28,8 @@ _READERS = {
 }
 _KEYS = ("input", "expect", "name", "skip", "metrics")
 _A_CASE = forms.mapping("a case, such as `{ input: Hello, expect: Hi }`")
+
+logger = logging.getLogger("rabbet")
 
 
 class CaseReader:
@@ -58,7 +60,18 @@ class CaseReader:
             path = folder / given.value.strip()
             if (text := self._table_text(keys, path)) is not None and self._target:
                 self._read_table(path, text, self._target)
+        if self._shared == [] and not self._report.faults:
+            self._warn_of_unchecked()
         return self._cases
+
+    def _warn_of_unchecked(self) -> None:
+        """Among cases that expect something, one that does not is likely a gap or a footnote."""
+        ran = [case for case in settled(self._cases) if not case.skip]
+        unchecked = [case.name for case in ran if case.expect is None and not case.metrics]
+        if unchecked and len(unchecked) < len(ran):
+            logger.warning(
+                "these cases have no `expect`, and pass on any answer: %s", listed(unchecked)
+            )
 
     def _read_item(self, keys: Keys) -> None:
         keys.read_closed(dict.fromkeys(_KEYS, forms.anything), {}, "a case")
@@ -114,9 +127,7 @@ class CaseReader:
             why = f"nothing would be checked, as {ignored} is not read; name the answers `expect`"
             complain(1, "unknown-key", why)
         elif ignored:
-            logging.getLogger("rabbet").warning(
-                "%s: these columns are not read: %s", path.name, ignored
-            )
+            logger.warning("%s: these columns are not read: %s", path.name, ignored)
 
     def _add(
         self, values: dict[str, Any], own: Sequence[Metric] | None, place: Callable[[str], Place]

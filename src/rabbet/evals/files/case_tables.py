@@ -14,6 +14,7 @@ from rabbet.values import ValueType, describe, load_json, nearest
 from rabbet.values.types import ListType, ObjectType, TextType
 
 KEYS = ("input", "expect", "name", "skip")
+_COLUMN = re.compile(rf"({'|'.join(KEYS)})\s*(\.\s*\w.*)?", re.IGNORECASE)
 
 Place = tuple[str, ...]
 """One of `KEYS`, and then fields."""
@@ -40,7 +41,7 @@ class CaseTable:
 
     def from_csv(self, text: str) -> Iterator[Found]:
         try:
-            table = read_table(text, _is_header)
+            table = read_table(text, _known_columns)
         except TableError as error:
             return self._complain(error.line, "table-syntax", str(error))
         if table is None:
@@ -157,8 +158,10 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", comparable(name, ignore_case=True))
 
 
-def _is_header(cells: list[str]) -> bool:
-    return any(re.fullmatch(r"input\s*(\.\s*\w.*)?", cell, re.IGNORECASE) for cell in cells)
+def _known_columns(cells: list[str]) -> int:
+    """None count in a line that names no input."""
+    keys = [known[1].lower() for cell in cells if (known := _COLUMN.fullmatch(cell))]
+    return len(keys) if "input" in keys else 0
 
 
 def _put(values: dict[str, Any], place: Place, value: Any) -> None:

@@ -45,7 +45,7 @@ def read_suite(path: Path) -> Suite:
         raise report.refusal("not-a-suite", written, f"the file has no keys; {cure}")
     keys = Keys(report, written)
     keys.read_closed(_FORMS, {"name": path.stem, "cases": "cases.csv"}, "a suite")
-    target = _target(keys, path.parent.parent if path.parent.name == "evals" else path.parent)
+    target = _target(keys, _own_roots(path.parent))
     reader = MetricReader(report, path.parent, target.output if target else None)
     metrics = reader.read(keys, "metrics")
     cases = CaseReader(report, target, metrics, reader).read(keys, path.parent)
@@ -55,14 +55,20 @@ def read_suite(path: Path) -> Suite:
     return Suite(keys.get("name"), target, cases, metrics=metrics or (), **settings)
 
 
-def _target(keys: Keys, root: Path) -> Target | None:
+def _own_roots(folder: Path) -> list[Path]:
+    """The root that holds its `evals/`; and before that its own folder, if that is another."""
+    holders = [each.parent for each in (folder, *folder.parents) if each.name == "evals"]
+    return holders[:1] if folder.name == "evals" else [folder, *holders[:1]]
+
+
+def _target(keys: Keys, roots: list[Path]) -> Target | None:
     given = [key for key in ("flow", "agent") if key in keys]
     if not given:
         keys.fault("missing-key", "flow", "a suite needs `flow` or `agent`; add `flow: NAME`")
     elif len(given) > 1:
         keys.fault("twin-keys", "agent", "a suite tests a `flow` or an `agent`; keep one")
     elif name := keys.get(given[0]):
-        catalogue = Catalogue(dict.fromkeys([root, *roots_around(None, Path.cwd())]))
+        catalogue = Catalogue(dict.fromkeys([*roots, *roots_around(None, Path.cwd())]))
         try:
             if given == ["flow"]:
                 return FlowTarget(Flow(*catalogue.flow(name)))

@@ -29,18 +29,23 @@ class Table(Struct, frozen=True):
     delimiter: str
 
 
-def read_table(text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
-    """None if no line is the header. `text` has plain newlines."""
+def read_table(text: str, known_columns: Callable[[list[str]], int]) -> Table | None:
+    """None if no line is the header. `text` has plain newlines.
+
+    The header is the first line with the most known columns, since a title may have one too.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = [f"{line}\n" for line in text.split("\n")]
-    for at, line in enumerate(lines[:TITLE_LINES]):
-        splits = {each: next(_rows([line], each, 0)).cells for each in DELIMITERS}
-        fitting = [each for each, cells in splits.items() if is_header(cells)]
-        if fitting:
-            delimiter = max(fitting, key=lambda each: len(splits[each]))
-            # With one column, a comma or a semicolon can only be part of the cell.
-            return _table(lines[at:], delimiter if delimiter in line else _NO_DELIMITER, at)
-    return None
+    splits = {
+        (at, delimiter): next(_rows([line], delimiter, at)).cells
+        for at, line in enumerate(lines[:TITLE_LINES])
+        for delimiter in DELIMITERS
+    }
+    at, delimiter = max(splits, key=lambda k: (known_columns(splits[k]), -k[0], len(splits[k])))
+    if not known_columns(splits[at, delimiter]):
+        return None
+    # With one column, a comma or a semicolon can only be part of the cell.
+    return _table(lines[at:], delimiter if delimiter in lines[at] else _NO_DELIMITER, at)
 
 
 def _table(lines: list[str], delimiter: str, skipped: int) -> Table:

@@ -1,7 +1,7 @@
 """Reports for people and for programs. Each takes one `Report`, or one for each model."""
 
+from rabbet.evals.reports.document import json_report
 from rabbet.evals.reports.junit import junit_report
 from rabbet.evals.reports.page import html_report
-from rabbet.evals.reports.summary import json_report
 
 __all__ = ["html_report", "json_report", "junit_report"]

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from rabbet.evals.baseline import Comparison
+from rabbet.evals.comparison import Comparison
 from rabbet.evals.results import CaseResult, Report
 from rabbet.events import Spend
 from rabbet.flow.render.words import counted
@@ -17,17 +16,6 @@ _UNSEEN = re.compile(
 
 def visible(text: str) -> str:
     return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def json_report(*reports: Report) -> dict[str, Any]:
-    if len(reports) == 1:
-        return reports[0].to_dict()
-    first, *others = reports
-    later = [
-        each.to_dict() | {"versusFirst": each.compared_with(first).to_dict()} for each in others
-    ]
-    ok = all(report.ok for report in reports)
-    return {"suite": first.suite, "ok": ok, "models": [first.to_dict(), *later]}
 
 
 def percent(rate: float | None) -> str:
