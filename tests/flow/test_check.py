@@ -12,7 +12,7 @@ from rabbet.flow.nodes import Option
 from rabbet.flow.snapshot import Snapshot
 from rabbet.tools.builtin import BUILTIN_NAMES
 from rabbet.values import describe
-from tests.support.flow_files import EVERYTHING, SUB, faults_of, flow_text, load
+from tests.support.flow_files import EVERYTHING, SUB, agent_text, faults_of, flow_text, load
 
 
 def test_every_key_reaches_the_checked_flow(tmp_path):
@@ -162,6 +162,12 @@ def test_writers_that_never_run_at_once_need_no_copies(tmp_path, items):
         tmp_path, flow_text(f"- {{ id: m, {items}, do: [{{ id: c, agent: coder }}] }}", "c")
     )
     assert not flow.nodes[0].copies
+
+
+def test_an_agent_may_list_the_tools_that_its_node_gives(tmp_path):
+    files = {"agents/a.md": agent_text("a", "tools: read, verdict, submit\n")}
+    flow, _ = load(tmp_path, flow_text("- { id: x, agent: a }", "x"), files)
+    assert flow.agents["a"].tools == ("read",)
 
 
 def test_a_flow_that_takes_a_string_takes_anything(tmp_path):

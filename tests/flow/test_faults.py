@@ -287,6 +287,12 @@ def test_a_loop_without_a_body_is_one_fault(tmp_path, body, code):
     assert [(fault.code, fault.at) for fault in faults_of(tmp_path, text)] == [(code, "again.do")]
 
 
+def test_a_ledger_on_the_wrong_kind_of_block_is_one_fault(tmp_path):
+    branches = "{ l: [{ id: x, agent: a, verdict: p }], r: [{ id: y, ask: Hm }] }"
+    [fault] = faults_of(tmp_path, flow_text(f"- {{ id: p, ledger: p, parallel: {branches} }}", "x"))
+    assert (fault.code, fault.at) == ("unknown-key", "p.ledger")
+
+
 def test_a_title_is_not_taken_for_a_section_without_its_heading(tmp_path):
     text = flow_text("- { id: x, agent: a }") + "# Notes\n"
     codes = [fault.code for fault in faults_of(tmp_path, text)]

@@ -75,7 +75,7 @@ def _check_approvals(file: AgentFile) -> None:
 def tool_faults(library: Library, agent: CheckedAgent) -> list[Fault]:
     keys, faults = agent.file.keys, []
     for named in keys.get("tools", ()):
-        if named.value in BUILTIN_TOOLS:
+        if named.value in BUILTIN_TOOLS or named.value not in agent.spec.tools:
             continue
         try:
             library.tool(named.value)

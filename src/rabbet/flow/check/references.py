@@ -116,7 +116,10 @@ class References:
             scopes = [block.id for block in blocks if "ledger" in scope.lends(block)]
         if name in scopes or name in self._file.doubts.names:
             return name
-        if (block := scope.enclosing(name, node.spot)) and block.kind in ("loop", "map"):
+        block = scope.enclosing(name, node.spot)
+        if block and "ledger" in block.keys:  # On a kind that takes none, which has been told.
+            return name
+        if block and block.kind in ("loop", "map"):
             if self._first_to_miss(block, "ledger"):
                 message = f"{quoted(name)} keeps no ledger; add {quoted(f'ledger: {name}')} to it"
                 node.keys.fault("unknown-scope", key, message, named)

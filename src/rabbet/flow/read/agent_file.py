@@ -14,6 +14,8 @@ from rabbet.flow.read.keys import Keys
 from rabbet.flow.snapshot import Source
 
 DEFAULT_TOOLS = ("read", "grep", "find", "ls")
+_ANSWERING_TOOLS = ("submit", "verdict")
+"""An agent may list them, but it is the node that gives one."""
 _SERVER = forms.mapping("`{ command, args?, env? }` or `{ url, headers? }`")
 
 
@@ -48,11 +50,12 @@ def read_agent(source: Source) -> AgentFile:
     if name != stem:
         message = f"the agent {quoted(name)} is in the file {quoted(stem)}; give both one name"
         report.warn("name-mismatch", written.entry("name"), "name", message)
+    tools = DEFAULT_TOOLS if keys.get("tools") is None else _names(keys, "tools")
     spec = AgentSpec(
         name=name,
         description=keys.get("description"),
         instructions="\n".join(report.lines[body:]).strip("\n"),
-        tools=DEFAULT_TOOLS if keys.get("tools") is None else _names(keys, "tools"),
+        tools=tuple(tool for tool in tools if tool not in _ANSWERING_TOOLS),
         model=keys.get("model"),
         failover=_names(keys, "failover"),
         temperature=keys.get("temperature"),
