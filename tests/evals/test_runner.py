@@ -103,6 +103,23 @@ async def test_results_are_stored_with_their_runs(recording):
     assert len(await store.runs()) == 3
 
 
+async def test_results_follow_record_to_its_store_and_without_content(tmp_path):
+    agent = Agent("echo", "SECRET", model=answering(lambda text: f"{text}!"))
+    cases = [
+        Case("SECRET", "SECRET", name="wrong"),
+        Case("SECRET", name="ungraded", metrics=[lambda trial: int(trial.text)]),
+    ]
+    with record(tmp_path / "own" / "runs.db", content=False) as recorder:
+        report = await Suite("s", agent, cases).run()
+        again = await Suite("s", agent, cases).run(baseline="last")
+
+    assert "SECRET!" in report.cases[0].reason
+    assert (again.comparison.baseline, again.comparison.cases) == (report.id, 1)
+    assert (len(await recorder.store.runs()), await open_store().runs()) == (4, [])
+    recorder.store.close()
+    assert [b"SECRET" in file.read_bytes() for file in (tmp_path / "own").iterdir()] == [False]
+
+
 async def test_a_flows_failures_and_timeouts_are_errors_with_what_they_used(project, serve):
     project.flow("- {id: one, agent: a}\n- {id: two, agent: b, reads: [input]}")
 

@@ -140,3 +140,24 @@ async def test_what_is_heard_is_flushed_at_exit(target):
     store = open_store(target)
     assert len(await store.runs(status="done")) == 30
     store.close()
+
+
+@pytest.mark.parametrize("where", ["parent", "worker"])
+async def test_a_forked_worker_flushes_when_it_ends(tmp_path, where):
+    body = """
+        import multiprocessing
+        from rabbet import Agent, ScriptedModel
+
+        def work():
+            if args[1] == "worker":
+                record(args[0])
+            Agent("a", model=ScriptedModel(["Hi."])).prompt_sync("Hello")
+
+        if args[1] == "parent":
+            record(args[0])
+        worker = multiprocessing.get_context("fork").Process(target=work)
+        worker.start()
+        worker.join()
+    """
+    python(body, tmp_path / "runs.db", where).communicate()
+    assert [run.status for run in await open_store(tmp_path / "runs.db").runs()] == ["done"]

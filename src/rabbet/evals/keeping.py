@@ -7,6 +7,7 @@ from rabbet.evals.results import Sample
 from rabbet.events import EvalCompleted, Spend, observers
 from rabbet.store import Store
 from rabbet.store.evals import EvalResult, EvalRun
+from rabbet.store.recorder import keeps_content
 
 
 async def keep(store: Store, run: EvalRun, case: Case, sample: Sample | None) -> None:
@@ -34,8 +35,12 @@ async def keep(store: Store, run: EvalRun, case: Case, sample: Sample | None) ->
     )
     observers.emit(event)
     graded = sample.to_dict() if sample else {}
-    detail = {"input": case.input, "expect": case.expect}
-    detail |= {key: graded[key] for key in ("output", "metrics", "error") if key in graded}
+    detail = {"error": graded["error"]} if errored else {}
+    if keeps_content():
+        detail |= {"input": case.input, "expect": case.expect}
+        detail |= {key: graded[key] for key in ("output", "metrics") if key in graded}
+    else:
+        shared["reason"] = None
     await store.add_eval_result(
         EvalResult(
             **shared, errored=errored, partial=spend.partial, run=graded.get("run"), detail=detail

@@ -26,6 +26,7 @@ from rabbet.models.replay import Cassette, Take
 from rabbet.runtime.team import name_of
 from rabbet.store import open_store
 from rabbet.store.evals import EvalRun
+from rabbet.store.recorder import current_recorder
 
 if TYPE_CHECKING:
     from rabbet.evals.suite import Suite
@@ -43,6 +44,7 @@ class EvalOptions(TypedDict, total=False):
     replay: str | Path | None
     """Take every reply from this file, and call no model."""
     store: str | Path | None
+    """By default the one that `record()` writes to, if it is on."""
 
 
 class Evaluation:
@@ -57,7 +59,8 @@ class Evaluation:
         self._concurrency = _count("concurrency", options.get("concurrency"), suite.concurrency)
         self._baseline = options.get("baseline")
         self._cassette = _cassette(options)
-        self._place = options.get("store")
+        recorder = current_recorder()
+        self._place = options.get("store") or (recorder.store.place if recorder else None)
         self._store = open_store(self._place)
         self._cases = [case for case in suite.cases if not case.skip]
 

@@ -11,6 +11,7 @@ from rabbet.models import Model, default_model_name, resolve_model
 from rabbet.runtime import Flow
 from rabbet.runtime.team import Team
 from rabbet.store import open_store
+from rabbet.store.recorder import keeps_content
 from rabbet.store.transcriber import Heard, Transcriber
 from rabbet.tools.threads import off_loop
 from rabbet.values import ValueType, value_type_of
@@ -71,7 +72,8 @@ class AgentTarget:
             )
         finally:
             # Unlike a flow, an agent keeps no journal of its own.
-            await off_loop(Transcriber(open_store(store), content=True).write, heard)
+            transcriber = Transcriber(open_store(store), content=keeps_content())
+            await off_loop(transcriber.write, heard)
         return result.output
 
 

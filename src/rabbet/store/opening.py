@@ -32,7 +32,7 @@ def open_store(target: str | Path | None = None) -> Store:
             store.close()
             store = None
         if store is None:
-            store = _stores[place] = Store(_database(place))
+            store = _stores[place] = Store(place, _database(place))
         _recent.pop(store, None)
         _recent[store] = None
         if len(_recent) > KEPT_OPEN:

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -29,14 +30,17 @@ class Recorder:
         self.store = store
         self.content = content
         self._unsubscribe: Callable[[], None] | None = None
-        self._start()
+        processes = sys.modules.get("multiprocessing.process")
+        self._start(in_child=bool(processes and processes.parent_process()))
 
-    def _start(self) -> None:
+    def _start(self, *, in_child: bool) -> None:
         self._events: deque[Heard] = deque()
         self._transcriber = Transcriber(self.store, content=self.content)
         self._writing = threading.RLock()
         self._closed = threading.Event()
         threading.Thread(target=self._serve, name="rabbet-record", daemon=True).start()
+        if in_child:
+            threading.Thread(target=self._flush_at_end, name="rabbet-flush", daemon=False).start()
 
     def __enter__(self) -> Self:
         return self
@@ -91,6 +95,11 @@ class Recorder:
         while not self._closed.wait(GATHER_SECONDS):
             self.flush()
 
+    def _flush_at_end(self) -> None:
+        """A `multiprocessing` worker runs no exit handlers, but it does wait for its threads."""
+        threading.main_thread().join()
+        self.flush()
+
 
 _lock = threading.Lock()
 _current: Recorder | None = None
@@ -107,10 +116,19 @@ def record(store: str | Path | Store | None = None, *, content: bool = True) -> 
     with _lock:
         if _current and (_current.store is not store or _current.content != content):
             _current.close()
-        if _current is None or _current._closed.is_set():
-            _current = Recorder(store, content=content)
+        _current = current_recorder() or Recorder(store, content=content)
         _current._listen()
         return _current
+
+
+def current_recorder() -> Recorder | None:
+    return _current if _current and not _current._closed.is_set() else None
+
+
+def keeps_content() -> bool:
+    """False under `record(content=False)`, which binds whatever else stores agents' words."""
+    recorder = current_recorder()
+    return recorder is None or recorder.content
 
 
 @atexit.register
@@ -120,8 +138,8 @@ def _flush_at_exit() -> None:
 
 
 def _restart_in_child() -> None:
-    if _current and not _current._closed.is_set():
-        _current._start()
+    if recorder := current_recorder():
+        recorder._start(in_child=True)
 
 
 os.register_at_fork(after_in_child=_restart_in_child)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection, Sequence
 from functools import partial
+from pathlib import Path
 
 from rabbet.events.journal import Entry, Fact, Lease, StoreError
 from rabbet.store import evals, journal, leases, pruning, pulse, queries, rollups, waits
@@ -23,7 +24,9 @@ from rabbet.store.waits import OpenWait
 class Store:
     """Runs, evals and conversations. Get one from `open_store`, and use it from any loop."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, place: str | Path, database: Database) -> None:
+        self.place = place
+        """What `open_store` takes. Unlike `target`, it may hold a password."""
         self.target = database.target
         self.database = database
         self.writer = Channel(database, writes=True)
