@@ -105,6 +105,13 @@ def test_an_input_that_will_not_do(project, serve, text, words):
     assert words in fault["message"]
 
 
+def test_the_result_is_utf8_in_any_locale(project, serve, monkeypatch):
+    project.flow("- { id: one, agent: a }")
+    serve(["Café ✓"])
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert project.json("run", "main", "go")["output"] == "Café ✓"
+
+
 def test_what_models_and_tools_print_stays_text(project, serve):
     project.tools(
         "@tool\ndef noisy() -> int:\n    print('noise')\n    return os.system('echo more')"

@@ -1,5 +1,7 @@
 """The list of commands."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -55,4 +57,6 @@ def _global_options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale: JSON is UTF-8.
     app(prog_name="rabbet")
