@@ -100,7 +100,7 @@ async def test_a_refusal_is_heard_before_the_request_is_all_sent():
 
     async with listening(refuse) as address:
         with pytest.raises(AgentError, match="who are you"):
-            await agent_at(f"http://{address}").prompt("x" * 20_000_000)
+            await agent_at(f"http://{address}").prompt("x" * 10_000_000)
         over.set()
 
 
