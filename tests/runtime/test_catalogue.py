@@ -12,7 +12,7 @@ from rabbet.flow.faults import FlowFaults
 from rabbet.runtime.catalogue import (
     Catalogue,
     changed_files,
-    check_file,
+    check_one,
     check_root,
     find_flow,
     python_tool,
@@ -226,10 +226,10 @@ def test_checking_a_root_gives_each_fault_once_in_its_own_file(tmp_path):
 
 def test_checking_one_file(tmp_path):
     load(tmp_path, USES_A, {"agents/b.md": agent_text("b", "tools: board\n")})
-    assert check_file("flows/main.md", tmp_path) == ([], [])
-    faults, [warning] = check_file(tmp_path / "agents/b.md")
+    assert check_one("flows/main.md", tmp_path) == ([], [])
+    faults, [warning] = check_one(tmp_path / "agents/b.md")
     assert (faults, warning.code) == ([], "unknown-tool")
-    assert check_file("flows/gone.md", tmp_path)[0][0].code == "unknown-flow"
+    assert check_one("flows/gone.md", tmp_path)[0][0].code == "unknown-flow"
 
 
 def test_changed_files(tmp_path):

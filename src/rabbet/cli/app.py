@@ -1,5 +1,7 @@
 """The list of commands."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -57,6 +59,7 @@ def _global_options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Spares a last collection, which is a tenth of a short command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Whatever the locale: JSON is UTF-8.
     app(prog_name="rabbet")

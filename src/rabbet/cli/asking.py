@@ -6,9 +6,10 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from rabbet.cli.output import safe, say
+from rabbet.cli.output import say
 from rabbet.flow.walk.questions import checked_answer, labels
 from rabbet.flow.walk.visits import Question
+from rabbet.values.display import visible
 
 
 class TerminalAsker:
@@ -31,7 +32,7 @@ class TerminalAsker:
 
     async def _line(self, prompt: str) -> str | None:
         """None at the end of input. With no thread, a timeout leaves no reader behind."""
-        print(safe(prompt), end="", file=sys.stderr, flush=True)
+        print(visible(prompt), end="", file=sys.stderr, flush=True)
         while b"\n" not in self._typed:
             await _readable(sys.stdin.fileno())
             if not (more := os.read(sys.stdin.fileno(), 65536)):

@@ -1,13 +1,13 @@
 """The commands that read flows and run nothing."""
 
-import os
 from typing import Annotated
 
 import typer
 
 from rabbet.cli.options import AsJson, FlowArgument, Timeout
-from rabbet.cli.output import Status, counted, dollars, faults_text, say, seconds, show, show_json
-from rabbet.flow.faults import Fault, FlowFaults, distinct
+from rabbet.cli.output import Status, faults_text, say, seconds, show, show_json
+from rabbet.flow.faults import distinct
+from rabbet.values.display import counted, dollars
 
 
 def check(
@@ -21,11 +21,11 @@ def check(
     as_json: AsJson = False,
 ) -> Status:
     """Find every fault that can be found without a model."""
-    from rabbet.runtime.catalogue import check_root, project_files
+    from rabbet.runtime.catalogue import check_one, check_root, project_files
 
     if not (flows or project_files()):
         say("There are no flows or agents here; `rabbet init` makes some.")
-    found = [_check_one(flow) for flow in flows] if flows else [check_root()]
+    found = [check_one(flow) for flow in flows] if flows else [check_root()]
     faults = distinct(fault for each, _ in found for fault in each)
     warnings = distinct(warning for _, each in found for warning in each)
     if warnings:
@@ -36,18 +36,6 @@ def check(
         show(faults_text(faults))
     say(f"{counted(len(faults), 'fault')}." if faults else "No faults.")
     return Status.BAD_USE if faults else Status.DONE
-
-
-def _check_one(given: str) -> tuple[list[Fault], list[Fault]]:
-    from rabbet.runtime.catalogue import check_file, find_flow
-
-    if os.sep in given or given.lower().endswith(".md"):
-        return check_file(given)
-    try:
-        flow, _ = find_flow(given)
-    except FlowFaults as refusal:
-        return refusal.faults, []
-    return [], check_file(flow.file)[1]
 
 
 def plan(

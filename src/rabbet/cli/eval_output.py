@@ -9,12 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rabbet.cli.output import one_line, say, seconds, spent
+from rabbet.cli.output import say, seconds, spent
 from rabbet.evals import Report
 from rabbet.evals.reports import summary
 from rabbet.evals.results import CaseResult
 from rabbet.events import EvalCompleted, Event, observers
 from rabbet.models.embedded.progress import stderr_console
+from rabbet.values.display import brief
 
 PIPED_WIDTH = 400
 """So that a log has each case on one line."""
@@ -50,7 +51,7 @@ def eval_progress(total: int) -> Iterator[None]:
             bar.update(task, completed=done, description=f"{failed} failed")
             if not is_live:
                 status = "error" if event.errored else event.status
-                say(f"{done}/{total} {status} {one_line(event.case)}")
+                say(f"{done}/{total} {status} {brief(event.case)}")
 
     unsubscribe = observers.subscribe(hear)
     try:
@@ -72,11 +73,11 @@ def show_reports(reports: Sequence[Report]) -> None:
 def _table(reports: Sequence[Report]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in _headings([report.model for report in reports]):
-        table.add_column(Text(one_line(heading)), overflow="fold")
+        table.add_column(Text(brief(heading)), overflow="fold")
     for name, cases in summary.side_by_side(reports).items():
         reasons = (case.reason for case in cases if case and case.status != "passed")
-        reason = one_line(next(reasons, None) or "")
-        table.add_row(Text(one_line(name, 60)), *map(_result, cases), Text(reason, "dim"))
+        reason = brief(next(reasons, None) or "")
+        table.add_row(Text(brief(name, 60)), *map(_result, cases), Text(reason, "dim"))
     return table
 
 
@@ -95,7 +96,7 @@ def _result(case: CaseResult | None) -> Text:
 
 
 def _sums(report: Report, first: Report) -> Iterator[Text]:
-    title = one_line(f"{report.suite} on {report.model or report.target}")
+    title = brief(f"{report.suite} on {report.model or report.target}")
     yield Text.assemble("\n", (title, "bold"), f" (eval {report.id})")
     rate = summary.percent(report.pass_rate)
     yield Text.assemble(
@@ -104,12 +105,12 @@ def _sums(report: Report, first: Report) -> Iterator[Text]:
     yield Text(f"  {summary.counts_text(report)}")
     yield Text(f"  {spent(report.spend)}, {seconds(report.duration)}")
     if report.flaky:
-        yield Text(f"  flaky: {', '.join(map(one_line, report.flaky))}")
+        yield Text(f"  flaky: {', '.join(map(brief, report.flaky))}")
     for other, comparison in summary.comparisons(report, first):
         verdict = (comparison.verdict, _STYLES[comparison.verdict])
         details = summary.comparison_text(comparison)
-        yield Text.assemble(f"  against {one_line(other)}: ", verdict, f" ({details})")
+        yield Text.assemble(f"  against {brief(other)}: ", verdict, f" ({details})")
         if comparison.regressed:
-            yield Text(f"    regressed: {', '.join(map(one_line, comparison.regressed))}")
+            yield Text(f"    regressed: {', '.join(map(brief, comparison.regressed))}")
     if report.shortfall:
         yield Text(f"  not ok: {report.shortfall}", "red")

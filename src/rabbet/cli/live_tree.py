@@ -7,9 +7,9 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from rabbet.cli.output import safe
 from rabbet.cli.progress import Progress, Row
 from rabbet.models.embedded.progress import stderr_console
+from rabbet.values.display import visible
 
 _MOST_LINES_KEPT = 200
 
@@ -71,5 +71,5 @@ class LiveTree(Progress):
 
 def _line(row: Row) -> Text:
     mark = ("●", "yellow") if not row.ended else ("✗", "red") if row.failure else ("✓", "green")
-    parts = ("  " * row.depth, mark, f" {safe(row.label)}  ", (row.figures, "dim"))
+    parts = ("  " * row.depth, mark, f" {visible(row.label)}  ", (row.figures, "dim"))
     return Text.assemble(*parts, (f"  {row.failure}", "red"), no_wrap=True, overflow="ellipsis")

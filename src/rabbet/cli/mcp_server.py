@@ -12,12 +12,12 @@ from mcp.server.stdio import stdio_server
 from rabbet.cli.mistakes import Mistake
 from rabbet.cli.output import faults_text, say
 from rabbet.flow.faults import FlowFaults
-from rabbet.flow.walk.prompts import as_text
 from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
 from rabbet.runtime.flow import RunOptions
 from rabbet.store import StoreError
 from rabbet.values import json_schema, mismatch
+from rabbet.values.display import as_text
 from rabbet.values.types import Field, ObjectType, ValueType
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import typer
 
-from rabbet.cli.output import Status, counted, faults_text, say, show_json
+from rabbet.cli.output import Status, faults_text, say, show_json
 from rabbet.events.journal import StoreError
 from rabbet.flow.faults import FlowFaults
+from rabbet.values.display import counted
 
 
 class Mistake(Exception):

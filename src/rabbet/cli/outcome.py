@@ -3,13 +3,13 @@
 import json
 import shlex
 
-from rabbet.cli.output import Status, counted, one_line, say, say_unlanded, show, show_json, spent
-from rabbet.flow.walk.prompts import as_text
+from rabbet.cli.output import Status, say, say_unlanded, show, show_json, spent
 from rabbet.flow.walk.questions import labels
 from rabbet.runtime import Run
 from rabbet.runtime.dry_run import DryRun
 from rabbet.runtime.takeover import DECIDED_BY_THE_FLOW
 from rabbet.store.facts import Wait
+from rabbet.values.display import as_text, brief, counted
 
 _STATUS = {"done": Status.DONE, "running": Status.DONE, "waiting": Status.WAITING}
 
@@ -37,11 +37,11 @@ def show_rehearsal(run: DryRun, *, prompts: bool) -> None:
         if prompts and visit.prompt:
             say(f"--- {visit.path}\n{visit.prompt}\n")
         answer = json.dumps(visit.to_dict()["answer"], ensure_ascii=False)
-        say(f"{visit.path} -> {one_line(answer)}" + ("\n" if prompts else ""))
+        say(f"{visit.path} -> {brief(answer)}" + ("\n" if prompts else ""))
 
 
 def waiting_text(run: str, wait: Wait) -> str:
-    call = f"{wait.tool} with {one_line(json.dumps(wait.args, ensure_ascii=False), 2000)}"
+    call = f"{wait.tool} with {brief(json.dumps(wait.args, ensure_ascii=False), 2000)}"
     if wait.kind == "doubt":
         return (
             f"{wait.visit} is in doubt: {call} was cut off, and may have taken effect.\n"

@@ -1,7 +1,6 @@
 """Results go to stdout and all else to stderr, and whatever a model wrote stays text on both."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable
 from enum import IntEnum
@@ -9,6 +8,7 @@ from typing import Any
 
 from rabbet.events import Spend
 from rabbet.flow.faults import Fault
+from rabbet.values.display import counted, dollars, visible
 
 
 class Status(IntEnum):
@@ -19,22 +19,8 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
-# Control characters but tab and newline, direction overrides, and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def safe(text: str) -> str:
-    """`text` with nothing in it that a terminal would obey. JSON stays the same JSON."""
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
-
-
-def one_line(text: str, width: int = 200) -> str:
-    line = " ".join(safe(text[: width * 4]).split())
-    return line if len(line) <= width else line[: width - 1] + "…"
-
-
 def show(text: str) -> None:
-    print(safe(text), flush=True)
+    print(visible(text), flush=True)
 
 
 def show_json(document: Any) -> None:
@@ -42,7 +28,7 @@ def show_json(document: Any) -> None:
 
 
 def say(text: str) -> None:
-    print(safe(text), file=sys.stderr, flush=True)
+    print(visible(text), file=sys.stderr, flush=True)
 
 
 def say_unlanded(branches: Iterable[str]) -> None:
@@ -62,20 +48,11 @@ def _quoted(fault: Fault) -> str:
     return f"\n    {line}\n    {' ' * (fault.column - 1 - start)}^"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def seconds(milliseconds: float) -> str:
     minutes, rest = divmod(milliseconds / 1000, 60)
     return f"{int(minutes)}m{int(rest):02}s" if minutes else f"{rest:.1f}s"
 
 
-def dollars(cost: float | None, partial: bool = False) -> str:
-    if cost is None:
-        return "cost unknown"
-    return f"{'at least ' if partial else ''}${cost:.{2 if cost >= 1 or not cost else 4}f}"
-
-
 def spent(spend: Spend) -> str:
-    return f"{counted(spend.tokens.total, 'token')}, {dollars(spend.cost, spend.partial)}"
+    cost = "cost unknown" if spend.cost is None else dollars(spend.cost, spend.partial)
+    return f"{counted(spend.tokens.total, 'token')}, {cost}"

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from rabbet.cli.output import counted, one_line, say, seconds
+from rabbet.cli.output import say, seconds
 from rabbet.events import Event, FlowStarted, StepCompleted, VisitEnded, VisitStarted, observers
+from rabbet.values.display import brief, counted
 
 
 @dataclass(slots=True)
@@ -30,7 +31,7 @@ class Row:
         if not error:
             return ""
         # Its cause is on the line of the visit where it began.
-        return error.kind if error.kind == "child" else one_line(f"{error.kind}: {error.message}")
+        return error.kind if error.kind == "child" else brief(f"{error.kind}: {error.message}")
 
 
 class Progress:

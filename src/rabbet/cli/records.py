@@ -10,7 +10,8 @@ import typer
 
 from rabbet.cli.mistakes import Mistake
 from rabbet.cli.options import AsJson, RunArgument, duration
-from rabbet.cli.output import counted, say, say_unlanded, show, show_json
+from rabbet.cli.output import say, say_unlanded, show, show_json
+from rabbet.values.display import counted
 
 
 class RunStatus(StrEnum):

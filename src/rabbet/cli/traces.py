@@ -6,14 +6,14 @@ from textwrap import indent
 from typing import Any
 
 from rabbet.agent.turn import result_text
-from rabbet.cli.output import dollars, one_line, seconds, spent
+from rabbet.cli.output import seconds, spent
 from rabbet.cli.watching import until_interrupted
 from rabbet.flow.walk import Ok
-from rabbet.flow.walk.prompts import as_text
 from rabbet.runtime.result import wait_dict
 from rabbet.store import RunSummary, open_store
 from rabbet.store.trace import Trace, VisitTrace
 from rabbet.store.turns import TurnTrace
+from rabbet.values.display import as_text, brief, dollars
 
 _LONGEST_SHOWN = 2000
 
@@ -28,13 +28,13 @@ def runs_table(runs: Sequence[RunSummary]) -> str:
     rows += (
         (
             run.run,
-            one_line(run.name, 30),
+            brief(run.name, 30),
             run.status,
             _clock(run.started),
             "" if run.duration is None else seconds(run.duration),
             f"{run.spend.tokens.total:,}",
             "unknown" if run.spend.cost is None else dollars(run.spend.cost, run.spend.partial),
-            one_line(run.input, 40),
+            brief(run.input, 40),
         )
         for run in runs
     )
@@ -80,7 +80,7 @@ def _tree(visit: VisitTrace, depth: int = 0) -> Iterator[str]:
         figures.append(seconds((visit.ended - visit.started) * 1000))
     if visit.spend.tokens.total:
         figures.append(spent(visit.spend))
-    failure = f"  {one_line(f'{visit.error.kind}: {visit.error.message}')}" if visit.error else ""
+    failure = f"  {brief(f'{visit.error.kind}: {visit.error.message}')}" if visit.error else ""
     yield f"{'  ' * depth}{visit.path}  ({', '.join(figures)}){failure}"
     for child in visit.children:
         yield from _tree(child, depth + 1)

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 from msgspec import Struct
 
-from rabbet.dashboard.words import as_text, visible
+from rabbet.values.display import as_text, visible
 
 SHOWN = 4000
 """Characters of one value that a page holds."""

@@ -1,25 +1,16 @@
 """Figures, times and values as a page writes them. All give plain text, which templates escape."""
 
-import json
-import re
 import time
 from collections.abc import Callable
-from typing import Any
 
 from rabbet.events import Spend
+from rabbet.values.display import as_text, brief, counted, dollars, visible
 
 NOTHING = "–"
-
-# What would be invisible, or would reorder the text around it, in arguments up for approval.
-_HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def figure(number: float) -> str:
     return f"{number:,.0f}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def compact(number: float) -> str:
@@ -42,14 +33,6 @@ def percent(share: float | None) -> str:
 
 def interval(bounds: tuple[float, float] | None) -> str:
     return f"{bounds[0] * 100:.0f}–{bounds[1]:.0%}" if bounds else NOTHING
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    if 0 < amount < 0.0001:
-        return "<$0.0001"
-    return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${amount:.4f}"
 
 
 def cost(spend: Spend) -> str:
@@ -79,21 +62,6 @@ def moment(when: float) -> str:
 
 def instant(when: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(when))
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def visible(text: str) -> str:
-    return _HIDDEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def brief(value: Any, length: int = 120) -> str:
-    """The start of a value, on one line."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    line = " ".join(visible(text[: length * 4]).split())
-    return line if len(line) <= length else line[: length - 1] + "…"
 
 
 FILTERS: list[Callable[..., str]] = [

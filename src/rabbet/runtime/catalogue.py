@@ -74,12 +74,12 @@ class Catalogue:
     def _placed(self, snapshot: Snapshot) -> Snapshot:
         return replace(snapshot, roots=tuple(map(str, self.roots)))
 
-    def findings(self, paths: Iterable[Path]) -> Findings:
+    def findings(self, paths: Iterable[str | Path]) -> Findings:
         """For flow and agent files. An agent's lost tool is a fault only in a flow that uses it."""
         faults, lost = [], []
         for path in paths:
             try:
-                if path.parent.name != "agents":
+                if isinstance(path, str) or path.parent.name != "agents":
                     self.flow(path)
                     continue
                 name = self._named("agents", path)
@@ -92,17 +92,21 @@ class Catalogue:
 
 def find_flow(name_or_path: str | Path, cwd: Path | None = None) -> tuple[CheckedFlow, Snapshot]:
     """A string is a path if it has a `/` or ends in `.md`. Raises `FlowFaults`."""
-    given = name_or_path
+    catalogue, found = _locate(name_or_path, cwd)
+    return catalogue.flow(found)
+
+
+def _locate(given: str | Path, cwd: Path | None) -> tuple[Catalogue, str | Path]:
     if isinstance(given, Path) or os.sep in given or given.lower().endswith(".md"):
         path = _existing(absolute(given, cwd))
-        return Catalogue.around(path, cwd).flow(path)
+        return Catalogue.around(path, cwd), path
     catalogue = Catalogue.around(None, cwd)
     if canonical(given) not in catalogue.flow_names():
         for near in (f"flows/{given}.md", f"{given}.md"):
             if os.path.isfile(absolute(near, cwd)):  # noqa: PTH113
                 message = f"no root has a flow named `{given}`; give its path, {near}"
                 raise FlowFaults([Place(given).fault("unknown-flow", message)])
-    return catalogue.flow(given)
+    return catalogue, given
 
 
 def _existing(path: Path) -> Path:
@@ -113,13 +117,13 @@ def _existing(path: Path) -> Path:
     raise FlowFaults([Place(str(path)).fault("unknown-flow", f"there is no such file; {cure}")])
 
 
-def check_file(path: str | Path, cwd: Path | None = None) -> Findings:
-    """Check one file: an agent if it is in an `agents/` folder, else a flow."""
+def check_one(name_or_path: str | Path, cwd: Path | None = None) -> Findings:
+    """Check a flow, or by its path an agent, which is a file in an `agents/` folder."""
     try:
-        path = _existing(absolute(path, cwd))
+        catalogue, found = _locate(name_or_path, cwd)
     except FlowFaults as refusal:
         return refusal.faults, []
-    faults, warnings = Catalogue.around(path, cwd).findings([path])
+    faults, warnings = catalogue.findings([found])
     return faults, _apart(warnings, faults)
 
 

@@ -41,7 +41,7 @@ async def launch(
                 [unread] = refusal.faults
                 faults.append(node.place.fault(unread.code, f"{unread.file}: {unread.message}"))
         elif isinstance(node, AskNode) and options.ask == "default" and _needs_a_person(node):
-            cure = "give it a `default`, or run with `--ask prompt` or `--ask park`"
+            cure = "give it a `default`, or use `rabbet run` with `--ask prompt` or `--ask park`"
             faults.append(node.place.fault("unattended-ask", f"nobody is there to answer; {cure}"))
     if (first := next(filter(needs_git, nodes), None)) and not await workspace.is_repository(tree):
         why = f"this needs git, and {tree} is not in a repository; run it in one, or `git init`"

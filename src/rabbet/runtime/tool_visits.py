@@ -9,11 +9,11 @@ from rabbet.agent.calls import CUT_OFF, approval, explain, halts, storable
 from rabbet.agent.facts import Decided, ToolEnded, ToolStarted
 from rabbet.agent.scope import Scope, TurnLog, current_scope
 from rabbet.flow.walk import Failed, Ok
-from rabbet.flow.walk.prompts import as_text
 from rabbet.flow.walk.visits import ToolVisit
 from rabbet.runtime.team import Team
 from rabbet.tools import Context, Tool
 from rabbet.values import Mismatch, normalised
+from rabbet.values.display import as_text
 
 
 async def perform_tool(visit: ToolVisit, team: Team, scope: Scope) -> Ok | Failed:

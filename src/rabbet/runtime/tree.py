@@ -7,7 +7,6 @@ from typing import Any
 from rabbet import workspace
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Failed, Ok
-from rabbet.flow.walk.prompts import as_text
 from rabbet.flow.walk.visits import (
     AgentVisit,
     CheckVisit,
@@ -19,6 +18,7 @@ from rabbet.flow.walk.visits import (
 from rabbet.models import redact
 from rabbet.runtime.log import RunLog
 from rabbet.store.facts import Branched, TreeRead
+from rabbet.values.display import as_text
 
 READERS = {"read", "grep", "find", "ls"}
 WRITERS = {"write", "edit", "bash"}

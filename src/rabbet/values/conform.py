@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rabbet.values.data import MAX_DEPTH
+from rabbet.values.display import counted
 from rabbet.values.spelling import nearest
-from rabbet.values.wording import Path, came, counted, listed, located, quoted
+from rabbet.values.wording import Path, came, listed, located, quoted
 
 Schema = dict[str, Any]
 _Problem = tuple[Path, str]

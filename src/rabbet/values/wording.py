@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rabbet.values.display import counted
+
 Path = tuple[Any, ...]
 """Keys and indexes, from the root of a value."""
 
@@ -26,10 +28,6 @@ def listed(words: Iterable[str]) -> str:
     every = list(words)
     more = len(every) - _MOST_LISTED
     return ", ".join(every[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def came(value: Any) -> str:

@@ -10,6 +10,7 @@ from rabbet.dashboard.charts import Chart, Series, Slot, lines, stacked_bars
 from rabbet.dashboard.query import DAY, HOUR, RANGES
 from rabbet.dashboard.site import Context, link, page
 from rabbet.store import Overview, Stats, Store
+from rabbet.values.display import dollars
 
 _BUCKETS = {"1h": 60, "24h": HOUR, "7d": 3 * HOUR, "30d": DAY}
 
@@ -64,7 +65,7 @@ def _charts(sums: Overview) -> dict[str, Chart]:
         "failures": lines(slots, failures, words.percent, least=0.1),
         "latency": lines(slots, latency, words.duration, least=2),
         "tokens": stacked_bars(slots, tokens, words.compact, least=2),
-        "cost": stacked_bars(slots, cost, words.dollars, least=0.002),
+        "cost": stacked_bars(slots, cost, dollars, least=0.002),
         "trouble": stacked_bars(slots, trouble, words.compact, least=2),
     }
 

@@ -3,8 +3,8 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rabbet.evals.matching import text_of
-from rabbet.evals.reports.summary import visible
 from rabbet.evals.results import CaseResult, Report
+from rabbet.values.display import visible
 
 
 def junit_report(*reports: Report) -> str:

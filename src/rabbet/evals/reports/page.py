@@ -5,6 +5,7 @@ from importlib.resources import files
 from rabbet.evals.matching import text_of
 from rabbet.evals.reports import summary
 from rabbet.evals.results import Report
+from rabbet.values.display import visible
 
 
 def html_report(*reports: Report) -> str:
@@ -12,4 +13,4 @@ def html_report(*reports: Report) -> str:
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    return summary.visible(template.render(reports=reports, words=summary, text_of=text_of))
+    return visible(template.render(reports=reports, words=summary, text_of=text_of))

@@ -1,21 +1,11 @@
 """What every kind of report says, in the same words."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from rabbet.evals.comparison import Comparison
 from rabbet.evals.results import CaseResult, Report
 from rabbet.events import Spend
-from rabbet.flow.render.words import counted
-
-# What XML cannot hold, or a viewer would hide or obey.
-_UNSEEN = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
-
-
-def visible(text: str) -> str:
-    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+from rabbet.values.display import counted, dollars
 
 
 def percent(rate: float | None) -> str:
@@ -40,10 +30,7 @@ def counts_text(report: Report) -> str:
 
 
 def cost_text(spend: Spend) -> str:
-    if spend.cost is None:
-        return "unknown"
-    digits = 2 if spend.usd >= 1 or not spend.usd else 4
-    return f"{'at least ' if spend.partial else ''}${spend.usd:.{digits}f}"
+    return dollars(spend.cost, spend.partial)
 
 
 def label_text(case: CaseResult) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from rabbet.flow.render.plans import Plan, PlanNode
-from rabbet.flow.render.words import counted, duration, one_line
+from rabbet.flow.render.words import duration, one_line
+from rabbet.values.display import counted
 
 _Row = tuple[str, str, str, str]
 _HEADER: _Row = ("turns", "calls", "time", "")

@@ -14,6 +14,7 @@ from rabbet.flow.nodes import (
     ParallelNode,
     ToolNode,
 )
+from rabbet.values.display import counted
 
 
 def duration(seconds: float) -> str:
@@ -22,10 +23,6 @@ def duration(seconds: float) -> str:
     hours, minutes = divmod(minutes, 60)
     parts = ((hours, f"{hours}h"), (minutes, f"{minutes}m"), (rest, f"{rest / 1000:g}s"))
     return "".join(text for amount, text in parts if amount) or "0s"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def one_line(text: str) -> str:

@@ -22,9 +22,9 @@ from rabbet.flow.walk import leaves
 from rabbet.flow.walk.endings import CANCELLED, Ending, NodeFailed, Origin, climbed
 from rabbet.flow.walk.frame import Frame
 from rabbet.flow.walk.machine import Entered, Fork, Left, Steps
-from rabbet.flow.walk.prompts import as_text
 from rabbet.flow.walk.visits import LandVisit, OpenVisit, ToolVisit
 from rabbet.values import mismatch, narrowed
+from rabbet.values.display import as_text
 from rabbet.values.types import StringType
 
 

@@ -34,6 +34,7 @@ from rabbet.flow.walk.visits import (
     ToolVisit,
 )
 from rabbet.values import narrowed
+from rabbet.values.display import as_text
 
 
 def agent(node: AgentNode, frame: Frame, path: str) -> Steps[Any]:
@@ -145,7 +146,7 @@ def check(node: CheckNode, frame: Frame, path: str) -> Steps[Any]:
 
 def commit(node: CommitNode, frame: Frame, path: str) -> Steps[Any]:
     [value] = yield from frame.need(path, node.message)
-    if not (message := prompts.as_text(value).strip()):
+    if not (message := as_text(value).strip()):
         raise NodeFailed("empty-message", f"`{node.message.text}` is empty, so it is no message")
     return (
         yield from frame.perform(path, lambda key: CommitVisit(key=key, path=path, message=message))

@@ -1,6 +1,5 @@
 """The user message of an agent node."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +7,9 @@ from typing import Any
 from rabbet.flow.nodes import Address, AgentNode
 from rabbet.flow.walk.ledger import VERDICT_TOOL, Ledger
 from rabbet.flow.walk.visits import Failed
+from rabbet.values.display import as_text
 
 SAME_LANGUAGE = "Write in the language of the material above."
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def material(addresses: Sequence[Address], values: Sequence[Any]) -> str:

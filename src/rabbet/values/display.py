@@ -1,0 +1,40 @@
+"""Values and figures as people are shown them, alike in a terminal, a page and a report."""
+
+import json
+import re
+from typing import Any
+
+# Control characters but tab and newline, direction overrides, and what UTF-8 or XML cannot hold.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def visible(text: str) -> str:
+    """`text` with nothing in it that a viewer would hide or obey. JSON stays the same JSON."""
+    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def brief(value: Any, length: int = 120) -> str:
+    """The start of a value, on one line."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    line = " ".join(visible(text[: length * 4]).split())
+    return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float | None, partial: bool = False) -> str:
+    """Neither an unknown amount nor a small one reads as zero."""
+    if amount is None:
+        return "unknown"
+    if 0 < amount < 0.0001 and not partial:
+        return "<$0.0001"
+    digits = 2 if amount >= 1 or amount == round(amount, 2) else 4
+    return f"{'at least ' if partial else ''}${amount:,.{digits}f}"
