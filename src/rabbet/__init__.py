@@ -38,11 +38,13 @@ __getattr__ = lazy_names(
     __name__,
     {
         "agent": ("Agent", "AgentError", "Budget", "Result"),
+        "evals": (),
         "events": ("observers",),
         "flow.faults": ("FlowFaults",),
         "models": ("Media", "ScriptedModel", "Settings"),
         "runtime": ("Flow", "Run", "load_flow", "resume", "resume_sync"),
         "store": ("record",),
         "tools": ("Context", "ToolError", "tool"),
+        "values": (),
     },
 )

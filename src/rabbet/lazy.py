@@ -9,6 +9,8 @@ def lazy_names(package: str, homes: Mapping[str, Sequence[str]]) -> Callable[[st
     """A package's `__getattr__`, from the names that each of its modules holds."""
 
     def find(name: str) -> Any:
+        if name in homes:
+            return import_module(f"{package}.{name}")
         for home, names in homes.items():
             if name in names:
                 return getattr(import_module(f"{package}.{home}"), name)

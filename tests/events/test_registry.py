@@ -104,3 +104,11 @@ def test_editing_an_events_dict_leaves_the_runs_data_alone():
     data = {"people": [{"name": "Ada"}]}
     FlowStarted(run_id="r", flow="f", input=data).to_dict()["input"]["people"][0].clear()
     assert data == {"people": [{"name": "Ada"}]}
+
+
+def test_a_program_can_emit_events_of_its_own():
+    everything, one_run = [], []
+    observers.subscribe(everything.append)
+    observers.subscribe(one_run.append, run="r")
+    observers.emit({"kind": "deploy"})
+    assert (everything, one_run) == ([{"kind": "deploy"}], [])

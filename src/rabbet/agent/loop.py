@@ -71,11 +71,11 @@ class Loop:
         self._meter = meter
         self._report = report
 
-    async def run(self, message: UserMessage, after: str | None) -> AsyncGenerator[Progress, None]:
+    async def run(self, message: UserMessage) -> AsyncGenerator[Progress, None]:
         turn, agent = self._turn, self._agent
         calls = Calls(agent.name, self._tools, self._collector, turn, self._scope, self._note)
         if not turn.prompts:
-            await self._prompt(message, after)
+            await self._prompt(message)
         while True:
             if (exchange := turn.latest) and turn.has_open_calls:
                 for call in exchange.calls:
@@ -200,9 +200,9 @@ class Loop:
         answer_tool = self._collector.tool.name if self._collector else None
         await self._prompt(UserMessage(retry_prompt(kind, message, answer_tool)))
 
-    async def _prompt(self, message: UserMessage, after: str | None = None) -> None:
+    async def _prompt(self, message: UserMessage) -> None:
         key, name = self._scope.key, self._agent.name
-        await self._note(Prompted(key, name, self._model.name, message, after))
+        await self._note(Prompted(key, name, self._model.name, message))
 
     async def _note(self, *facts: TurnFact) -> None:
         for fact in facts:

@@ -42,7 +42,6 @@ class Job(Struct, kw_only=True):
     model: str | Model | None
     collector: SubmitTool | None
     earlier: Sequence[Message] = ()
-    after: str | None = None
     conversation: str | None = None
     streaming: bool = False
     run_id: str | None = None
@@ -100,7 +99,7 @@ async def run(agent: Agent[Any], job: Job) -> AsyncGenerator[Progress | ResultCh
                 meter=meter,
                 report=report,
             )
-            async with aclosing(loop.run(job.message, job.after)) as chunks:
+            async with aclosing(loop.run(job.message)) as chunks:
                 async for chunk in chunks:
                     yield chunk
             result.output, result.finish_reason = await loop.answer()

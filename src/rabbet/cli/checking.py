@@ -44,7 +44,7 @@ def plan(
     timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a flow's tree, its worst case, and what its recorded runs took."""
+    """Show a flow's tree, its worst case, and what past runs took."""
     from rabbet.flow import render
     from rabbet.runtime.catalogue import find_flow
     from rabbet.runtime.past import past_runs

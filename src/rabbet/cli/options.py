@@ -17,6 +17,12 @@ def duration(written: str) -> float:
     return float(match[1]) * _UNITS[match[2]]
 
 
+def _count(written: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,15}", written):
+        raise typer.BadParameter(f"{written!r} is no number of tokens: write it as 50000")
+    return int(written)
+
+
 def _amount(written: str) -> float:
     if not re.fullmatch(r"\d{0,9}\.?\d{1,9}(e-\d{1,2})?", written):
         raise typer.BadParameter(f"{written!r} is no amount of dollars: write it as 0.50")
@@ -36,7 +42,7 @@ Timeout = Annotated[
     typer.Option(parser=duration, metavar="DURATION", help="For each agent turn, such as 90s."),
 ]
 MaxTokens = Annotated[
-    int | None, typer.Option(min=0, max=10**15, help="The run's budget in tokens.")
+    int | None, typer.Option(parser=_count, metavar="N", help="The run's budget in tokens.")
 ]
 MaxUsd = Annotated[
     float | None,

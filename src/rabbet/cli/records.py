@@ -39,7 +39,9 @@ def runs(
     search: Annotated[
         str | None, typer.Option(metavar="TEXT", help="In the start of the input or result.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=0, max=10**9, help="How many; 0 is all.")] = 50,
+    limit: Annotated[
+        int, typer.Option(min=0, max=10**9, metavar="N", help="How many; 0 is all.")
+    ] = 50,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
@@ -120,7 +122,8 @@ def prune(
         typer.Option(parser=duration, metavar="DURATION", help="Only those idle for 30d, say."),
     ] = None,
     keep: Annotated[
-        int | None, typer.Option(min=0, max=10**9, help="Spare this many of the newest.")
+        int | None,
+        typer.Option(min=0, max=10**9, metavar="N", help="Spare this many of the newest."),
     ] = None,
     status: Statuses = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False,

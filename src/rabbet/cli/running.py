@@ -26,7 +26,8 @@ def run(
     input: Annotated[
         str | None,
         typer.Argument(
-            help="Text, or JSON for a typed input. If it starts with -, put -- before it."
+            metavar="INPUT",
+            help="Text, or JSON for a typed input. If it starts with -, put -- before it.",
         ),
     ] = None,
     input_file: Annotated[
@@ -114,7 +115,7 @@ def resume(
 
 def answer(
     run: RunArgument,
-    value: Annotated[str, typer.Argument(help="A label, yes or no, or text.")],
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="A label, yes or no, or text.")],
     visit: Annotated[
         str | None, typer.Option(metavar="PATH", help="Which visit, if several wait.")
     ] = None,
@@ -146,7 +147,7 @@ def rerun(
     api_key: remote.ApiKey = None,
     as_json: AsJson = False,
 ) -> Status:
-    """Run again from today's files, reusing each visit that has not changed."""
+    """Run again from today's files, reusing what has not changed."""
     from rabbet import runtime
     from rabbet.cli.attending import Attending, go_to_run
 

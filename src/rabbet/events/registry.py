@@ -47,8 +47,10 @@ class Observers:
         by_run = self._by_run
         return bool(by_run) and (None in by_run or any(run in by_run for run in runs))
 
-    def emit(self, event: Event) -> None:
-        audiences = [self._by_run.get(run) for run in (None, *event.ancestors, event.run_id)]
+    def emit(self, event: object) -> None:
+        """A program's own kind of event belongs to no run, and goes to those who hear all."""
+        runs = (*event.ancestors, event.run_id) if isinstance(event, Event) else ()
+        audiences = [self._by_run.get(run) for run in (None, *runs)]
         for audience in filter(None, audiences):
             for observer in audience.values():
                 try:
@@ -56,7 +58,8 @@ class Observers:
                 except KeyboardInterrupt:  # The user's doing, not the observer's.
                     raise
                 except BaseException:
-                    logger.exception("observer %r failed on %s", observer, event.kind)
+                    kind = getattr(event, "kind", "an event")
+                    logger.exception("observer %r failed on %s", observer, kind)
 
     def reset(self) -> None:
         with self._lock:
