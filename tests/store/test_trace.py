@@ -49,15 +49,13 @@ async def test_visits_nest_with_their_attempts_turns_and_delegates(store):
     assert inside == [("#2", "work"), ("[1]", "code:diff"), ("[1]", "code"), ("", ":land")]
     assert (deliver.spend.usd, delivered.reused.run) == (1.5, "old")
 
-    for code in [trace.by_path[CODE], await store.visit_trace("r", CODE)]:
-        assert [each.outcome for each in code.attempts] == [Failed("provider", "503"), Ok("code")]
-        lost, turn = code.turns
-        assert (lost.lost[0].reason, turn.prompts, code.error) == ("503", ["Again."], None)
-        [call] = turn.steps[0].tool_calls
-        assert (call.args, call.result, len(turn.steps)) == ({"task": "look"}, "found", 2)
-        assert [(each.agent, each.called_by) for each in turn.delegates] == [("scout", (1, 1))]
-    assert (await store.visit_trace("r", "deliver")).spend == deliver.spend
-    assert await store.visit_trace("r", "deliv") is None
+    code = trace.by_path[CODE]
+    assert [each.outcome for each in code.attempts] == [Failed("provider", "503"), Ok("code")]
+    lost, turn = code.turns
+    assert (lost.lost[0].reason, turn.prompts, code.error) == ("503", ["Again."], None)
+    [call] = turn.steps[0].tool_calls
+    assert (call.args, call.result, len(turn.steps)) == ({"task": "look"}, "found", 2)
+    assert [(each.agent, each.called_by) for each in turn.delegates] == [("scout", (1, 1))]
 
 
 async def test_visits_without_an_end_say_what_became_of_them(store):
@@ -82,7 +80,7 @@ async def test_visits_without_an_end_say_what_became_of_them(store):
         "p/right/t": "interrupted",
     }
     await store.answer("r", "p/left/q@1", True)
-    assert (await store.visit_trace("r", "p/left/q")).answers == {"p/left/q@1": True}
+    assert (await store.trace("r")).by_path["p/left/q"].answers == {"p/left/q@1": True}
 
 
 async def test_after_a_resume_the_latest_wins_and_the_turn_goes_on(store):

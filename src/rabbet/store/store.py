@@ -17,7 +17,7 @@ from rabbet.store.facts import Answered, Launched, StopAsked
 from rabbet.store.parcels import Parcels
 from rabbet.store.rollups import Overview
 from rabbet.store.summary import RunSummary
-from rabbet.store.trace import Trace, VisitTrace, fold
+from rabbet.store.trace import Trace, fold
 from rabbet.store.waits import OpenWait
 
 
@@ -155,12 +155,11 @@ class Store:
         return await self._reader.submit(lambda db: pulse.read(db, run))
 
     async def trace(self, run: str) -> Trace:
-        return await self._trace(run, lambda db: journal.read(db, run))
-
-    async def visit_trace(self, run: str, path: str) -> VisitTrace | None:
-        """One visit and what is inside it, without reading the rest of the run."""
-        trace = await self._trace(run, lambda db: journal.read_keyed(db, run, plain(path), "@/#[:"))
-        return trace.by_path.get(path)
+        return await self._reader.submit(
+            lambda db: fold(
+                queries.summarise(db, run), waits.open_waits(db, run), journal.read(db, run)
+            )
+        )
 
     async def prune(
         self,
@@ -219,11 +218,6 @@ class Store:
     async def case_history(self, suite: str, limit: int = 100) -> list[CaseRecord]:
         """Each case in each of the suite's latest `limit` evals, oldest first."""
         return await self._reader.submit(lambda db: evals.case_history(db, suite, limit))
-
-    async def _trace(self, run: str, read: Work[list[Entry]]) -> Trace:
-        return await self._reader.submit(
-            lambda db: fold(queries.summarise(db, run), waits.open_waits(db, run), read(db))
-        )
 
     async def _lease(self, run: str, take: Work[Lease]) -> Lease:
         taken: list[Lease] = []
