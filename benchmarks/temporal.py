@@ -1,6 +1,6 @@
 """What a visit costs on Temporal, with one worker and with two, beside the local driver.
 
-    python -m benchmarks.temporal [--visits 1000] [--repeat 3]
+    python -m benchmarks.temporal [--visits 1000] [--repeat 3] [--poll-rate 1000]
 
 It starts Temporal's dev server and PostgreSQL on loopback. Each visit is an agent turn of one
 model call, to a server in this process that answers at once. CPU is read from /proc, on Linux.
@@ -59,13 +59,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--visits", type=int, default=1000)
     parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--poll-rate", type=int, default=1000, help="a stock server has 20")
     options = parser.parse_args()
     with ExitStack() as stack:
         project = Project(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         project.flow(FLOW.format(concurrency=50), "wide", input="[string]")
         project.flow(FLOW.format(concurrency=1), "narrow", input="[string]")
         os.chdir(project.path)
-        server, postgres = map(stack.enter_context, (TemporalServer(), PostgresServer()))
+        config = {"history.transferProcessorMaxPollRPS": options.poll_rate}
+        server, postgres = map(stack.enter_context, (TemporalServer(config), PostgresServer()))
         os.environ |= stack.enter_context(ModelServer(lambda _: "Done.")).env
         os.environ["RABBET_STORE"] = postgres.new_database()
         [(folder,)] = postgres.sql("SHOW data_directory")
@@ -76,7 +78,8 @@ def main():
             engine, parts = None, {"database": [database]}
             if count:
                 worker = Worker(server.address, project.path, "--queue", queue)
-                workers.append(stack.enter_context(worker).ready().process.pid)
+                stack.callback(worker.process.kill)
+                workers.append(worker.ready().process.pid)
                 engine = Temporal(server.address, queue=queue)
                 parts |= {"workers": workers, "Temporal": [server.pid]}
             measure("wide", 100, engine, parts)  # Imports and connections.

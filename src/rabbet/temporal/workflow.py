@@ -74,10 +74,11 @@ class FlowWorkflow:
         except (FailureError, asyncio.CancelledError) as error:
             failure = Failure("unavailable", cause_of(error))
             standing = {"status": "interrupted", "error": failure}
-        run: Run = Run(id=spell.lease.run, **standing)
-        run, lease = await workflow.execute_activity_method(
+        run = Run(id=spell.lease.run, **standing)
+        ended: tuple[Run, Lease | None] = await workflow.execute_activity_method(
             Activities.let_go, args=[spell, run], activity_id="let-go", **_ACTIVITY
         )
+        run, lease = ended
         if lease:
             workflow.continue_as_new(args=[replace(spell, lease=lease, in_doubt=None), {}])
         return run
