@@ -4,7 +4,7 @@
 
 A few flows are really run, on scripted models. Their journals are then written again and again,
 through the store's own append, at times spread over 30 days. `--store` keeps the result for the
-next time. The exit status is 1 if a median is over its limit.
+next time. It prints the table of docs/dashboard.md, and exits with 1 if a median is over its limit.
 """
 
 import argparse
@@ -119,32 +119,32 @@ async def pages(store):
     [large] = await store.runs(name="survey")
     newer, older, *_ = await store.evals("suite-0")
     return f"/runs/{large.run}", {
-        **{f"overview, {span}": f"/?range={span}" for span in ("1h", "24h", "7d", "30d", "all")},
-        "runs": "/runs",
-        "runs, a late page": f"/runs?before={old.cursor}",
-        "runs, four filters": "/runs?status=failed&name=review&model=scripted/large&range=7d",
-        "runs, a search with no match": "/runs?q=nowhere",
-        "runs, a model with no match": "/runs?model=scripted/none",
-        "one run": f"/runs/{old.run}",
-        "inbox": "/inbox",
-        "evals": "/evals",
-        "a suite": "/evals/suite?name=suite-0",
-        "a case": "/evals/suite?name=suite-0&case=case-7",
-        "one eval": f"/evals/{newer.id}",
-        "two evals": f"/evals/compare?a={older.id}&b={newer.id}",
+        **{f"Overview, {span}": f"/?range={span}" for span in ("1h", "24h", "7d", "30d", "all")},
+        "Runs": "/runs",
+        "Runs, nine tenths of the way down": f"/runs?before={old.cursor}",
+        "Runs, with four filters": "/runs?status=failed&name=review&model=scripted/large&range=7d",
+        "Runs, for a model with no match": "/runs?model=scripted/none",
+        "Runs, for a search with no match": "/runs?q=nowhere",
+        "One run": f"/runs/{old.run}",
+        "Inbox": "/inbox",
+        "Evals": "/evals",
+        "A suite": "/evals/suite?name=suite-0",
+        "A case": "/evals/suite?name=suite-0&case=case-7",
+        "One eval": f"/evals/{newer.id}",
+        "Two evals": f"/evals/compare?a={older.id}&b={newer.id}",
     }
 
 
 def measure(name, limit, work):
-    """Prints the times, and says whether the median is within `limit`."""
+    """Prints a row of the table, and says whether the median is within `limit`."""
     times = []
     for _ in range(TIMES):
         began = time.perf_counter()
         work()
         times.append((time.perf_counter() - began) * 1000)
     median = statistics.median(times)
-    verdict = "" if median < limit else f"  over {limit} ms"
-    print(f"{name:34}{median:8.0f}{times[0]:8.0f}{max(times):8.0f}{verdict}", flush=True)
+    verdict = "" if median < limit else f" (over {limit:,})"
+    print(f"| {name} | {median:,.0f}{verdict} | {times[0]:,.0f} |", flush=True)
     return median < limit
 
 
@@ -172,15 +172,15 @@ def main():
             asyncio.run(fill(store, Path(folder), options.runs, options.visits))
         large, paths = asyncio.run(pages(store))
         print(f"{asyncio.run(store.overview()).total.runs:,} runs")
-        print(f"{'milliseconds':34}{'median':>8}{'first':>8}{'worst':>8}")
         with started() as ui, sync_playwright() as playwright:
+            page = playwright.chromium.launch(**LAUNCH).new_page()
+            print("\n| Page | Median, ms | First, ms |\n| --- | ---: | ---: |")
             within = [
                 measure(name, PAGE_MS, partial(fetch, ui.opening(path)))
                 for name, path in paths.items()
             ]
-            page = playwright.chromium.launch(**LAUNCH).new_page()
-            opening = partial(paint, page, ui.opening(large))
-            within.append(measure("the large run, painted in Chromium", OPEN_MS, opening))
+            name = f"The run of {options.visits:,} visits, loaded and painted in Chromium"
+            within.append(measure(name, OPEN_MS, partial(paint, page, ui.opening(large))))
     return 0 if all(within) else 1
 
 

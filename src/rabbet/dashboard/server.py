@@ -1,5 +1,6 @@
 """Putting the pages behind the guard, and on a port."""
 
+import asyncio
 import secrets
 import socket
 from collections.abc import AsyncIterator, Collection
@@ -11,7 +12,7 @@ from aiohttp import web
 from rabbet.dashboard import live
 from rabbet.dashboard.guard import Guard
 from rabbet.dashboard.pages import evals, inbox, overview, run, runs
-from rabbet.dashboard.site import CONTROL, STORE, explain_problems
+from rabbet.dashboard.site import CONTROL, STORE, compile_templates, explain_problems
 from rabbet.runtime.control import RunControl
 from rabbet.store import Store
 
@@ -30,8 +31,10 @@ async def serving(
     """
     address, port = listener.getsockname()[:2]
     guard = Guard(secrets.token_urlsafe(24), address, names)
+    drop_last_slash = web.normalize_path_middleware(append_slash=False, remove_slash=True)
     app = web.Application(
-        middlewares=[guard.admit, explain_problems], client_max_size=LARGEST_ANSWER
+        middlewares=[guard.admit, explain_problems, drop_last_slash],
+        client_max_size=LARGEST_ANSWER,
     )
     app[STORE], app[CONTROL] = store, control
     app.on_response_prepare.append(guard.seal)
@@ -43,6 +46,7 @@ async def serving(
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
+        asyncio.get_running_loop().call_soon(compile_templates)
         yield f"http://{guard.own_host}:{port}/?token={guard.token}"
     finally:
         await runner.cleanup()

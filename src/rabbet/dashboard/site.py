@@ -41,6 +41,12 @@ _templates.filters.update({write.__name__: write for write in words.FILTERS})
 _templates.globals.update(link=link, call_status=call_status)
 
 
+def compile_templates() -> None:
+    """Ahead of the first request, which would otherwise wait for it."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def render(template: str, context: Context, status: int = 200) -> web.Response:
     html = _templates.get_template(template).render(context)
     body = html.encode(errors="replace")

@@ -13,6 +13,7 @@ from rabbet.store.facts import Status
 from rabbet.store.summary import COLUMNS, Row, RunSummary
 
 _CANDIDATES = 5
+_LIKE_LENGTH = 100
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -97,7 +98,7 @@ def _clauses(wanted: Filter) -> list[tuple[Any, ...]]:
     if wanted.until is not None:
         clauses.append(("started < ?", wanted.until))
     if text := " ".join(plain(wanted.text or "").casefold().split()):
-        clauses.append(("instr(search, ?) > 0", text))
+        clauses.append(_containing(text))
     if wanted.before:
         started, _, run = plain(wanted.before).partition("_")
         try:
@@ -105,6 +106,12 @@ def _clauses(wanted: Filter) -> list[tuple[Any, ...]]:
         except ValueError:
             raise ValueError(f"{wanted.before!r} is not the `cursor` of a run") from None
     return clauses
+
+
+def _containing(text: str) -> tuple[Any, ...]:
+    """LIKE passes over a row faster than `instr`, which has the last word on `%` and `_`."""
+    start = text[:_LIKE_LENGTH].replace("\\", "_")  # A backslash is an escape in PostgreSQL only.
+    return "search LIKE ? AND instr(search, ?) > 0", f"%{start.replace('%', '_')}%", text
 
 
 def _status_clauses(db: Connection, statuses: Collection[str]) -> list[tuple[Any, ...]]:

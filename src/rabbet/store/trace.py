@@ -6,11 +6,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from rabbet.agent.facts import TurnFact
 from rabbet.events import Failure, Spend
 from rabbet.events.journal import Entry
 from rabbet.flow.walk.keys import path_of
 from rabbet.flow.walk.visits import Failed, Ok
 from rabbet.store.facts import (
+    AgentBegun,
     Answered,
     BlockEntered,
     Branched,
@@ -21,6 +23,7 @@ from rabbet.store.facts import (
     Parked,
     Resumed,
     Reused,
+    StepHeard,
     VisitBegun,
     VisitDone,
     Wait,
@@ -31,6 +34,7 @@ from rabbet.store.waits import OpenWait
 
 VisitStatus = Literal["running", "waiting", "done", "failed", "cancelled", "interrupted"]
 
+_OF_TURNS = TurnFact | AgentBegun | StepHeard
 _JOINT = re.compile(r"[/#\[:]")
 _ATTEMPT_KEY = re.compile(r"[^@]*@[\d~]+")
 
@@ -125,6 +129,9 @@ class _Folder:
     def apply(self, entry: Entry) -> None:
         trace, time = self.trace, entry.time
         trace.seq = entry.seq
+        if isinstance(entry.fact, _OF_TURNS):  # Most facts are, and each `case` takes time.
+            self._add_to_turn(entry)
+            return
         match fact := entry.fact:
             case VisitBegun():
                 self._begin(fact, time)
@@ -148,11 +155,9 @@ class _Folder:
                 trace.options = fact.options
             case Branched():
                 trace.branch = fact.branch
-            case _:
-                if isinstance(fact, Ended) and not fact.key:
-                    trace.output = fact.output
-                if turn := self._turns.add(entry):
-                    self._place(turn)
+            case Ended():
+                trace.output = trace.output if fact.key else fact.output
+                self._add_to_turn(entry)
 
     def _open(self, path: str, kind: str, time: float) -> VisitTrace:
         if visit := self.trace.by_path.get(path):
@@ -184,7 +189,9 @@ class _Folder:
         else:
             _end(visit, time, None)
 
-    def _place(self, turn: TurnTrace) -> None:
+    def _add_to_turn(self, entry: Entry) -> None:
+        if not (turn := self._turns.add(entry)):
+            return
         if not turn.key:
             self.trace.turn, self.trace.input = turn, turn.prompts[0]
         elif (key := _ATTEMPT_KEY.match(turn.key)) and key[0] in self._attempts:

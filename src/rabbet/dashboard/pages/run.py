@@ -36,13 +36,17 @@ async def run(request: web.Request, store: Store) -> Context:
         for visit in trace.by_path.values()
         if visit.attempts and (not chosen or is_within(visit.path, chosen))
     ]
+    block = trace.by_path.get(chosen or "")
     return {
-        "trace": trace,
+        # Jinja's contexts are cycles. Visits left in one would wait for the collector, which takes
+        # about as long over them as reading them did.
+        "trace": msgspec.structs.replace(trace, visits=[], by_path={}),
         "run": trace.summary,
         "flow": flow,
         "timeline": timeline,
         "rows": outline.turn(trace.turn) if trace.turn else outline.sequence(nodes, trace.visits),
         "chosen": chosen,
+        "block_error": block.error if block and not block.attempts else None,
         "transcript": _transcript(inside),
         "visit_count": len(inside),
     }
