@@ -17,6 +17,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 expect.set_options(timeout=30_000)
 
 MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
+HIDDEN_COLUMNS = """[...document.querySelectorAll("th")]
+    .filter((cell) => cell.getBoundingClientRect().right > innerWidth).length"""
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -187,6 +189,8 @@ async def test_markup_stays_text_on_every_page_and_each_fits_a_phone(
         await expect(page.locator("main")).to_contain_text("<img src=x")
         assert await page.locator("main :is(img, script, [onerror])").count() == 0, path
         assert await page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        if path in ("/runs", suite) or "compare" in path:
+            assert await page.evaluate(HIDDEN_COLUMNS) == 0, path
 
 
 async def test_the_theme_follows_the_system_until_one_is_chosen(page, ui):

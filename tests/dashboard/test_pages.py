@@ -1,18 +1,19 @@
 """What the pages hold as the server sends them, with no script run."""
 
+import gc
 import html
 import re
 from urllib.parse import quote
 
 import pytest
 
-from rabbet import Agent, ScriptedModel, load_flow, record
+from rabbet import Agent, AgentError, ScriptedModel, load_flow, record
 from rabbet.dashboard import words
 from rabbet.dashboard.timeline import Timeline
 from rabbet.events import Spend
-from rabbet.models import call, submit
+from rabbet.models import ModelError, call, submit
 from rabbet.runtime import answer
-from rabbet.store import open_store
+from rabbet.store import VisitTrace, open_store
 from tests.support import server
 from tests.support.project import Project
 from tests.support.repos import Repo
@@ -144,6 +145,44 @@ async def test_a_recorded_agent_shows_its_steps_and_delegates(site):
         assert said in page
     assert "Resume" not in page
     assert "only flows can go on" in await site.post(f"/runs/{recorded.run}/resume", 409)
+
+
+async def test_an_agent_with_no_reply_says_so(site):
+    with record(), pytest.raises(AgentError):
+        await Agent("mute", model=ScriptedModel([ModelError("It is down.")])).prompt("Hello?")
+    [recorded] = await open_store().runs()
+    assert "No model has replied." in await site.get(f"/runs/{recorded.run}")
+
+
+async def test_a_last_slash_changes_nothing(site):
+    await record_runs(2)
+    [run] = listed(await site.get("/runs/?q=job+1"))
+    assert "Job 1" in await site.get(f"/runs/{run}/")
+    await site.get("/nowhere/", 404)
+
+
+async def test_a_search_takes_every_character_as_itself(site):
+    inputs = ["100% off", "1000 off", "a_c", "abc", "x\\y", "xy", "z" * 120 + "1", "z" * 120 + "2"]
+    with record():
+        for text in inputs:
+            await Agent("finder", model=ScriptedModel(["Done."])).prompt(text)
+    for text in inputs:
+        assert len(listed(await site.get(f"/runs?q={quote(text.upper())}"))) == 1, text
+
+
+async def test_a_page_keeps_only_the_visits_that_it_shows(site, run):
+    def kept():
+        return sum(type(each) is VisitTrace for each in gc.get_objects())
+
+    failed = await run("wide", "300")
+    gc.disable()
+    try:
+        before = kept()
+        page = await site.get(f"/runs/{failed.id}?visit=each")
+        assert kept() - before <= 20
+    finally:
+        gc.enable()
+    assert 'id="scope-cause"' in page
 
 
 async def test_a_huge_value_is_cut_and_can_be_had_whole(site, run):
