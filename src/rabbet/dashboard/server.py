@@ -1,6 +1,5 @@
 """Putting the pages behind the guard, and on a port."""
 
-import asyncio
 import secrets
 import socket
 from collections.abc import AsyncIterator, Collection
@@ -43,10 +42,10 @@ async def serving(
     app.router.add_get("/static/{name}", _static)
     # No access log, since a URL may hold the token. Event streams never end, so don't wait.
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    compile_templates()
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
-        asyncio.get_running_loop().call_soon(compile_templates)
         yield f"http://{guard.own_host}:{port}/?token={guard.token}"
     finally:
         await runner.cleanup()
