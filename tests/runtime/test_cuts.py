@@ -14,7 +14,7 @@ import pytest
 from rabbet import ScriptedModel, load_flow, resume
 from rabbet.agent.facts import Replied, ToolEnded
 from rabbet.models import Call, ModelError, UserMessage
-from rabbet.runtime.performer import LivePerformer
+from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.store import open_store
 from rabbet.store.facts import VisitDone
 from tests.support.random_flows import RandomFlow, random_answer, random_verdict

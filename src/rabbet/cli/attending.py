@@ -15,7 +15,7 @@ from rabbet.cli.output import Status, say, show_json
 from rabbet.cli.progress import progress
 from rabbet.cli.watching import events_to, until_interrupted
 from rabbet.runtime import Run
-from rabbet.runtime.people import Asker
+from rabbet.runtime.perform.people import Asker
 from rabbet.runtime.takeover import launch_of, stored_run
 from rabbet.store import open_store
 from rabbet.store.facts import Options

@@ -6,7 +6,7 @@ import shlex
 from rabbet.cli.output import Status, say, say_unlanded, show, show_json, spent
 from rabbet.flow.walk.questions import labels
 from rabbet.runtime import Run
-from rabbet.runtime.dry_run import DryRun
+from rabbet.runtime.dry.run import DryRun
 from rabbet.runtime.takeover import DECIDED_BY_THE_FLOW
 from rabbet.store.facts import Wait
 from rabbet.values.display import as_text, brief, counted

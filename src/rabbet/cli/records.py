@@ -100,7 +100,7 @@ def export(
     import msgspec
 
     from rabbet.cli.watching import until_interrupted
-    from rabbet.runtime.dry_export import script_of
+    from rabbet.runtime.dry.export import script_of
     from rabbet.runtime.takeover import launch_of
     from rabbet.store import open_store
 

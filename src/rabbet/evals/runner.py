@@ -23,7 +23,7 @@ from rabbet.evals.targets import ModelChoice
 from rabbet.events import new_run_id
 from rabbet.models import resolve_model
 from rabbet.models.replay import Cassette, Take
-from rabbet.runtime.team import name_of
+from rabbet.runtime.perform.team import name_of
 from rabbet.store import open_store
 from rabbet.store.evals import EvalRun
 from rabbet.store.recorder import current_recorder

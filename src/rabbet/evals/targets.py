@@ -9,7 +9,7 @@ from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
 from rabbet.models import Model, default_model_name, resolve_model
 from rabbet.runtime import Flow
-from rabbet.runtime.team import Team
+from rabbet.runtime.perform.team import Team
 from rabbet.store import open_store
 from rabbet.store.recorder import keeps_content
 from rabbet.store.transcriber import Heard, Transcriber

@@ -6,7 +6,7 @@ from rabbet.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rabbet.runtime.control import RunControl, answer, resume, resume_sync
-    from rabbet.runtime.dry_run import DryRun
+    from rabbet.runtime.dry.run import DryRun
     from rabbet.runtime.flow import Flow, load_flow
     from rabbet.runtime.result import Refused, Run
     from rabbet.runtime.reuse.rerun import rerun
@@ -31,7 +31,7 @@ __getattr__ = lazy_names(
     __name__,
     {
         "control": ("RunControl", "answer", "resume", "resume_sync"),
-        "dry_run": ("DryRun",),
+        "dry.run": ("DryRun",),
         "flow": ("Flow", "load_flow"),
         "result": ("Refused", "Run"),
         "reuse.rerun": ("rerun",),

@@ -16,8 +16,8 @@ from rabbet.flow.walk.questions import checked_answer, yes_or_no
 from rabbet.models import Model
 from rabbet.runtime.engine import Engine
 from rabbet.runtime.holding import Holding, hold
-from rabbet.runtime.people import Asker, InDoubt
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.people import Asker, InDoubt
+from rabbet.runtime.perform.performer import Hooks
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.takeover import launch_of, stored_run, take_over
 from rabbet.store import NotWaiting, RunHeld, Store, open_store

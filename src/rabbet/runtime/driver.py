@@ -17,8 +17,8 @@ from rabbet.flow.walk.visits import (
     ToolVisit,
 )
 from rabbet.runtime.log import RunLog
-from rabbet.runtime.people import Waiting
-from rabbet.runtime.performer import Outcome, Performer
+from rabbet.runtime.perform.people import Waiting
+from rabbet.runtime.perform.performer import Outcome, Performer
 from rabbet.runtime.result import concluded
 from rabbet.store.facts import BlockEntered, NodeLeft, StopAsked, VisitBegun, VisitDone, Wait
 

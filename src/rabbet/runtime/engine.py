@@ -4,7 +4,7 @@ from typing import Protocol
 
 from rabbet.events import Observer
 from rabbet.runtime.holding import Holding
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.performer import Hooks
 from rabbet.runtime.result import Run
 from rabbet.store import Store
 from rabbet.store.facts import Options

@@ -16,12 +16,12 @@ from rabbet.flow.walk import Walk
 from rabbet.models import Model, default_model_name
 from rabbet.runtime.catalogue import find_flow
 from rabbet.runtime.control import see_through
-from rabbet.runtime.dry_run import DryRun, dry_run
+from rabbet.runtime.dry.run import DryRun, dry_run
 from rabbet.runtime.engine import Engine
 from rabbet.runtime.holding import Holding
 from rabbet.runtime.launch import check_limits, checked_input, launch
-from rabbet.runtime.people import Asker
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.people import Asker
+from rabbet.runtime.perform.performer import Hooks
 from rabbet.runtime.result import Run
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.store import open_store

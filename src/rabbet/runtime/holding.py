@@ -19,12 +19,12 @@ from rabbet.flow.survey import uses_copies
 from rabbet.flow.walk import Walk
 from rabbet.runtime.driver import Driver
 from rabbet.runtime.log import RunLog
-from rabbet.runtime.performer import Hooks, LivePerformer
+from rabbet.runtime.perform.performer import Hooks, LivePerformer
+from rabbet.runtime.perform.tree import Tree
 from rabbet.runtime.report import FlowReporter
 from rabbet.runtime.result import Run
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.runtime.reuse.reusing import Reusing
-from rabbet.runtime.tree import Tree
 from rabbet.store import Store
 from rabbet.store.facts import Ended, Launched, Options
 from rabbet.workspace import GitError

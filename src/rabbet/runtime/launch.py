@@ -16,7 +16,7 @@ from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.survey import every_node, needs_git, placed_nodes
 from rabbet.flow.walk import SEMANTICS
 from rabbet.models import Model, ModelUnavailable, default_model_name, resolve_model, unpriced
-from rabbet.runtime.roots import read_source
+from rabbet.runtime.catalogue.roots import read_source
 from rabbet.store.facts import Launched, Options
 from rabbet.values import Mismatch, as_json, describe, load_json, normalised
 from rabbet.values.types import EnumType, StringType

@@ -16,11 +16,11 @@ from rabbet.runtime.catalogue import changed_files, changed_tools
 from rabbet.runtime.holding import Holding
 from rabbet.runtime.launch import check_limits, model_faults
 from rabbet.runtime.log import RunLog
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.performer import Hooks
+from rabbet.runtime.perform.tree import branch_of
 from rabbet.runtime.replay import replay
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.reuse.earlier import Earlier
-from rabbet.runtime.tree import branch_of
 from rabbet.store import Store
 from rabbet.store.facts import Ended, Launched, Options, Resumed, VisitBegun, VisitDone
 

@@ -97,11 +97,9 @@ def signals(db: Connection, run: str, after: int) -> list[Entry]:
     return to_entries(db.execute(sql, (run, after)))
 
 
-def read_keyed(db: Connection, run: str, key: str, joints: str) -> list[Entry]:
-    """The facts whose key is `key`, or goes on from it with one of the characters `joints`."""
+def read_turns(db: Connection, run: str, key: str) -> list[Entry]:
+    """The facts whose key is `key`, or goes on from it with `>`, which `?` follows in order."""
     # Sorted here: asked to order them, SQLite walks the whole run instead of the index.
     rows = db.execute(f"{_SELECT} AND key = ?", (run, key))
-    for joint in joints:
-        bounds = (run, key + joint, key + chr(ord(joint) + 1))
-        rows += db.execute(f"{_SELECT} AND key >= ? AND key < ?", bounds)
+    rows += db.execute(f"{_SELECT} AND key >= ? AND key < ?", (run, f"{key}>", f"{key}?"))
     return to_entries(sorted(rows))

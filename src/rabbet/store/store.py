@@ -90,7 +90,7 @@ class Store:
 
     async def read_turns(self, run: str, key: str) -> list[Entry]:
         """The facts of one visit or turn, with those of its delegates."""
-        return await self._reader.submit(lambda db: journal.read_keyed(db, run, key, ">"))
+        return await self._reader.submit(lambda db: journal.read_turns(db, run, key))
 
     async def signals(self, run: str, after: int = 0) -> list[Entry]:
         """The answers and stops, which other processes may have written. Cheap enough to poll."""

@@ -19,8 +19,8 @@ from rabbet.events.journal import Lease
 from rabbet.flow.walk import SEMANTICS, Failed, Ok, Visit
 from rabbet.runtime.control import take_again
 from rabbet.runtime.holding import POLL_SECONDS
-from rabbet.runtime.people import Waiting
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.people import Waiting
+from rabbet.runtime.perform.performer import Hooks
 from rabbet.runtime.result import Refused, Run
 from rabbet.store import Store, StoreError
 from rabbet.store.facts import AnyFact, Launched, Resumed, VisitDone

@@ -10,8 +10,8 @@ from rabbet.events.journal import Lease
 from rabbet.flow.walk import Visit
 from rabbet.flow.walk.visits import AskVisit
 from rabbet.runtime.log import RunLog
-from rabbet.runtime.people import Attendant, People
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.people import Attendant, People
+from rabbet.runtime.perform.performer import Hooks
 from rabbet.store import NotWaiting, Store
 from rabbet.store.facts import Wait
 from rabbet.temporal.follower import Follower

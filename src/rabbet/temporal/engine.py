@@ -10,7 +10,7 @@ from rabbet.events import Observer
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.survey import writes_to_git
 from rabbet.runtime.holding import Holding
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.performer import Hooks
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.takeover import launch_of, stored_run
 from rabbet.store import RunHeld, Store

@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from rabbet.events import Failure, observers
 from rabbet.events.journal import Lease
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.performer import Hooks
 from rabbet.runtime.result import Run
 from rabbet.store import Store
 from rabbet.store.facts import Ended

@@ -18,12 +18,12 @@ from rabbet.flow.walk import Visit
 from rabbet.flow.walk.visits import AskVisit, CommitVisit
 from rabbet.runtime.holding import let_go
 from rabbet.runtime.log import RunLog
-from rabbet.runtime.performer import Hooks, LivePerformer, Outcome
+from rabbet.runtime.perform.performer import Hooks, LivePerformer, Outcome
+from rabbet.runtime.perform.team import Team
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.runtime.reuse.reusing import Reusing
 from rabbet.runtime.takeover import earlier_run, launch_of
-from rabbet.runtime.team import Team
 from rabbet.store import Store
 from rabbet.store.facts import Launched, Resumed
 from rabbet.temporal.relay import Relay

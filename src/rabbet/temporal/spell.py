@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from rabbet.events.journal import Lease
 from rabbet.flow.walk import Failed, Ok
-from rabbet.runtime.people import InDoubt
+from rabbet.runtime.perform.people import InDoubt
 from rabbet.store.facts import Answered, StopAsked, Wait
 
 WORKFLOW = "rabbet"

@@ -12,7 +12,7 @@ from rabbet.events import Observer, Spend, observers
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.walk.keys import path_of
 from rabbet.runtime.holding import Holding
-from rabbet.runtime.performer import Hooks
+from rabbet.runtime.perform.performer import Hooks
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.takeover import launch_of, stored_run, take_over
 from rabbet.store import RunHeld, Store, StoreError, UnknownRun

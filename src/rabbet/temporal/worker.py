@@ -8,7 +8,7 @@ from pathlib import Path
 
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from rabbet.runtime.roots import roots_around
+from rabbet.runtime.catalogue.roots import roots_around
 from rabbet.store import open_store
 from rabbet.temporal.activities import HEARTBEAT_SECONDS, Activities
 from rabbet.temporal.cluster import Cluster, queue_of

@@ -24,8 +24,8 @@ from rabbet.flow.walk.endings import HALTS
 from rabbet.flow.walk.visits import CommitVisit
 from rabbet.runtime.driver import Driver
 from rabbet.runtime.log import RunLog
-from rabbet.runtime.people import Waiting
-from rabbet.runtime.performer import Outcome
+from rabbet.runtime.perform.people import Waiting
+from rabbet.runtime.perform.performer import Outcome
 from rabbet.runtime.replay import replay
 from rabbet.runtime.result import Run
 from rabbet.store.facts import Answered, Launched, StopAsked, Wait

@@ -8,7 +8,7 @@ from rabbet.evals.files.suite_file import read_suite
 from rabbet.evals.suite import Suite
 from rabbet.flow.faults import FlowFaults, Place
 from rabbet.flow.read.flow_file import canonical
-from rabbet.runtime.roots import absolute, missing, roots_around
+from rabbet.runtime.catalogue.roots import absolute, missing, roots_around
 from rabbet.values import nearest
 
 SUFFIXES = (".yaml", ".yml", ".py")

@@ -12,8 +12,8 @@ from rabbet.flow.read.forms import Form, WrongForm
 from rabbet.flow.read.keys import Keys
 from rabbet.runtime import Flow
 from rabbet.runtime.catalogue import Catalogue
-from rabbet.runtime.roots import read_source, roots_around
-from rabbet.runtime.team import Team
+from rabbet.runtime.catalogue.roots import read_source, roots_around
+from rabbet.runtime.perform.team import Team
 
 
 def _cases(written: Written) -> Written:

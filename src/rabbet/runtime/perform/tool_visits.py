@@ -10,7 +10,7 @@ from rabbet.agent.facts import Decided, ToolEnded, ToolStarted
 from rabbet.agent.scope import Scope, TurnLog, current_scope
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.visits import ToolVisit
-from rabbet.runtime.team import Team
+from rabbet.runtime.perform.team import Team
 from rabbet.tools import Context, Tool
 from rabbet.values import Mismatch, normalised
 from rabbet.values.display import as_text

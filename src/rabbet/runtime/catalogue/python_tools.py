@@ -10,8 +10,8 @@ from rabbet.flow.check import BUILTIN_TOOLS, Missing
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.snapshot import Parameter, Signature
-from rabbet.runtime.tool_digest import code_of, digest, uses_tree
-from rabbet.runtime.tool_modules import ToolFolder, tool_folder
+from rabbet.runtime.catalogue.tool_digest import code_of, digest, uses_tree
+from rabbet.runtime.catalogue.tool_modules import ToolFolder, tool_folder
 from rabbet.tools import FunctionTool
 from rabbet.values import nearest
 from rabbet.values.types import TEXT

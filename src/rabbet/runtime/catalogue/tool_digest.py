@@ -5,7 +5,7 @@ import hashlib
 from collections import defaultdict
 from typing import Any
 
-from rabbet.runtime.tool_modules import ToolFolder
+from rabbet.runtime.catalogue.tool_modules import ToolFolder
 from rabbet.tools import FunctionTool
 
 

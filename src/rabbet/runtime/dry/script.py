@@ -27,7 +27,7 @@ from rabbet.flow.read.report import Report
 from rabbet.flow.survey import address_of
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.ledger import VERDICT, unexplained
-from rabbet.runtime.roots import read_source
+from rabbet.runtime.catalogue.roots import read_source
 from rabbet.values import as_json, mismatch, nearest, normalised
 from rabbet.values.types import ValueType
 

@@ -12,7 +12,7 @@ from rabbet.flow.faults import Fault, FlowFaults, Place, causes_of, distinct
 from rabbet.flow.nodes import AgentSpec, CheckedFlow
 from rabbet.flow.read.flow_file import canonical, name_of
 from rabbet.flow.snapshot import Snapshot, Source
-from rabbet.runtime.roots import (
+from rabbet.runtime.catalogue.roots import (
     Roots,
     absolute,
     files_in,
@@ -158,7 +158,7 @@ def _apart(warnings: list[Fault], faults: list[Fault]) -> list[Fault]:
 
 def python_tool(roots: Sequence[str | Path], name: str) -> "FunctionTool[..., Any]":
     """Raises `LookupError`, with the cure."""
-    from rabbet.runtime.python_tools import PythonTools
+    from rabbet.runtime.catalogue.python_tools import PythonTools
 
     try:
         return PythonTools(roots).find(name)

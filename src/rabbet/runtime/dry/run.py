@@ -12,8 +12,8 @@ from rabbet.flow.walk import Entered, Failed, Left, Ok, Visit, Walk
 from rabbet.flow.walk.ledger import VERDICT
 from rabbet.flow.walk.questions import answered, labels
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, DiffVisit, LandVisit, OpenVisit
-from rabbet.runtime.dry_export import as_answer
-from rabbet.runtime.dry_script import answer_type, read_script
+from rabbet.runtime.dry.export import as_answer
+from rabbet.runtime.dry.script import answer_type, read_script
 from rabbet.runtime.report import FlowReporter
 from rabbet.runtime.result import Run, concluded
 from rabbet.values import example

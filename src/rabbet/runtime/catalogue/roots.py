@@ -19,9 +19,9 @@ from rabbet.values import nearest
 from rabbet.values.wording import listed
 
 if TYPE_CHECKING:
-    from rabbet.runtime.python_tools import PythonTools
+    from rabbet.runtime.catalogue.python_tools import PythonTools
 
-SHIPPED = Path(__file__).parent.parent / "shipped"
+SHIPPED = Path(__file__).parents[2] / "shipped"
 
 
 def absolute(path: str | Path, cwd: Path | None = None) -> Path:
@@ -155,7 +155,7 @@ class Roots:
 
     @cached_property
     def _tools(self) -> "PythonTools":
-        from rabbet.runtime.python_tools import PythonTools
+        from rabbet.runtime.catalogue.python_tools import PythonTools
 
         return PythonTools(self.roots)
 

@@ -20,12 +20,12 @@ from rabbet.flow.walk.visits import (
     ToolVisit,
 )
 from rabbet.models import Model, ModelError, redact
-from rabbet.runtime.agent_visits import perform_agent
 from rabbet.runtime.log import RunLog
-from rabbet.runtime.people import Asker, Attendant, InDoubt, People, Waiting
-from rabbet.runtime.team import Team
-from rabbet.runtime.tool_visits import perform_tool
-from rabbet.runtime.tree import Tree
+from rabbet.runtime.perform.agent_visits import perform_agent
+from rabbet.runtime.perform.people import Asker, Attendant, InDoubt, People, Waiting
+from rabbet.runtime.perform.team import Team
+from rabbet.runtime.perform.tool_visits import perform_tool
+from rabbet.runtime.perform.tree import Tree
 from rabbet.store.facts import Launched, Options
 from rabbet.workspace import GitError
 

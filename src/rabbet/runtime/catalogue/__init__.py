@@ -1,0 +1,23 @@
+"""Finding flows, agents, skills and Python tools in the roots."""
+
+from rabbet.runtime.catalogue.lookup import (
+    Catalogue,
+    changed_files,
+    changed_tools,
+    check_one,
+    check_root,
+    find_flow,
+    project_files,
+    python_tool,
+)
+
+__all__ = [
+    "Catalogue",
+    "changed_files",
+    "changed_tools",
+    "check_one",
+    "check_root",
+    "find_flow",
+    "project_files",
+    "python_tool",
+]

@@ -1,0 +1,1 @@
+"""Doing one leaf: an agent's turn, a tool, a question, a script or git."""
