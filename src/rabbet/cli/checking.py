@@ -1,26 +1,22 @@
 """The commands that read flows and run nothing."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from rabbet.cli.options import AsJson, FlowArgument, Timeout
+from rabbet.cli.mistakes import command
+from rabbet.cli.options import AS_JSON, TIMEOUT
 from rabbet.cli.output import Status, faults_text, say, seconds, show, show_json
 from rabbet.flow.faults import distinct
 from rabbet.values.display import counted, dollars
 
 
-def check(
-    flows: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[FLOW]...",
-            help="Flows' names, or paths of flow or agent files. By default, all of the project's.",
-        ),
-    ] = None,
-    as_json: AsJson = False,
-) -> Status:
-    """Find every fault that can be found without a model."""
+@command
+@click.argument("flows", metavar="[FLOW]...", nargs=-1)
+@AS_JSON
+def check(flows: tuple[str, ...], as_json: bool) -> Status:
+    """Find every fault that can be found without a model.
+
+    FLOW is a flow's name, or the path of a flow or agent file. By default: all of the project's.
+    """
     from rabbet.runtime.catalogue import check_one, check_root, project_files
 
     if not (flows or project_files()):
@@ -38,12 +34,12 @@ def check(
     return Status.BAD_USE if faults else Status.DONE
 
 
-def plan(
-    flow: FlowArgument,
-    mermaid: Annotated[bool, typer.Option("--mermaid", help="Draw it as a flowchart.")] = False,
-    timeout: Timeout = None,
-    as_json: AsJson = False,
-) -> None:
+@command
+@click.argument("flow")
+@click.option("--mermaid", is_flag=True, help="Draw it as a flowchart.")
+@TIMEOUT
+@AS_JSON
+def plan(flow: str, mermaid: bool, timeout: float | None, as_json: bool) -> None:
     """Show a flow's tree, its worst case, and what past runs took."""
     from rabbet.flow import render
     from rabbet.runtime.catalogue import find_flow

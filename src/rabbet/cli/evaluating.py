@@ -3,54 +3,65 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Any, cast
 
-import typer
+import click
 
-from rabbet.cli.mistakes import Mistake
-from rabbet.cli.options import AsJson, Events
+from rabbet.cli.mistakes import Mistake, command
+from rabbet.cli.options import (
+    AS_JSON,
+    EVENTS,
+    FILE,
+    POSITIVE,
+)
 from rabbet.cli.output import Status, say, show_json
 
 
-def _file(help: str) -> object:
-    return typer.Option(metavar="FILE", help=help)
-
-
+@command
+@click.argument("suite")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="PROVIDER/NAME",
+    help="The model under test. Repeat it to compare.",
+)
+@click.option("--repeat", type=POSITIVE, metavar="N", help="Samples of each case.")
+@click.option(
+    "--baseline", metavar="EVAL", help="Compare with an eval's id, `last`, or a --json report."
+)
+@click.option("--concurrency", type=POSITIVE, metavar="N", help="Samples at once.")
+@click.option("--record", type=FILE, help="Keep the models' replies there.")
+@click.option("--replay", type=FILE, help="Take every reply from there, and call no model.")
+@click.option("--junit", type=FILE, help="Write a JUnit report there.")
+@click.option("--html", type=FILE, help="Write a self-contained HTML report there.")
+@EVENTS
+@AS_JSON
 def eval(
-    suite: Annotated[str, typer.Argument(metavar="SUITE", help="A suite's name, or its path.")],
-    model: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PROVIDER/NAME", help="The model under test. Repeat it to compare."),
-    ] = None,
-    repeat: Annotated[int | None, typer.Option(min=1, help="Samples of each case.")] = None,
-    baseline: Annotated[
-        str | None,
-        typer.Option(metavar="EVAL", help="Compare with an eval's id, `last`, or a --json report."),
-    ] = None,
-    concurrency: Annotated[int | None, typer.Option(min=1, help="Samples at once.")] = None,
-    record: Annotated[Path | None, _file("Keep the models' replies there.")] = None,
-    replay: Annotated[Path | None, _file("Take every reply from there, and call no model.")] = None,
-    junit: Annotated[Path | None, _file("Write a JUnit report there.")] = None,
-    html: Annotated[Path | None, _file("Write a self-contained HTML report there.")] = None,
-    events: Events = None,
-    as_json: AsJson = False,
+    suite: str,
+    models: tuple[str, ...],
+    junit: Path | None,
+    html: Path | None,
+    events: Path | None,
+    as_json: bool,
+    **options: Any,
 ) -> Status:
-    """Run a suite of cases, and say how sure its pass rate is."""
+    """Run a suite of cases, and say how sure its pass rate is.
+
+    SUITE is a suite's name, or its path.
+    """
     from rabbet.cli.eval_output import eval_progress, show_reports
     from rabbet.cli.watching import events_to, until_interrupted
     from rabbet.evals import EvalError, html_report, json_report, junit_report, load_suite
     from rabbet.evals.runner import EvalOptions, Evaluation
     from rabbet.models import ModelError
 
-    options = EvalOptions(
-        repeat=repeat, concurrency=concurrency, baseline=baseline, record=record, replay=replay
-    )
     files = [(path, form) for path, form in ((junit, junit_report), (html, html_report)) if path]
     interrupted = False
     try:
         # A tool's or a metric's `print` is no part of the result.
         with redirect_stdout(sys.stderr):
-            evaluation = Evaluation(load_suite(suite), model or [None], options)
+            evaluation = Evaluation(load_suite(suite), models or [None], cast(EvalOptions, options))
             for path, _ in files:
                 _check_writable(path)
             try:

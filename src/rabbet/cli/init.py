@@ -1,16 +1,18 @@
 """`rabbet init`: a root to start from."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from rabbet.cli.mistakes import command
 from rabbet.cli.output import say, show
 
 _STARTER = Path(__file__).parents[1] / "starter"
 
 
-def init(folder: Annotated[Path, typer.Argument(help="The project's folder.")] = Path()) -> None:
+@command
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
+def init(folder: Path) -> None:
     """Make a .rabbet/ folder with a first flow, agent and tool."""
     for source in sorted(path for path in _STARTER.glob("*/*") if path.is_file()):
         target = folder / ".rabbet" / source.relative_to(_STARTER)

@@ -1,10 +1,11 @@
 """Turning a user's mistake into one message and an exit status, never a traceback."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
-import typer
+import click
 
 from rabbet.cli.output import Status, faults_text, say, show_json
 from rabbet.events.journal import StoreError
@@ -16,13 +17,14 @@ class Mistake(Exception):
     """Bad usage. The message names the cause and the cure."""
 
 
-def forgiving(command: Callable[..., Status | None]) -> Callable[..., None]:
-    """Wrap a command that returns its exit status. With `as_json`, a refusal is a document too."""
+def command(function: Callable[..., Status | None]) -> click.Command:
+    """From a function that returns its exit status. With `as_json`, a refusal is a document too."""
 
-    @functools.wraps(command)
+    @click.command(function.__name__.partition("_")[0])
+    @functools.wraps(function)
     def wrapped(**arguments: Any) -> None:
         try:
-            status = command(**arguments) or Status.DONE
+            status = function(**arguments) or Status.DONE
         except KeyboardInterrupt:
             status = Status.INTERRUPTED
         except BrokenPipeError:
@@ -32,7 +34,7 @@ def forgiving(command: Callable[..., Status | None]) -> Callable[..., None]:
                 raise
             _explain(error, arguments.get("as_json", False))
             status = Status.BAD_USE
-        raise typer.Exit(status)
+        sys.exit(status)
 
     return wrapped
 

@@ -2,47 +2,44 @@
 
 import json
 import time
-from enum import StrEnum
 from functools import partial
-from typing import Annotated
 
-import typer
+import click
 
-from rabbet.cli.mistakes import Mistake
-from rabbet.cli.options import AsJson, RunArgument, duration
+from rabbet.cli.mistakes import Mistake, command
+from rabbet.cli.options import (
+    AS_JSON,
+    count,
+    duration,
+)
 from rabbet.cli.output import say, say_unlanded, show, show_json
 from rabbet.values.display import counted
 
-
-class RunStatus(StrEnum):
-    running = "running"
-    waiting = "waiting"
-    done = "done"
-    failed = "failed"
-    stopped = "stopped"
-    interrupted = "interrupted"
-
-
-Statuses = Annotated[list[RunStatus] | None, typer.Option(help="Only these. May be repeated.")]
+_UNFINISHED = ("running", "waiting", "failed", "stopped", "interrupted")
+_STATUS = click.option(
+    "--status",
+    type=click.Choice(["done", *_UNFINISHED]),
+    multiple=True,
+    help="Only these. Repeatable.",
+)
 
 
+@command
+@_STATUS
+@click.option("--name", "--flow", help="Only this flow's or agent's.")
+@click.option("--model", help="Only those that used this model.")
+@click.option("--since", type=duration, help="Only the last 2h, say, or 7d.")
+@click.option("--search", help="Text in the start of the input or result.")
+@click.option("--limit", type=count, default=50, help="How many: 50 by default, and 0 is all.")
+@AS_JSON
 def runs(
-    status: Statuses = None,
-    name: Annotated[
-        str | None, typer.Option("--name", "--flow", help="Only this flow's or agent's.")
-    ] = None,
-    model: Annotated[str | None, typer.Option(help="Only those that used this model.")] = None,
-    since: Annotated[
-        float | None,
-        typer.Option(parser=duration, metavar="DURATION", help="Only the last 2h, say, or 7d."),
-    ] = None,
-    search: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="In the start of the input or result.")
-    ] = None,
-    limit: Annotated[
-        int, typer.Option(min=0, max=10**9, metavar="N", help="How many; 0 is all.")
-    ] = 50,
-    as_json: AsJson = False,
+    status: tuple[str, ...],
+    name: str | None,
+    model: str | None,
+    since: float | None,
+    search: str | None,
+    limit: int,
+    as_json: bool,
 ) -> None:
     """List runs, newest first."""
     from rabbet.cli.traces import runs_table
@@ -69,13 +66,11 @@ def runs(
         say("There are older ones: raise --limit.")
 
 
-def show_run(
-    run: RunArgument,
-    visit: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Only this visit, and nothing cut short.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@command
+@click.argument("run")
+@click.option("--visit", metavar="PATH", help="Only this visit, and nothing cut short.")
+@AS_JSON
+def show_run(run: str, visit: str | None, as_json: bool) -> None:
     """Show a run: its tree of visits, their transcripts and their cost."""
     from rabbet.cli.traces import read_trace, trace_dict, trace_text
 
@@ -90,12 +85,10 @@ def show_run(
         show(trace_text(trace, whole=visit is not None))
 
 
-def export(
-    run: RunArgument,
-    script: Annotated[
-        bool, typer.Option("--script", help="Print its answers as a script for --dry-run.")
-    ] = False,
-) -> None:
+@command
+@click.argument("run")
+@click.option("--script", is_flag=True, help="Print its answers as a script for --dry-run.")
+def export(run: str, script: bool) -> None:
     """Print a run's journal as JSON Lines."""
     import msgspec
 
@@ -116,18 +109,18 @@ def export(
     return None
 
 
+@command
+@click.option("--older-than", type=duration, help="Only those idle for 30d, say.")
+@click.option("--keep", type=count, help="Spare this many of the newest.")
+@_STATUS
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+@AS_JSON
 def prune(
-    older_than: Annotated[
-        float | None,
-        typer.Option(parser=duration, metavar="DURATION", help="Only those idle for 30d, say."),
-    ] = None,
-    keep: Annotated[
-        int | None,
-        typer.Option(min=0, max=10**9, metavar="N", help="Spare this many of the newest."),
-    ] = None,
-    status: Statuses = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False,
-    as_json: AsJson = False,
+    older_than: float | None,
+    keep: int | None,
+    status: tuple[str, ...],
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
     """Delete old runs. Those that are running or waiting stay, unless --status names them."""
     from rabbet.cli.watching import until_interrupted
@@ -142,8 +135,7 @@ def prune(
     async def delete() -> list[str]:
         # Once a run is gone, nothing would know of the worktrees that a crash left.
         doomed = set(await choose(dry_run=True))
-        unfinished = [each for each in RunStatus if each != "done"]
-        for run in await store.runs(status=unfinished, kind="flow", limit=None):
+        for run in await store.runs(status=_UNFINISHED, kind="flow", limit=None):
             if run.run in doomed:
                 say_unlanded(await put_away(store, run.run, for_good=True))
         return await choose()

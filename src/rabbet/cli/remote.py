@@ -1,9 +1,9 @@
 """The options that name a Temporal cluster, and the engine that a command makes of them."""
 
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from rabbet.cli.mistakes import Mistake
 
@@ -11,24 +11,14 @@ if TYPE_CHECKING:
     from rabbet.store.facts import Options
     from rabbet.temporal import Temporal
 
-Address = Annotated[
-    str | None,
-    typer.Option(
-        "--temporal", metavar="HOST:PORT", help="Run it on this Temporal server's workers."
-    ),
-]
-Namespace = Annotated[str, typer.Option(metavar="NAME", help="The Temporal namespace.")]
-Queue = Annotated[str, typer.Option(metavar="NAME", help="The Temporal task queue.")]
-Tls = Annotated[
-    bool | None,
-    typer.Option(
-        help="Reach Temporal over TLS. By default: if an API key would leave this machine."
-    ),
-]
-ApiKey = Annotated[
-    str | None, typer.Option(metavar="KEY", help="For Temporal. By default: TEMPORAL_API_KEY.")
-]
-Detach = Annotated[bool, typer.Option("--detach", help="Return as soon as the run is on Temporal.")]
+NAMESPACE = click.option("--namespace", default="default", help="The Temporal namespace.")
+QUEUE = click.option("--queue", default="rabbet", help="The Temporal task queue.")
+TLS = click.option(
+    "--tls/--no-tls",
+    default=None,
+    help="Reach Temporal over TLS. By default: if an API key would leave this machine.",
+)
+API_KEY = click.option("--api-key", help="For Temporal. By default: TEMPORAL_API_KEY.")
 
 
 def temporal() -> ModuleType:

@@ -1,59 +1,65 @@
 """The commands that start a run, go on with one, or stop one."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any
 
-import typer
+import click
 
 from rabbet.cli import remote
-from rabbet.cli.mistakes import Mistake
+from rabbet.cli.mistakes import Mistake, command
 from rabbet.cli.options import (
-    AsJson,
-    AskOption,
-    Events,
-    FlowArgument,
-    MaxTokens,
-    MaxUsd,
-    ModelOption,
-    RunArgument,
-    Timeout,
+    AS_JSON,
+    ASK,
+    EVENTS,
+    FILE,
+    MAX_TOKENS,
+    MAX_USD,
+    MODEL,
+    TIMEOUT,
+    Ask,
 )
 from rabbet.cli.output import Status, say, say_unlanded
 
 
+@command
+@click.argument("flow")
+@click.argument("input", required=False)
+@click.option("--input-file", metavar="FILE", help="Read the input there; - is stdin.")
+@MODEL
+@TIMEOUT
+@MAX_TOKENS
+@MAX_USD
+@ASK
+@click.option("--dry-run", is_flag=True, help="Walk the flow with no model, script, tool or git.")
+@click.option("--script", type=FILE, help="The dry run's answers, in YAML or JSON.")
+@EVENTS
+@AS_JSON
+@click.option("--temporal", "address", metavar="HOST:PORT", help="Run it on this server's workers.")
+@remote.NAMESPACE
+@remote.QUEUE
+@remote.TLS
+@remote.API_KEY
+@click.option("--detach", is_flag=True, help="Return as soon as the run is on Temporal.")
 def run(
-    flow: FlowArgument,
-    input: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="INPUT",
-            help="Text, or JSON for a typed input. If it starts with -, put -- before it.",
-        ),
-    ] = None,
-    input_file: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Read the input there; - is stdin.")
-    ] = None,
-    model: ModelOption = None,
-    timeout: Timeout = None,
-    max_tokens: MaxTokens = None,
-    max_usd: MaxUsd = None,
-    ask: AskOption = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Walk the flow with no model, script, tool or git.")
-    ] = False,
-    script: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The dry run's answers, in YAML or JSON.")
-    ] = None,
-    events: Events = None,
-    temporal: remote.Address = None,
-    namespace: remote.Namespace = "default",
-    queue: remote.Queue = "rabbet",
-    tls: remote.Tls = None,
-    api_key: remote.ApiKey = None,
-    detach: remote.Detach = False,
-    as_json: AsJson = False,
+    flow: str,
+    input: str | None,
+    input_file: str | None,
+    model: str | None,
+    timeout: float | None,
+    max_tokens: int | None,
+    max_usd: float | None,
+    ask: Ask | None,
+    dry_run: bool,
+    script: Path | None,
+    events: Path | None,
+    as_json: bool,
+    **cluster: Any,
 ) -> Status:
-    """Run a flow."""
+    """Run a flow.
+
+    FLOW is a name or a path. INPUT is text, or JSON for a typed input; if it starts with a dash,
+    put -- before it.
+    """
     from rabbet.cli.attending import Attending
     from rabbet.cli.inputs import read_input
     from rabbet.cli.outcome import report, show_rehearsal
@@ -79,51 +85,49 @@ def run(
             max_tokens=max_tokens,
             max_usd=max_usd,
             ask=attending.asker(ask),
-            engine=remote.engine_at(temporal, namespace, queue, tls, api_key, detach),
+            engine=remote.engine_at(**cluster),
         )
     )
 
 
+@command
+@click.argument("run")
+@click.option(
+    "--in-doubt",
+    type=click.Choice(["retry", "fail"]),
+    help="For a call that was cut off and is not idempotent.",
+)
+@MAX_TOKENS
+@MAX_USD
+@EVENTS
+@AS_JSON
+@remote.API_KEY
 def resume(
-    run: RunArgument,
-    in_doubt: Annotated[
-        Literal["retry", "fail"] | None,
-        typer.Option(help="For a call that was cut off and is not idempotent."),
-    ] = None,
-    max_tokens: MaxTokens = None,
-    max_usd: MaxUsd = None,
-    events: Events = None,
-    api_key: remote.ApiKey = None,
-    as_json: AsJson = False,
+    run: str, events: Path | None, as_json: bool, api_key: str | None, **given: Any
 ) -> Status:
     """Go on with a run at the call that was cut off."""
     from rabbet import runtime
     from rabbet.cli.attending import Attending, go_to_run
 
     attending, options = Attending(events, as_json), go_to_run(run)
-    return attending.see(
-        runtime.resume(
-            run,
-            in_doubt=in_doubt,
-            max_tokens=max_tokens,
-            max_usd=max_usd,
-            ask=attending.same_asker(options),
-            engine=remote.engine_of(options, api_key),
-        )
-    )
+    ask, engine = attending.same_asker(options), remote.engine_of(options, api_key)
+    return attending.see(runtime.resume(run, ask=ask, engine=engine, **given))
 
 
+@command
+@click.argument("run")
+@click.argument("value")
+@click.option("--visit", metavar="PATH", help="Which visit, if several wait.")
+@EVENTS
+@AS_JSON
+@remote.API_KEY
 def answer(
-    run: RunArgument,
-    value: Annotated[str, typer.Argument(metavar="VALUE", help="A label, yes or no, or text.")],
-    visit: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Which visit, if several wait.")
-    ] = None,
-    events: Events = None,
-    api_key: remote.ApiKey = None,
-    as_json: AsJson = False,
+    run: str, value: str, visit: str | None, events: Path | None, as_json: bool, api_key: str | None
 ) -> Status:
-    """Answer what a run waits for, and go on with it."""
+    """Answer what a run waits for, and go on with it.
+
+    VALUE is a label, yes or no, or text.
+    """
     from rabbet import runtime
     from rabbet.cli.attending import Attending, go_to_run
 
@@ -132,41 +136,33 @@ def answer(
     return attending.see(runtime.answer(run, value, visit=visit, ask=ask, engine=engine))
 
 
+@command
+@click.argument("run")
+@click.option("--from", "start", metavar="PATH", help="Force this visit and what depends on it.")
+@MODEL
+@TIMEOUT
+@MAX_TOKENS
+@MAX_USD
+@ASK
+@EVENTS
+@AS_JSON
+@remote.API_KEY
 def rerun(
-    run: RunArgument,
-    start: Annotated[
-        str | None,
-        typer.Option("--from", metavar="PATH", help="Force this visit and what depends on it."),
-    ] = None,
-    model: ModelOption = None,
-    timeout: Timeout = None,
-    max_tokens: MaxTokens = None,
-    max_usd: MaxUsd = None,
-    ask: AskOption = None,
-    events: Events = None,
-    api_key: remote.ApiKey = None,
-    as_json: AsJson = False,
+    run: str, ask: Ask | None, events: Path | None, as_json: bool, api_key: str | None, **given: Any
 ) -> Status:
     """Run again from today's files, reusing what has not changed."""
     from rabbet import runtime
     from rabbet.cli.attending import Attending, go_to_run
 
     attending, options = Attending(events, as_json), go_to_run(run)
-    return attending.see(
-        runtime.rerun(
-            run,
-            start=start,
-            model=model,
-            timeout=timeout,
-            max_tokens=max_tokens,
-            max_usd=max_usd,
-            ask=attending.asker(ask) if ask else attending.same_asker(options),
-            engine=remote.engine_of(options, api_key),
-        )
-    )
+    asker = attending.asker(ask) if ask else attending.same_asker(options)
+    engine = remote.engine_of(options, api_key)
+    return attending.see(runtime.rerun(run, ask=asker, engine=engine, **given))
 
 
-def stop(run: RunArgument) -> None:
+@command
+@click.argument("run")
+def stop(run: str) -> None:
     """End a run, in whatever process it is running."""
     from rabbet import runtime
     from rabbet.cli.watching import until_interrupted

@@ -1,24 +1,29 @@
 """`rabbet mcp`: flows as another program's tools."""
 
 from importlib.util import find_spec
-from typing import Annotated
 
-import typer
+import click
 
-from rabbet.cli.mistakes import Mistake
-from rabbet.cli.options import MaxTokens, MaxUsd, ModelOption
+from rabbet.cli.mistakes import Mistake, command
+from rabbet.cli.options import (
+    MAX_TOKENS,
+    MAX_USD,
+    MODEL,
+)
 
 
+@command
+@click.argument("flows", metavar="[FLOW]...", nargs=-1)
+@MODEL
+@MAX_TOKENS
+@MAX_USD
 def mcp(
-    flows: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[FLOW]...", help="By default, all of the project's own."),
-    ] = None,
-    model: ModelOption = None,
-    max_tokens: MaxTokens = None,
-    max_usd: MaxUsd = None,
+    flows: tuple[str, ...], model: str | None, max_tokens: int | None, max_usd: float | None
 ) -> None:
-    """Serve flows as typed MCP tools, over stdio."""
+    """Serve flows as typed MCP tools, over stdio.
+
+    By default: all of the project's own.
+    """
     if find_spec("mcp") is None:
         raise Mistake(
             'this needs the `mcp` extra: run pip install ".[mcp]" in your clone of Rabbet'

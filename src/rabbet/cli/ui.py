@@ -2,34 +2,30 @@
 
 import errno
 import socket
-from typing import Annotated
 
-import typer
+import click
 
-from rabbet.cli.mistakes import Mistake
+from rabbet.cli.mistakes import Mistake, command
 from rabbet.cli.output import say, show
 
 USUAL_PORT = 7722
 
 
-def ui(
-    port: Annotated[
-        int | None,
-        typer.Option(
-            min=0,
-            max=65535,
-            metavar="N",
-            help=f"0 is any free port. By default: {USUAL_PORT}, or any free one if that is taken.",
-        ),
-    ] = None,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
-    ] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A further host name to answer to, such as a proxy's."),
-    ] = None,
-) -> None:
+@command
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help=f"0 is any free port. By default: {USUAL_PORT}, or any free one if that is taken.",
+)
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="The address to listen on.")
+@click.option(
+    "--allow-host",
+    multiple=True,
+    metavar="NAME",
+    help="A further host name to answer to, such as a proxy's.",
+)
+def ui(port: int | None, host: str, allow_host: tuple[str, ...]) -> None:
     """Serve the dashboard, and print its URL."""
     import asyncio
     import gc
@@ -41,7 +37,7 @@ def ui(
 
     async def serve(listener: socket.socket) -> None:
         store = open_store()
-        names = [host, *(allow_host or ())]
+        names = [host, *allow_host]
         async with serving(store, DetachedControl(store), listener, names) as url:
             show(url)
             say(f"Showing {store.target}. Whoever has that URL can read and steer its runs.")

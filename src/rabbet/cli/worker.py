@@ -2,34 +2,37 @@
 
 import signal
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from rabbet.cli.options import duration
+from rabbet.cli.mistakes import command
+from rabbet.cli.options import (
+    POSITIVE,
+    duration,
+)
 from rabbet.cli.output import say
-from rabbet.cli.remote import ApiKey, Namespace, Queue, Tls, engine_at, temporal
+from rabbet.cli.remote import API_KEY, NAMESPACE, QUEUE, TLS, engine_at, temporal
 
 
+@command
+@click.option("--temporal", "address", required=True, metavar="HOST:PORT", help="The server.")
+@NAMESPACE
+@QUEUE
+@TLS
+@API_KEY
+@click.option(
+    "--root",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Look for tools/ here first. Repeatable.",
+)
+@click.option(
+    "--concurrency", type=POSITIVE, default=100, metavar="N", help="Visits at once, on each queue."
+)
+@click.option("--drain", type=duration, default="5m", help="How long visits get after SIGTERM.")
 def worker(
-    address: Annotated[
-        str, typer.Option("--temporal", metavar="HOST:PORT", help="The Temporal server.")
-    ],
-    namespace: Namespace = "default",
-    queue: Queue = "rabbet",
-    tls: Tls = None,
-    api_key: ApiKey = None,
-    root: Annotated[
-        list[Path] | None,
-        typer.Option(exists=True, file_okay=False, help="Look for tools/ here first. Repeatable."),
-    ] = None,
-    concurrency: Annotated[int, typer.Option(min=1, help="Visits at once, on each queue.")] = 100,
-    drain: Annotated[
-        float,
-        typer.Option(
-            parser=duration, metavar="DURATION", help="How long visits get after SIGTERM."
-        ),
-    ] = "5m",  # type: ignore[assignment]
+    address: str, root: tuple[Path, ...], concurrency: int, drain: float, **connection: Any
 ) -> None:
     """Work for a Temporal server, until SIGTERM or Ctrl-C."""
     import asyncio
@@ -37,7 +40,7 @@ def worker(
 
     from rabbet.store import open_store
 
-    cluster = engine_at(address, namespace, queue, tls, api_key)
+    cluster = engine_at(address, **connection)
     # Rabbet says in a line why an activity failed, where the SDK would add a traceback.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
 
@@ -57,7 +60,7 @@ def worker(
 
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, on_signal)
-        roots = [each.absolute() for each in root or ()]
+        roots = [each.absolute() for each in root]
         await temporal().serve(
             cluster, until, roots=roots, concurrency=concurrency, drain=drain, ready=ready
         )
