@@ -12,16 +12,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
 
-from rabbet import Agent, AgentError, observers
-from rabbet.events import (
-    AgentStarted,
-    Failure,
-    FlowEnded,
-    FlowStarted,
-    Tokens,
-    VisitEnded,
-    VisitStarted,
-)
+from rabbet import Agent, AgentError, load_flow, observers
 from rabbet.events.otel import instrument
 from rabbet.models.model import ModelError
 from tests.support.playback import Playback, cancel_in_a_tool
@@ -185,26 +176,23 @@ async def test_stopping_in_mid_run_ends_its_span_and_traces_no_more():
     assert span.attributes["rabbet.unfinished"]
 
 
-def test_visits_nest_by_path_and_end_with_their_flow():
-    traced, emit, path = Traced(), observers.emit, "deliver#2/work[1]/code"
-    emit(FlowStarted(run_id="f", flow="ship", input="PRIVATE"))
-    for visit in ("deliver", "deliver#2/work", path):
-        emit(VisitStarted(run_id="f", visit=visit, node_kind="agent"))
-    agent = {"agent_name": "coder", "model": "a/b", "provider": "a", "input": ""}
-    agent |= {"streaming": False, "conversation_id": None}
-    emit(AgentStarted(run_id="a", ancestors=("f",), visit=path, **agent))
-    failed = {"run_id": "f", "ok": False, "error": Failure("timeout", "PRIVATE"), "duration": 1}
-    emit(VisitEnded(visit=path, node_kind="agent", **failed))
-    emit(FlowEnded(flow="ship", status="failed", tokens=Tokens(), cost=None, **failed))
-    assert len(traced.exporter.get_finished_spans()) == 4
+async def test_visits_nest_by_path_and_end_with_their_flow(project):
+    file = project.flow("""
+        - id: deliver
+          loop: "true"
+          max: 1
+          do: [{ id: work, map: [x], do: [{ id: code, agent: a, reads: [input] }] }]
+    """)
+    traced = Traced()
+    await load_flow(file).run("PRIVATE", model=Playback(ModelError("PRIVATE")))
     traced.stop()
 
     assert traced.parents() == {
-        ("invoke_workflow ship", None),
-        ("visit deliver", "invoke_workflow ship"),
+        ("invoke_workflow main", None),
+        ("visit deliver", "invoke_workflow main"),
         ("visit work", "visit deliver"),
         ("visit code", "visit work"),
-        ("invoke_agent coder", "visit code"),
+        ("invoke_agent a", "visit code"),
     }
-    assert traced["visit code"].attributes["error.type"] == "timeout"
+    assert traced["visit code"].attributes["error.type"] == "provider"
     assert not any("PRIVATE" in span.to_json() for span in traced.spans)
