@@ -69,24 +69,16 @@ class Agent(Generic[Output]):
     ) -> None:
         if max_steps < 1 or retry < 0:
             raise ValueError("max_steps must be 1 or more, and retry 0 or more")
-        if (
-            model is None
-            and (named := re.fullmatch(r"([\w-]+)[:/](.+)", name))
-            and named[1] in PROVIDERS
-        ):
-            raise ValueError(f"the first argument is a name: write model='{named[1]}/{named[2]}'")
-        check_type(
-            "model", model, not isinstance(model, list | tuple), "one model; add failover=[…]"
-        )
+        _check_model(model, name)
         check_type("settings", settings, isinstance(settings, Settings | None), "Settings(…)")
         check_type("budget", budget, isinstance(budget, Budget | None), "Budget(tokens=…, usd=…)")
         self.name = name
         self.instructions = instructions or ""
-        tools = tuple(tools)
         self.description = description
         self.model = model
         self.failover = (failover,) if isinstance(failover, str) else tuple(failover)
         self.settings = settings or Settings()
+        tools = tuple(tools)
         self.toolsets = tuple(each for each in tools if isinstance(each, Toolset))
         self.tools = tuple(
             each.as_tool() if isinstance(each, Agent) else as_tool(each)
@@ -174,3 +166,11 @@ class Agent(Generic[Output]):
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
+
+
+def _check_model(model: object, name: str) -> None:
+    """Other frameworks take the model first, which here would quietly mean the default one."""
+    check_type("model", model, not isinstance(model, list | tuple), "one, and failover=[…]")
+    named = re.fullmatch(r"([\w-]+)[:/](.+)", name)
+    if model is None and named and named[1] in PROVIDERS:
+        raise ValueError(f"the first argument is a name: write model='{named[1]}/{named[2]}'")
