@@ -90,7 +90,7 @@ async def test_async_instructions_and_tools_from_a_generator():
         (lambda: Agent("a", budget=1000), "Budget"),
         (lambda: Agent("a").stream("Go", media=["a.png"]), "Media"),
         (lambda: Agent("a").stream("Go", history=[{"role": "user"}]), "result.messages"),
-        (lambda: Agent("a").stream("x" * 11_000_000), "10 MB"),
+        (lambda: Agent("a").stream("é" * 6_000_000), "10 MB"),
     ],
 )
 def test_an_argument_of_the_wrong_shape_names_the_right_one(mistake, cure):

@@ -236,4 +236,4 @@ async def test_geminis_embeddings_have_no_known_cost(monkeypatch):
     assert vectors == [[1.0]] and not usage.counted
     assert server.paths[0] == "/v1beta/models/e:batchEmbedContents"
     with pytest.raises(ModelUnavailable, match="gives no embeddings"):
-        await embed("local/e", ["a"])
+        await embed("anthropic/e", ["a"])

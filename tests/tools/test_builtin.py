@@ -159,9 +159,9 @@ async def test_the_options_of_grep(tree, use):
 
 
 async def test_grep_names_a_file_too_large_to_search(tree, use):
-    os.truncate(tree / "a.txt", 32_000_001)
-    assert (await use("grep", pattern="one")).endswith("over 32,000,000 bytes: a.txt]")
-    with pytest.raises(ToolError, match="over 32,000,000 bytes"):
+    os.truncate(tree / "a.txt", 32 * 2**20 + 1)
+    assert (await use("grep", pattern="one")).endswith("over 33,554,432 bytes: a.txt]")
+    with pytest.raises(ToolError, match="over 33,554,432 bytes"):
         await use("edit", path="a.txt", old_text="one", new_text="")
 
 

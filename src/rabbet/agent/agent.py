@@ -140,7 +140,7 @@ class Agent(Generic[Output]):
 
     def _job(self, text: str, options: PromptOptions, *, streaming: bool) -> Job:
         check_type("a prompt", text, isinstance(text, str), "a string")
-        if len(text) > MAX_INPUT_BYTES:
+        if len(text.encode(errors="replace")) > MAX_INPUT_BYTES:
             raise ValueError("the prompt is larger than 10 MB: give the agent a tool that reads it")
         check_options(options, PromptOptions)
         media, history = options.get("media", ()), options.get("history", ())

@@ -15,7 +15,7 @@ from rabbet.dashboard.site import CONTROL, STORE, compile_templates, explain_pro
 from rabbet.runtime.control import RunControl
 from rabbet.store import Store
 
-LARGEST_ANSWER = 10_000_000
+LARGEST_ANSWER = 10 * 2**20
 
 _STATIC = {file.name: file for file in Path(__file__).with_name("static").iterdir()}
 

@@ -21,11 +21,15 @@ BATCH = 100
 
 async def embed(model_name: str, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
     """One vector for each text, in order. Raises `ModelError`."""
-    if model_name.startswith("local/") or find_provider(model_name)[0].wire == "anthropic":
+    if (name := model_name.removeprefix("local/")) != model_name:
+        from rabbet.models.embedded import embed_locally
+
+        return await embed_locally(name, texts), Usage("local", name)
+    provider, name = find_provider(model_name)
+    if provider.wire == "anthropic":
         raise ModelUnavailable(
             f"{model_name} gives no embeddings: name a model such as openai/text-embedding-3-small"
         )
-    provider, name = find_provider(model_name)
     endpoint = find_endpoint(provider)
     vectors: list[list[float]] = []
     counts = []

@@ -10,8 +10,8 @@ from rabbet.agent.scope import current_scope
 from rabbet.evals.matching import shown, text_of
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, fraction, scored
 from rabbet.evals.metrics.output import AgainstValue
-from rabbet.models import Model, Settings, Usage, embed, resolve_model
-from rabbet.models.replay import Embedded, replayable
+from rabbet.models import Model, Settings, embed, resolve_model
+from rabbet.models.replay import replayable
 from rabbet.values import ValueType
 from rabbet.values.types import Field, NumberType, ObjectType, StringType
 
@@ -93,25 +93,16 @@ class semantic(AgainstValue):
         return None if text_of(value).strip() else f"`semantic` needs text, not {shown(value)}"
 
     async def prepare(self) -> None:
-        await replayable(_embed, self._model, [])
+        await replayable(embed, self._model, [])
 
     async def grade(self, trial: Trial) -> Grade:
         if not trial.text.strip():  # Providers refuse to embed it.
             return scored(0.0, self._threshold, "the output is empty")
         texts = [trial.text, text_of(self.wanted(trial))]
-        (output, wanted), usage = await replayable(_embed, self._model, texts)
+        (output, wanted), usage = await replayable(embed, self._model, texts)
         if (scope := current_scope.get()) and scope.meter:
             scope.meter.charge(usage)
         return scored(min(1.0, max(0.0, _cosine(output, wanted))), self._threshold)
-
-
-async def _embed(model: str, texts: Sequence[str]) -> Embedded:
-    provider, _, name = model.partition("/")
-    if provider != "local":
-        return await embed(model, texts)
-    from rabbet.models.embedded import embed_locally
-
-    return await embed_locally(name, texts), Usage(provider, name)
 
 
 def _cosine(one: Sequence[float], other: Sequence[float]) -> float:

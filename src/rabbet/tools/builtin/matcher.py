@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-MAX_FILE_BYTES = 32_000_000
+MAX_FILE_BYTES = 32 * 2**20
 _LINE_WIDTH = 500
 
 

@@ -11,7 +11,7 @@ from rabbet.tools.builtin.paths import explained, require_file, writable
 from rabbet.tools.function import tool
 from rabbet.tools.tool import Context, ToolError
 
-MAX_EDIT_BYTES = 32_000_000
+MAX_EDIT_BYTES = 32 * 2**20
 _LINE_END = re.compile(r"\r\n|(?<!\r)\n")
 
 
