@@ -20,7 +20,7 @@ from report import machine, number, table
 from workloads import Figures
 
 TIMEOUT_S = 600
-CHECKED_FLOWS = ("debate", "review")
+CHECKED_FLOWS = ("debate", "build", "review")
 
 
 class Series(NamedTuple):
