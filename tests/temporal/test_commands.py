@@ -1,6 +1,7 @@
 """`run --temporal`, `worker`, and the commands that find a run on Temporal."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,9 @@ def lines(text):
     return [steady(json.loads(line)) for line in text.splitlines()]
 
 
-def test_the_result_events_progress_and_journal_are_those_of_a_local_run(project, serve, cluster):
+def test_the_result_events_progress_and_journal_are_those_of_a_local_run(
+    project, serve, cluster, tmp_path_factory
+):
     project.tools(ADD)
     project.agent("a", "tools: [add]")
     project.flow("""
@@ -41,7 +44,8 @@ def test_the_result_events_progress_and_journal_are_those_of_a_local_run(project
           do: [{ id: one, agent: a, output: integer }, { id: more, tool: add, args: { a: one } }]
     """)
     serve(lambda request: submit(2) if len(request["messages"]) > 2 else call("add", a=1))
-    cluster.worker().ready()
+    far = tmp_path_factory.mktemp("far")
+    cluster.worker("--root", project.path / ".rabbet", folder=far).ready()
 
     def seen(*flags):
         ran = project.rabbet("run", "main", "go", "--json", "--events", "events", *flags)
@@ -107,13 +111,12 @@ def test_a_worker_with_another_store_or_without_the_tool_says_so(project, cluste
     assert "other.db" in run["error"]["message"] and "RABBET_STORE" in run["error"]["message"]
     astray.process.kill()
 
-    bare = cluster.worker(folder=elsewhere)
+    cluster.worker(folder=elsewhere)
     run = project.json("resume", run["run"], status=1)
     assert (run["path"], run["error"]["kind"]) == ("one", "unavailable")
-    assert "add" in run["error"]["message"]
-    bare.process.kill()
+    assert "`add`" in run["error"]["message"] and "the worker on" in run["error"]["message"]
 
-    cluster.worker("--root", project.path / ".rabbet", folder=elsewhere)
+    shutil.copytree(project.path / ".rabbet/tools", elsewhere / ".rabbet/tools")
     assert project.json("resume", run["run"])["output"] == 2
 
 

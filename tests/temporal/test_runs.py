@@ -226,6 +226,27 @@ async def test_a_run_in_a_working_tree_keeps_to_its_host(project, serve, engine)
     assert f"{engine.temporal.queue}@{socket.gethostname()}" in described
 
 
+async def test_a_detached_run_whose_tree_is_gone_is_not_left_running(
+    project, serve, temporal_server, tmp_path, monkeypatch
+):
+    project.agent("a", "tools: [write]")
+    project.flow("- { id: each, map: [x], copies: true, do: [{ id: one, agent: a }] }")
+    Repo(project.path, {"README": "Hello"})
+    serve(ByNode())
+    engine = OnTemporal(temporal_server)
+    engine.temporal.detach = True
+    run = await engine.run()
+    monkeypatch.chdir(tmp_path)
+    moved = project.path.rename(tmp_path / "moved")
+    async with engine:
+        engine.temporal.detach = False
+        await asyncio.to_thread(temporal_server.command, "workflow", "result", "-w", run.id)
+        summary = await open_store().summary(run.id)
+        assert summary.status == "interrupted" and str(project.path) in summary.error.message
+        moved.rename(project.path)
+        assert (await engine.resume(run.id)).ok
+
+
 @pytest.mark.parametrize(("body", "kept"), [("context.tree.name", True), ("'far'", False)])
 async def test_so_does_one_whose_python_tool_asks_for_the_tree(project, engine, body, kept):
     project.tools(f'@tool\ndef where(context: Context) -> str:\n    "Where."\n    return {body}')

@@ -7,10 +7,7 @@ from typing import Any
 import click
 
 from rabbet.cli.mistakes import command
-from rabbet.cli.options import (
-    POSITIVE,
-    duration,
-)
+from rabbet.cli.options import POSITIVE, duration
 from rabbet.cli.output import say
 from rabbet.cli.remote import API_KEY, NAMESPACE, QUEUE, TLS, engine_at, temporal
 
@@ -60,9 +57,8 @@ def worker(
 
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, on_signal)
-        roots = [each.absolute() for each in root]
         await temporal().serve(
-            cluster, until, roots=roots, concurrency=concurrency, drain=drain, ready=ready
+            cluster, until, roots=root, concurrency=concurrency, drain=drain, ready=ready
         )
 
     try:

@@ -2,11 +2,9 @@
 
 import asyncio
 import logging
-import socket
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from msgspec.structs import replace
 from temporalio import activity
@@ -26,6 +24,7 @@ from rabbet.store import Store, StoreError
 from rabbet.store.facts import AnyFact, Launched, Resumed, VisitDone
 from rabbet.temporal.site import Site
 from rabbet.temporal.spell import Spell, Waits
+from rabbet.temporal.toolbox import Toolbox, this_worker
 
 HEARTBEAT_SECONDS = 1.0
 """A cancellation reaches an activity only as the reply to a heartbeat."""
@@ -35,10 +34,10 @@ logger = logging.getLogger("rabbet")
 
 
 class Activities:
-    def __init__(self, store: Store, client: Client, roots: Sequence[Path]) -> None:
+    def __init__(self, store: Store, client: Client, toolbox: Toolbox) -> None:
         self._store = store
         self._client = client
-        self._roots = roots
+        self._toolbox = toolbox
         self._sites: dict[Lease, Site] = {}
         self._loading = asyncio.Lock()
         self.running: set[asyncio.Task[object]] = set()
@@ -129,7 +128,7 @@ class Activities:
         return self._sites[spell.lease]
 
     async def _load(self, spell: Spell) -> Site:
-        run, worker = spell.lease.run, f"the worker on {socket.gethostname()}"
+        run, worker = spell.lease.run, this_worker()
         if not (entries := await self._store.read_turns(run, "")):
             raise Refused(
                 f"{worker} uses the store {self._store.target}, which has no run {run}: "
@@ -137,7 +136,7 @@ class Activities:
             )
         if getattr(entries[0].fact, "semantics", None) != SEMANTICS:
             raise Refused(f"{worker} has another version of Rabbet than run {run}: use the same")
-        return await Site.load(self._store, spell, entries, self._roots)
+        return await Site.load(self._store, spell, entries, self._toolbox)
 
 
 async def _beat() -> None:

@@ -19,7 +19,6 @@ from rabbet.flow.walk.visits import AskVisit, CommitVisit
 from rabbet.runtime.holding import let_go
 from rabbet.runtime.log import RunLog
 from rabbet.runtime.perform.performer import Hooks, LivePerformer, Outcome
-from rabbet.runtime.perform.team import Team
 from rabbet.runtime.result import Refused, Run
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.runtime.reuse.reusing import Reusing
@@ -28,14 +27,15 @@ from rabbet.store import Store
 from rabbet.store.facts import Launched, Resumed
 from rabbet.temporal.relay import Relay
 from rabbet.temporal.spell import Spell
+from rabbet.temporal.toolbox import Toolbox, this_worker
 from rabbet.temporal.visit_log import VisitLog
 
 
 class Site:
-    """`entries` are the run's own facts, those of no visit. `roots` are the worker's."""
+    """`entries` are the run's own facts, those of no visit."""
 
     def __init__(
-        self, store: Store, spell: Spell, entries: Sequence[Entry], roots: Sequence[Path]
+        self, store: Store, spell: Spell, entries: Sequence[Entry], toolbox: Toolbox
     ) -> None:
         self.spell = spell
         self.relay = Relay(store, spell.lease.run, wanted=spell.observed)
@@ -48,23 +48,22 @@ class Site:
         self.last_used = time.monotonic()
         self._store = store
         self._launched, options = launch_of(spell.lease.run, entries)
-        # A run that needs no working tree may be far from the folder that it was launched in.
-        tree = Path(options.tree) if Path(options.tree).is_dir() else Path.cwd()
-        if str(tree) != options.tree and "host" in (options.temporal or {}):
-            raise Refused(f"the worker cannot see {options.tree}, the working tree of the run")
+        tree = Path(options.tree)
+        self._lacks_tree = not tree.is_dir()
+        if self._lacks_tree and "host" not in (options.temporal or {}):
+            # A run that needs no working tree may be far from the folder that it was launched in.
+            tree, self._lacks_tree = toolbox.here, False
         self._options = replace(options, tree=str(tree))
-        snapshot = self._launched.snapshot
-        own_roots = (*(root for root in snapshot.roots if _is_here(root)), *map(str, roots))
-        self._team = Team(replace(snapshot, roots=own_roots), options.default_model, tree)
+        self._team = toolbox.team(self._launched.snapshot, options.default_model, tree)
         self._earlier: Earlier | None = None
         self._read = self._began
         self._written: set[tuple[type, str]] = set()
 
     @classmethod
     async def load(
-        cls, store: Store, spell: Spell, entries: Sequence[Entry], roots: Sequence[Path]
+        cls, store: Store, spell: Spell, entries: Sequence[Entry], toolbox: Toolbox
     ) -> Self:
-        site = cls(store, spell, entries, roots)
+        site = cls(store, spell, entries, toolbox)
         site._earlier = await earlier_run(store, site._launched)
         return site
 
@@ -79,6 +78,11 @@ class Site:
 
     async def perform(self, visit: Visit) -> Outcome:
         """Take the visit from whoever had it, and go on from its last fact."""
+        if self._lacks_tree:  # Refused only now, so that `let_go` can still journal why.
+            raise Refused(
+                f"{this_worker()} cannot see {self._options.tree}, the run's working tree: "
+                "put it back, or in the worker's reach"
+            )
         await self._append(())
         lease = await self._store.acquire(self.spell.lease.run, visit.key, force=True)
         try:
@@ -132,7 +136,3 @@ class Site:
         if self.spell.has_approver and not isinstance(visit, AskVisit):
             options = replace(options, ask="park")
         return LivePerformer(self._launched, options, log, meter, hooks, (log.run,), self._team)
-
-
-def _is_here(root: str) -> bool:
-    return Path(root).is_relative_to(Path.cwd())

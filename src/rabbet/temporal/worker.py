@@ -8,10 +8,11 @@ from pathlib import Path
 
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from rabbet.runtime.catalogue.roots import roots_around
+from rabbet.runtime.catalogue.roots import absolute
 from rabbet.store import open_store
 from rabbet.temporal.activities import HEARTBEAT_SECONDS, Activities
 from rabbet.temporal.cluster import Cluster, queue_of
+from rabbet.temporal.toolbox import Toolbox
 from rabbet.temporal.workflow import FlowWorkflow
 
 
@@ -33,7 +34,7 @@ async def serve(
     """
     opened = open_store(store)
     client = await cluster.connect(opened)
-    activities = Activities(opened, client, [*roots, *_usual_roots(Path.cwd())])
+    activities = Activities(opened, client, Toolbox([*map(absolute, roots)], Path.cwd()))
     queues = [queue_of(cluster.place(on_this_host=own)) for own in (False, True)]
     workers = [
         Worker(
@@ -83,9 +84,3 @@ async def serve(
         raise cluster.refusal(error) from error
     with suppress(asyncio.CancelledError):
         await listening  # It ends only by an error.
-
-
-def _usual_roots(here: Path) -> list[Path]:
-    """`here` is one too, after the project's own, since a flow given by path has such a root."""
-    *project, user, shipped = roots_around(None, here)
-    return [*project, here, user, shipped]

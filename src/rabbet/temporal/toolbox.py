@@ -1,0 +1,47 @@
+"""Where a worker finds a run's Python tools. They are code, and so no part of its snapshot."""
+
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rabbet.flow.snapshot import Snapshot
+from rabbet.runtime.catalogue.roots import roots_around
+from rabbet.runtime.perform.team import Team
+from rabbet.tools import Tool
+
+
+class Toolbox(Struct, frozen=True):
+    given: Sequence[Path]
+    """The worker's `--root` folders."""
+    here: Path
+    """Its working directory. It is a root too, since a flow given by path has such a one."""
+
+    def team(self, snapshot: Snapshot, default_model: str | None, tree: Path) -> Team:
+        """The roots are found anew each time, so that a resume sees a `.rabbet/` made since."""
+        *project, user, shipped = roots_around(None, self.here)
+        runs = (root for root in map(Path, snapshot.roots) if root not in (user, shipped))
+        roots = [*self.given, *filter(self._holds, runs), *project, self.here, user, shipped]
+        snapshot = replace(snapshot, roots=tuple(dict.fromkeys(map(str, roots))))
+        return _WorkersTeam(snapshot, default_model, tree)
+
+    def _holds(self, root: Path) -> bool:
+        # A root may be named through a link, or be one.
+        return any(each.is_relative_to(self.here) for each in (root, root.resolve()))
+
+
+class _WorkersTeam(Team):
+    def python_tool(self, name: str) -> Tool:
+        """The launcher had the tool, so the failure must say who has not."""
+        try:
+            return super().python_tool(name)
+        except LookupError as missing:
+            raise LookupError(
+                f"{this_worker()} uses its own tools (`--root` adds a folder), and there: {missing}"
+            ) from None
+
+
+def this_worker() -> str:
+    return f"the worker on {socket.gethostname()}"
