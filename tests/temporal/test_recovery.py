@@ -100,7 +100,8 @@ def test_a_question_is_answered_after_every_worker_restarted(project, serve, clu
     assert run["waiting"][0]["question"] == "Which?"
     first.process.kill()
     cluster.worker()
-    assert project.json("answer", run["run"], "teal")["output"] == "two"
+    by_name = ["--temporal", cluster.server.address.replace("127.0.0.1", "localhost")]
+    assert project.json("answer", run["run"], "teal", *by_name)["output"] == "two"
     assert model.asked == {"one": 1, "two": 1}
     assert len(model.requests["two"][0]["messages"]) == 4 and "teal" in model.prompts("two")[0]
 

@@ -18,6 +18,9 @@ TLS = click.option(
     default=None,
     help="Reach Temporal over TLS. By default: if an API key would leave this machine.",
 )
+OTHER_ADDRESS = click.option(
+    "--temporal", "address", metavar="HOST:PORT", help="The run's server, if not as at launch."
+)
 API_KEY = click.option("--api-key", help="For Temporal. By default: TEMPORAL_API_KEY.")
 
 
@@ -48,6 +51,12 @@ def engine_at(
     return engine
 
 
-def engine_of(options: "Options", api_key: str | None) -> "Temporal | None":
-    """The one that a stored run was launched on."""
-    return temporal().Temporal.at(options.temporal, api_key=api_key) if options.temporal else None
+def engine_of(options: "Options", address: str | None, api_key: str | None) -> "Temporal | None":
+    """The one that a stored run was launched on, which may go by another `address` from here."""
+    if not options.temporal:
+        if address:
+            raise Mistake("this run was not launched on Temporal, so it takes no --temporal")
+        return None
+    place = options.temporal | ({"address": address} if address else {})
+    engine: Temporal = temporal().Temporal.at(place, api_key=api_key)
+    return engine

@@ -101,16 +101,22 @@ def run(
 @MAX_USD
 @EVENTS
 @AS_JSON
+@remote.OTHER_ADDRESS
 @remote.API_KEY
 def resume(
-    run: str, events: Path | None, as_json: bool, api_key: str | None, **given: Any
+    run: str,
+    events: Path | None,
+    as_json: bool,
+    address: str | None,
+    api_key: str | None,
+    **given: Any,
 ) -> Status:
     """Go on with a run at the call that was cut off."""
     from rabbet import runtime
     from rabbet.cli.attending import Attending, go_to_run
 
     attending, options = Attending(events, as_json), go_to_run(run)
-    ask, engine = attending.same_asker(options), remote.engine_of(options, api_key)
+    ask, engine = attending.same_asker(options), remote.engine_of(options, address, api_key)
     return attending.see(runtime.resume(run, ask=ask, engine=engine, **given))
 
 
@@ -120,9 +126,16 @@ def resume(
 @click.option("--visit", metavar="PATH", help="Which visit, if several wait.")
 @EVENTS
 @AS_JSON
+@remote.OTHER_ADDRESS
 @remote.API_KEY
 def answer(
-    run: str, value: str, visit: str | None, events: Path | None, as_json: bool, api_key: str | None
+    run: str,
+    value: str,
+    visit: str | None,
+    events: Path | None,
+    as_json: bool,
+    address: str | None,
+    api_key: str | None,
 ) -> Status:
     """Answer what a run waits for, and go on with it.
 
@@ -132,7 +145,7 @@ def answer(
     from rabbet.cli.attending import Attending, go_to_run
 
     attending, options = Attending(events, as_json), go_to_run(run)
-    ask, engine = attending.same_asker(options), remote.engine_of(options, api_key)
+    ask, engine = attending.same_asker(options), remote.engine_of(options, address, api_key)
     return attending.see(runtime.answer(run, value, visit=visit, ask=ask, engine=engine))
 
 
@@ -146,9 +159,16 @@ def answer(
 @ASK
 @EVENTS
 @AS_JSON
+@remote.OTHER_ADDRESS
 @remote.API_KEY
 def rerun(
-    run: str, ask: Ask | None, events: Path | None, as_json: bool, api_key: str | None, **given: Any
+    run: str,
+    ask: Ask | None,
+    events: Path | None,
+    as_json: bool,
+    address: str | None,
+    api_key: str | None,
+    **given: Any,
 ) -> Status:
     """Run again from today's files, reusing what has not changed."""
     from rabbet import runtime
@@ -156,7 +176,7 @@ def rerun(
 
     attending, options = Attending(events, as_json), go_to_run(run)
     asker = attending.asker(ask) if ask else attending.same_asker(options)
-    engine = remote.engine_of(options, api_key)
+    engine = remote.engine_of(options, address, api_key)
     return attending.see(runtime.rerun(run, ask=asker, engine=engine, **given))
 
 
