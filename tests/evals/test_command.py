@@ -116,7 +116,7 @@ def test_mistakes_are_refused_before_any_model_call(project, serve):
     assert project.json("eval", "bad", status=2)["faults"][0]["line"] == 9
     for flags, message in [
         (["--baseline", "abc123"], "there is no eval"),
-        (["--html", ".rabbet"], "Is a directory"),
+        (["--html", ".rabbet"], "is a directory"),
     ]:
         ran = project.rabbet("eval", "echo", *flags)
         assert (ran.returncode, message in ran.stderr) == (2, True)
