@@ -22,6 +22,7 @@ from rabbet.tools import Context, SubmitTool, Tool, ToolError
 from rabbet.values import as_json, load_json
 
 CUT_OFF = "The call was cut off by a crash and was not repeated. It may have taken effect."
+NO_APPROVER = "Nobody is there to approve it."
 
 _as_path = lru_cache(maxsize=1)(Path)  # Making one costs as much as the rest of a tool call.
 
@@ -163,7 +164,7 @@ class Calls:
 async def approval(call: PendingCall, scope: Scope) -> tuple[bool, str]:
     """Whether the call may run, and if not, why."""
     if scope.approver is None:
-        return False, "Nobody is there to approve it."
+        return False, NO_APPROVER
     try:
         answer = await call_back(scope.approver, call)
     except Exception as error:

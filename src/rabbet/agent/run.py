@@ -26,6 +26,7 @@ from rabbet.models import (
     UserMessage,
     cost_of,
     default_model_name,
+    name_of,
     resolve_model,
 )
 from rabbet.tools import SubmitTool, Tool, ToolError
@@ -60,7 +61,7 @@ async def run(agent: Agent[Any], job: Job) -> AsyncGenerator[Progress | ResultCh
     asked = job.model or default_model_name()
     report = Reporter(
         agent.name,
-        asked if isinstance(asked, str) else asked.name,
+        name_of(asked),
         job.message.text,
         scope,
         turn,

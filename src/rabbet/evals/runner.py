@@ -21,9 +21,8 @@ from rabbet.evals.results import CaseResult, Report, Sample
 from rabbet.evals.sampling import take_sample
 from rabbet.evals.targets import ModelChoice
 from rabbet.events import new_run_id
-from rabbet.models import resolve_model
+from rabbet.models import name_of, resolve_model
 from rabbet.models.replay import Cassette, Take
-from rabbet.runtime.perform.team import name_of
 from rabbet.store import open_store
 from rabbet.store.evals import EvalRun
 from rabbet.store.recorder import current_recorder

@@ -24,6 +24,7 @@ from rabbet.models.model import (
     Text,
     ToolSpec,
     Usage,
+    name_of,
     portable_name,
 )
 from rabbet.models.prices import cost_of, set_price, unpriced
@@ -57,6 +58,7 @@ __all__ = [
     "default_model_name",
     "embed",
     "endpoint_model",
+    "name_of",
     "portable_name",
     "provider_key_variables",
     "redact",

@@ -134,3 +134,7 @@ class Model(Protocol):
 
     def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Yield `Text` and `Reset`, then exactly one `Reply`; or raise `ModelError`."""
+
+
+def name_of(model: str | Model) -> str:
+    return model if isinstance(model, str) else model.name

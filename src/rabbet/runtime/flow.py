@@ -13,7 +13,7 @@ from rabbet.flow.render import Plan, plan
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.survey import uses_tree
 from rabbet.flow.walk import Walk
-from rabbet.models import Model, default_model_name
+from rabbet.models import Model, default_model_name, name_of
 from rabbet.runtime.catalogue import find_flow
 from rabbet.runtime.control import see_through
 from rabbet.runtime.dry.run import DryRun, dry_run
@@ -105,7 +105,7 @@ class Flow:
         )
         stored = Options(
             tree=str(Path(options.get("tree", ".")).absolute()),
-            model=model if model is None or isinstance(model, str) else model.name,
+            model=None if model is None else name_of(model),
             default_model=default_model_name(),
             timeout=options.get("timeout"),
             max_tokens=_given_or(options.get("max_tokens"), self.checked.budget_tokens),

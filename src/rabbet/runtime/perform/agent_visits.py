@@ -12,8 +12,8 @@ from rabbet.agent.turn import Turn
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.ledger import VERDICT, VERDICT_DESCRIPTION, VERDICT_TOOL, unexplained
 from rabbet.flow.walk.visits import AgentVisit
-from rabbet.models import Message, Model, UserMessage, resolve_model
-from rabbet.runtime.perform.team import Team, name_of
+from rabbet.models import Message, Model, UserMessage, name_of, resolve_model
+from rabbet.runtime.perform.team import Team
 from rabbet.tools import SubmitTool, submit_tool
 
 Recall = Callable[[str], Awaitable[Sequence[TurnFact]]]

@@ -1,19 +1,19 @@
 """All that a run needs a person for: questions, approvals, and calls in doubt."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from rabbet.agent.approvals import Approver, PendingCall, Suspended, call_back
-from rabbet.agent.calls import explain
+from rabbet.agent.calls import NO_APPROVER, explain
 from rabbet.agent.facts import TurnFact
 from rabbet.flow.walk import Failed, Ok, Visit
 from rabbet.flow.walk.questions import answered, checked_answer
 from rabbet.flow.walk.visits import AskVisit, Question
 from rabbet.runtime.log import RunLog
 from rabbet.store.facts import Answered, AskMode, Parked, Wait
+from rabbet.values.display import as_text
 
 Asker = Callable[[Question], str | bool | Awaitable[str | bool | None] | None]
 """Answers with a label, a text or a boolean, by the question's form. None declines it."""
@@ -115,12 +115,12 @@ class Attendant:
             question = Question(
                 question=f"Let {call.agent} run {call.tool}?",
                 confirm=True,
-                material=json.dumps(call.args, indent=2, ensure_ascii=False),
+                material=as_text(call.args),
             )
             return await people.put(question) is True
         if people.parks:
             raise await people.park(self._visit, wait)
-        return "Nobody is there to approve it."
+        return NO_APPROVER
 
     async def may_repeat(self, call: PendingCall, starts: int) -> bool:
         # A word on one start says nothing about the next, so the count is part of the id.

@@ -107,10 +107,6 @@ class _Servers(Toolset):
             yield [_approved(tool, spec) for tool in tools]
 
 
-def name_of(model: str | Model) -> str:
-    return model if isinstance(model, str) else model.name
-
-
 def _approved(tool: Tool, spec: AgentSpec) -> Tool:
     if tool.name not in spec.approve:
         return tool

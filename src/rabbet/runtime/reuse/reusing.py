@@ -18,10 +18,11 @@ from rabbet.flow.survey import address_of
 from rabbet.flow.walk import Visit
 from rabbet.flow.walk.ledger import VERDICT_TOOL
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
+from rabbet.models import name_of
 from rabbet.runtime.log import RunLog
 from rabbet.runtime.perform.agent_visits import conversation
 from rabbet.runtime.perform.performer import LivePerformer, Outcome
-from rabbet.runtime.perform.team import Team, name_of
+from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.tree import READERS, WRITERS
 from rabbet.runtime.reuse.dependents import is_forced
 from rabbet.runtime.reuse.earlier import Done, Earlier, Reusable
