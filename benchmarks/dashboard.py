@@ -23,7 +23,9 @@ from playwright.sync_api import sync_playwright
 
 from rabbet import ScriptedModel, load_flow
 from rabbet.models import ModelError, call
-from rabbet.store import EvalResult, EvalRun, evals, journal, leases, open_store
+from rabbet.store import EvalResult, EvalRun, evals, open_store
+from rabbet.store.journal import entries as journal
+from rabbet.store.journal import leases
 from tests.support.dashboard import LAUNCH, started
 
 PAGE_MS, OPEN_MS = 200, 1000

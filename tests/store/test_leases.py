@@ -6,8 +6,9 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from rabbet.store import LeaseLost, RunHeld, UnknownRun, leases
-from rabbet.store.holders import this_process
+from rabbet.store import LeaseLost, RunHeld, UnknownRun
+from rabbet.store.journal import leases
+from rabbet.store.journal.processes import this_process
 from tests.support.journals import done, launched, python, whole_run
 
 

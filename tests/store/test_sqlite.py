@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from rabbet.store import StoreError, migrations, open_store, sqlite
+from rabbet.store import StoreError, migrations, open_store
+from rabbet.store.backends import sqlite
 from tests.support.journals import done, facts_of, launched, python, whole_run
 
 

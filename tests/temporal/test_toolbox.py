@@ -5,7 +5,7 @@ import shutil
 from msgspec.structs import replace
 
 from rabbet.runtime.catalogue import Catalogue
-from rabbet.temporal.toolbox import Toolbox
+from rabbet.temporal.worker.user_code import Toolbox
 
 TOOL = 'from rabbet import tool\n@tool\ndef where() -> str:\n    "Where."\n    return "{}"\n'
 

@@ -1,10 +1,10 @@
 """Agents: the one loop, with approvals, budgets and conversations."""
 
 from rabbet.agent.agent import Agent
-from rabbet.agent.approvals import Approver, PendingCall, ask_terminal
-from rabbet.agent.budget import Budget
 from rabbet.agent.conversations import Conversations, MemoryConversations
 from rabbet.agent.result import AgentError, Result
+from rabbet.durable.approvals import Approver, PendingCall, ask_terminal
+from rabbet.durable.budget import Budget
 
 __all__ = [
     "Agent",

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack
 
 from msgspec.structs import replace
 
-from rabbet.agent.approvals import Approver
-from rabbet.agent.blocking import block_on
-from rabbet.agent.budget import Budget
 from rabbet.agent.conversations import Conversations, MemoryConversations, default_conversations
 from rabbet.agent.delegate import Delegate
 from rabbet.agent.history import Trim, whole
-from rabbet.agent.options import MAX_INPUT_BYTES, check_items, check_options, check_type
 from rabbet.agent.result import Output, Progress, Result, ResultChunk
 from rabbet.agent.run import Job, finish, run
-from rabbet.agent.scope import Scope, current_scope
+from rabbet.arguments import MAX_INPUT_BYTES, check_items, check_options, check_type
+from rabbet.blocking import block_on
+from rabbet.durable.approvals import Approver
+from rabbet.durable.budget import Budget
+from rabbet.durable.scope import Scope, current_scope
 from rabbet.events import Observer
 from rabbet.models import Media, Message, Model, Settings, UserMessage, resolve_model, unpriced
 from rabbet.models.providers import PROVIDERS

@@ -11,12 +11,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rabbet.agent.approvals import PendingCall, Suspended, call_back
 from rabbet.agent.facts import Decided, ToolEnded, ToolStarted, TurnFact
 from rabbet.agent.result import AgentError
-from rabbet.agent.scope import Scope, current_scope
 from rabbet.agent.turn import Exchange, Turn, result_text
-from rabbet.events.journal import StoreError
+from rabbet.durable.approvals import PendingCall, Suspended, call_back
+from rabbet.durable.scope import Scope, current_scope
+from rabbet.errors import StoreError
 from rabbet.models import redact
 from rabbet.tools import Context, SubmitTool, Tool, ToolError
 from rabbet.values import as_json, load_json

@@ -6,7 +6,7 @@ A fact's `key` names its turn. A delegate's turn is its caller's key, `>`, and t
 
 from typing import Any
 
-from rabbet.events.journal import Fact
+from rabbet.durable.journal import Fact
 from rabbet.models.messages import AssistantMessage, UserMessage
 from rabbet.models.model import FinishReason, Usage
 

@@ -11,14 +11,14 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
-from rabbet.agent.budget import Meter
 from rabbet.agent.calls import Calls
 from rabbet.agent.facts import AttemptLost, Prompted, Replied, TurnFact
 from rabbet.agent.history import Window, size
 from rabbet.agent.report import Reporter
 from rabbet.agent.result import AgentError, Progress, ToolCallChunk, ToolResultChunk
-from rabbet.agent.scope import Scope
 from rabbet.agent.turn import MAX_REFUSALS, Turn, shown_arguments
+from rabbet.durable.budget import Meter
+from rabbet.durable.scope import Scope
 from rabbet.events import FailureKind
 from rabbet.models import (
     Message,

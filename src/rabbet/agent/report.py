@@ -4,12 +4,12 @@ import asyncio
 import time
 from typing import Any
 
-from rabbet.agent.approvals import Suspended
-from rabbet.agent.budget import Meter
 from rabbet.agent.calls import explain
 from rabbet.agent.result import AgentError
-from rabbet.agent.scope import Scope
 from rabbet.agent.turn import Turn, result_text, shown_arguments
+from rabbet.durable.approvals import Suspended
+from rabbet.durable.budget import Meter
+from rabbet.durable.scope import Scope
 from rabbet.events import (
     AgentCompleted,
     AgentFailed,

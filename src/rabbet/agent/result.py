@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal
 
 from msgspec import Struct
 
-from rabbet.agent.budget import Meter
 from rabbet.agent.turn import Turn
+from rabbet.durable.budget import Meter
+from rabbet.errors import RabbetError
 from rabbet.events import FailureKind, Step, Tokens
 from rabbet.models.messages import Message
 from rabbet.models.model import Reset, Text
@@ -68,7 +69,7 @@ class Result(Account, Generic[Output]):
         return f"Result(output={self.output!r}, finish_reason={self.finish_reason!r})"
 
 
-class AgentError(Account, Exception):
+class AgentError(Account, RabbetError):
     def __init__(
         self,
         kind: FailureKind,

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rabbet.agent.budget import Meter
-from rabbet.agent.clock import TurnClock
 from rabbet.agent.conversations import one_turn_at_a_time
 from rabbet.agent.facts import AttemptLost, Prompted, Replied, TurnFact
 from rabbet.agent.loop import Loop
 from rabbet.agent.report import Reporter
 from rabbet.agent.result import AgentError, Progress, Result, ResultChunk
-from rabbet.agent.scope import Scope
 from rabbet.agent.turn import Turn
+from rabbet.durable.budget import Meter
+from rabbet.durable.clock import TurnClock
+from rabbet.durable.scope import Scope
 from rabbet.events import FailureKind, Observer, Spend, new_run_id, observers
 from rabbet.models import (
     Message,

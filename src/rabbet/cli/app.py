@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from rabbet.cli import checking, evaluating, init, records, running, serving, ui, worker
+from rabbet.cli.commands import check, eval, init, mcp, run, runs, ui, worker
 
 
 class _InOrder(click.Group):
@@ -20,20 +20,20 @@ class _InOrder(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     commands=[
         init.init,
-        checking.check,
-        checking.plan,
-        running.run,
-        running.resume,
-        running.answer,
-        running.rerun,
-        running.stop,
-        evaluating.eval,
-        records.runs,
-        records.show_run,
-        records.export,
-        records.prune,
+        check.check,
+        check.plan,
+        run.run,
+        run.resume,
+        run.answer,
+        run.rerun,
+        run.stop,
+        eval.eval,
+        runs.runs,
+        runs.show_run,
+        runs.export,
+        runs.prune,
         ui.ui,
-        serving.mcp,
+        mcp.mcp,
         worker.worker,
     ],
 )

@@ -11,8 +11,8 @@ import tempfile
 import threading
 from pathlib import Path
 
+from rabbet.errors import Refused
 from rabbet.runtime import control
-from rabbet.runtime.result import Refused
 from rabbet.runtime.stopping import stop
 from rabbet.runtime.takeover import launch_of
 from rabbet.store import Store

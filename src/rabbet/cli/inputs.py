@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from rabbet.agent.options import MAX_INPUT_BYTES
-from rabbet.cli.mistakes import Mistake
+from rabbet.arguments import MAX_INPUT_BYTES
+from rabbet.cli.errors import UsageError
 from rabbet.runtime import Flow
 from rabbet.runtime.launch import parse_input
 from rabbet.values import describe
@@ -13,11 +13,11 @@ from rabbet.values import describe
 def read_input(flow: Flow, text: str | None, file: str | None) -> Any:
     if file is not None:
         if text is not None:
-            raise Mistake("give INPUT or --input-file, not both")
+            raise UsageError("give INPUT or --input-file, not both")
         text = _read(file)
     if text is None:
         cure = "give it after the flow's name, or with --input-file"
-        raise Mistake(f"{flow.name} needs an input, of type {describe(flow.input)}: {cure}")
+        raise UsageError(f"{flow.name} needs an input, of type {describe(flow.input)}: {cure}")
     return parse_input(flow.checked, text)
 
 
@@ -27,6 +27,6 @@ def _read(file: str) -> str:
         with open(source, encoding="utf-8-sig", closefd=file != "-") as opened:
             text = opened.read(MAX_INPUT_BYTES + 1)
     except UnicodeDecodeError:
-        raise Mistake(f"{file} is not UTF-8 text: save it as UTF-8") from None
+        raise UsageError(f"{file} is not UTF-8 text: save it as UTF-8") from None
     # Past the limit it is left as it is, to be refused and not cut short.
     return text if len(text) > MAX_INPUT_BYTES else text.rstrip()

@@ -9,8 +9,8 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from rabbet.cli.mistakes import Mistake
-from rabbet.cli.output import faults_text, say
+from rabbet.cli.errors import UsageError
+from rabbet.cli.render.output import faults_text, say
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
@@ -30,7 +30,7 @@ def own_flows() -> list[Flow]:
         except FlowFaults as broken:
             say(f"{path.stem} is left out:\n{faults_text(broken.faults)}")
     if not flows:
-        raise Mistake("there are no flows here to serve: name some, or run `rabbet init`")
+        raise UsageError("there are no flows here to serve: name some, or run `rabbet init`")
     return flows
 
 

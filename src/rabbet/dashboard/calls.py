@@ -3,7 +3,7 @@
 from rabbet.agent.facts import Replied, ToolEnded
 from rabbet.events import Step
 from rabbet.store import TurnTrace
-from rabbet.store.usage import ANSWER_TOOLS
+from rabbet.store.journal.usage import ANSWER_TOOLS
 
 
 def call_status(turn: TurnTrace, step: Step, index: int) -> str:

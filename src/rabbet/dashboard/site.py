@@ -12,8 +12,8 @@ from aiohttp.typedefs import Handler
 from rabbet.dashboard import words
 from rabbet.dashboard.calls import call_status
 from rabbet.dashboard.cutting import Cutter
+from rabbet.errors import Refused
 from rabbet.runtime.control import RunControl
-from rabbet.runtime.result import Refused
 from rabbet.store import Store, StoreError, UnknownRun
 
 STORE = web.AppKey("store", Store)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from rabbet.events.journal import Entry
+from rabbet.durable.journal import Entry
 from rabbet.store import Trace
 from rabbet.store.facts import Ended, Launched, Resumed
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rabbet.agent.options import MAX_INPUT_BYTES
+from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.evals.matching import comparable, text_of
 from rabbet.evals.metrics.metric import Metric, MetricLike, as_metric
 from rabbet.evals.metrics.output import as_expected

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from msgspec.structs import replace
 
-from rabbet.agent.options import check_options
+from rabbet.arguments import check_options
 from rabbet.evals.baseline import find_baseline, last_baseline
 from rabbet.evals.cases import Case, metrics_for
 from rabbet.evals.comparison import Baseline, compare

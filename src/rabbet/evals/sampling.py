@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rabbet.agent import AgentError
-from rabbet.agent.budget import Meter
-from rabbet.agent.scope import Scope, current_scope
+from rabbet.durable.budget import Meter
+from rabbet.durable.scope import Scope, current_scope
+from rabbet.errors import StoreError
 from rabbet.evals.cases import Case
 from rabbet.evals.metrics.metric import Grade, Metric, Trial
 from rabbet.evals.results import Sample
@@ -21,7 +22,6 @@ from rabbet.events import (
     ToolCall,
     new_run_id,
 )
-from rabbet.events.journal import StoreError
 from rabbet.models import ModelError, redact
 from rabbet.values import as_json
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Unpack
 
 from rabbet.agent import Agent
-from rabbet.agent.blocking import block_on
+from rabbet.blocking import block_on
 from rabbet.evals.cases import Case, case_problems, settled
 from rabbet.evals.errors import EvalError
 from rabbet.evals.metrics.metric import MetricLike, as_metric, fraction

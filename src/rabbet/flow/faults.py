@@ -7,6 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from rabbet.errors import RabbetError
+
 
 class Fault(Struct, frozen=True):
     """One mistake. A warning is the same record, kept in another list."""
@@ -44,7 +46,7 @@ class Place(Struct, frozen=True):
         return Fault(code, self.file, self.line, self.column, self.at, message, self.source_line)
 
 
-class FlowFaults(Exception):
+class FlowFaults(RabbetError):
     """Every fault that was found, in file order."""
 
     def __init__(self, faults: Iterable[Fault]) -> None:

@@ -1,7 +1,6 @@
 """Language models behind one interface. The HTTP client and each wire load on first use."""
 
 from rabbet.models.embeddings import embed
-from rabbet.models.keys import provider_key_variables, redact
 from rabbet.models.messages import (
     AssistantMessage,
     Call,
@@ -31,6 +30,7 @@ from rabbet.models.prices import cost_of, set_price, unpriced
 from rabbet.models.providers import register_provider
 from rabbet.models.resolve import default_model_name, endpoint_model, resolve_model
 from rabbet.models.scripted import ScriptedModel, call, submit
+from rabbet.models.secrets import provider_key_variables, redact
 
 __all__ = [
     "AssistantMessage",

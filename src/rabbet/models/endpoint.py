@@ -9,9 +9,9 @@ import re
 from functools import lru_cache
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from rabbet.models.keys import remember
 from rabbet.models.model import ModelError, ModelUnavailable
 from rabbet.models.providers import VENDOR_DOMAINS, Provider
+from rabbet.models.secrets import remember
 
 _LIMIT_VARIABLES = ("RABBET_RETRIES", "RABBET_IDLE_TIMEOUT", "RABBET_MAX_IN_FLIGHT")
 _SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|sig|code", re.IGNORECASE)

@@ -8,8 +8,8 @@ from typing import Any
 
 from rabbet.models.codec import decode, encode, well_formed
 from rabbet.models.endpoint import Endpoint
-from rabbet.models.keys import redact
 from rabbet.models.model import ModelError, Trouble, Usage
+from rabbet.models.secrets import redact
 
 LONGEST_MESSAGE = 600
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from rabbet.errors import RabbetError
 from rabbet.events import Tokens
 from rabbet.models.messages import AssistantMessage, Message
 
@@ -106,7 +107,7 @@ Delta = Text | Reset | Reply
 Trouble = Literal["transient", "quota", "overflow", "refused"]
 
 
-class ModelError(Exception):
+class ModelError(RabbetError):
     """A request failed. The message is one line, names the cure if one is known, and has no key."""
 
     def __init__(

@@ -16,8 +16,8 @@ from msgspec import Struct
 from yarl import URL
 
 from rabbet.models.endpoint import Endpoint
-from rabbet.models.keys import remember
 from rabbet.models.model import ModelError
+from rabbet.models.secrets import remember
 
 CONNECT_TIMEOUT = 10
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")

@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+from rabbet.errors import Refused
 from rabbet.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rabbet.runtime.control import RunControl, answer, resume, resume_sync
     from rabbet.runtime.dry.run import DryRun
     from rabbet.runtime.flow import Flow, load_flow
-    from rabbet.runtime.result import Refused, Run
+    from rabbet.runtime.result import Run
     from rabbet.runtime.reuse.rerun import rerun
     from rabbet.runtime.stopping import stop
 
@@ -33,7 +34,7 @@ __getattr__ = lazy_names(
         "control": ("RunControl", "answer", "resume", "resume_sync"),
         "dry.run": ("DryRun",),
         "flow": ("Flow", "load_flow"),
-        "result": ("Refused", "Run"),
+        "result": ("Run",),
         "reuse.rerun": ("rerun",),
         "stopping": ("stop",),
     },

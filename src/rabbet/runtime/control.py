@@ -8,8 +8,9 @@ from typing import Any, Protocol, TypedDict, Unpack
 from msgspec.structs import replace
 
 from rabbet.agent import Approver
-from rabbet.agent.blocking import block_on
-from rabbet.agent.options import check_options
+from rabbet.arguments import check_options
+from rabbet.blocking import block_on
+from rabbet.errors import Refused
 from rabbet.events import Observer
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.walk.questions import checked_answer, yes_or_no
@@ -18,7 +19,7 @@ from rabbet.runtime.engine import Engine
 from rabbet.runtime.holding import Holding, hold
 from rabbet.runtime.perform.people import Asker, InDoubt
 from rabbet.runtime.perform.performer import Hooks
-from rabbet.runtime.result import Refused, Run
+from rabbet.runtime.result import Run
 from rabbet.runtime.takeover import launch_of, stored_run, take_over
 from rabbet.store import NotWaiting, RunHeld, Store, open_store
 from rabbet.store.facts import Answered, Wait

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rabbet.events.journal import Entry, Fact
+from rabbet.durable.journal import Entry, Fact
 from rabbet.flow.nodes import Leaf
 from rabbet.flow.walk import Change, Entered, Left, Visit, Walk, Withdrawn
 from rabbet.flow.walk.visits import (

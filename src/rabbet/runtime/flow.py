@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from rabbet.agent import Approver
-from rabbet.agent.blocking import block_on
-from rabbet.agent.options import check_options
+from rabbet.arguments import check_options
+from rabbet.blocking import block_on
 from rabbet.events import Observer, new_run_id
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.render import Plan, plan

@@ -9,11 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.agent import Budget
-from rabbet.agent.budget import Meter
 from rabbet.agent.run import spend_of
-from rabbet.agent.scope import current_scope
+from rabbet.durable.budget import Meter
+from rabbet.durable.journal import Entry, Lease
+from rabbet.durable.scope import current_scope
+from rabbet.errors import StoreError
 from rabbet.events import Failure, Observer, Spend, observers
-from rabbet.events.journal import Entry, Lease, StoreError
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.survey import uses_copies
 from rabbet.flow.walk import Walk

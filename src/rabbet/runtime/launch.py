@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from rabbet import workspace
-from rabbet.agent.options import MAX_INPUT_BYTES
 from rabbet.agent.run import unpriced_message
+from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.nodes import AgentNode, AskNode, CheckedFlow, CheckNode
 from rabbet.flow.snapshot import Snapshot

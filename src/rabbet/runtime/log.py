@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from rabbet.agent.facts import Replied, ToolEnded, TurnFact
+from rabbet.durable.journal import Entry, Fact, Lease
+from rabbet.errors import StoreError
 from rabbet.events import Spend
-from rabbet.events.journal import Entry, Fact, Lease, StoreError
 from rabbet.flow.walk import Ok
 from rabbet.flow.walk.keys import path_of, visit_of
 from rabbet.store.facts import Answered, Branched, Parked, Reused, VisitDone, Wait

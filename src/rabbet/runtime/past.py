@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from rabbet.agent.blocking import block_on
+from rabbet.blocking import block_on
 from rabbet.store import StoreError, open_store
 
 

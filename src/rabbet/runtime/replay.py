@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from rabbet.events.journal import Fact
+from rabbet.durable.journal import Fact
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.walk import Change, Entered, Failed, Forgotten, Left, Walk
 from rabbet.flow.walk.endings import HALTS

@@ -10,10 +10,6 @@ from rabbet.flow.walk import Ending
 from rabbet.store.facts import Status, Wait
 
 
-class Refused(Exception):
-    """A run cannot be resumed, answered or stopped as asked. Nothing was changed."""
-
-
 class Run(Struct, frozen=True, kw_only=True):
     id: str
     status: Status

@@ -4,16 +4,16 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from rabbet.events.journal import Lease
+from rabbet.durable.journal import Lease
+from rabbet.errors import Refused
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.survey import uses_copies
 from rabbet.flow.walk.endings import STOPPED
 from rabbet.runtime.holding import POLL_SECONDS
-from rabbet.runtime.result import Refused
 from rabbet.runtime.takeover import launch_of
 from rabbet.store import RunHeld, Store, open_store
 from rabbet.store.facts import Ended, StopAsked
-from rabbet.store.waits import OVER
+from rabbet.store.journal.waits import OVER
 from rabbet.workspace import Copies
 
 _HOLDER_SECONDS = 30

@@ -6,7 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rabbet import workspace
-from rabbet.events.journal import Entry, Fact
+from rabbet.durable.journal import Entry, Fact
+from rabbet.errors import Refused
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.nodes import CheckedFlow
@@ -19,7 +20,7 @@ from rabbet.runtime.log import RunLog
 from rabbet.runtime.perform.performer import Hooks
 from rabbet.runtime.perform.tree import branch_of
 from rabbet.runtime.replay import replay
-from rabbet.runtime.result import Refused, Run
+from rabbet.runtime.result import Run
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.store import Store
 from rabbet.store.facts import Ended, Launched, Options, Resumed, VisitBegun, VisitDone

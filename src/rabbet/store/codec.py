@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from rabbet.events.journal import Entry, Fact, StoreError
+from rabbet.durable.journal import Entry, Fact
+from rabbet.errors import StoreError
 from rabbet.store.facts import AnyFact
 
 T = TypeVar("T")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rabbet.models.messages import Message
-from rabbet.store.channel import Channel
+from rabbet.store.backends.channel import Channel
+from rabbet.store.backends.database import Connection
 from rabbet.store.codec import from_json, plain, to_json
-from rabbet.store.database import Connection
 
 _MESSAGE: Any = Message
 

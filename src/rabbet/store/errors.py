@@ -1,6 +1,6 @@
 """The store's refusals. Each is a `StoreError`, so one `except` covers them all."""
 
-from rabbet.events.journal import StoreError
+from rabbet.errors import StoreError
 
 
 class UnknownRun(StoreError):

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from msgspec import Struct, convert
 
+from rabbet.store.backends.database import Connection, marks
 from rabbet.store.codec import from_json, plain, to_json
-from rabbet.store.database import Connection, marks
 from rabbet.store.errors import UnknownRun
-from rabbet.store.queries import complete
+from rabbet.store.views.queries import complete
 
 CaseStatus = Literal["passed", "failed", "skipped"]
 

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from rabbet.agent.facts import TurnFact
+from rabbet.durable.journal import Fact
 from rabbet.events import Failure, Spend, Step
-from rabbet.events.journal import Fact
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk.visits import Failed, Ok, Question
 

@@ -1,7 +1,7 @@
 """The tables, as numbered steps. A released step is never edited: add the next one."""
 
-from rabbet.events.journal import StoreError
-from rabbet.store.database import Connection
+from rabbet.errors import StoreError
+from rabbet.store.backends.database import Connection
 
 _FIRST = """
 CREATE TABLE runs (

@@ -7,9 +7,9 @@ import threading
 import weakref
 from pathlib import Path
 
-from rabbet.events.journal import StoreError
-from rabbet.store.database import Database
-from rabbet.store.sqlite import SQLite
+from rabbet.errors import StoreError
+from rabbet.store.backends.database import Database
+from rabbet.store.backends.sqlite import SQLite
 from rabbet.store.store import Store
 
 KEPT_OPEN = 4
@@ -65,7 +65,7 @@ def _database(place: str | Path) -> Database:
     if isinstance(place, Path):
         return SQLite(place)
     try:
-        from rabbet.store.postgres import Postgres
+        from rabbet.store.backends.postgres import Postgres
     except ImportError as error:
         raise StoreError(
             'a PostgreSQL store needs the `postgres` extra: run pip install ".[postgres]" '

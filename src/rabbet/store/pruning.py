@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from rabbet.store import leases, rollups
-from rabbet.store.database import Connection, marks
-from rabbet.store.queries import status_of
+from rabbet.store.backends.database import Connection, marks
+from rabbet.store.journal import leases, rollups
+from rabbet.store.views.queries import status_of
 
 SETTLED = ("done", "failed", "stopped", "interrupted")
 BATCH = 200

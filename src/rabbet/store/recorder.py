@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Self
 
 from rabbet.agent.conversations import default_conversations, use_by_default
+from rabbet.errors import StoreError
 from rabbet.events import EvalCompleted, Event, observers
-from rabbet.events.journal import StoreError
 from rabbet.store.opening import open_store
 from rabbet.store.store import Store
 from rabbet.store.transcriber import Heard, Transcriber

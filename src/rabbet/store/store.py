@@ -6,19 +6,23 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
-from rabbet.events.journal import Entry, Fact, Lease, StoreError
-from rabbet.store import evals, journal, leases, pruning, pulse, queries, rollups, waits
-from rabbet.store.channel import Channel
+from rabbet.durable.journal import Entry, Fact, Lease
+from rabbet.errors import StoreError
+from rabbet.store import evals, pruning
+from rabbet.store.backends.channel import Channel
+from rabbet.store.backends.database import Connection, Database, Work
+from rabbet.store.blobs import Blobs
 from rabbet.store.codec import plain
 from rabbet.store.conversations import StoredConversations
-from rabbet.store.database import Connection, Database, Work
 from rabbet.store.evals import CaseRecord, EvalResult, EvalRun
 from rabbet.store.facts import Answered, Launched, StopAsked
-from rabbet.store.parcels import Parcels
-from rabbet.store.rollups import Overview
-from rabbet.store.summary import RunSummary
-from rabbet.store.trace import Trace, fold
-from rabbet.store.waits import OpenWait
+from rabbet.store.journal import entries as journal
+from rabbet.store.journal import leases, rollups, waits
+from rabbet.store.journal.rollups import Overview
+from rabbet.store.journal.summary import RunSummary
+from rabbet.store.journal.waits import OpenWait
+from rabbet.store.views import pulse, queries
+from rabbet.store.views.trace import Trace, fold
 
 
 class Store:
@@ -33,7 +37,7 @@ class Store:
         self.keeper = leases.Keeper(self.writer)
         self._reader = Channel(database, writes=False)
         self.conversations = StoredConversations(self._reader, self.writer)
-        self.parcels = Parcels(self._reader, self.writer)
+        self.blobs = Blobs(self._reader, self.writer)
         self._abandoned: set[Lease] = set()
         self.writer.use(lambda db: None)  # A store that cannot be used says so at once.
 

@@ -8,6 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.agent.facts import AttemptLost
+from rabbet.durable.journal import Fact, Lease
+from rabbet.errors import LeaseLost
 from rabbet.events import (
     AgentCompleted,
     AgentFailed,
@@ -18,12 +20,13 @@ from rabbet.events import (
     StepCompleted,
     new_run_id,
 )
-from rabbet.events.journal import Fact, Lease, LeaseLost
-from rabbet.store import evals, journal, leases
-from rabbet.store.database import Connection
+from rabbet.store import evals
+from rabbet.store.backends.database import Connection
 from rabbet.store.errors import UnknownRun
 from rabbet.store.evals import EvalResult, EvalRun
 from rabbet.store.facts import AgentBegun, Ended, StepHeard
+from rabbet.store.journal import entries as journal
+from rabbet.store.journal import leases
 from rabbet.store.store import Store
 
 Heard = AgentStarted | StepCompleted | AgentCompleted | AgentFailed | EvalCompleted

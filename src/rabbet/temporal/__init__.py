@@ -7,7 +7,7 @@ except ImportError as error:
         'Temporal needs the `temporal` extra: run pip install ".[temporal]" in your clone of Rabbet'
     ) from error
 
-from rabbet.temporal.engine import Temporal
-from rabbet.temporal.worker import serve
+from rabbet.temporal.client.engine import Temporal
+from rabbet.temporal.worker.serve import serve
 
 __all__ = ["Temporal", "serve"]

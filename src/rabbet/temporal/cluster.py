@@ -13,7 +13,7 @@ from temporalio.client import Client
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from rabbet.runtime.result import Refused
+from rabbet.errors import Refused
 from rabbet.store import Store
 from rabbet.temporal.payloads import converter
 

@@ -74,12 +74,12 @@ class _Swap(PayloadCodec, WithSerializationContext):
             return payload
         # Named by its content, since a replay encodes every command again.
         name = hashlib.sha256(payload.data).hexdigest()
-        await self._store.parcels.keep(self._run, name, payload.data.decode())
+        await self._store.blobs.keep(self._run, name, payload.data.decode())
         return Payload(metadata=_STORED, data=name.encode())
 
     async def _fetched(self, payload: Payload) -> Payload:
         if not self._run or payload.metadata != _STORED:
             return payload
-        for body in await self._store.parcels.read(self._run, payload.data.decode()):
+        for body in await self._store.blobs.read(self._run, payload.data.decode()):
             return Payload(metadata=_JSON, data=body.encode())
         raise StoreError(f"a payload of run {self._run} is not in {self._store.target}")

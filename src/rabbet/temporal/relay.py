@@ -10,7 +10,7 @@ from temporalio import activity
 from rabbet.events import AgentCompleted, AgentFailed, AgentStarted, Event, StepCompleted, observers
 from rabbet.store import Store
 from rabbet.store.codec import from_json, to_json
-from rabbet.store.holders import Holder, this_process
+from rabbet.store.journal.processes import Holder, this_process
 
 _PARCEL = "events"
 _KINDS = {each.kind: each for each in (AgentStarted, StepCompleted, AgentCompleted, AgentFailed)}
@@ -35,7 +35,7 @@ class Relay:
         async with self._in_order:
             if events := [self._heard.popleft() for _ in range(len(self._heard))]:
                 batch = _Batch(this_process(), [(event.kind, event) for event in events])
-                await self._store.parcels.add(self._run, _PARCEL, to_json(batch))
+                await self._store.blobs.add(self._run, _PARCEL, to_json(batch))
 
     def close(self) -> None:
         if self._unsubscribe:
@@ -56,7 +56,7 @@ class Relayed:
 
     async def take(self) -> list[Event]:
         """Those since the last call. A worker in this process has told its observers itself."""
-        parcels = await self._store.parcels.read(self._run, _PARCEL, self._taken)
+        parcels = await self._store.blobs.read(self._run, _PARCEL, self._taken)
         self._taken += len(parcels)
         batches = (from_json(parcel, _Batch) for parcel in parcels)
         pairs = (pair for each in batches if each.sender != this_process() for pair in each.events)

@@ -16,8 +16,8 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
 
+from rabbet.durable.journal import Entry, Fact, Lease
 from rabbet.events import Failure
-from rabbet.events.journal import Entry, Fact, Lease
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.walk import Failed, Ok, Visit
 from rabbet.flow.walk.endings import HALTS
@@ -29,8 +29,8 @@ from rabbet.runtime.perform.performer import Outcome
 from rabbet.runtime.replay import replay
 from rabbet.runtime.result import Run
 from rabbet.store.facts import Answered, Launched, StopAsked, Wait
-from rabbet.temporal.activities import Activities
-from rabbet.temporal.spell import WORKFLOW, Answers, Signal, Spell, Waits
+from rabbet.temporal.messages import WORKFLOW, Answers, Signal, Spell, Waits
+from rabbet.temporal.worker.activities import Activities
 
 VISITS_AT_ONCE = 500
 """For one run. Temporal refuses a workflow more than 2,000 pending activities."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
+from rabbet.errors import RabbetError
 from rabbet.models.model import ToolSpec
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ else:
     Deps = TypeVar("Deps")
 
 
-class ToolError(Exception):
+class ToolError(RabbetError):
     """Raise it in a tool to tell the model, in exactly these words, why the call failed."""
 
 

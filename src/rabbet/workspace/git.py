@@ -17,6 +17,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from rabbet.errors import RabbetError
 from rabbet.workspace.environment import child_environment
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ _IDENTITY = {
 }
 
 
-class GitError(Exception):
+class GitError(RabbetError):
     """Git refused, or could not be run. The message is git's own where it gave one."""
 
     def __init__(self, message: str, output: bytes = b"") -> None:

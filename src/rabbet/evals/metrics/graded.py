@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rabbet.agent import Agent
-from rabbet.agent.scope import current_scope
+from rabbet.durable.scope import current_scope
 from rabbet.evals.matching import shown, text_of
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, fraction, scored
 from rabbet.evals.metrics.output import AgainstValue

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rabbet.events.journal import Fact
+from rabbet.durable.journal import Fact
 from rabbet.flow.survey import is_within
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.keys import is_a_nodes, path_of

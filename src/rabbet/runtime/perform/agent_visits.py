@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
-from rabbet.agent.clock import TurnClock
 from rabbet.agent.facts import Prompted, TurnFact
 from rabbet.agent.run import Job, finish, run
-from rabbet.agent.scope import Scope, TurnLog
 from rabbet.agent.turn import Turn
+from rabbet.durable.clock import TurnClock
+from rabbet.durable.scope import Scope, TurnLog
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.ledger import VERDICT, VERDICT_DESCRIPTION, VERDICT_TOOL, unexplained
 from rabbet.flow.walk.visits import AgentVisit

@@ -5,9 +5,9 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
-from rabbet.agent.approvals import Approver, PendingCall, Suspended, call_back
 from rabbet.agent.calls import NO_APPROVER, explain
 from rabbet.agent.facts import TurnFact
+from rabbet.durable.approvals import Approver, PendingCall, Suspended, call_back
 from rabbet.flow.walk import Failed, Ok, Visit
 from rabbet.flow.walk.questions import answered, checked_answer
 from rabbet.flow.walk.visits import AskVisit, Question

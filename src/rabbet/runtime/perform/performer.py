@@ -6,8 +6,8 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from rabbet.agent import AgentError, Approver
-from rabbet.agent.budget import Meter
-from rabbet.agent.scope import Scope
+from rabbet.durable.budget import Meter
+from rabbet.durable.scope import Scope
 from rabbet.flow.walk import Failed, Ok, Visit
 from rabbet.flow.walk.visits import (
     AgentVisit,

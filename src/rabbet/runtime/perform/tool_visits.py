@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rabbet.agent import PendingCall
 from rabbet.agent.calls import CUT_OFF, approval, explain, halts, storable
 from rabbet.agent.facts import Decided, ToolEnded, ToolStarted
-from rabbet.agent.scope import Scope, TurnLog, current_scope
+from rabbet.durable.scope import Scope, TurnLog, current_scope
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.visits import ToolVisit
 from rabbet.runtime.perform.team import Team

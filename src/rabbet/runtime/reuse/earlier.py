@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from rabbet.agent.facts import Prompted, Replied, TurnFact
 from rabbet.agent.run import spend_of
+from rabbet.durable.journal import Fact
 from rabbet.events import Spend
-from rabbet.events.journal import Fact
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Change, Entered, Ok, Visit

@@ -5,11 +5,12 @@ from typing import Unpack, cast
 
 from msgspec.structs import replace
 
+from rabbet.errors import Refused
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.survey import address_of
 from rabbet.runtime.catalogue import Catalogue
 from rabbet.runtime.flow import Flow, RunOptions
-from rabbet.runtime.result import Refused, Run
+from rabbet.runtime.result import Run
 from rabbet.runtime.reuse.dependents import is_forced
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.runtime.takeover import launch_of

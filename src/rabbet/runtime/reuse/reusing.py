@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from rabbet.agent.calls import explain, storable
 from rabbet.agent.facts import AttemptLost, Prompted, Replied, TurnFact
 from rabbet.agent.turn import Turn
+from rabbet.durable.journal import Fact
 from rabbet.events import Tokens, ToolCall
-from rabbet.events.journal import Fact
 from rabbet.flow.faults import Place
 from rabbet.flow.nodes import AgentSpec
 from rabbet.flow.survey import address_of

@@ -1,0 +1,93 @@
+"""The command that runs a suite of evals."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, cast
+
+import click
+
+from rabbet.cli.errors import UsageError, command
+from rabbet.cli.options import (
+    AS_JSON,
+    EVENTS,
+    FILE,
+    POSITIVE,
+)
+from rabbet.cli.render.output import Status, say, show_json
+
+
+@command
+@click.argument("suite")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="PROVIDER/NAME",
+    help="The model under test. Repeat it to compare.",
+)
+@click.option("--repeat", type=POSITIVE, metavar="N", help="Samples of each case.")
+@click.option(
+    "--baseline", metavar="EVAL", help="Compare with an eval's id, `last`, or a --json report."
+)
+@click.option("--concurrency", type=POSITIVE, metavar="N", help="Samples at once.")
+@click.option("--record", type=FILE, help="Keep the models' replies there.")
+@click.option("--replay", type=FILE, help="Take every reply from there, and call no model.")
+@click.option("--junit", type=FILE, help="Write a JUnit report there.")
+@click.option("--html", type=FILE, help="Write a self-contained HTML report there.")
+@EVENTS
+@AS_JSON
+def eval(
+    suite: str,
+    models: tuple[str, ...],
+    junit: Path | None,
+    html: Path | None,
+    events: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> Status:
+    """Run a suite of cases, and say how sure its pass rate is.
+
+    SUITE is a suite's name, or its path.
+    """
+    from rabbet.cli.interrupts import events_to, until_interrupted
+    from rabbet.cli.render.eval_report import eval_progress, show_reports
+    from rabbet.evals import EvalError, html_report, json_report, junit_report, load_suite
+    from rabbet.evals.runner import EvalOptions, Evaluation
+    from rabbet.models import ModelError
+
+    files = [(path, form) for path, form in ((junit, junit_report), (html, html_report)) if path]
+    interrupted = False
+    try:
+        # A tool's or a metric's `print` is no part of the result.
+        with redirect_stdout(sys.stderr):
+            evaluation = Evaluation(load_suite(suite), models or [None], cast(EvalOptions, options))
+            for path, _ in files:
+                _check_writable(path)
+            try:
+                with events_to(events), eval_progress(evaluation.events):
+                    until_interrupted(evaluation.run())
+            except KeyboardInterrupt:
+                say("Interrupted. What had finished is kept.")
+                interrupted = True
+    except (EvalError, ModelError) as error:
+        raise UsageError(str(error)) from None
+    if reports := evaluation.reports:
+        for path, form in files:
+            path.write_text(form(*reports), encoding="utf-8")
+        if as_json:
+            show_json(json_report(*reports))
+        else:
+            show_reports(reports)
+    if interrupted:
+        return Status.INTERRUPTED
+    return Status.DONE if all(report.ok for report in reports) else Status.FAILED
+
+
+def _check_writable(path: Path) -> None:
+    """Better known before the suite is paid for."""
+    existed = path.exists()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.open("a").close()
+    if not existed:
+        path.unlink()

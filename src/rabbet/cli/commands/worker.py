@@ -1,0 +1,67 @@
+"""The command that performs the visits of runs on Temporal."""
+
+import signal
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rabbet.cli.errors import command
+from rabbet.cli.options import POSITIVE, duration
+from rabbet.cli.render.output import say
+from rabbet.cli.temporal_options import API_KEY, NAMESPACE, QUEUE, TLS, engine_at, temporal
+
+
+@command
+@click.option("--temporal", "address", required=True, metavar="HOST:PORT", help="The server.")
+@NAMESPACE
+@QUEUE
+@TLS
+@API_KEY
+@click.option(
+    "--root",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Look for tools/ here first. Repeatable.",
+)
+@click.option(
+    "--concurrency", type=POSITIVE, default=100, metavar="N", help="Visits at once, on each queue."
+)
+@click.option("--drain", type=duration, default="5m", help="How long visits get after SIGTERM.")
+def worker(
+    address: str, root: tuple[Path, ...], concurrency: int, drain: float, **connection: Any
+) -> None:
+    """Work for a Temporal server, until SIGTERM or Ctrl-C."""
+    import asyncio
+    import logging
+
+    from rabbet.store import open_store
+
+    cluster = engine_at(address, **connection)
+    # Rabbet says in a line why an activity failed, where the SDK would add a traceback.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+
+    def ready(queues: list[str]) -> None:
+        say(f"Worker ready on {' and '.join(queues)} at {address}; store {open_store().target}.")
+
+    async def work() -> None:
+        until, task = asyncio.Event(), asyncio.current_task()
+        assert task is not None
+
+        def on_signal() -> None:
+            if until.is_set():
+                task.cancel()
+            else:
+                say("Finishing the visits in hand. A second signal leaves them to other workers.")
+                until.set()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        await temporal().serve(
+            cluster, until, roots=root, concurrency=concurrency, drain=drain, ready=ready
+        )
+
+    try:
+        asyncio.run(work())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None

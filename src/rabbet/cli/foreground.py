@@ -1,0 +1,85 @@
+"""Seeing a run through from the command line: its progress, its questions and its result."""
+
+import os
+import stat
+import sys
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any, Literal
+
+from rabbet.cli.interrupts import events_to, until_interrupted
+from rabbet.cli.options import Ask
+from rabbet.cli.questions import TerminalAsker
+from rabbet.cli.render.outcome import report
+from rabbet.cli.render.output import Status, say, show_json
+from rabbet.cli.render.progress import progress
+from rabbet.runtime import Run
+from rabbet.runtime.perform.people import Asker
+from rabbet.runtime.takeover import launch_of, stored_run
+from rabbet.store import open_store
+from rabbet.store.facts import Options
+
+
+class Foreground:
+    def __init__(self, events: Path | None, as_json: bool) -> None:
+        self._events = events and events.absolute()
+        self._as_json = as_json
+        self._progress = progress()
+        self._ask = TerminalAsker(self._progress.quiet).ask
+
+    def asker(self, mode: Ask | None) -> Asker | Literal["park", "default"]:
+        """For a new run."""
+        mode = mode or ("prompt" if _stdin_is_a_terminal() and sys.stderr.isatty() else "default")
+        return self._ask if mode == "prompt" else mode
+
+    def same_asker(self, options: Options) -> Asker | None:
+        """For a run that goes on. With no stdin to read, as from the dashboard, it parks."""
+        is_piped = sys.stdin and not stat.S_ISCHR(os.fstat(0).st_mode)
+        return (
+            self._ask if options.ask == "prompt" and (is_piped or _stdin_is_a_terminal()) else None
+        )
+
+    def see(self, work: Coroutine[Any, Any, Run]) -> Status:
+        try:
+            with events_to(self._events), self._progress.shown(), _stdout_to_stderr():
+                run = until_interrupted(work)
+        except KeyboardInterrupt:
+            if run_id := self._progress.run:
+                say(f"Interrupted. Go on with: rabbet resume {run_id}")
+                if self._as_json:
+                    show_json(until_interrupted(stored_run(open_store(), run_id)).to_dict())
+            return Status.INTERRUPTED
+        finally:
+            work.close()
+        return report(run, self._as_json)
+
+
+def go_to_run(run: str) -> Options:
+    """A stored run's options. Its tree becomes the working directory, as its tools expect."""
+    store = open_store()
+    run = until_interrupted(store.find(run))
+    _, options = launch_of(run, until_interrupted(store.read_turns(run, "")))
+    if Path(options.tree).is_dir():
+        if "://" not in store.target:
+            os.environ["RABBET_STORE"] = store.target  # It may have been a relative path.
+        os.chdir(options.tree)
+    return options
+
+
+def _stdin_is_a_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """What tools and their children print is progress, and must not spoil the result."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)

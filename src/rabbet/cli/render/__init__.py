@@ -1,0 +1,1 @@
+"""What the commands print: results, progress, traces and reports."""

@@ -1,0 +1,69 @@
+"""Printing how a run ended, and what to do next."""
+
+import json
+import shlex
+
+from rabbet.cli.render.output import Status, say, say_unlanded, show, show_json, spent
+from rabbet.flow.walk.questions import labels
+from rabbet.runtime import Run
+from rabbet.runtime.dry.run import DryRun
+from rabbet.runtime.takeover import DECIDED_BY_THE_FLOW
+from rabbet.store.facts import Wait
+from rabbet.values.display import as_text, brief, counted
+
+_STATUS = {"done": Status.DONE, "running": Status.DONE, "waiting": Status.WAITING}
+
+
+def report(run: Run, as_json: bool) -> Status:
+    for note in run.notes:
+        say(note)
+    if run.saved:
+        say(f"Reused {counted(len(run.reused), 'visit')}, which saved {spent(run.saved)}.")
+        for path in run.reused:
+            say(f"  {path}")
+    say_unlanded(run.branches)
+    for wait in run.waiting:
+        say(waiting_text(run.id, wait))
+    say(_summary(run))
+    if as_json:
+        show_json(run.to_dict())
+    elif run.output is not None:
+        show(as_text(run.output))
+    return _STATUS.get(run.status, Status.FAILED)
+
+
+def show_rehearsal(run: DryRun, *, prompts: bool) -> None:
+    for visit in run.visits:
+        if prompts and visit.prompt:
+            say(f"--- {visit.path}\n{visit.prompt}\n")
+        answer = json.dumps(visit.to_dict()["answer"], ensure_ascii=False)
+        say(f"{visit.path} -> {brief(answer)}" + ("\n" if prompts else ""))
+
+
+def waiting_text(run: str, wait: Wait) -> str:
+    call = f"{wait.tool} with {brief(json.dumps(wait.args, ensure_ascii=False), 2000)}"
+    if wait.kind == "doubt":
+        return (
+            f"{wait.visit} is in doubt: {call} was cut off, and may have taken effect.\n"
+            f"  rabbet resume {run} --in-doubt retry|fail"
+        )
+    what, form = f"waits for approval to run {call}", "yes|no"
+    if question := wait.question:
+        what = f"asks: {question.question}" + (question.material and f"\n\n{question.material}\n")
+        if not question.confirm:
+            forms = [*labels(question), *(["TEXT"] * (question.custom or not question.options))]
+            form = "|".join(map(shlex.quote, forms))
+    return f"{wait.visit} {what}\n  rabbet answer {run} {form} --visit {shlex.quote(wait.visit)}"
+
+
+def _summary(run: Run) -> str:
+    if isinstance(run, DryRun) and run.unscripted:
+        return f"unscripted: {run.unscripted}"
+    name = "dry run" if isinstance(run, DryRun) else f"run {run.id}"
+    line = f"{name} {run.status}" + ("" if isinstance(run, DryRun) else f" ({spent(run.spend)})")
+    if run.error:
+        line += f"{f' at {run.path}' if run.path else ''}: {run.error.kind}: {run.error.message}"
+        if not isinstance(run, DryRun) and run.error.kind not in DECIDED_BY_THE_FLOW:
+            more = " --max-tokens N (or --max-usd N)" if run.error.kind == "budget" else ""
+            line += f"\nGo on with: rabbet resume {run.id}{more}"
+    return line

@@ -1,0 +1,148 @@
+"""Stored runs, as text and as JSON."""
+
+import time
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+from typing import Any
+
+from rabbet.agent.turn import result_text
+from rabbet.cli.interrupts import until_interrupted
+from rabbet.cli.render.output import seconds, spent
+from rabbet.flow.walk import Ok
+from rabbet.runtime.result import wait_dict
+from rabbet.store import RunSummary, open_store
+from rabbet.store.views.trace import Trace, VisitTrace
+from rabbet.store.views.turns import TurnTrace
+from rabbet.values.display import as_text, brief, dollars
+
+_LONGEST_SHOWN = 2000
+
+
+def read_trace(run: str) -> Trace:
+    store = open_store()
+    return until_interrupted(store.trace(until_interrupted(store.find(run))))
+
+
+def runs_table(runs: Sequence[RunSummary]) -> str:
+    rows = [("RUN", "NAME", "STATUS", "STARTED", "TIME", "TOKENS", "COST", "INPUT")]
+    rows += (
+        (
+            run.run,
+            brief(run.name, 30),
+            run.status,
+            _clock(run.started),
+            "" if run.duration is None else seconds(run.duration),
+            f"{run.spend.tokens.total:,}",
+            "unknown" if run.spend.cost is None else dollars(run.spend.cost, run.spend.partial),
+            brief(run.input, 40),
+        )
+        for run in runs
+    )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def trace_text(trace: Trace, *, whole: bool) -> str:
+    from rabbet.cli.render.outcome import waiting_text  # Late, since it loads the whole runtime.
+
+    summary = trace.summary
+    lines = [f"run {summary.run}: {summary.name}, {summary.status}"]
+    took = "" if summary.duration is None else f"{seconds(summary.duration)}, "
+    lines.append(f"{_clock(summary.started)}, {took}{spent(summary.spend)}")
+    if error := summary.error:
+        lines.append(
+            f"{error.kind}{f' at {summary.path}' if summary.path else ''}: {error.message}"
+        )
+    lines += (waiting_text(summary.run, each.wait) for each in trace.waits)
+    lines += ["", _said("input", trace.input, whole), ""]
+    lines += (line for visit in trace.visits for line in _tree(visit))
+    if trace.turn:
+        lines += _transcript(trace.turn, whole)
+    for visit in (inner for outer in trace.visits for inner in outer.walk() if inner.attempts):
+        lines += ["", f"--- {visit.path}"]
+        lines += (line for turn in visit.turns for line in _transcript(turn, whole))
+        if visit.kind != "agent":
+            lines += (_said(name, value, whole) for name, value in visit.detail.items())
+            if isinstance(visit.outcome, Ok) and visit.outcome.value is not None:
+                lines.append(_said("gave", visit.outcome.value, whole))
+    if trace.output is not None:
+        lines += ["", _said("output", trace.output, whole=True)]
+    return "\n".join(lines)
+
+
+def _tree(visit: VisitTrace, depth: int = 0) -> Iterator[str]:
+    figures = [visit.kind, "reused" if visit.reused else visit.status]
+    if visit.ended is not None:
+        figures.append(seconds((visit.ended - visit.started) * 1000))
+    if visit.spend.tokens.total:
+        figures.append(spent(visit.spend))
+    failure = f"  {brief(f'{visit.error.kind}: {visit.error.message}')}" if visit.error else ""
+    yield f"{'  ' * depth}{visit.path}  ({', '.join(figures)}){failure}"
+    for child in visit.children:
+        yield from _tree(child, depth + 1)
+
+
+def _transcript(turn: TurnTrace, whole: bool) -> Iterator[str]:
+    yield from (_said(f"to {turn.agent}", prompt, whole) for prompt in turn.prompts)
+    yield from (_said("lost attempt", lost.reason, whole) for lost in turn.lost)
+    for step in turn.steps:
+        yield f"step {step.iteration}: {step.model}, {step.tokens.total:,} tokens"
+        if step.text:
+            yield indent(_said("says", step.text, whole), "  ")
+        for call in step.tool_calls:
+            answer = _said("error" if call.is_error else "result", result_text(call.result), whole)
+            yield indent(f"{_said(f'calls {call.name}', result_text(call.args), whole)}", "  ")
+            yield indent(answer, "    ")
+    for delegate in turn.delegates:
+        yield from (indent(line, "    ") for line in _transcript(delegate, whole))
+
+
+def _said(label: str, value: Any, whole: bool) -> str:
+    text = as_text(value)
+    if not whole and len(text) > _LONGEST_SHOWN:
+        text = f"{text[:_LONGEST_SHOWN]}… (cut; --visit or --json shows all)"
+    return (
+        f"{label}:\n{indent(text, '  | ', lambda _: True)}" if "\n" in text else f"{label}: {text}"
+    )
+
+
+def trace_dict(trace: Trace) -> dict[str, Any]:
+    return trace.summary.to_dict() | {
+        "ok": trace.summary.status == "done",
+        "input": trace.input,
+        **({} if trace.output is None else {"output": trace.output}),
+        "waiting": [wait_dict(each.wait) for each in trace.waits],
+        "visits": [_visit_dict(visit) for visit in trace.visits],
+        **({"turn": _turn_dict(trace.turn)} if trace.turn else {}),
+    }
+
+
+def _visit_dict(visit: VisitTrace) -> dict[str, Any]:
+    return {
+        "visit": visit.path,
+        "kind": visit.kind,
+        "status": visit.status,
+        "started": visit.started,
+        "ended": visit.ended,
+        "reused": visit.reused is not None,
+        **({"output": visit.outcome.value} if isinstance(visit.outcome, Ok) else {}),
+        **({"error": visit.error.to_dict()} if visit.error else {}),
+        "tokens": visit.spend.tokens.to_dict(),
+        "cost": visit.spend.cost,
+        "detail": visit.detail,
+        "turns": [_turn_dict(turn) for turn in visit.turns],
+        "visits": [_visit_dict(child) for child in visit.children],
+    }
+
+
+def _turn_dict(turn: TurnTrace) -> dict[str, Any]:
+    return {
+        "agent": turn.agent,
+        "prompts": turn.prompts,
+        "steps": [step.to_dict() | {"text": step.text} for step in turn.steps],
+        "delegates": [_turn_dict(delegate) for delegate in turn.delegates],
+    }

@@ -1,0 +1,1 @@
+"""The two databases, SQLite and PostgreSQL, and the thread that uses their connections."""

@@ -1,0 +1,1 @@
+"""Writing a run's facts, and the tables that are updated in the same transaction."""

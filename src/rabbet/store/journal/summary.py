@@ -1,0 +1,190 @@
+"""A run's row in `runs`: a fold of its facts, written in the same transaction as they are."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, structs
+
+from rabbet.agent.facts import AttemptLost, Prompted, Replied, ToolEnded
+from rabbet.durable.journal import Fact
+from rabbet.events import Failure, Spend
+from rabbet.store.backends.database import Connection, marks
+from rabbet.store.codec import from_json, plain, preview, to_json
+from rabbet.store.errors import no_such_run
+from rabbet.store.facts import AgentBegun, Ended, Launched, Resumed, Status, StepHeard
+from rabbet.store.journal.usage import usage_of
+
+RunKind = Literal["flow", "agent"]
+
+PREVIEW = 200
+"""Characters of the input, and of the output or error, that lists show and search."""
+
+SUMMED = (Resumed, Ended, Prompted, Replied, AttemptLost, ToolEnded, AgentBegun, StepHeard)
+"""The facts that can change a row."""
+
+
+class RunSummary(Struct, frozen=True, kw_only=True):
+    run: str
+    name: str
+    status: Status
+    kind: RunKind
+    model: str | None
+    """The first model that it prompted; until then, the one it was launched with."""
+    input: str
+    """Its start, on one line."""
+    started: float
+    ended: float | None
+    duration: float | None
+    """Milliseconds spent running, without those parked. None until it ends."""
+    spend: Spend
+    error: Failure | None
+    path: str | None
+    refused: int
+    """Answers that were sent back to the model."""
+    failovers: int
+    rerun_of: str | None
+
+    @property
+    def cursor(self) -> str:
+        """For `runs(before=...)`, which goes on after this run."""
+        return f"{self.started!r}_{self.run}"
+
+    def to_dict(self) -> dict[str, Any]:
+        optional = {
+            "costPartial": self.spend.partial or None,
+            "error": self.error.to_dict() if self.error else None,
+            "path": self.path,
+            "rerunOf": self.rerun_of,
+        }
+        return {
+            "run": self.run,
+            "name": self.name,
+            "status": self.status,
+            "kind": self.kind,
+            "model": self.model,
+            "input": self.input,
+            "started": self.started,
+            "ended": self.ended,
+            "duration": self.duration,
+            "tokens": self.spend.tokens.to_dict(),
+            "cost": self.spend.cost,
+            "refused": self.refused,
+            "failovers": self.failovers,
+            **{key: value for key, value in optional.items() if value is not None},
+        }
+
+
+class Row(Struct):
+    """The columns, as stored."""
+
+    run: str
+    kind: RunKind
+    name: str
+    status: Status
+    started: float
+    resumed: float
+    """When a process last took it up."""
+    input: str
+    search: str = ""
+    remote: int = 0
+    """On Temporal, where no process holds the run as a whole."""
+    model: str | None = None
+    models: str = ""
+    """All that it used, each between line breaks."""
+    ended: float | None = None
+    duration: float = 0.0
+    spend: str = "{}"
+    error: str | None = None
+    path: str | None = None
+    refused: int = 0
+    failovers: int = 0
+    rerun_of: str | None = None
+
+    def summary(self, status: Status | None = None) -> RunSummary:
+        return RunSummary(
+            run=self.run,
+            name=self.name,
+            status=status or self.status,
+            kind=self.kind,
+            model=self.model,
+            input=self.input,
+            started=self.started,
+            ended=self.ended,
+            duration=None if self.ended is None else self.duration,
+            spend=from_json(self.spend, Spend),
+            error=from_json(self.error, Failure) if self.error else None,
+            path=self.path,
+            refused=self.refused,
+            failovers=self.failovers,
+            rerun_of=self.rerun_of,
+        )
+
+    def apply(self, time: float, fact: Fact, previous: float) -> None:
+        """`previous` is the time of the fact before, at which a run that crashed was last alive."""
+        if isinstance(fact, Resumed):
+            self._stop_clock(previous)
+            self.status, self.resumed = "running", time
+            self.ended = self.error = self.path = None
+            self.remote = int(fact.options.temporal is not None)
+        elif isinstance(fact, Ended) and not fact.key:
+            self._stop_clock(time)
+            self.status, self.ended, self.path = fact.status, time, fact.path
+            self.error = to_json(fact.error) if fact.error else None
+            self.index(fact.error.message if fact.error else fact.output)
+        elif isinstance(fact, Prompted | AgentBegun):
+            self._note_model(fact.model)
+        elif usage := usage_of(fact):
+            self.spend = to_json(from_json(self.spend, Spend) + usage.spend)
+            self.refused += usage.refused
+            self.failovers += usage.failovers
+            self._note_model(usage.model)
+
+    def index(self, result: Any = None) -> None:
+        self.search = (
+            f"{self.run}\n{self.name}\n{self.input}\n{preview(result, PREVIEW)}".casefold()
+        )
+
+    def _stop_clock(self, time: float) -> None:
+        if self.status == "running":
+            self.duration += max(0.0, time - self.resumed) * 1000
+
+    def _note_model(self, model: str | None) -> None:
+        if model and f"\n{(model := plain(model))}\n" not in self.models:
+            self.model = self.model if self.models else model
+            self.models += f"\n{model}\n"
+
+
+COLUMNS = ", ".join(Row.__struct_fields__)
+
+
+def insert(db: Connection, run: str, time: float, first: Launched | AgentBegun) -> None:
+    text = preview(first.input, PREVIEW)
+    if isinstance(first, AgentBegun):
+        row = Row(run, "agent", plain(first.agent), "running", time, time, text)
+        row.apply(time, first, time)
+    else:
+        row = Row(run, "flow", plain(first.snapshot.flow), "running", time, time, text)
+        row.model = plain(first.options.model or first.options.default_model or "") or None
+        row.remote = int(first.options.temporal is not None)
+        row.rerun_of = first.rerun_of
+    row.index()
+    values = structs.astuple(row)
+    db.execute(f"INSERT INTO runs ({COLUMNS}) VALUES ({marks(values)})", values)
+
+
+def load(db: Connection, run: str) -> Row:
+    for columns in db.execute(f"SELECT {COLUMNS} FROM runs WHERE run = ?", (run,)):
+        return Row(*columns)
+    raise no_such_run(run)
+
+
+def update(db: Connection, run: str, facts: list[tuple[float, Fact]], previous: float) -> Row:
+    row = load(db, run)
+    before = structs.asdict(row)
+    for time, fact in facts:
+        row.apply(time, fact, previous)
+        previous = time
+    # Only what changed, since naming an indexed column rewrites its indexes.
+    if changed := {name: new for name, new in structs.asdict(row).items() if new != before[name]}:
+        settings = ", ".join(f"{name} = ?" for name in changed)
+        db.execute(f"UPDATE runs SET {settings} WHERE run = ?", (*changed.values(), run))
+    return row

@@ -1,0 +1,169 @@
+"""A run's share of the overview, in a form that can be added up and taken back."""
+
+import math
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from rabbet.agent.facts import Prompted
+from rabbet.durable.journal import Entry
+from rabbet.events import Spend, Tokens
+from rabbet.flow.walk.visits import Failed
+from rabbet.store.facts import AgentBegun, Ended, Reused, VisitDone
+from rabbet.store.journal.summary import RunSummary
+from rabbet.store.journal.usage import Used, usage_of
+
+BIN_RATIO = 1.05
+"""Durations are counted in bins this far apart, so a percentile is within 2.5%."""
+
+
+class Stats(Struct, omit_defaults=True):
+    """The totals of some runs, or of some agents' turns."""
+
+    runs: int = 0
+    ended: int = 0
+    """Those that are done or failed, which alone have a latency."""
+    failed: int = 0
+    prompt: int = 0
+    completion: int = 0
+    usd: float = 0.0
+    unpriced: int = 0
+    refused: int = 0
+    failovers: int = 0
+    bins: dict[int, int] = {}
+
+    @property
+    def failure_rate(self) -> float | None:
+        return self.failed / self.ended if self.ended else None
+
+    @property
+    def spend(self) -> Spend:
+        # Rounded, since taking runs back leaves a float's dust behind.
+        return Spend(Tokens(self.prompt, self.completion), round(self.usd, 10), self.unpriced > 0)
+
+    @property
+    def p50(self) -> float | None:
+        return self.percentile(0.5)
+
+    @property
+    def p95(self) -> float | None:
+        return self.percentile(0.95)
+
+    def percentile(self, share: float) -> float | None:
+        """Milliseconds, by nearest rank."""
+        rank = math.ceil(share * self.ended)
+        for number in sorted(self.bins):
+            rank -= self.bins[number]
+            if rank <= 0:
+                return BIN_RATIO**number
+        return None
+
+    def add(self, other: "Stats", sign: int = 1) -> None:
+        self.runs += sign * other.runs
+        self.ended += sign * other.ended
+        self.failed += sign * other.failed
+        self.prompt += sign * other.prompt
+        self.completion += sign * other.completion
+        self.usd += sign * other.usd
+        self.unpriced += sign * other.unpriced
+        self.refused += sign * other.refused
+        self.failovers += sign * other.failovers
+        bins = self.bins
+        for number, count in other.bins.items():
+            bins[number] = bins.get(number, 0) + sign * count
+
+    def use(self, used: Used) -> None:
+        self.prompt += used.spend.tokens.prompt
+        self.completion += used.spend.tokens.completion
+        self.usd += used.spend.usd
+        self.unpriced += used.spend.partial
+        self.refused += used.refused
+        self.failovers += used.failovers
+
+    def end(self, duration: float, *, failed: bool) -> None:
+        number = round(math.log(max(duration, 0.01), BIN_RATIO))
+        self.add(Stats(ended=1, failed=int(failed), bins={number: 1}))
+
+
+class Tally(Struct, omit_defaults=True):
+    total: Stats
+    agents: dict[str, Stats] = {}
+    models: dict[str, Stats] = {}
+
+    def add(self, other: "Tally", sign: int = 1) -> None:
+        self.total.add(other.total, sign)
+        for ours, theirs in ((self.agents, other.agents), (self.models, other.models)):
+            for name, stats in theirs.items():
+                sums = _entry(ours, name)
+                sums.add(stats, sign)
+                if not sums.runs:
+                    del ours[name]
+
+
+class _Turn(Struct):
+    visit: str
+    agent: str
+    model: str
+    """The one that answered last."""
+    started: float
+    last: float
+    failed: bool | None
+    """None while it is not known how it ended."""
+    by_model: dict[str, Stats] = {}
+
+
+def tally(run: RunSummary, entries: Iterable[Entry]) -> Tally:
+    """The total counts the run; agents and models count its turns, each with its own spend."""
+    result = Tally(Stats(runs=1))
+    result.total.use(Used(None, run.spend, run.refused, run.failovers))
+    if run.status in ("done", "failed"):
+        result.total.end(run.duration or 0.0, failed=run.status == "failed")
+    for turn in _turns(entries):
+        agent, last_model = _entry(result.agents, turn.agent), _entry(turn.by_model, turn.model)
+        if turn.failed is not None:
+            last_model.end((turn.last - turn.started) * 1000, failed=turn.failed)
+        for model, stats in turn.by_model.items():
+            agent.add(stats)
+            stats.runs = 1
+            _entry(result.models, model).add(stats)
+        agent.runs += 1
+    return result
+
+
+def _turns(entries: Iterable[Entry]) -> list[_Turn]:
+    turns: list[_Turn] = []
+    current: dict[str, _Turn] = {}
+    reused: set[str] = set()
+    for entry in entries:
+        fact = entry.fact
+        if isinstance(fact, Prompted | AgentBegun):
+            if retried := current.get(fact.key):
+                retried.failed = True
+            # In a flow, nothing marks the end of a delegate that went well.
+            visit, delegated, _ = fact.key.partition(">")
+            failed = False if delegated and isinstance(fact, Prompted) else None
+            current[fact.key] = _Turn(visit, fact.agent, fact.model, entry.time, entry.time, failed)
+            turns.append(current[fact.key])
+        elif isinstance(fact, Reused):
+            reused.add(fact.key)
+        elif turn := current.get(fact.key):
+            _apply(turn, entry)
+    return [turn for turn in turns if turn.visit not in reused]
+
+
+def _apply(turn: _Turn, entry: Entry) -> None:
+    turn.last = entry.time
+    match entry.fact:
+        case VisitDone(outcome=Failed(kind="stopped" | "cancelled")):
+            turn.failed = None
+        case VisitDone(outcome=outcome):
+            turn.failed = isinstance(outcome, Failed)
+        case Ended(status=status):
+            turn.failed = {"done": False, "failed": True}.get(status)
+        case fact if used := usage_of(fact):
+            turn.model = used.model or turn.model
+            _entry(turn.by_model, turn.model).use(used)
+
+
+def _entry(table: dict[str, Stats], name: str) -> Stats:
+    return table.get(name) or table.setdefault(name, Stats())

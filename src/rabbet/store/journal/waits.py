@@ -1,0 +1,64 @@
+"""What runs are waiting for, kept in step with their journals."""
+
+from msgspec import Struct
+
+from rabbet.durable.journal import Fact
+from rabbet.store.backends.database import Connection
+from rabbet.store.codec import from_json, to_json
+from rabbet.store.errors import NotWaiting
+from rabbet.store.facts import Answered, Ended, NodeLeft, Parked, VisitDone, Wait
+
+OVER = ("done", "failed", "stopped")
+
+_CLOSE = "DELETE FROM waits WHERE run = ? AND answered = 0"
+
+
+class OpenWait(Struct, frozen=True):
+    run: str
+    name: str
+    """The run's flow."""
+    key: str
+    """The visit or turn that waits."""
+    since: float
+    wait: Wait
+
+
+def note(db: Connection, run: str, time: float, fact: Fact) -> None:
+    match fact:
+        case Parked(key=key, wait=wait):
+            db.execute(
+                "INSERT INTO waits VALUES (?, ?, ?, ?, ?, 0, ?) ON CONFLICT (run, id) DO UPDATE "
+                "SET key = excluded.key, body = excluded.body",
+                (run, wait.id, key, wait.visit, time, to_json(wait)),
+            )
+        case Answered():
+            # The row stays, so that parking again does not ask again.
+            db.execute("UPDATE waits SET answered = 1 WHERE run = ? AND id = ?", (run, fact.wait))
+        case VisitDone(key=key):
+            db.execute(f"{_CLOSE} AND (key = ? OR instr(key, ?) = 1)", (run, key, f"{key}>"))
+        case NodeLeft(key=path):
+            db.execute(
+                f"{_CLOSE} AND (visit = ? OR substr(visit, 1, ?) IN (?, ?, ?))",
+                (run, path, len(path) + 1, f"{path}/", f"{path}#", f"{path}["),
+            )
+        case Ended(key="", status=status) if status in OVER:
+            db.execute(_CLOSE, (run,))
+
+
+def check_open(db: Connection, run: str, wait_id: str) -> str:
+    """The key of the visit or turn that waits."""
+    rows = db.execute("SELECT key, answered FROM waits WHERE run = ? AND id = ?", (run, wait_id))
+    if rows and not rows[0][1]:
+        return str(rows[0][0])
+    why = "has already had its answer to" if rows else "is not waiting for"
+    raise NotWaiting(f"run {run} {why} {wait_id!r}; `rabbet show {run}` says what it waits for")
+
+
+def open_waits(db: Connection, run: str | None) -> list[OpenWait]:
+    only, values = ("", ()) if run is None else ("AND run = ?", (run,))
+    rows = db.execute(
+        "SELECT run, (SELECT name FROM runs WHERE runs.run = waits.run), key, since, body "
+        f"FROM waits WHERE answered = 0 {only} ORDER BY since, run, id",
+        values,
+    )
+    return [OpenWait(row[0], row[1], row[2], row[3], from_json(row[4], Wait)) for row in rows]

@@ -1,0 +1,219 @@
+"""A run as people read it: a pure fold of its journal into a tree of visits."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rabbet.agent.facts import TurnFact
+from rabbet.durable.journal import Entry
+from rabbet.events import Failure, Spend
+from rabbet.flow.walk.keys import path_of
+from rabbet.flow.walk.visits import Failed, Ok
+from rabbet.store.facts import (
+    AgentBegun,
+    Answered,
+    BlockEntered,
+    Branched,
+    Ended,
+    Launched,
+    NodeLeft,
+    Options,
+    Parked,
+    Resumed,
+    Reused,
+    StepHeard,
+    VisitBegun,
+    VisitDone,
+    Wait,
+)
+from rabbet.store.journal.summary import RunSummary
+from rabbet.store.journal.waits import OpenWait
+from rabbet.store.views.turns import Turns, TurnTrace
+
+VisitStatus = Literal["running", "waiting", "done", "failed", "cancelled", "interrupted"]
+
+_OF_TURNS = TurnFact | AgentBegun | StepHeard
+_JOINT = re.compile(r"[/#\[:]")
+_ATTEMPT_KEY = re.compile(r"[^@]*@[\d~]+")
+
+
+class Attempt(Struct):
+    key: str
+    started: float
+    detail: dict[str, Any]
+    ended: float | None = None
+    outcome: Ok | Failed | None = None
+    turns: list[TurnTrace] = []
+    """An agent's one turn, or those of the agents that a tool ran."""
+
+
+class VisitTrace(Struct):
+    path: str
+    kind: str
+    name: str
+    """The node's id; for the runtime's own visits, one that ends `:diff`, `:open` or `:land`."""
+    branch: str
+    """Which of its block's iterations, items or branches it is in: `#2`, `[1]`, `left`, or none."""
+    started: float
+    ended: float | None = None
+    status: VisitStatus = "running"
+    error: Failure | None = None
+    spend: Spend = Spend()
+    """With its children's."""
+    reused: Reused | None = None
+    attempts: list[Attempt] = []
+    children: list["VisitTrace"] = []
+    waits: dict[str, Wait] = {}
+    answers: dict[str, str | bool] = {}
+    """Both by the wait's id."""
+
+    @property
+    def detail(self) -> dict[str, Any]:
+        return self.attempts[-1].detail if self.attempts else {}
+
+    @property
+    def outcome(self) -> Ok | Failed | None:
+        return self.attempts[-1].outcome if self.attempts else None
+
+    @property
+    def turns(self) -> list[TurnTrace]:
+        return [turn for attempt in self.attempts for turn in attempt.turns]
+
+    def walk(self) -> Iterator["VisitTrace"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+class Trace(Struct):
+    summary: RunSummary
+    """Its status, error, path and spend."""
+    waits: list[OpenWait]
+    seq: int = 0
+    """The last fact that it covers."""
+    launched: Launched | None = None
+    options: Options | None = None
+    """Those in force, which a resume may have changed."""
+    turn: TurnTrace | None = None
+    """A recorded agent has this, in place of `launched`, `options` and visits."""
+    input: Any = None
+    output: Any = None
+    branch: str | None = None
+    visits: list[VisitTrace] = []
+    """The outermost, in the order begun."""
+    by_path: dict[str, VisitTrace] = {}
+
+
+def fold(summary: RunSummary, waits: list[OpenWait], entries: Iterable[Entry]) -> Trace:
+    folder = _Folder(Trace(summary, waits))
+    for entry in entries:
+        folder.apply(entry)
+    trace = folder.trace
+    waiting = {each.wait.visit for each in waits}
+    unended: VisitStatus = "running" if summary.status == "running" else "interrupted"
+    for visit in trace.visits:
+        _settle(visit, waiting, "cancelled" if summary.status == "stopped" else unended)
+    return trace
+
+
+class _Folder:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self._blocks: dict[str, VisitTrace] = {}
+        self._attempts: dict[str, tuple[VisitTrace, Attempt]] = {}
+        self._parked: dict[str, VisitTrace] = {}
+        self._turns = Turns()
+
+    def apply(self, entry: Entry) -> None:
+        trace, time = self.trace, entry.time
+        trace.seq = entry.seq
+        if isinstance(entry.fact, _OF_TURNS):  # Most facts are, and each `case` takes time.
+            self._add_to_turn(entry)
+            return
+        match fact := entry.fact:
+            case VisitBegun():
+                self._begin(fact, time)
+            case VisitDone():
+                self._finish(fact, time)
+            case BlockEntered():
+                self._blocks[fact.key] = self._open(fact.key, fact.kind, time)
+            case NodeLeft():
+                visit = trace.by_path.get(fact.key) or self._open(fact.key, fact.kind, time)
+                _end(visit, time, fact.error)
+            case Parked() if parked := trace.by_path.get(fact.wait.visit):
+                parked.waits[fact.wait.id] = fact.wait
+                self._parked[fact.wait.id] = parked
+            case Answered() if fact.wait in self._parked:
+                self._parked[fact.wait].answers[fact.wait] = fact.value
+            case Reused() if fact.key in self._attempts:
+                self._attempts[fact.key][0].reused = fact
+            case Launched():
+                trace.launched, trace.options, trace.input = fact, fact.options, fact.input
+            case Resumed():
+                trace.options = fact.options
+            case Branched():
+                trace.branch = fact.branch
+            case Ended():
+                trace.output = trace.output if fact.key else fact.output
+                self._add_to_turn(entry)
+
+    def _open(self, path: str, kind: str, time: float) -> VisitTrace:
+        if visit := self.trace.by_path.get(path):
+            visit.status, visit.ended, visit.error = "running", None, None
+            return visit
+        around = (path[: joint.start()] for joint in reversed(list(_JOINT.finditer(path))))
+        block = next((self._blocks[at] for at in around if at in self._blocks), None)
+        branch, _, name = path[len(block.path) if block else 0 :].rpartition("/")
+        visit = self.trace.by_path[path] = VisitTrace(path, kind, name, branch.lstrip("/"), time)
+        (block.children if block else self.trace.visits).append(visit)
+        return visit
+
+    def _begin(self, fact: VisitBegun, time: float) -> None:
+        visit = self._open(path_of(fact.key), fact.kind, time)
+        if fact.key not in self._attempts:
+            visit.attempts.append(Attempt(fact.key, time, fact.detail))
+            self._attempts[fact.key] = visit, visit.attempts[-1]
+        attempt = self._attempts[fact.key][1]
+        attempt.detail, attempt.ended, attempt.outcome = fact.detail, None, None
+
+    def _finish(self, fact: VisitDone, time: float) -> None:
+        if fact.key not in self._attempts:
+            return
+        visit, attempt = self._attempts[fact.key]
+        attempt.ended, attempt.outcome = time, fact.outcome
+        # An unanswered question may have a default: if not, `NodeLeft` follows and says so.
+        if isinstance(fact.outcome, Failed) and visit.kind != "ask":
+            _end(visit, time, Failure(fact.outcome.kind, fact.outcome.message))
+        else:
+            _end(visit, time, None)
+
+    def _add_to_turn(self, entry: Entry) -> None:
+        if not (turn := self._turns.add(entry)):
+            return
+        if not turn.key:
+            self.trace.turn, self.trace.input = turn, turn.prompts[0]
+        elif (key := _ATTEMPT_KEY.match(turn.key)) and key[0] in self._attempts:
+            self._attempts[key[0]][1].turns.append(turn)
+
+
+def _end(visit: VisitTrace, time: float, error: Failure | None) -> None:
+    visit.ended, visit.error = time, error
+    if error is None:
+        visit.status = "done"
+    else:
+        visit.status = "cancelled" if error.kind in ("cancelled", "stopped") else "failed"
+
+
+def _settle(visit: VisitTrace, waiting: set[str], unended: VisitStatus) -> None:
+    """Add up the spend, and say what became of a visit that has no end in the journal."""
+    for child in visit.children:
+        _settle(child, waiting, unended if visit.ended is None else "cancelled")
+        visit.spend += child.spend
+    for turn in visit.turns:
+        visit.spend += turn.spend
+    if visit.ended is None:
+        inside = {child.status for child in visit.children}
+        waits = visit.path in waiting or ("waiting" in inside and "running" not in inside)
+        visit.status = "waiting" if waits else unended

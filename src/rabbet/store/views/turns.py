@@ -1,0 +1,87 @@
+"""An agent's turn as people read it, from a flow's journal or from what `record()` heard."""
+
+import re
+from functools import cached_property
+
+from rabbet.agent.facts import AttemptLost, Prompted, TurnFact
+from rabbet.agent.turn import Turn
+from rabbet.durable.journal import Entry
+from rabbet.events import Spend, Step
+from rabbet.store.facts import AgentBegun, Ended, StepHeard
+from rabbet.store.journal.usage import usage_of
+
+
+class TurnTrace:
+    """Holds the turn's facts, and works out the rest only when asked: a run may have thousands."""
+
+    def __init__(self, first: Entry, opening: Prompted | AgentBegun) -> None:
+        self.key = opening.key
+        self.agent = opening.agent
+        self.model = opening.model
+        """The one asked for. Each step names the one that answered."""
+        self.instructions = opening.instructions if isinstance(opening, AgentBegun) else None
+        """Recorded agents only: a flow's are in its snapshot."""
+        self.started = first.time
+        self.entries = [first]
+        self.delegates: list[TurnTrace] = []
+
+    @property
+    def prompts(self) -> list[str]:
+        """The prompt, then what it was told at each retry within the turn."""
+        return [
+            fact.input if isinstance(fact, AgentBegun) else fact.message.text
+            for fact in (entry.fact for entry in self.entries)
+            if isinstance(fact, Prompted | AgentBegun)
+        ]
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        facts = [entry.fact for entry in self.entries]
+        heard = tuple(fact.step for fact in facts if isinstance(fact, StepHeard))
+        return heard or Turn(fact for fact in facts if isinstance(fact, TurnFact)).steps
+
+    @property
+    def lost(self) -> list[AttemptLost]:
+        return [entry.fact for entry in self.entries if isinstance(entry.fact, AttemptLost)]
+
+    @property
+    def ending(self) -> Ended | None:
+        """Recorded agents only: in a flow, the visit or the calling tool has the outcome."""
+        last = self.entries[-1].fact
+        return last if isinstance(last, Ended) else None
+
+    @property
+    def last_active(self) -> float:
+        return self.entries[-1].time
+
+    @property
+    def called_by(self) -> tuple[int, int] | None:
+        """A delegate's step and call in its caller's turn, from 1, where the key says."""
+        place = re.search(r">(\d+)\.(\d+)(\+\d+)?$", self.key)
+        return (int(place[1]), int(place[2])) if place else None
+
+    @cached_property
+    def spend(self) -> Spend:
+        """With its delegates'."""
+        own = (used.spend for entry in self.entries if (used := usage_of(entry.fact)))
+        return sum((delegate.spend for delegate in self.delegates), sum(own, Spend()))
+
+
+class Turns:
+    """Sorts facts into turns, and delegates under their callers."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[str, TurnTrace] = {}
+
+    def add(self, entry: Entry) -> TurnTrace | None:
+        """Gives the turn that `entry` begins, if that is no other turn's delegate."""
+        fact = entry.fact
+        if turn := self._by_key.get(fact.key):
+            turn.entries.append(entry)
+        elif isinstance(fact, Prompted | AgentBegun):
+            turn = self._by_key[fact.key] = TurnTrace(entry, fact)
+            caller_key, joint, _ = fact.key.rpartition(">")
+            if not (joint and (caller := self._by_key.get(caller_key))):
+                return turn
+            caller.delegates.append(turn)
+        return None

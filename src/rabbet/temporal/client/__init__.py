@@ -1,0 +1,1 @@
+"""The side that launches a run on Temporal, follows it and answers its questions."""

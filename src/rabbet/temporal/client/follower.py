@@ -1,0 +1,88 @@
+"""Following a run by its journal, and telling this process's observers what a local run would."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rabbet.durable.journal import Entry, Fact
+from rabbet.events import Event, observers
+from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.walk import Entered, Left
+from rabbet.runtime.replay import replay
+from rabbet.runtime.report import FlowReporter
+from rabbet.store import Store
+from rabbet.store.facts import Answered, Ended, Parked, Resumed, Reused, VisitDone, Wait
+from rabbet.temporal.relay import Relayed
+
+
+class Follower:
+    """Feeds a walk of its own, since the same outcomes in the same order give the same changes."""
+
+    def __init__(self, store: Store, run: str, flow: CheckedFlow, entries: Sequence[Entry]) -> None:
+        self.walk = replay(flow, [entry.fact for entry in entries])
+        self.report = FlowReporter(flow.name, (run,))
+        self.ended: Ended | None = None
+        """How the last spell ended, unless another has begun."""
+        self.answered: set[str] = set()
+        self.reused: list[Reused] = []
+        self._parked: dict[str, Wait] = {}
+        self._store = store
+        self._run = run
+        self._seq = entries[-1].seq
+        self._relayed = Relayed(store, run)
+        self._unheard: dict[str | None, list[Event]] = defaultdict(list)
+        self._open: set[str] = set()
+        for entry in entries:
+            self._note(entry.fact)
+
+    @property
+    def parked(self) -> dict[str, Wait]:
+        """What the pending visits last waited on, by key, whether or not it is answered."""
+        return {key: wait for key, wait in self._parked.items() if key in self.walk.pending}
+
+    async def begin(self, input: object, *, resumed: bool) -> None:
+        await self._relayed.take()  # Those are from before.
+        self.report.started(input, resumed=resumed)
+        self._tell(None)
+
+    async def catch_up(self) -> None:
+        # In this order: a worker sends a visit's events before its outcome.
+        entries = await self._store.read(self._run, self._seq)
+        for event in await self._relayed.take():
+            self._unheard[event.visit].append(event)
+        for entry in entries:
+            self._seq = entry.seq
+            self._note(fact := entry.fact)
+            if isinstance(fact, VisitDone):
+                self.walk.feed(fact.key, fact.outcome)
+            elif isinstance(fact, Ended) and fact.status == "stopped" and not self.walk.result:
+                self.walk.stop()
+            self._tell(entry.time)
+        for path in [path for path in self._unheard if path in self._open or self.ended]:
+            self._pass_on(path)
+
+    def _note(self, fact: Fact) -> None:
+        match fact:
+            case Parked():
+                self._parked[fact.key] = fact.wait
+            case Answered():
+                self.answered.add(fact.wait)
+            case Reused():
+                self.reused.append(fact)
+            case Ended():
+                self.ended = fact
+            case Resumed():
+                self.ended = None
+                self._parked.clear()
+
+    def _tell(self, at: float | None) -> None:
+        for change in self.walk.take_changes():
+            if isinstance(change, Entered):
+                self._open.add(change.path)
+            elif isinstance(change, Left):
+                self._open.discard(change.path)
+                self._pass_on(change.path)
+            self.report.tell(change, at)
+
+    def _pass_on(self, path: str | None) -> None:
+        for event in self._unheard.pop(path, ()):
+            observers.emit(event)

@@ -1,0 +1,1 @@
+"""The side that performs the visits of runs on Temporal."""

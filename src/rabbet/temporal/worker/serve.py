@@ -1,0 +1,86 @@
+"""A worker: it serves the shared queue, and that of its own host."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from rabbet.runtime.catalogue.roots import absolute
+from rabbet.store import open_store
+from rabbet.temporal.cluster import Cluster, queue_of
+from rabbet.temporal.worker.activities import HEARTBEAT_SECONDS, Activities
+from rabbet.temporal.worker.user_code import Toolbox
+from rabbet.temporal.workflow import FlowWorkflow
+
+
+async def serve(
+    cluster: Cluster,
+    until: asyncio.Event,
+    *,
+    store: str | Path | None = None,
+    roots: Sequence[Path] = (),
+    concurrency: int = 100,
+    drain: float = 300,
+    ready: Callable[[list[str]], None] | None = None,
+) -> None:
+    """Work until `until` is set, then give the visits in hand `drain` seconds to end.
+
+    Those that do not, or all if this is cancelled, go on in mid-turn on another worker. Python
+    tools are looked for in `roots`, then in the working directory and its usual roots. `ready` is
+    told the queues.
+    """
+    opened = open_store(store)
+    client = await cluster.connect(opened)
+    activities = Activities(opened, client, Toolbox([*map(absolute, roots)], Path.cwd()))
+    queues = [queue_of(cluster.place(on_this_host=own)) for own in (False, True)]
+    workers = [
+        Worker(
+            client,
+            task_queue=queue,
+            workflows=[FlowWorkflow],
+            activities=[
+                activities.recall,
+                activities.perform,
+                activities.record,
+                activities.let_go,
+            ],
+            # The walker does no I/O, so a sandbox would only import it again for each run.
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            # A workflow that cannot go on must end and not be tried for ever: a resume mends it.
+            workflow_failure_exception_types=[Exception],
+            # The only way to allow a large flow's replay more than two seconds.
+            debug_mode=True,
+            max_concurrent_activities=concurrency,
+            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            graceful_shutdown_timeout=timedelta(seconds=drain),
+        )
+        for queue in queues
+    ]
+    working = [asyncio.create_task(worker.run()) for worker in workers]
+    listening, told = asyncio.create_task(activities.listen()), asyncio.create_task(until.wait())
+    if ready:
+        ready(queues)
+    try:
+        await asyncio.wait([*working, listening, told], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.gather(*(worker.shutdown() for worker in workers))
+    except asyncio.CancelledError:
+        ending = asyncio.gather(*(worker.shutdown() for worker in workers))
+        while not ending.done():  # A poll that was under way can still bring one more.
+            for task in activities.running:
+                task.cancel()
+            await asyncio.wait([ending], timeout=HEARTBEAT_SECONDS)
+        raise
+    finally:
+        listening.cancel()
+        told.cancel()
+        activities.close()
+    try:
+        await asyncio.gather(*working)
+    except RuntimeError as error:
+        raise cluster.refusal(error) from error
+    with suppress(asyncio.CancelledError):
+        await listening  # It ends only by an error.
