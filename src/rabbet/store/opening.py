@@ -1,4 +1,4 @@
-"""From a path or a URL to the process's one `Store` for it."""
+"""Opens a store by its path or URL. A process has one `Store` object for each."""
 
 import atexit
 import os
@@ -8,11 +8,13 @@ import weakref
 from pathlib import Path
 
 from rabbet.errors import StoreError
+from rabbet.store.backends import pausing
 from rabbet.store.backends.database import Database
 from rabbet.store.backends.sqlite import SQLite
 from rabbet.store.store import Store
 
-KEPT_OPEN = 4
+KEPT_OPEN = 3
+"""How many recently used stores keep their connections. Each takes up to nine descriptors."""
 
 _lock = threading.Lock()
 _stores: weakref.WeakValueDictionary[str | Path, Store] = weakref.WeakValueDictionary()
@@ -25,6 +27,7 @@ def open_store(target: str | Path | None = None) -> Store:
     The first call for a target opens it, and creates or migrates it; later ones cost a `stat`.
     """
     place = _locate(target or os.environ.get("RABBET_STORE", "").strip())
+    pausing.handle_ctrl_z()
     with _lock:
         store = _stores.get(place)
         if store and store.database.replaced():
@@ -72,6 +75,15 @@ def _database(place: str | Path) -> Database:
             "in your clone of Rabbet"
         ) from error
     return Postgres(place)
+
+
+def _reset_lock() -> None:
+    """Another thread may have held the lock at the fork, and the child has no such thread."""
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_reset_lock)
 
 
 @atexit.register

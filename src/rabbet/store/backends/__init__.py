@@ -1,1 +1,1 @@
-"""The two databases, SQLite and PostgreSQL, and the thread that uses their connections."""
+"""The two databases, SQLite and PostgreSQL, and the threads and locks around them."""

@@ -1,23 +1,22 @@
-"""One connection and the thread that works it, so that no event loop waits on a database.
+"""A database connection with its own thread, so that no event loop waits on the database.
 
-Work is done in the order given, whether or not its caller still waits for it. Writes that queue
-up during one commit share the next. The thread and the connection come and go with the work.
+Jobs run in the order they were submitted, even if their caller has stopped waiting. Writes that
+queue up during one commit share the next transaction. The thread and the connection are created
+when there is work, and closed when there has been none for a while.
 """
 
 import asyncio
-import os
 import threading
 import time
-import weakref
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from rabbet.store.backends.database import Connection, Database, Tries, Work
+from rabbet.store.backends import pausing
+from rabbet.store.backends.database import Connection, Database, Work, WriteState
 
 T = TypeVar("T")
 
@@ -34,7 +33,7 @@ class _Job(Struct):
 
 
 class _Unavailable(Exception):
-    """The database itself failed, through no fault of the work; the cause says how."""
+    """The database kept failing, whatever the job. The argument is the `StoreError` to raise."""
 
 
 class Channel:
@@ -42,17 +41,20 @@ class Channel:
         self._database = database
         self._writes = writes
         self._connection: Connection | None = None
-        self._reset()
-        _channels.add(self)
+        self.reset()
+        pausing.register(self)
 
-    def _reset(self) -> None:
-        self._busy = threading.RLock()
+    def reset(self) -> None:
+        self.busy = threading.RLock()
         self._starting = threading.Lock()
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
 
     def submit(self, work: Work[T], lock: str | None = None) -> asyncio.Future[T]:
-        """Queue `work`, which excludes other processes' work on `lock`. It may be run again."""
+        """Queue `work` for a transaction, which may be retried, so `work` may run more than once.
+
+        No other process's work with the same `lock` name runs at the same time.
+        """
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         with self._starting:
             self._queue.put(_Job(work, lock, future))
@@ -67,18 +69,18 @@ class Channel:
     def use(self, work: Work[T]) -> T:
         """Like `transact`, outside any transaction."""
         try:
-            return self._persevere(work)
+            return self._run_with_retries(work)
         except _Unavailable as failure:
             raise failure.args[0] from failure.__cause__
 
     def rest(self, *, wait: bool) -> None:
-        """Give up the thread and the connection once the queued work is done."""
+        """End the thread and close the connection once the queued work is done."""
         with self._starting:
             thread = self._thread
             if thread:
                 self._queue.put(None)
         if not thread:
-            self._disconnect()
+            self.disconnect()
         elif wait:
             thread.join()
 
@@ -90,7 +92,7 @@ class Channel:
     def _serve(self) -> None:
         while self._serve_group():
             pass
-        self._disconnect()
+        self.disconnect()
         with self._starting:
             self._thread = None
             if not self._queue.empty():
@@ -98,7 +100,7 @@ class Channel:
                     self._start()
 
     def _serve_group(self) -> bool:
-        """Do what is queued. Gives False when it is time to rest."""
+        """Run the next group of jobs. Returns False when the thread should end."""
         try:
             job = self._queue.get(timeout=IDLE_SECONDS)
         except Empty:
@@ -120,7 +122,9 @@ class Channel:
             return [job.work(db) for job in jobs]
 
         try:
-            for job, result in zip(jobs, self._persevere(self._transaction(together)), strict=True):
+            for job, result in zip(
+                jobs, self._run_with_retries(self._transaction(together)), strict=True
+            ):
                 job.result = result
         except _Unavailable as failure:
             for job in jobs:
@@ -129,32 +133,32 @@ class Channel:
             if len(jobs) == 1:
                 jobs[0].error = error
                 return
-            # One job was refused, which undid them all: find it, and let the others through.
+            # One job raised, which rolled back them all. Bisect, so that only that job fails.
             self._perform(jobs[: len(jobs) // 2])
             self._perform(jobs[len(jobs) // 2 :])
 
     def _transaction(self, work: Work[T]) -> Work[T]:
-        tries = Tries()
-        return lambda db: db.write(work, tries) if self._writes else db.read(work)
+        state = WriteState()
+        return lambda db: db.write(work, state) if self._writes else db.read(work)
 
-    def _persevere(self, work: Work[T]) -> T:
-        tries = 0
-        with self._busy:
+    def _run_with_retries(self, work: Work[T]) -> T:
+        retries = 0
+        with pausing.delaying_ctrl_z(), self.busy:
             while True:
                 try:
                     self._connection = self._connection or self._database.connect()
                     return work(self._connection)
                 except self._database.errors as error:
-                    self._disconnect()
-                    if not self._database.may_pass(error):
+                    self.disconnect()
+                    if not self._database.is_transient(error):
                         raise self._database.explain(error) from error
-                    if tries == len(self._database.pauses):
+                    if retries == len(self._database.pauses):
                         raise _Unavailable(self._database.explain(error)) from error
-                time.sleep(self._database.pauses[tries])
-                tries += 1
+                time.sleep(self._database.pauses[retries])
+                retries += 1
 
-    def _disconnect(self) -> None:
-        with self._busy:
+    def disconnect(self) -> None:
+        with pausing.delaying_ctrl_z(), self.busy:
             connection, self._connection = self._connection, None
             if connection:
                 with suppress(*self._database.errors):
@@ -178,27 +182,3 @@ def _settle(jobs: list[_Job]) -> None:
             job.future.set_exception(job.error)
         else:
             job.future.set_result(job.result)
-
-
-_channels: weakref.WeakSet[Channel] = weakref.WeakSet()
-_paused: list[Channel] = []
-
-
-def _pause() -> None:
-    """A connection that crosses a fork corrupts SQLite's locks and PostgreSQL's socket."""
-    for channel in list(_channels):
-        channel._busy.acquire()
-        channel._disconnect()
-        _paused.append(channel)
-
-
-def _go_on(action: Callable[[Channel], None]) -> None:
-    while _paused:
-        action(_paused.pop())
-
-
-os.register_at_fork(
-    before=_pause,
-    after_in_parent=lambda: _go_on(lambda channel: channel._busy.release()),
-    after_in_child=lambda: _go_on(Channel._reset),
-)

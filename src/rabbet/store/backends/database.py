@@ -1,4 +1,4 @@
-"""What the store needs of a database. All SQL outside the two adapters runs on both."""
+"""The interface that SQLite and PostgreSQL implement. SQL elsewhere must run on both."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
@@ -23,8 +23,8 @@ class Connection(Protocol):
     def read(self, work: "Work[T]") -> T:
         """Do `work` on one snapshot."""
 
-    def write(self, work: "Work[T]", tries: "Tries") -> T:
-        """Do `work` in one transaction, unless an earlier try turns out to have committed."""
+    def write(self, work: "Work[T]", state: "WriteState") -> T:
+        """Do `work` in one transaction, unless an earlier attempt turns out to have committed."""
 
     def compact(self) -> None:
         """Give back the space of deleted rows."""
@@ -35,8 +35,8 @@ class Connection(Protocol):
 Work = Callable[[Connection], T]
 
 
-class Tries:
-    """What the tries of one write remember, for an adapter whose commit can end in doubt."""
+class WriteState:
+    """Kept across the retries of one write, to tell whether an earlier attempt committed."""
 
     receipt: int | None = None
     result: Any = None
@@ -44,16 +44,16 @@ class Tries:
 
 class Database(Protocol):
     target: str
-    """Where it is, with no password."""
+    """The path or URL, without any password."""
     errors: tuple[type[Exception], ...]
-    """What its driver raises."""
+    """The exceptions that its driver raises."""
     pauses: Sequence[float]
-    """Seconds before each new try of work that failed for a reason that may pass."""
+    """Seconds to wait before each retry after a transient error."""
 
     def connect(self) -> Connection:
         """Open it, refusing what is not a store, and bring its tables up to date."""
 
-    def may_pass(self, error: Exception) -> bool: ...
+    def is_transient(self, error: Exception) -> bool: ...
 
     def explain(self, error: Exception) -> StoreError: ...
 
@@ -62,5 +62,5 @@ class Database(Protocol):
 
 
 def marks(values: Sequence[Any]) -> str:
-    """The inside of `IN (...)` or `VALUES (...)`."""
+    """One `?` placeholder for each value, for `IN (...)` or `VALUES (...)`."""
     return ", ".join("?" * len(values))

@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from rabbet.errors import StoreError
 from rabbet.store import migrations
-from rabbet.store.backends.database import Connection, Tries, Work
+from rabbet.store.backends.database import Connection, Work, WriteState
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ CREATE TABLE version (version INTEGER NOT NULL);
 INSERT INTO version VALUES (0);
 CREATE TABLE receipts (writer TEXT PRIMARY KEY, receipt BIGINT NOT NULL, time TIMESTAMPTZ NOT NULL)
 """
-_SIGN = """
+_RECORD_RECEIPT = """
 INSERT INTO receipts VALUES (?, ?, now())
 ON CONFLICT (writer) DO UPDATE SET receipt = excluded.receipt, time = excluded.time
 WHERE receipts.receipt < excluded.receipt RETURNING 1
@@ -65,15 +65,20 @@ class PostgresConnection:
     def read(self, work: Work[T]) -> T:
         return self.transact("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", work)
 
-    def write(self, work: Work[T], tries: Tries) -> T:
-        """A connection can break after the commit, so each write signs a numbered receipt."""
-        if tries.receipt is None:
-            tries.receipt = next(self._database.receipts)
+    def write(self, work: Work[T], state: WriteState) -> T:
+        """Each write also stores its serial number, called a receipt.
+
+        If the connection breaks after the commit, the retry finds the receipt and skips the work.
+        """
+        if state.receipt is None:
+            state.receipt = next(self._database.receipts)
 
         def once(db: Connection) -> T:
-            if db.execute(_SIGN, [f"{self._database.writer}/{os.getpid()}", tries.receipt]):
-                tries.result = work(db)
-            return cast(T, tries.result)
+            if db.execute(
+                _RECORD_RECEIPT, [f"{self._database.writer}/{os.getpid()}", state.receipt]
+            ):
+                state.result = work(db)
+            return cast(T, state.result)
 
         return self.transact("BEGIN ISOLATION LEVEL READ COMMITTED", once)
 
@@ -122,15 +127,15 @@ class Postgres:
         self._reached = True
         return db
 
-    def may_pass(self, error: Exception) -> bool:
-        """A server that never answered is more likely misnamed than restarting."""
-        passing = (
+    def is_transient(self, error: Exception) -> bool:
+        """Nothing is retried before the first connection: the URL is probably wrong."""
+        transient = (
             psycopg.OperationalError,
             psycopg.InterfaceError,
             psycopg.errors.IdleInTransactionSessionTimeout,
         )
         too_large = isinstance(error, psycopg.errors.ProgramLimitExceeded)
-        return self._reached and isinstance(error, passing) and not too_large
+        return self._reached and isinstance(error, transient) and not too_large
 
     def explain(self, error: Exception) -> StoreError:
         if isinstance(error, psycopg.errors.DiskFull):

@@ -1,21 +1,24 @@
-"""The store in one file, which several processes may use at once."""
+"""The store in a SQLite file, which several processes may use at once."""
 
 import errno
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rabbet.errors import StoreError
 from rabbet.store import migrations
-from rabbet.store.backends.database import Connection, Tries, Work
+from rabbet.store.backends.database import Connection, Work, WriteState
+from rabbet.store.backends.file_locks import FileLocks
 
 T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"Rabt")
 BUSY_SECONDS = 10
+CHECKPOINT_PAGES = 1000
+"""The length of the write-ahead log at which it is copied into the file; SQLite's default."""
 
 _NO_ROOM = "free some disk space (`rabbet prune` deletes old runs)"
 _NO_ACCESS = "make the file and its folder writable, or set RABBET_STORE to a path that is"
@@ -27,12 +30,19 @@ _CURES = {
     sqlite3.SQLITE_READONLY: _NO_ACCESS,
     sqlite3.SQLITE_CANTOPEN: _NO_ACCESS,
 }
+_OS_CURES: dict[int | None, str] = {
+    errno.ENOSPC: _NO_ROOM,
+    errno.EDQUOT: _NO_ROOM,
+    errno.EBUSY: _CURES[sqlite3.SQLITE_BUSY],
+    errno.EMFILE: "raise `ulimit -n`, or run less at once",
+}
 _DAMAGED = "the file may be damaged: restore it from a backup, or set RABBET_STORE to a new path"
 
 
 class SQLiteConnection:
-    def __init__(self, driver: sqlite3.Connection) -> None:
+    def __init__(self, driver: sqlite3.Connection, locks: FileLocks) -> None:
         self._driver = driver
+        self._locks = locks
         self._cursor = driver.cursor()
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
@@ -48,16 +58,30 @@ class SQLiteConnection:
         return time.time()
 
     def read(self, work: Work[T]) -> T:
-        return self._transact("BEGIN", work)
+        with self._locks.reading():
+            return self._transact("BEGIN", work)
 
-    def write(self, work: Work[T], tries: Tries) -> T:
-        return self._transact("BEGIN IMMEDIATE", work)
+    def write(self, work: Work[T], state: WriteState) -> T:
+        with self._locks.writing():
+            result = self._transact("BEGIN IMMEDIATE", work)
+            # The write has committed, so it must not fail now. The next one will try this again.
+            with suppress(sqlite3.Error, OSError):
+                if self._locks.wal_pages() >= CHECKPOINT_PAGES:
+                    with self._locks.checkpointing(wait=False):
+                        self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        return result
 
     def compact(self) -> None:
-        self._driver.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        with self._locks.writing():
+            self._driver.executescript("PRAGMA incremental_vacuum")
+            with suppress(OSError), self._locks.checkpointing(wait=True):
+                self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        self._driver.close()
+        # Without the lock it closes while still marked in use, which leaves the log in place.
+        with closing(self._locks), closing(self._driver), self._locks.opening_or_closing():
+            self._locks.unmark_in_use()
+            self._driver.close()
 
     def _transact(self, begin: str, work: Work[T]) -> T:
         try:
@@ -81,33 +105,31 @@ class SQLite:
 
     def connect(self) -> Connection:
         self._create()
-        version = self._peek()
-        if version == 0:
-            self._path.chmod(0o600)  # SQLite gives the -wal and -shm files the same mode.
-        db = self._open("mode=rw")
-        try:
-            db.execute("PRAGMA synchronous = FULL")
-            db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
-            if version == 0:
-                db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            db.execute("PRAGMA journal_mode = WAL")
+        with ExitStack() as on_failure:
+            locks = on_failure.enter_context(closing(FileLocks(self._path, BUSY_SECONDS)))
+            with locks.opening_or_closing():
+                version = self._peek(locks)
+                if version == 0:
+                    self._path.chmod(0o600)  # SQLite gives the -wal and -shm files the same mode.
+                db = SQLiteConnection(on_failure.enter_context(self._open("mode=rw")), locks)
+                _configure(db, is_new=version == 0)
+                if locks.mark_in_use():
+                    db.execute("PRAGMA wal_autocheckpoint = 0")  # `write` does it, under a lock.
+            on_failure.callback(db.close)
             if version < len(migrations.STEPS):
-                db.write(self._migrate, Tries())
+                db.write(self._migrate, WriteState())
             self._inode = self._path.stat().st_ino
-        except BaseException:
-            db.close()
-            raise
+            on_failure.pop_all()
         return db
 
-    def may_pass(self, error: Exception) -> bool:
-        return _code(error) in _CURES
+    def is_transient(self, error: Exception) -> bool:
+        return error.errno in _OS_CURES if isinstance(error, OSError) else _code(error) in _CURES
 
     def explain(self, error: Exception) -> StoreError:
         if _code(error) == sqlite3.SQLITE_NOTADB:
             return migrations.not_a_store(self.target, "it is no SQLite database")
         if isinstance(error, OSError):
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-            cause, cure = error.strerror, _NO_ROOM if full else _NO_ACCESS
+            cause, cure = error.strerror, _OS_CURES.get(error.errno, _NO_ACCESS)
         else:
             cause, cure = str(error), _CURES.get(_code(error), _DAMAGED)
         return StoreError(f"cannot use the store {self.target}: {cause}; {cure}")
@@ -128,20 +150,20 @@ class SQLite:
             what = "it is a folder" if self._path.is_dir() else "it is no ordinary file"
             raise migrations.not_a_store(self.target, what)
 
-    def _peek(self) -> int:
+    def _peek(self, locks: FileLocks) -> int:
         """The version, read without changing the file or leaving others beside it."""
         size = self._path.stat().st_size
         if size == 1:  # SQLite would take it for an empty database.
             raise migrations.not_a_store(self.target, "it is no SQLite database")
         if not Path(f"{self._path}-wal").exists():
             # This takes no lock, so it fails if a writer arrives meanwhile.
-            with suppress(sqlite3.DatabaseError), closing(self._open("immutable=1")) as db:
-                return db.read(self._version)
-        with closing(self._open("mode=ro")) as db:
-            return db.read(self._version)
+            with suppress(sqlite3.DatabaseError), self._open("immutable=1") as driver:
+                return SQLiteConnection(driver, locks).read(self._version)
+        with self._open("mode=ro") as driver:
+            return SQLiteConnection(driver, locks).read(self._version)
 
-    def _open(self, mode: str) -> SQLiteConnection:
-        return SQLiteConnection(
+    def _open(self, mode: str) -> closing[sqlite3.Connection]:
+        return closing(
             sqlite3.connect(
                 f"{self._path.as_uri()}?{mode}",
                 uri=True,
@@ -166,6 +188,15 @@ class SQLite:
         migrations.migrate(db, self._version(db), "TEXT")
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {len(migrations.STEPS)}")
+
+
+def _configure(db: Connection, *, is_new: bool) -> None:
+    db.execute("PRAGMA synchronous = FULL")
+    db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+    if is_new:
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    db.execute("PRAGMA journal_mode = WAL")
+    db.execute("PRAGMA user_version")  # A new file gets its -wal and -shm at the first read.
 
 
 def _code(error: Exception) -> int:
