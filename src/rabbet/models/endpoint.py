@@ -1,4 +1,4 @@
-"""A provider as the environment has it now: its address, its key and its limits."""
+"""Reads a provider's address, key and limits from its settings and the environment."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 
 
 def find_endpoint(provider: Provider) -> Endpoint:
-    """Read the environment. While it stays the same, so does the endpoint."""
+    """Read the environment. The same values give the same, cached, `Endpoint`."""
     read = os.environ.get
     base_url = read(provider.base_url_variable, "").strip() or provider.base_url.strip()
     key = provider.api_key.strip()
@@ -44,7 +44,7 @@ class Endpoint:
         self.max_in_flight = int(_limit(provider.max_in_flight, *in_flight, default=1000, least=1))
 
     def url(self, path: str) -> str:
-        """Where `path` is. Its version is left out where the base URL ends in one already."""
+        """The URL of `path`, less its API version if the base URL already ends in one."""
         if re.search(r"/v\d\w*$", self.address):
             path = re.sub(r"^/v\d\w*", "", path)
         joiner = "&" if "?" in path else "?"
@@ -119,7 +119,7 @@ def _sendable(value: str, what: str) -> str:
 def _limit(
     given: float | None, variable: str, written: str | None, *, default: float, least: float
 ) -> float:
-    """What code gave, else what the environment says, else the default."""
+    """The value given in code, else the one in the environment, else the default."""
     source = variable if given is None else variable.removeprefix("RABBET_").lower()
     try:
         value = float(((written or "").strip() or default) if given is None else given)

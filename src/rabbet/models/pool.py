@@ -1,4 +1,8 @@
-"""One pool of connections for each event loop, which closes when that loop ends."""
+"""Each event loop's pool of HTTP connections, which closes when that loop ends.
+
+Requests queue here, first for their provider's `max_in_flight` and then for a descriptor. No
+timeout has started at that point.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +16,11 @@ from urllib.request import getproxies, proxy_bypass
 from weakref import WeakSet
 
 import aiohttp
+from aiohttp.connector import Connection
 from msgspec import Struct
 from yarl import URL
 
+from rabbet.models.connection_limit import ConnectionLimit
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.model import ModelError
 from rabbet.models.secrets import remember
@@ -26,32 +32,61 @@ _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
 
 
 class Route(Struct, frozen=True):
-    """What is worked out once for an address, and not for each request."""
+    """The parts of a request that depend only on its address, and so are built once."""
 
     request: aiohttp.ClientRequest
     """The host, the headers, the proxy and the TLS settings."""
     line: str
     timeout: aiohttp.ClientTimeout
-    """For making a connection."""
+    """This applies only to making a connection."""
+
+
+class _Slots(Struct):
+    in_flight: asyncio.Semaphore
+    connections: ConnectionLimit
+
+    async def __aenter__(self) -> None:
+        await self.in_flight.acquire()
+        try:
+            await self.connections.acquire()
+        except BaseException:
+            self.in_flight.release()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self.connections.release()
+        self.in_flight.release()
 
 
 class Pool:
     def __init__(self) -> None:
-        self.connector = aiohttp.TCPConnector(limit=0)  # The providers' own limits bound it.
+        self.connector = aiohttp.TCPConnector(limit=0)  # It counts queueing as connect time.
+        self._limit = ConnectionLimit()
         self.served: WeakSet[object] = WeakSet()
         """The connections that have carried a reply."""
         self.route = lru_cache(maxsize=256)(_route)
-        self._slots: dict[tuple[str, str, int], asyncio.Semaphore] = {}
-        self.keeper = self._keep()
+        self._slots: dict[tuple[str, str, int], _Slots] = {}
+        self.lifetime = self._close_with_loop()
 
-    def slots(self, endpoint: Endpoint) -> asyncio.Semaphore:
-        """The limit on requests in flight, which all of a provider's models share."""
+    def slots(self, endpoint: Endpoint) -> _Slots:
+        """Entering it waits until a request may be sent. A provider's models all share it."""
         key = endpoint.provider.name, endpoint.address, endpoint.max_in_flight
         if key not in self._slots:
-            self._slots[key] = asyncio.Semaphore(endpoint.max_in_flight)
+            self._slots[key] = _Slots(asyncio.Semaphore(endpoint.max_in_flight), self._limit)
         return self._slots[key]
 
-    async def _keep(self) -> AsyncGenerator[None, None]:
+    async def connect(self, route: Route) -> Connection:
+        """Reuse an idle connection to the route's server, or make one."""
+        idle = self.connector._conns
+        if not idle.get(route.request.connection_key):
+            # Idle connections to other servers hold descriptors too.
+            excess = sum(map(len, idle.values())) - self._limit.unused()
+            if excess > 0 and (oldest := next(filter(None, idle.values()), None)):
+                oldest.popleft()[0].abort()
+                await asyncio.sleep(0)  # The loop closes the socket in its next round.
+        return await self.connector.connect(route.request, [], route.timeout)
+
+    async def _close_with_loop(self) -> AsyncGenerator[None, None]:
         """A loop has no hook for its end, but it does close the generators that it has started."""
         loop = asyncio.get_running_loop()
         try:
@@ -65,10 +100,10 @@ async def current_pool() -> Pool:
     loop = asyncio.get_running_loop()
     if (pool := _pools.get(loop)) is None:
         pool = _pools[loop] = Pool()
-        await anext(pool.keeper)
+        await anext(pool.lifetime)
         for other in tuple(_pools):
             if other.is_closed() and (stale := _pools.pop(other, None)):
-                await stale.keeper.aclose()
+                await stale.lifetime.aclose()
     return pool
 
 
@@ -77,9 +112,9 @@ def _close_pools() -> None:
     """For loops that were run by hand, and never told to close their generators."""
     for loop, pool in tuple(_pools.items()):
         if loop.is_closed():
-            asyncio.run(pool.keeper.aclose())
+            asyncio.run(pool.lifetime.aclose())
         elif not loop.is_running():
-            loop.run_until_complete(pool.keeper.aclose())
+            loop.run_until_complete(pool.lifetime.aclose())
 
 
 def _route(endpoint: Endpoint, address: str, *headers: tuple[str, str]) -> Route:

@@ -1,5 +1,6 @@
-"""Dollars for a request: the server's bill, else the user's price, else genai-prices' list.
+"""Works out what a request cost, in dollars.
 
+The server's own bill comes first, then the user's price, then the list in genai-prices.
 An unknown price is None, and never zero.
 """
 
@@ -71,6 +72,7 @@ def set_price(
 
 
 def cost_of(usage: Usage) -> float | None:
+    """The cost in dollars, or None. It never raises, so a paid reply is never lost over a price."""
     if usage.billed is not None:
         return usage.billed
     if not usage.counted or (pricer := _pricer(usage.provider, usage.model)) is None:
@@ -78,7 +80,16 @@ def cost_of(usage: Usage) -> float | None:
     tokens = usage.tokens
     cached = min(tokens.cached, tokens.prompt)  # A server's counts need not add up.
     written = min(tokens.cache_write, tokens.prompt - cached)
-    return pricer(Tokens(tokens.prompt, tokens.completion, cached, written))
+    try:
+        return pricer(Tokens(tokens.prompt, tokens.completion, cached, written))
+    except Exception as error:
+        _warn_once(f"The cost of {usage.provider}/{usage.model} is unknown: {error!r}.")
+        return None
+
+
+def preload_prices() -> None:
+    """Read the price file and the list now, while there are descriptors to read them with."""
+    _pricer("openai", "")
 
 
 def unpriced(model: Model) -> list[str]:
@@ -90,22 +101,38 @@ def unpriced(model: Model) -> list[str]:
 
 
 def _pricer(provider: str, name: str) -> Pricer | None:
+    """Failures are not cached, so a price that could not be loaded is tried again next time."""
     model = f"{provider}/{name}"
     if model in _set:
         return _set[model]
-    filed = _price_file(os.environ.get("RABBET_PRICES"), os.environ.get("XDG_CONFIG_HOME"))
-    if filed and model in filed:
-        return filed[model]
-    if provider == "local":
-        return Price(0, 0)
-    if filed is None or provider not in PROVIDERS:
-        return None
-    return _listed(PROVIDERS[provider].price_list or provider, name.lower())
+    free = Price(0, 0) if provider == "local" else None
+    try:
+        # A broken file hides the list too, since the file may be meant to overrule it.
+        filed = _price_file(os.environ.get("RABBET_PRICES"), os.environ.get("XDG_CONFIG_HOME"))
+        if model in filed:
+            return filed[model]
+        if free or provider not in PROVIDERS:
+            return free
+        return _listed(PROVIDERS[provider].price_list or provider, name.lower())
+    except _BadPriceFile as error:
+        _warn_once(str(error))
+    except Exception as error:
+        _warn_once(f"Costs are unknown while the prices cannot be loaded: {error!r}.")
+    return free
+
+
+class _BadPriceFile(Exception):
+    pass
+
+
+@lru_cache(maxsize=64)
+def _warn_once(message: str) -> None:
+    logging.getLogger("rabbet").warning("%s", message)
 
 
 @lru_cache(maxsize=8)
-def _price_file(named: str | None, _config_home: str | None) -> dict[str, Price] | None:
-    """The user's prices. None if the file is broken: it may be meant to overrule the list."""
+def _price_file(named: str | None, _config_home: str | None) -> dict[str, Price]:
+    """The user's prices. `_config_home` is an argument only so that the cache depends on it."""
     from platformdirs import user_config_path
 
     path = Path(named).expanduser() if named else user_config_path("rabbet") / "prices.json"
@@ -114,13 +141,10 @@ def _price_file(named: str | None, _config_home: str | None) -> dict[str, Price]
     try:
         return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Price])
     except (OSError, ValueError) as error:
-        logging.getLogger("rabbet").warning(
-            'Costs are unknown, because %s cannot be read: %s. It should look like {"provider/name"'
-            ': {"input": 1.25, "output": 10}}, in dollars for a million tokens.',
-            path,
-            error,
-        )
-        return None
+        raise _BadPriceFile(
+            f"Costs are unknown, because {path} cannot be read: {error}. It should look like "
+            '{"provider/name": {"input": 1.25, "output": 10}}, in dollars for a million tokens.'
+        ) from error
 
 
 @lru_cache(maxsize=1024)
@@ -148,7 +172,7 @@ def _listed(provider_id: str, name: str) -> Pricer | None:
 
 
 def _is_named(info: ModelInfo, name: str) -> bool:
-    """The list also matches by prefix and substring, which would price a model by a namesake."""
+    """Whether the entry is for this very model. The list also matches similar names."""
     if not (info.is_match(f"{name}-other") or info.is_match(f"other-{name}")):
         return True
     for stem in (name, _VERSION_SUFFIX.sub("", name)):

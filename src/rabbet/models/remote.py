@@ -1,4 +1,4 @@
-"""A model behind an HTTP endpoint: one attempt at a request, in whichever wire it speaks."""
+"""A model behind an HTTP endpoint. It makes one attempt at a request, and others retry it."""
 
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import closing
@@ -14,7 +14,7 @@ from rabbet.models.wires import Reader, wire_for
 
 MOST_CONTINUATIONS = 32
 
-_LEAD = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, and the blanks that keep a connection alive.
+_PADDING = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, and the blanks that keep a connection alive.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
@@ -50,7 +50,7 @@ class RemoteModel:
         yield reply
 
     async def _send(self, pool: Pool, request: Request, reader: Reader) -> Body:
-        """Send the request, and again whenever a refusal teaches the wire to put it otherwise."""
+        """Send the request. If the wire can adapt it to a refusal, send the adapted one."""
         wire, endpoint = self._wire, self._endpoint
         payload = self._payload(request, reader)
         while True:
@@ -110,7 +110,7 @@ class _Incoming:
 
     async def _first_chunk(self) -> bytes:
         while chunk := await self._body.read():
-            if chunk := chunk.lstrip(_LEAD):
+            if chunk := chunk.lstrip(_PADDING):
                 return chunk
         raise ModelError("the reply is empty", "transient")
 
@@ -123,7 +123,7 @@ class _Incoming:
             return b""  # The model had finished, so at most the usage is lost.
 
     def _is_event_stream(self, first: bytes) -> bool:
-        """By the content type, unless the first byte shows that the label is wrong."""
+        """Decide by the content type, unless the first byte shows that it is wrong."""
         if first[:1] in b"{[":
             return False
         if "event-stream" in self._body.content_type or first[:1] in b"de:":

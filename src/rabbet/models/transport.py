@@ -1,4 +1,6 @@
-"""One HTTP exchange with a provider, bounded in silence and in size. Faults are `ModelError`s.
+"""Sends one HTTP request and reads the reply, with an idle timeout and a size limit.
+
+Every failure is raised as a `ModelError`.
 
 It uses aiohttp's connector, writer and parser without a `ClientSession`, which would build the
 same request anew each time and start a task to send it: a quarter of a model call's CPU.
@@ -21,7 +23,7 @@ from rabbet.models.pool import Pool, Route
 
 LARGEST_REPLY = 32 * 2**20
 LARGEST_ERROR = 2**18
-_LINGER = 0.25
+_DRAIN_SECONDS = 0.25
 _MOST_RESENDS = 2
 _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
@@ -35,7 +37,7 @@ async def post(
         route = pool.route(endpoint, url, *headers.items())
         body = await _respond(pool, route, payload, endpoint.idle_timeout)
     except (*_BROKEN, ValueError) as error:
-        raise _unreached(error, endpoint, route) from None
+        raise _connection_error(error, endpoint, route) from None
     if body.head.code < 300:
         return body
     try:
@@ -47,15 +49,15 @@ async def post(
     raise ServerError.of_reply(said, body.head.code, body.head.headers)
 
 
-async def _respond(pool: Pool, route: Route, payload: bytes, patience: float) -> Body:
+async def _respond(pool: Pool, route: Route, payload: bytes, idle_timeout: float) -> Body:
     """Servers close idle connections unannounced. That is no failure, so send again at once."""
     resends = _MOST_RESENDS
     while True:
         try:
-            connection = await pool.connector.connect(route.request, [], route.timeout)
+            connection = await pool.connect(route)
         except TimeoutError:
             raise aiohttp.ConnectionTimeoutError from None
-        body = Body(connection, patience)
+        body = Body(connection, idle_timeout)
         try:
             await body.request(route, payload)
         except BaseException as error:
@@ -72,15 +74,15 @@ async def _respond(pool: Pool, route: Route, payload: bytes, patience: float) ->
 class Body:
     head: RawResponseMessage
 
-    def __init__(self, connection: Connection, patience: float) -> None:
+    def __init__(self, connection: Connection, idle_timeout: float) -> None:
         assert connection.protocol is not None
         self._connection = connection
         self._protocol = connection.protocol
         self._content: aiohttp.StreamReader | None = None
-        self._patience = patience
+        self._idle_timeout = idle_timeout
         self._loop = asyncio.get_running_loop()
         self._size = 0
-        self._timer = self._loop.call_later(patience, self._watch)
+        self._timer = self._loop.call_later(idle_timeout, self._watch)
         self._waiting_since: float | None = None
 
     @property
@@ -110,7 +112,7 @@ class Body:
         try:
             chunk = await self._content.readany()
         except TimeoutError:
-            raise _silent(self._patience) from None
+            raise _timed_out(self._idle_timeout) from None
         except (*_BROKEN, RuntimeError):
             raise ModelError("the connection broke in mid-reply", "transient") from None
         self._waiting_since = None
@@ -129,8 +131,8 @@ class Body:
         """The reply is whole. Wait a little for the end of the body, to keep the connection."""
         if not self._has_arrived():
             self._timer.cancel()
-            self._patience = _LINGER
-            self._timer = self._loop.call_later(_LINGER, self._watch)
+            self._idle_timeout = _DRAIN_SECONDS
+            self._timer = self._loop.call_later(_DRAIN_SECONDS, self._watch)
             with suppress(ModelError):
                 await self.read()
 
@@ -147,13 +149,13 @@ class Body:
     def _watch(self) -> None:
         """One timer for the whole exchange. Only time spent waiting for the server counts."""
         waited = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
-        if waited < self._patience:
-            self._timer = self._loop.call_later(self._patience - waited, self._watch)
+        if waited < self._idle_timeout:
+            self._timer = self._loop.call_later(self._idle_timeout - waited, self._watch)
         else:
             # Bytes may have come while the loop was blocked: let the reader take them first.
-            self._timer = self._loop.call_later(0, self._give_up, self._waiting_since)
+            self._timer = self._loop.call_later(0, self._time_out, self._waiting_since)
 
-    def _give_up(self, waiting_since: float | None) -> None:
+    def _time_out(self, waiting_since: float | None) -> None:
         if self._waiting_since == waiting_since:
             (self._content or self._protocol).set_exception(TimeoutError())
         else:
@@ -164,15 +166,15 @@ def _too_large() -> ModelError:
     return ModelError(f"the reply is over the limit of {LARGEST_REPLY >> 20} MB: set max_tokens")
 
 
-def _silent(seconds: float) -> ModelError:
+def _timed_out(seconds: float) -> ModelError:
     return ModelError(
         f"the server sent nothing for {seconds:g} s: if it is only slow, raise RABBET_IDLE_TIMEOUT",
         "transient",
     )
 
 
-def _unreached(error: Exception, endpoint: Endpoint, route: Route | None) -> ModelError:
-    """Worded here, because aiohttp's own messages can hold the URL and the headers."""
+def _connection_error(error: Exception, endpoint: Endpoint, route: Route | None) -> ModelError:
+    """aiohttp's own messages are not used, because they can hold the URL and the headers."""
     proxy = route.request.proxy if route else None
     via = f" through the proxy at {proxy.origin()}" if proxy else ""
     setting = "the proxy variables" if via else endpoint.address_setting
@@ -197,7 +199,7 @@ def _unreached(error: Exception, endpoint: Endpoint, route: Route | None) -> Mod
             f"cannot connect{via} ({cause}): start the server, or check {setting}", "transient"
         )
     if isinstance(error, TimeoutError):
-        return _silent(endpoint.idle_timeout)
+        return _timed_out(endpoint.idle_timeout)
     if isinstance(error, ValueError):
         return ModelError(f"the request cannot be sent: check the headers, the proxy and {setting}")
     return ModelError(f"the connection{via} broke before a reply came", "transient")
