@@ -1,15 +1,18 @@
-"""Running blocking functions off the event loop.
+"""Runs blocking functions on threads, so that they do not block the event loop.
 
 The standard pool will not do: it runs only a few at once, and the process cannot exit while one
 of its threads is stuck. These threads are daemons, started as needed and kept for a while.
+
+The limit is on the calls that an event loop is waiting for, and not on threads. A call that hung
+and was given up therefore holds up no other, and neither does a call that waits for a nested one.
 """
 
 import asyncio
 import contextvars
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
@@ -17,11 +20,13 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_MOST_THREADS = 256
+_MOST_CALLS = 256
 _IDLE_SECONDS = 30
 
 _Outcome = tuple[Any, BaseException | None]
 _Job = tuple[Callable[[], Any], "asyncio.Future[_Outcome]"]
+
+_is_nested = contextvars.ContextVar("rabbet_inside_blocking_call", default=False)
 
 
 class _Pool:
@@ -36,7 +41,7 @@ class _Pool:
 
     def submit(self, job: _Job) -> None:
         with self._lock:
-            if self._unfinished >= self._threads < _MOST_THREADS:
+            if self._unfinished >= self._threads:
                 threading.Thread(target=self._work, name="rabbet-tool", daemon=True).start()
                 self._threads += 1
             self._unfinished += 1
@@ -73,14 +78,39 @@ _pool = _Pool()
 os.register_at_fork(after_in_child=_pool.reset)
 
 
+class _Limit:
+    def __init__(self) -> None:
+        self.semaphore = asyncio.Semaphore(_MOST_CALLS)
+        self.callers = 0
+
+
+_limits: dict[asyncio.AbstractEventLoop, _Limit] = {}
+
+
+@contextmanager
+def _semaphore_of(loop: asyncio.AbstractEventLoop) -> Iterator[asyncio.Semaphore]:
+    limit = _limits.get(loop) or _limits.setdefault(loop, _Limit())
+    limit.callers += 1
+    try:
+        yield limit.semaphore
+    finally:
+        limit.callers -= 1
+        if not limit.callers:  # The entry would keep a finished loop alive.
+            del _limits[loop]
+
+
 async def off_loop(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     """Call `function` on a thread, with this task's context variables.
 
     If the caller is cancelled, a function that has started runs on and its result is dropped.
     """
-    future: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
-    _pool.submit((partial(contextvars.copy_context().run, function, *args, **kwargs), future))
-    result, error = await future
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    context.run(_is_nested.set, True)
+    with _semaphore_of(loop) as semaphore:
+        async with nullcontext() if _is_nested.get() else semaphore:
+            future: asyncio.Future[_Outcome] = loop.create_future()
+            _pool.submit((partial(context.run, function, *args, **kwargs), future))
+            result, error = await future
     if error is not None:
         raise error
     return result  # type: ignore[no-any-return]
