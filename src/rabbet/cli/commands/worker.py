@@ -1,4 +1,4 @@
-"""The command that performs the visits of runs on Temporal."""
+"""The `rabbet worker` command, which performs the visits of runs that Temporal schedules."""
 
 import signal
 from pathlib import Path
@@ -35,6 +35,7 @@ def worker(
     import asyncio
     import logging
 
+    from rabbet.cli.interrupts import on_signals
     from rabbet.store import open_store
 
     cluster = engine_at(address, **connection)
@@ -55,8 +56,7 @@ def worker(
                 say("Finishing the visits in hand. A second signal leaves them to other workers.")
                 until.set()
 
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        on_signals((signal.SIGTERM, signal.SIGINT), on_signal)
         await temporal().serve(
             cluster, until, roots=root, concurrency=concurrency, drain=drain, ready=ready
         )
