@@ -12,11 +12,13 @@ from rabbet.flow.faults import FlowFaults
 from rabbet.runtime.catalogue import (
     Catalogue,
     changed_files,
+    changed_tools,
     check_one,
     check_root,
     find_flow,
     python_tool,
 )
+from rabbet.tools import Context
 from tests.support.flow_files import TOOLS, agent_text, faults_of, flow_text, load, write
 
 USES_A = flow_text("- { id: x, agent: a }", "x")
@@ -197,6 +199,44 @@ def test_a_tool_that_cannot_be_used(tmp_path, files, words):
     [fault] = faults_of(tmp_path, USES_STOCK, files)
     assert fault.code == "unknown-tool"
     assert words in fault.message
+
+
+WRAPPED = """
+import functools
+from rabbet import tool
+
+def doubled(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return 2 * function(*args, **kwargs)
+    return wrapper
+
+@doubled
+@tool(name="stock", needs_approval=True)
+def count(item: str) -> int:
+    return 3
+
+nails = functools.partial(count, item="nails")
+"""
+
+
+@pytest.mark.parametrize(
+    "text", [WRAPPED, WRAPPED.replace("@doubled", "") + "count = doubled(count)"]
+)
+async def test_a_decorated_tool_is_found_and_its_decorator_is_part_of_its_digest(tmp_path, text):
+    _, snapshot = load(tmp_path, USES_STOCK, {"tools/shop.py": text})
+    found = python_tool([tmp_path], "stock")
+    assert found.needs_approval and found is python_tool([tmp_path], "stock")
+    assert await found.call({"item": "x"}, Context(None, "", "")) == 6
+    assert changed_tools(snapshot) == []
+    write(tmp_path, {"tools/shop.py": text.replace("2 *", "3 *")})
+    assert changed_tools(snapshot) == ["stock"]
+
+
+def test_a_decorator_that_hides_its_tool_is_named_as_the_cause(tmp_path):
+    text = WRAPPED.replace("@functools.wraps(function)", "").replace("count", "stock")
+    [fault] = faults_of(tmp_path, USES_STOCK, {"tools/shop.py": text})
+    assert "functools.wraps" in fault.message
 
 
 def test_an_unrelated_broken_file_and_a_return_type_with_no_schema(tmp_path):

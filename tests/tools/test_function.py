@@ -216,9 +216,29 @@ async def test_a_function_s_own_error_comes_through(error):
         await fail.call({}, CONTEXT)
 
 
+@pytest.mark.parametrize("timeout", [None, 60])
+async def test_control_flow_passes_through_a_tool(timeout):
+    class Parked(BaseException): ...
+
+    def park():
+        raise Parked
+
+    async def park_async():
+        raise Parked
+
+    for function in (park, park_async):
+        with pytest.raises(Parked):
+            await tool(function, timeout=timeout).call({}, CONTEXT)
+
+
+def test_a_context_has_tags_and_stays_hashable():
+    assert CONTEXT.tags == {}
+    assert hash(Context("deps", "run", "key", tags={"user": "u1"})) == hash(CONTEXT)
+
+
 STUCK = """
 import asyncio, sys, threading
-from rabbet.tools import ToolError, tool
+from rabbet.tools import OutcomeUnknown, tool
 
 @tool(timeout=0.05)
 def stuck(reason: str):
@@ -227,7 +247,7 @@ def stuck(reason: str):
 
 try:
     asyncio.run(stuck.call({"reason": ""}, None))
-except ToolError as error:
+except OutcomeUnknown as error:
     print(error, {"pydantic", "docstring_parser"} & set(sys.modules))
 """
 

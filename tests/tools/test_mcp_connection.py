@@ -5,11 +5,12 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import AsyncExitStack
 
 import pytest
 
 from rabbet.tools.mcp import McpServer
-from rabbet.tools.tool import Context, ToolError
+from rabbet.tools.tool import Context, OutcomeUnknown, ToolError
 from tests.support.mcp_server import SHOP_ARGS, over_http, shop
 
 KEY = "s3cr3t-value"
@@ -33,6 +34,7 @@ async def failure(server):
     with pytest.raises(ToolError) as caught:
         await use(server, "add", a=1, b=1)
     line = str(caught.value)
+    assert caught.type is ToolError
     assert line.isprintable()
     assert KEY not in line
     return line
@@ -67,10 +69,13 @@ async def test_a_held_server_stays_open_and_is_started_again_after_it_dies():
         first = await use(server, "pid")
         async with server.open() as tools:
             assert await call(tools, "pid") == first
-            with pytest.raises(ToolError, match=r"'shop' closed the connection .* out of stock"):
+            with pytest.raises(
+                OutcomeUnknown, match=r"'shop' closed the connection .* out of stock"
+            ):
                 await call(tools, "die")
-            with pytest.raises(ToolError, match="no longer connected: pid did not run"):
+            with pytest.raises(ToolError, match="no longer connected: pid did not run") as caught:
                 await call(tools, "pid")
+            assert caught.type is ToolError
         second = await use(server, "pid")
         assert second != first
         assert is_running(second)
@@ -189,9 +194,19 @@ async def test_headers_are_sent_and_a_refusal_gives_its_status(monkeypatch):
 
 async def test_a_call_that_hangs_times_out_and_the_next_works():
     async with over_http(shop()) as url, McpServer(url=url, timeout=2).open() as tools:
-        with pytest.raises(ToolError, match="timeout of 2 s during a call of hang"):
+        with pytest.raises(OutcomeUnknown, match="timeout of 2 s during a call of hang"):
             await call(tools, "hang")
         assert await call(tools, "add", a=1, b=2) == 3
+
+
+async def test_a_call_that_could_not_be_sent_is_a_known_failure():
+    async with AsyncExitStack() as serving:
+        url = await serving.enter_async_context(over_http(shop()))
+        async with McpServer(url=url).open() as tools:
+            await serving.aclose()
+            with pytest.raises(ToolError, match="could not be reached") as caught:
+                await call(tools, "add", a=1, b=2)
+    assert caught.type is ToolError
 
 
 def test_the_sdk_is_imported_late_and_its_absence_names_the_cure():

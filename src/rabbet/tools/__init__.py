@@ -2,12 +2,13 @@
 
 from rabbet.tools.function import FunctionTool, as_tool, tool
 from rabbet.tools.submit import SUBMIT_TOOL, Submission, SubmitTool, submission, submit_tool
-from rabbet.tools.tool import Context, Tool, ToolError, Toolset
+from rabbet.tools.tool import Context, OutcomeUnknown, Tool, ToolError, Toolset
 
 __all__ = [
     "SUBMIT_TOOL",
     "Context",
     "FunctionTool",
+    "OutcomeUnknown",
     "Submission",
     "SubmitTool",
     "Tool",

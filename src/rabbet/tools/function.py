@@ -1,17 +1,19 @@
-"""Python functions as tools."""
+"""The `@tool` decorator, which lets a model call a Python function."""
 
 import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
-from types import MethodType
-from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from types import CodeType, MethodType
+from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 
 from rabbet.models.model import ToolSpec, portable_name
-from rabbet.tools.signature import Names, Signature, underlying
+from rabbet.tools.approval import CallValues, NeedsApproval, Predicate
+from rabbet.tools.signature import AnnotationScope, FunctionSchema
 from rabbet.tools.threads import off_loop
-from rabbet.tools.tool import Context, Tool, ToolError
+from rabbet.tools.tool import Context, OutcomeUnknown, Tool, ToolError
+from rabbet.tools.wrappers import VARIADIC, callables_held_by, layers_of, name_of, open_signature
 from rabbet.values import Mismatch, ValueType
 from rabbet.values.schemas import property_types
 
@@ -20,7 +22,21 @@ R = TypeVar("R")
 
 
 class FunctionTool(Tool, Generic[P, R]):
-    """A function that a model can call, and that Python can still call as before."""
+    """A function that a model can call, and that Python can still call as before.
+
+    Make one with `tool`, which also keeps the options of a tool that the function wraps.
+
+    Args:
+        function: The function to call, sync or async.
+        name: What the model calls it; the function's name by default.
+        description: What the model is told; the docstring by default.
+        idempotent: Whether it is safe to run again a call that a crash cut off.
+        needs_approval: Whether a person must allow each call, or a function that says so.
+        timeout: The seconds after which a call raises `OutcomeUnknown`.
+    """
+
+    # With these and `__code__`, `inspect.iscoroutinefunction` recognises an async tool.
+    __defaults__ = __kwdefaults__ = None
 
     def __init__(
         self,
@@ -29,7 +45,7 @@ class FunctionTool(Tool, Generic[P, R]):
         name: str | None = None,
         description: str | None = None,
         idempotent: bool = False,
-        needs_approval: bool = False,
+        needs_approval: NeedsApproval = False,
         timeout: float | None = None,
     ) -> None:
         if not callable(function):
@@ -41,21 +57,31 @@ class FunctionTool(Tool, Generic[P, R]):
         self.idempotent = idempotent
         self.needs_approval = needs_approval
         self.timeout = timeout
-        self._name = _portable(_name_of(function) if name is None else name)
+        self._given_name = name
+        self._name = _portable(name_of(function) if name is None else name)
         self._description = description
         self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-        self._names = Names(function)
+        self._scope = AnnotationScope(function)
         with suppress(NameError):  # An annotation may name a class from further down its file.
             _ = self.spec
+        if callable(needs_approval):
+            Predicate(needs_approval, self.name, _parameter_names(function))  # Refuses a misfit.
+
+    @property
+    def __code__(self) -> CodeType:
+        """Decorators such as tenacity's look at this to choose a sync or an async wrapper."""
+        if not self._is_async:
+            raise AttributeError("__code__")
+        return _any_coroutine.__code__
 
     @property
     def name(self) -> str:
         return self._name
 
     @cached_property
-    def _signature(self) -> Signature:
+    def _schema(self) -> FunctionSchema:
         try:
-            return Signature(self.function, self._names)
+            return FunctionSchema(self.function, self._scope)
         except NameError as error:
             cure = "import or define it at the top level of the tool's module"
             raise NameError(f"in the annotations of tool {self.name}, {error}; {cure}") from None
@@ -64,8 +90,8 @@ class FunctionTool(Tool, Generic[P, R]):
 
     @cached_property
     def spec(self) -> ToolSpec:  # type: ignore[override]
-        description = self._description or self._signature.description
-        return ToolSpec(self.name, description, self._signature.shape.schema)
+        description = self._description or self._schema.description
+        return ToolSpec(self.name, description, self._schema.shape.schema)
 
     @cached_property
     def parameters(self) -> dict[str, tuple[ValueType | None, bool]]:
@@ -75,49 +101,62 @@ class FunctionTool(Tool, Generic[P, R]):
     @cached_property
     def returns(self) -> ValueType | None:
         """The flow type of the return annotation, if one expresses it."""
-        return self._signature.returns()
+        return self._schema.returns()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
         """On a method, `@tool` gives each instance a tool of its own."""
-        if instance is None or not inspect.isfunction(self.function):
+        bind = getattr(type(self.function), "__get__", None)
+        if instance is None or bind is None or isinstance(self.function, partial | MethodType):
             return self
-        return self._remade(MethodType(self.function, instance), {})
+        return self._remade(bind(self.function, instance, owner), {})
 
     def _remade(self, function: Callable[..., R], changes: "_Options") -> "FunctionTool[..., R]":
+        """A tool that calls `function`, with this one's options apart from `changes`."""
         options = _Options(
-            name=self.name,
+            name=self._given_name,
             description=self._description,
             idempotent=self.idempotent,
             needs_approval=self.needs_approval,
             timeout=self.timeout,
         )
-        return FunctionTool(function, **(options | changes))
+        rule = self.needs_approval
+        if callable(rule) and {*_parameter_names(self.function)} - {*_parameter_names(function)}:
+            # The wrapper supplies an argument itself, so the predicate cannot be shown it.
+            options["needs_approval"] = True
+        remade = FunctionTool(function, **(options | changes))
+        remade.exclusive = self.exclusive
+        return remade
 
     def check(self, args: dict[str, Any]) -> None:
         self._accept(args)
 
+    def _values(self, args: dict[str, Any]) -> CallValues:
+        schema = self._schema
+        arguments = schema.with_defaults(self._accept(args))
+        return CallValues(arguments, schema.receivers, schema.contexts)
+
     def _accept(self, args: dict[str, Any]) -> dict[str, Any]:
         try:
-            values: dict[str, Any] = self._signature.shape.accept(args)
+            values: dict[str, Any] = self._schema.shape.accept(args)
         except Mismatch as refusal:
             raise ToolError(f"Bad arguments for {self.name}: {refusal}") from None
         return values
 
     async def call(self, args: dict[str, Any], context: Context[Any]) -> Any:
-        positional, named = self._signature.bind(self._accept(args), context)
+        positional, named = self._schema.bind(self._accept(args), context)
         if self.timeout is None:
             return await self._run(positional, named)
         try:
             async with asyncio.timeout(self.timeout) as limit:
                 return await self._run(positional, named)
         except TimeoutError:
-            if not limit.expired():  # The function's own.
+            if not limit.expired():  # The function raised this itself.
                 raise
             problem = f"{self.name} timed out after {self.timeout:g} s. It may have taken effect."
-            raise ToolError(problem) from None
+            raise OutcomeUnknown(problem) from None
 
     async def _run(self, positional: list[Any], named: dict[str, Any]) -> Any:
         function: Callable[..., Any] = self.function
@@ -128,9 +167,13 @@ class FunctionTool(Tool, Generic[P, R]):
         return await result if inspect.isawaitable(result) else result
 
 
-def _name_of(function: Any) -> str:
-    named = underlying(function)
-    return getattr(named, "__name__", type(named).__name__)
+async def _any_coroutine(*args: Any, **kwargs: Any) -> None: ...
+
+
+def _parameter_names(function: Callable[..., Any]) -> list[str]:
+    signature, bound, receivers = open_signature(function)
+    still_open = (each.name for each in signature.parameters.values() if each.kind not in VARIADIC)
+    return [*receivers, *bound, *still_open]
 
 
 def _portable(name: str) -> str:
@@ -146,7 +189,7 @@ class _Options(TypedDict, total=False):
     name: str | None
     description: str | None
     idempotent: bool
-    needs_approval: bool
+    needs_approval: NeedsApproval
     timeout: float | None
 
 
@@ -161,22 +204,72 @@ def tool(**options: Unpack[_Options]) -> _Decorator: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Options]) -> Any:
     """Make a function a tool, with a schema from its signature and its docstring.
 
+    If the function is a tool already, or wraps one, that tool's options are the defaults.
+
     Args:
+        function: The function, sync or async. Leave it out to get a decorator with these options.
         name: What the model calls it; the function's name by default.
         description: What the model is told; the docstring by default.
-        idempotent: It is safe to run again a call that a crash cut off.
-        needs_approval: A person must allow each call.
-        timeout: The seconds after which the model is told that the call failed.
+        idempotent: Whether it is safe to run again a call that a crash cut off.
+        needs_approval: Whether a person must allow each call. It may be a function, sync or async,
+            that takes the tool's parameters by name (`lambda cents: cents > 100`) or in one dict
+            (`lambda args: args["cents"] > 100`), and the `context` if it asks for it.
+        timeout: The seconds after which a call raises `OutcomeUnknown`.
     """
     if function is None:
         return partial(tool, **options)
-    inner = underlying(function)
-    if isinstance(inner, FunctionTool):  # Wrapping a tool must not shed its need for approval.
-        return inner._remade(inner.function if inner is function else function, options)
-    return FunctionTool(function, **options)
+    inner = wrapped_tool(function)
+    if inner is function:
+        return inner._remade(inner.function, options)
+    if "needs_approval" not in options and _hides_approval(function, inner):
+        options["needs_approval"] = True
+    return inner._remade(function, options) if inner else FunctionTool(function, **options)
 
 
 def as_tool(given: Tool | Callable[..., Any]) -> Tool:
+    """Return a tool as it is, and make a function into one.
+
+    Args:
+        given: A tool, a function, or a wrapper around a `@tool` function.
+    """
     if given is None:
         raise TypeError("a tool is a function or a Tool, and None is neither")
-    return given if isinstance(given, Tool) else tool(given)
+    return cast(Tool, given) if _is_really(given, Tool) else tool(cast(Callable[..., Any], given))
+
+
+def wrapped_tool(function: Any) -> FunctionTool[..., Any] | None:
+    """The outermost tool among the function and what it wraps, if there is one."""
+    return next((each for each in layers_of(function) if _is_really(each, FunctionTool)), None)
+
+
+def tool_name(function: Any) -> str:
+    """The name that `tool(function)` would have."""
+    inner = wrapped_tool(function)
+    return (inner and inner._given_name) or name_of(function)
+
+
+def held_tools(function: Any) -> list[FunctionTool[..., Any]]:
+    """The tools that a function holds on to, as a decorator's wrapper does."""
+    held = callables_held_by(function, stop_at=FunctionTool)
+    return [each for each in held if _is_really(each, FunctionTool)]
+
+
+def _is_really(value: Any, kind: type) -> bool:
+    """Unlike `isinstance`, this is false for a proxy, which must be called and not bypassed."""
+    return issubclass(type(value), kind)
+
+
+def _hides_approval(function: Any, inner: FunctionTool[..., Any] | None) -> bool:
+    """Whether the function holds a tool that needs approval, other than the one it openly wraps.
+
+    Raises `TypeError` if it also hides that tool's parameters, since no call could then work.
+    """
+    guarded = [each for each in held_tools(function) if each.needs_approval and each is not inner]
+    if guarded and not inner:
+        kinds = {each.kind for each in open_signature(function).signature.parameters.values()}
+        if kinds and kinds <= {*VARIADIC}:
+            raise TypeError(
+                f"{name_of(function)} hides the tool {guarded[0].name}, which needs approval. "
+                "Use functools.wraps in the decorator, or put @tool above the decorator"
+            )
+    return bool(guarded)

@@ -4,31 +4,21 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from inspect import Parameter
 from types import FrameType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
-from rabbet.tools.tool import Context
+from rabbet.tools.context import Context
+from rabbet.tools.wrappers import VARIADIC, docstring_of, layers_of, open_signature
 from rabbet.values import Shape, ValueType, as_json, value_type_of
 from rabbet.values.shapes import shape_of_fields
 
-_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
-
-def underlying(function: Any) -> Any:
-    """What has the name and the docstring, under partials."""
-    while isinstance(function, partial) and not hasattr(function, "__name__"):
-        function = function.func
-    return function
-
-
-class Names:
-    """What the names in a function's annotations mean, for those that are written as strings."""
+class AnnotationScope:
+    """The names that a function's annotations can refer to, when they are written as strings."""
 
     def __init__(self, function: Any) -> None:
-        while isinstance(function := inspect.unwrap(function), partial):
-            function = function.func
+        function = layers_of(function)[-1]
         if not inspect.isroutine(function):
             function = function.__init__ if inspect.isclass(function) else function.__call__
         self._globals = getattr(inspect.unwrap(function), "__globals__", {})
@@ -63,28 +53,27 @@ def _locals_around(function: Any) -> dict[str, Any]:
     return dict(frame.f_locals) if frame else {}
 
 
-class Signature:
-    """Raises `NameError` while an annotation names something that is not defined yet."""
+class FunctionSchema:
+    """A function's description and JSON Schema, and how to call it with checked arguments.
 
-    def __init__(self, function: Callable[..., Any], names: Names) -> None:
-        signature = _signature_of(function)
-        bound = function.keywords if isinstance(function, partial) else {}
-        parameters = [
-            each
-            for each in signature.parameters.values()
-            if each.kind not in _VARIADIC and each.name not in bound
-        ]
-        self._names = names
+    Making one raises `NameError` while an annotation names something that is not defined yet.
+    """
+
+    def __init__(self, function: Callable[..., Any], scope: AnnotationScope) -> None:
+        signature, self._bound, self.receivers = open_signature(function)
+        parameters = [each for each in signature.parameters.values() if each.kind not in VARIADIC]
+        self._scope = scope
         self._returns = signature.return_annotation
+        self._defaults = {p.name: p.default for p in parameters if p.default is not Parameter.empty}
         self._positional = [each for each in parameters if each.kind is Parameter.POSITIONAL_ONLY]
-        self._contexts = [each.name for each in parameters if names.is_context(each.annotation)]
-        self.description, notes = _read_docstring(underlying(function))
-        self.shape = self._shape([p for p in parameters if p.name not in self._contexts], notes)
+        self.contexts = [each.name for each in parameters if scope.is_context(each.annotation)]
+        self.description, notes = _read_docstring(docstring_of(function))
+        self.shape = self._shape([p for p in parameters if p.name not in self.contexts], notes)
 
     def _shape(self, parameters: list[Parameter], notes: dict[str, str]) -> Shape:
         hints, required = {}, []
         for parameter in parameters:
-            hint, default = self._names.resolve(parameter.annotation), parameter.default
+            hint, default = self._scope.resolve(parameter.annotation), parameter.default
             texts = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]
             if texts:
                 notes[parameter.name] = texts[0]
@@ -103,23 +92,20 @@ class Signature:
 
     def returns(self) -> ValueType | None:
         try:
-            return value_type_of(self._names.resolve(self._returns))
+            return value_type_of(self._scope.resolve(self._returns))
         except NameError:
             return None
 
+    def with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The checked values, with the defaults and the bound arguments that the function gets."""
+        everything = self._bound | self._defaults | values
+        return {name: value for name, value in everything.items() if name not in self.contexts}
+
     def bind(self, values: dict[str, Any], context: Any) -> tuple[list[Any], dict[str, Any]]:
         """The positional and the keyword arguments of a call. `values` is used up."""
-        for name in self._contexts:
+        for name in self.contexts:
             values[name] = context
         return [values.pop(each.name, each.default) for each in self._positional], values
-
-
-def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    if sys.version_info >= (3, 14):  # Its annotations may name what is not defined, unquoted.
-        from annotationlib import Format
-
-        return inspect.signature(function, annotation_format=Format.FORWARDREF)
-    return inspect.signature(function)
 
 
 def _is_field(default: Any) -> bool:
@@ -128,11 +114,8 @@ def _is_field(default: Any) -> bool:
     return fields is not None and isinstance(default, fields.FieldInfo)
 
 
-def _read_docstring(function: Any) -> tuple[str, dict[str, str]]:
+def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
     """The description of the function, and of each parameter."""
-    text = inspect.getdoc(function) or ""
-    if not text and not inspect.isroutine(function) and not inspect.isclass(function):
-        text = inspect.cleandoc(function.__call__.__doc__ or "")
     if "\n" not in text:
         return text.strip(), {}
     from docstring_parser import parse

@@ -3,8 +3,9 @@
 import inspect
 import traceback
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rabbet.flow.check import BUILTIN_TOOLS, Missing
 from rabbet.flow.conditions.errors import quoted
@@ -12,12 +13,25 @@ from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.snapshot import Parameter, Signature
 from rabbet.runtime.catalogue.tool_digest import code_of, digest, uses_tree
 from rabbet.runtime.catalogue.tool_modules import ToolFolder, tool_folder
-from rabbet.tools import FunctionTool
+from rabbet.tools import FunctionTool, as_tool
+from rabbet.tools.function import held_tools, tool_name, wrapped_tool
+from rabbet.tools.wrappers import layers_of
 from rabbet.values import nearest
 from rabbet.values.types import TEXT
 
 
+class _Definition(NamedTuple):
+    """A top-level variable of a file in `tools/` that holds a tool, or a wrapper around one."""
+
+    stem: str
+    variable: str
+    value: Any
+    inner: FunctionTool[..., Any]
+
+
 class PythonTools:
+    """The tools in the `tools/` folders of some roots. The first root that has a name wins."""
+
     def __init__(self, roots: Sequence[str | Path]) -> None:
         self._paths = [Path(root, "tools") for root in roots]
         self._imported: dict[Path, ToolFolder] = {}
@@ -36,14 +50,18 @@ class PythonTools:
 
     def find(self, name: str) -> FunctionTool[..., Any]:
         """Raises `Missing`, or `FlowFaults` if the file that would have it is broken."""
+        return _tool_of(*self._definition(name))
+
+    def _definition(self, name: str) -> tuple[ToolFolder, _Definition]:
         for folder in self._folders():
-            homes = {id(t): (stem, t) for stem, t in _tools_in(folder) if t.name == name}
+            found = [each for each in _definitions(folder) if tool_name(each.value) == name]
+            homes = {id(each.inner): each.stem for each in found}
             if len(homes) > 1:
-                (first, _), (second, _), *_ = homes.values()
+                first, second, *_ = homes.values()
                 message = f"{folder.path(first)} has a tool {quoted(name)} too; rename one of them"
                 raise _refusal(Place(str(folder.path(second))), message)
-            for _, tool in homes.values():
-                return tool
+            if found:
+                return folder, max(found, key=_precedence)
             broken = [stem for stem in folder.failures if name.encode() in folder.sources[stem]]
             if broken:
                 raise FlowFaults(distinct(_import_fault(folder, stem) for stem in broken))
@@ -53,9 +71,13 @@ class PythonTools:
         folders = list(self._folders())
         for folder in folders:
             for stem, module in folder.modules.items():
-                if inspect.isfunction(vars(module).get(name)):
+                value = vars(module).get(name)
+                if inspect.isfunction(value) and any(t.name == name for t in held_tools(value)):
+                    cure = "use `functools.wraps` in it, or put `@tool` above it"
+                    return f"a decorator hides that tool in {folder.path(stem)}: {cure}"
+                if inspect.isfunction(value):
                     return f"put `@tool` above that function in {folder.path(stem)}"
-        names = [tool.name for folder in folders for _, tool in _tools_in(folder)]
+        names = [tool_name(each.value) for folder in folders for each in _definitions(folder)]
         if meant := nearest(name, [*BUILTIN_TOOLS, *names]):
             return f"did you mean {quoted(meant)}?"
         for folder in folders:
@@ -65,16 +87,14 @@ class PythonTools:
         return f"remove it, or write it as a `@tool` function in a file of {home}"
 
     def signature(self, name: str) -> Signature:
-        tool = self.find(name)
+        folder, definition = self._definition(name)
+        tool = _tool_of(folder, definition)
         try:
             parameters = {name: Parameter(*each) for name, each in tool.parameters.items()}
             returns = tool.returns
         except (NameError, TypeError) as error:  # Annotations are read on first use.
-            code = getattr(inspect.unwrap(tool.function), "__code__", None)
-            place = Place(code.co_filename, code.co_firstlineno) if code else Place(name)
-            raise _refusal(place, str(error)) from None
-        home = next(each for each in self._folders() if any(t is tool for _, t in _tools_in(each)))
-        made_of = code_of(home, tool)
+            raise _refusal(_place_of(definition), str(error)) from None
+        made_of = code_of(folder, definition.value)
         return Signature(
             parameters, returns or TEXT, returns is None, digest(made_of), uses_tree(made_of)
         )
@@ -84,9 +104,38 @@ def _refusal(place: Place, message: str) -> FlowFaults:
     return FlowFaults([place.fault("unknown-tool", message)])
 
 
-def _tools_in(folder: ToolFolder) -> Iterator[tuple[str, FunctionTool[..., Any]]]:
+def _definitions(folder: ToolFolder) -> Iterator[_Definition]:
     for stem, module in list(folder.modules.items()):
-        yield from ((stem, v) for v in list(vars(module).values()) if isinstance(v, FunctionTool))
+        for variable, value in list(vars(module).items()):
+            with suppress(Exception):  # A lazy proxy may raise when any attribute is read.
+                if callable(value) and (inner := wrapped_tool(value)):
+                    yield _Definition(stem, variable, value, inner)
+
+
+def _precedence(definition: _Definition) -> tuple[bool, int]:
+    """Rank the variables that hold the same tool.
+
+    `refund = retry(refund)` replaces the tool, but `small = partial(refund, cents=1)` does not.
+    """
+    names = (definition.inner.name, getattr(definition.inner, "__name__", None))
+    depth = len(layers_of(definition.value))
+    return (True, depth) if definition.variable in names else (False, -depth)
+
+
+def _tool_of(folder: ToolFolder, definition: _Definition) -> FunctionTool[..., Any]:
+    key = id(definition.value)
+    if key not in folder.tools:
+        try:
+            folder.tools[key] = as_tool(definition.value)
+        except (TypeError, ValueError) as error:
+            raise _refusal(_place_of(definition), str(error)) from None
+    made: FunctionTool[..., Any] = folder.tools[key]
+    return made
+
+
+def _place_of(definition: _Definition) -> Place:
+    code = getattr(layers_of(definition.value)[-1], "__code__", None)
+    return Place(code.co_filename, code.co_firstlineno) if code else Place(definition.inner.name)
 
 
 def _import_fault(folder: ToolFolder, stem: str) -> Fault:

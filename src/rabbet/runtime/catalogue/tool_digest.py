@@ -3,13 +3,11 @@
 import ast
 import hashlib
 from collections import defaultdict
-from typing import Any
 
 from rabbet.runtime.catalogue.tool_modules import ToolFolder
-from rabbet.tools import FunctionTool
 
 
-def code_of(folder: ToolFolder, tool: FunctionTool[..., Any]) -> str:
+def code_of(folder: ToolFolder, tool: object) -> str:
     """The syntax of each top-level statement that the tool names, however indirectly."""
     by_name: dict[str, list[ast.stmt]] = defaultdict(list)
     wanted: list[str] = []

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import anyio
+import httpx2
 from mcp import Client, types
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
 from rabbet.tools.mcp.address import Address, Secrets
 from rabbet.tools.mcp.policy import Policy
 from rabbet.tools.mcp.remote import remote_tools
 from rabbet.tools.mcp.transports import Http, Stdio
-from rabbet.tools.tool import Tool, ToolError
+from rabbet.tools.tool import OutcomeUnknown, Tool, ToolError
 
 MAX_PAGES = 1000
 _LONGEST_LINE = 600
@@ -55,7 +56,8 @@ class Connection:
     async def tools(self) -> Sequence[Tool]:
         await self._settled.wait()
         if self._tools is None:
-            raise self._explain(self._failure or TimeoutError(), "while connecting")
+            failure = _first(self._failure or TimeoutError())
+            raise ToolError(self._explain(failure, "while connecting"))
         return self._tools
 
     async def _own(self) -> None:
@@ -99,11 +101,11 @@ class Connection:
         except Exception as error:
             if isinstance(error, SessionNotFoundError):
                 self.close()
-            raise self._explain(error, f"during a call of {tool}") from None
+            cause = _first(error)
+            kind = OutcomeUnknown if _may_have_run(cause) else ToolError
+            raise kind(self._explain(cause, f"during a call of {tool}")) from None
 
-    def _explain(self, error: BaseException, when: str) -> ToolError:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+    def _explain(self, error: BaseException, when: str) -> str:
         match error:
             case ToolError():
                 what = str(error)
@@ -119,4 +121,17 @@ class Connection:
             what = f"{what.rstrip('.')}. {self._transport.clue}"
         shown = self._secrets.out_of_failure(what)
         line = " ".join("".join(c if c.isprintable() else " " for c in shown).split())
-        return ToolError(f"MCP server {self._name!r} {line:.{_LONGEST_LINE}}")
+        return f"MCP server {self._name!r} {line:.{_LONGEST_LINE}}"
+
+
+def _first(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def _may_have_run(error: BaseException) -> bool:
+    """Whether the request may have reached the server, although no answer came back."""
+    if isinstance(error, ConnectionClosedError):
+        return not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+    return isinstance(error, TimeoutError | RequestTimeoutError)
