@@ -1,4 +1,4 @@
-"""What runs tell the outside: events for observers, and facts for the journal."""
+"""The events that runs emit, the observers that receive them, and token and cost totals."""
 
 from rabbet.events.records import (
     AgentCompleted,

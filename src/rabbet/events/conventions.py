@@ -1,6 +1,7 @@
-"""What each event says in OpenTelemetry's GenAI conventions. An attribute of None is left out.
+"""The span names and attributes for each event, following OpenTelemetry's GenAI conventions.
 
-The names are literals because the package of constants has deprecated them.
+An attribute whose value is None is left out of the span. The attribute names are written as
+literals because OpenTelemetry's package of constants has deprecated them.
 """
 
 import json
@@ -34,27 +35,33 @@ _PROVIDERS = {
 }
 
 
-class About(Struct, frozen=True):
+class SpanStart(Struct, frozen=True):
+    """What is known of a span when it starts. `remote` marks a call to another service."""
+
     name: str
     attributes: Attributes
     remote: bool = False
 
 
-class Ending(Struct, frozen=True):
+class SpanEnd(Struct, frozen=True):
+    """What is added to a span when it ends."""
+
     attributes: Attributes = {}
     error: str | None = None
     message: str | None = None
-    """It may quote a prompt or a result, so it counts as content."""
+    """The error's message. It may quote a prompt or a result, so it is set only with `content`."""
 
 
-class Call(Struct, frozen=True):
-    about: About
-    ending: Ending
+class CallSpan(Struct, frozen=True):
+    """The whole span of a model call or a tool call that has ended."""
+
+    opening: SpanStart
+    ending: SpanEnd
     started: float
     duration: float
 
 
-def agent(event: AgentStarted, content: bool) -> About:
+def agent(event: AgentStarted, content: bool) -> SpanStart:
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": event.agent_name,
@@ -66,23 +73,23 @@ def agent(event: AgentStarted, content: bool) -> About:
         attributes["gen_ai.input.messages"] = _json([{"role": "user", "parts": _text(event.input)}])
         if event.instructions:
             attributes["gen_ai.system_instructions"] = _json(_text(event.instructions))
-    return About(f"invoke_agent {event.agent_name}", attributes)
+    return SpanStart(f"invoke_agent {event.agent_name}", attributes)
 
 
-def agent_ending(event: AgentCompleted | AgentFailed, content: bool) -> Ending:
+def agent_ending(event: AgentCompleted | AgentFailed, content: bool) -> SpanEnd:
     attributes = {
         "gen_ai.response.finish_reasons": [event.finish_reason],
         "rabbet.failovers": event.failover_attempts,
         **_usage(event.tokens, event.cost),
     }
     if isinstance(event, AgentFailed):
-        return Ending(attributes, event.error_kind, event.error if content else None)
+        return SpanEnd(attributes, event.error_kind, event.error if content else None)
     if content:
         attributes["gen_ai.output.messages"] = _reply(_text(event.output), event.finish_reason)
-    return Ending(attributes)
+    return SpanEnd(attributes)
 
 
-def calls(step: Step, content: bool) -> Iterator[Call]:
+def calls(step: Step, content: bool) -> Iterator[CallSpan]:
     """The step's model call, and then its tool calls."""
     operation = "generate_content" if step.provider == "google" else "chat"
     attributes = {
@@ -98,13 +105,15 @@ def calls(step: Step, content: bool) -> Iterator[Call]:
             for call in step.tool_calls
         ]
         attributes["gen_ai.output.messages"] = _reply(_text(step.text) + asked, step.finish_reason)
-    about = About(f"{operation} {attributes['gen_ai.request.model']}", attributes, remote=True)
-    yield Call(about, Ending(), step.started, step.duration)
+    opening = SpanStart(
+        f"{operation} {attributes['gen_ai.request.model']}", attributes, remote=True
+    )
+    yield CallSpan(opening, SpanEnd(), step.started, step.duration)
     for call in step.tool_calls:
         yield _tool(call, step.started + step.duration / 1000, content)
 
 
-def _tool(call: ToolCall, replied: float, content: bool) -> Call:
+def _tool(call: ToolCall, replied: float, content: bool) -> CallSpan:
     attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": call.name,
@@ -115,14 +124,14 @@ def _tool(call: ToolCall, replied: float, content: bool) -> Call:
         attributes["gen_ai.tool.call.arguments"] = _json(call.args)
     if call.is_error:
         error = "tool_error" if call.started else "not_run"
-        ending = Ending({}, error, _shown(call.result, content))
+        ending = SpanEnd({}, error, _shown(call.result, content))
     else:
-        ending = Ending({"gen_ai.tool.call.result": _shown(call.result, content)})
-    about = About(f"execute_tool {call.name}", attributes)
-    return Call(about, ending, call.started or replied, call.duration)
+        ending = SpanEnd({"gen_ai.tool.call.result": _shown(call.result, content)})
+    opening = SpanStart(f"execute_tool {call.name}", attributes)
+    return CallSpan(opening, ending, call.started or replied, call.duration)
 
 
-def flow(event: FlowStarted, content: bool) -> About:
+def flow(event: FlowStarted, content: bool) -> SpanStart:
     attributes = {
         "gen_ai.operation.name": "invoke_workflow",
         "gen_ai.workflow.name": event.flow,
@@ -130,30 +139,30 @@ def flow(event: FlowStarted, content: bool) -> About:
         "rabbet.resumed": event.resumed,
         "rabbet.input": _shown(event.input, content),
     }
-    return About(f"invoke_workflow {event.flow}", attributes)
+    return SpanStart(f"invoke_workflow {event.flow}", attributes)
 
 
-def flow_ending(event: FlowEnded, content: bool) -> Ending:
+def flow_ending(event: FlowEnded, content: bool) -> SpanEnd:
     cost = None if event.cost_partial else event.cost
     attributes = {"rabbet.status": event.status, **_usage(event.tokens, cost)}
     return _outcome(attributes, event.output, event.error, content)
 
 
-def visit(event: VisitStarted) -> About:
+def visit(event: VisitStarted) -> SpanStart:
     attributes = {"rabbet.visit": event.visit, "rabbet.node.kind": event.node_kind}
-    # Without its iteration or item, so that one node's spans share a name.
+    # The iteration and the item are left out, so that all spans of one node share a name.
     node = (event.visit or "").rpartition("/")[2].partition("#")[0].partition("[")[0]
-    return About(f"visit {node}", attributes)
+    return SpanStart(f"visit {node}", attributes)
 
 
-def visit_ending(event: VisitEnded, content: bool) -> Ending:
+def visit_ending(event: VisitEnded, content: bool) -> SpanEnd:
     return _outcome({}, event.output, event.error, content)
 
 
-def _outcome(attributes: Attributes, output: Any, error: Failure | None, content: bool) -> Ending:
+def _outcome(attributes: Attributes, output: Any, error: Failure | None, content: bool) -> SpanEnd:
     if error:
-        return Ending(attributes, error.kind, error.message if content else None)
-    return Ending({**attributes, "rabbet.output": _shown(output, content)})
+        return SpanEnd(attributes, error.kind, error.message if content else None)
+    return SpanEnd({**attributes, "rabbet.output": _shown(output, content)})
 
 
 def _model(provider: str, model: str) -> Attributes:

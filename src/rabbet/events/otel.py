@@ -1,7 +1,7 @@
-"""OpenTelemetry spans, made from events.
+"""Turning events into OpenTelemetry spans.
 
-Runs and visits have a span from their first event to their last. Model and tool calls are heard
-of afterwards, so their spans are written whole, with the times that they really had.
+A run or a visit has a span that is open from its first event to its last. Model and tool calls are
+reported only after they end, so their spans are written at once, with their real times.
 """
 
 from __future__ import annotations
@@ -34,16 +34,18 @@ except ImportError as error:
     raise ImportError(f"tracing needs the otel extra: {cure}") from error
 
 _RUN = ""
-"""Among a run's open spans, which are keyed by visit path, the key of its own."""
+"""A run's open spans are keyed by visit path. This is the key of the span of the run itself."""
 _LAST_OF_PATH = re.compile(r"(/[^/#\[]*|#\d+|\[\d+\])$")
 
 
 def instrument(
     tracer_provider: trace.TracerProvider | None = None, *, content: bool = False
 ) -> Callable[[], None]:
-    """Trace every run that starts from now on. Returns the way to stop.
+    """Trace every run that starts from now on, and return a function that stops the tracing.
 
-    Prompts, answers, arguments, results and error messages are sent only with `content=True`.
+    Args:
+        tracer_provider: Where the spans go. By default, OpenTelemetry's global provider.
+        content: Whether spans include prompts, answers, arguments, results and error messages.
     """
     spans = _Spans(trace.get_tracer("rabbet", tracer_provider=tracer_provider), content)
     unsubscribe = observers.subscribe(spans)
@@ -55,7 +57,7 @@ def instrument(
     return stop
 
 
-class _Open:
+class _OpenSpan:
     def __init__(self, span: trace.Span, began: float) -> None:
         self.span = span
         self.began = began
@@ -67,7 +69,7 @@ class _Spans:
         self._tracer = tracer
         self._content = content
         self._lock = threading.RLock()
-        self._runs: dict[str, dict[str, _Open]] = {}
+        self._runs: dict[str, dict[str, _OpenSpan]] = {}
 
     def __call__(self, event: Event) -> None:
         with self._lock:
@@ -94,27 +96,27 @@ class _Spans:
             for run in list(self._runs):
                 self._abandon(run, _RUN, time.time())
 
-    def _begin(self, event: Event, key: str, about: conventions.About) -> None:
+    def _begin(self, event: Event, key: str, opening: conventions.SpanStart) -> None:
         self._abandon(event.run_id, key, event.time)
-        span = self._start(about, self._parent(event), event.time)
-        self._runs.setdefault(event.run_id, {})[key] = _Open(span, event.time)
+        span = self._start(opening, self._parent(event), event.time)
+        self._runs.setdefault(event.run_id, {})[key] = _OpenSpan(span, event.time)
 
-    def _end(self, event: Event, key: str, ending: conventions.Ending) -> None:
+    def _end(self, event: Event, key: str, ending: conventions.SpanEnd) -> None:
         if ended := self._runs.get(event.run_id, {}).pop(key, None):
             _finish(ended.span, ending, event.time)
         self._abandon(event.run_id, key, event.time)
 
     def _abandon(self, run: str, key: str, now: float) -> None:
-        """End a span whose last event will not come; for a run's own, its visits' too."""
+        """End a span whose last event will not come. For a run's span, end its visits' too."""
         spans = self._runs.get(run, {})
         for each in list(spans) if key == _RUN else [key]:
             if left := spans.pop(each, None):
-                _finish(left.span, conventions.Ending({"rabbet.unfinished": True}), now)
+                _finish(left.span, conventions.SpanEnd({"rabbet.unfinished": True}), now)
         if not spans:
             self._runs.pop(run, None)
 
     def _parent(self, event: Event) -> trace.Span | None:
-        """The nearest open span around the event. None leaves it to the caller's current span."""
+        """The nearest open span around the event, or None to use the caller's current span."""
         for run in (event.run_id, *reversed(event.ancestors)):
             spans, path = self._runs.get(run, {}), event.visit or _RUN
             while path and path not in spans:
@@ -133,26 +135,28 @@ class _Spans:
                 continue
             run.steps_traced = step.iteration
             for call in conventions.calls(step, self._content):
-                if call.started >= run.began:  # Or it was made, and traced, before a resume.
-                    span = self._start(call.about, run.span, call.started)
+                if call.started >= run.began:  # An earlier call was traced before the run resumed.
+                    span = self._start(call.opening, run.span, call.started)
                     _finish(span, call.ending, call.started + call.duration / 1000)
 
-    def _start(self, about: conventions.About, parent: trace.Span | None, at: float) -> trace.Span:
+    def _start(
+        self, opening: conventions.SpanStart, parent: trace.Span | None, at: float
+    ) -> trace.Span:
         return self._tracer.start_span(
-            about.name,
+            opening.name,
             context=trace.set_span_in_context(parent) if parent else None,
-            kind=trace.SpanKind.CLIENT if about.remote else trace.SpanKind.INTERNAL,
-            attributes=_known(about.attributes),
+            kind=trace.SpanKind.CLIENT if opening.remote else trace.SpanKind.INTERNAL,
+            attributes=_without_none(opening.attributes),
             start_time=int(at * 1e9),
         )
 
 
-def _finish(span: trace.Span, ending: conventions.Ending, at: float) -> None:
-    span.set_attributes(_known({**ending.attributes, "error.type": ending.error}))
+def _finish(span: trace.Span, ending: conventions.SpanEnd, at: float) -> None:
+    span.set_attributes(_without_none({**ending.attributes, "error.type": ending.error}))
     if ending.error:
         span.set_status(trace.StatusCode.ERROR, ending.message)
     span.end(int(at * 1e9))
 
 
-def _known(attributes: dict[str, Any]) -> dict[str, Any]:
+def _without_none(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Tokens and dollars, and how they add up."""
+"""Token counts and costs of model calls, as values that can be added together."""
 
 from __future__ import annotations
 
@@ -6,7 +6,15 @@ from msgspec import Struct
 
 
 class Tokens(Struct, frozen=True, omit_defaults=True, gc=False):
-    """`prompt` includes `cached` and `cache_write`; `completion` includes `reasoning`."""
+    """The tokens that some model calls used.
+
+    Attributes:
+        prompt: All input tokens, including `cached` and `cache_write`.
+        completion: All output tokens, including `reasoning`.
+        cached: The input tokens that were read from the provider's cache.
+        cache_write: The input tokens that were written to the provider's cache.
+        reasoning: The output tokens that the model spent on thinking.
+    """
 
     prompt: int = 0
     completion: int = 0
@@ -16,6 +24,7 @@ class Tokens(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def total(self) -> int:
+        """The input and output tokens together."""
         return self.prompt + self.completion
 
     def __add__(self, other: Tokens) -> Tokens:
@@ -28,6 +37,7 @@ class Tokens(Struct, frozen=True, omit_defaults=True, gc=False):
         )
 
     def to_dict(self) -> dict[str, int]:
+        """The counts as they appear in an event's JSON."""
         return {
             "prompt": self.prompt,
             "completion": self.completion,
@@ -38,7 +48,13 @@ class Tokens(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Spend(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What some model calls used. `usd` sums the known prices; `partial` says one was unknown."""
+    """The tokens and dollars that some model calls used.
+
+    Attributes:
+        tokens: The tokens of all the calls.
+        usd: The dollars of the calls whose price is known.
+        partial: Whether the price of some call is unknown.
+    """
 
     tokens: Tokens = Tokens()
     usd: float = 0.0
@@ -46,11 +62,17 @@ class Spend(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @classmethod
     def of(cls, tokens: Tokens, cost: float | None) -> Spend:
+        """The spend of one call.
+
+        Args:
+            tokens: Its tokens.
+            cost: Its dollars, or None if its price is unknown.
+        """
         return cls(tokens, cost or 0.0, partial=cost is None)
 
     @property
     def cost(self) -> float | None:
-        """The known dollars. An unknown price is never zero, so with nothing known it is None."""
+        """The known dollars, or None if no price is known, since unknown does not mean free."""
         return None if self.partial and not self.usd else self.usd
 
     def __add__(self, other: Spend) -> Spend:

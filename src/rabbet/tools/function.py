@@ -13,7 +13,13 @@ from rabbet.tools.approval import CallValues, NeedsApproval, Predicate
 from rabbet.tools.signature import AnnotationScope, FunctionSchema
 from rabbet.tools.threads import off_loop
 from rabbet.tools.tool import Context, OutcomeUnknown, Tool, ToolError
-from rabbet.tools.wrappers import VARIADIC, callables_held_by, layers_of, name_of, open_signature
+from rabbet.tools.wrappers import (
+    VARIADIC,
+    callables_held_by,
+    function_name,
+    layers_of,
+    open_signature,
+)
 from rabbet.values import Mismatch, ValueType
 from rabbet.values.schemas import property_types
 
@@ -58,7 +64,7 @@ class FunctionTool(Tool, Generic[P, R]):
         self.needs_approval = needs_approval
         self.timeout = timeout
         self._given_name = name
-        self._name = _portable(name_of(function) if name is None else name)
+        self._name = _portable(function_name(function) if name is None else name)
         self._description = description
         self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self._scope = AnnotationScope(function)
@@ -245,7 +251,7 @@ def wrapped_tool(function: Any) -> FunctionTool[..., Any] | None:
 def tool_name(function: Any) -> str:
     """The name that `tool(function)` would have."""
     inner = wrapped_tool(function)
-    return (inner and inner._given_name) or name_of(function)
+    return (inner and inner._given_name) or function_name(function)
 
 
 def held_tools(function: Any) -> list[FunctionTool[..., Any]]:
@@ -255,7 +261,7 @@ def held_tools(function: Any) -> list[FunctionTool[..., Any]]:
 
 
 def _is_really(value: Any, kind: type) -> bool:
-    """Unlike `isinstance`, this is false for a proxy, which must be called and not bypassed."""
+    """Like `isinstance`, but false for a proxy, so that a decorator's proxy is not bypassed."""
     return issubclass(type(value), kind)
 
 
@@ -269,7 +275,7 @@ def _hides_approval(function: Any, inner: FunctionTool[..., Any] | None) -> bool
         kinds = {each.kind for each in open_signature(function).signature.parameters.values()}
         if kinds and kinds <= {*VARIADIC}:
             raise TypeError(
-                f"{name_of(function)} hides the tool {guarded[0].name}, which needs approval. "
+                f"{function_name(function)} hides the tool {guarded[0].name}, which needs approval. "
                 "Use functools.wraps in the decorator, or put @tool above the decorator"
             )
     return bool(guarded)

@@ -1,4 +1,4 @@
-"""Reading a function's signature and docstring into what a model is told about it."""
+"""Making a tool's description and JSON Schema from a function's signature and docstring."""
 
 import inspect
 import sys
@@ -45,7 +45,7 @@ class AnnotationScope:
 
 
 def _locals_around(function: Any) -> dict[str, Any]:
-    """The classes and aliases of the running function that defined this one, if there is one."""
+    """The local names of the function that defined this one, if that function is still running."""
     outer, nested, _ = getattr(function, "__qualname__", "").rpartition(".<locals>.")
     frame: FrameType | None = sys._getframe() if nested else None
     while frame and frame.f_code.co_qualname != outer:
@@ -102,7 +102,7 @@ class FunctionSchema:
         return {name: value for name, value in everything.items() if name not in self.contexts}
 
     def bind(self, values: dict[str, Any], context: Any) -> tuple[list[Any], dict[str, Any]]:
-        """The positional and the keyword arguments of a call. `values` is used up."""
+        """The positional and the keyword arguments of a call. This changes `values`."""
         for name in self.contexts:
             values[name] = context
         return [values.pop(each.name, each.default) for each in self._positional], values

@@ -1,4 +1,7 @@
-"""The `submit` tool: a typed answer is a call that matches its type, never a reading of prose."""
+"""The `submit` tool, through which a model gives a typed answer.
+
+An answer is always a tool call whose arguments match the type. JSON in the model's text is ignored.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -22,7 +25,13 @@ Check = Callable[[Any], str | None]
 
 
 class Submission(Struct, frozen=True):
-    """The value that was accepted, or why the last call was refused."""
+    """The outcome of a call of `submit`.
+
+    Attributes:
+        ok: Whether the value was accepted.
+        value: The accepted value, as an instance of the answer's type.
+        message: Why the value was refused, if it was.
+    """
 
     ok: bool
     value: Any = None
@@ -30,7 +39,15 @@ class Submission(Struct, frozen=True):
 
 
 class SubmitTool:
-    """A tool, and what has been submitted through it since the last `take()`."""
+    """Holds a `submit` tool, in `.tool`, and collects what is submitted through it.
+
+    Make one with `submit_tool`.
+
+    Args:
+        spec: The name, description and schema that the model is shown.
+        shape: Validates a call's arguments and makes the answer from them.
+        check: Is given each valid answer, and may return a reason to refuse it.
+    """
 
     def __init__(self, spec: ToolSpec, shape: Shape, check: Check | None) -> None:
         self._submitted: Submission | None = None
@@ -39,7 +56,7 @@ class SubmitTool:
         self.tool = _Submit(spec, self._receive)
 
     def take(self) -> Submission | None:
-        """The last value accepted, else the last refusal, else None; and forget them."""
+        """Return and forget the last accepted value, or else the last refusal, or else None."""
         submitted, self._submitted = self._submitted, None
         return submitted
 
@@ -75,22 +92,31 @@ def submit_tool(
     description: str = _DESCRIPTION,
     check: Check | None = None,
 ) -> SubmitTool:
-    """A collector for values of a flow type, a written schema or a Python type.
+    """Make a `submit` tool for answers of one type.
 
-    `check` is given each value that matches, and may return a reason to refuse it all the same.
+    Args:
+        type: A flow type, a type in the notation of flow files, or a Python type.
+        name: What the model calls the tool.
+        description: What the model is told about the tool.
+        check: Is given each value that matches the type, and may return a reason to refuse it.
     """
-    return SubmitTool(*_published(shape_of(type), name, description), check)
+    return SubmitTool(*_spec_and_shape(shape_of(type), name, description), check)
 
 
 @lru_cache(1024)
-def _published(shape: Shape, name: str, description: str) -> tuple[ToolSpec, Shape]:
-    """One spec for each type, since a wire keeps its encoding of a tool on the spec."""
+def _spec_and_shape(shape: Shape, name: str, description: str) -> tuple[ToolSpec, Shape]:
+    """This is cached because a spec holds its own encoded JSON, which is then reused across runs."""
     arguments = shape if _is_object(shape) else shape.under(_WRAPPER)
     return ToolSpec(name, description, arguments.schema), arguments
 
 
 def submission(value: Any, type: Any) -> Any:
-    """The arguments of the call that submits `value`."""
+    """The arguments with which a model would call `submit` to give this answer.
+
+    Args:
+        value: The answer.
+        type: The answer's type, in any form that `submit_tool` takes.
+    """
     data = as_json(value)
     return data if _is_object(shape_of(type)) else {_WRAPPER: data}
 

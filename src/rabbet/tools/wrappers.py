@@ -39,7 +39,7 @@ def _binds_arguments(layer: partial[Any]) -> bool:
     return wrapped is None or not any(e is wrapped for e in (*layer.args, *layer.keywords.values()))
 
 
-def name_of(function: Any) -> str:
+def function_name(function: Any) -> str:
     """The innermost function's name, unless a wrapper was deliberately given another."""
     layers = layers_of(function)
     for outer, inner in pairwise(layers):

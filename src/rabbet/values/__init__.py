@@ -1,10 +1,9 @@
-"""Types and the values that match them, whether written in a flow or in Python."""
+"""Types, and checking values against them. A type may be written in a flow file or in Python."""
 
-from rabbet.values.conform import Mismatch
-from rabbet.values.data import as_json, load_json
+from rabbet.values.compatibility import fits, narrowed
 from rabbet.values.examples import example
+from rabbet.values.json_data import as_json, load_json
 from rabbet.values.notation import QUESTION, InvalidType, describe, parse_type
-from rabbet.values.relations import fits, narrowed
 from rabbet.values.shapes import (
     Shape,
     json_schema,
@@ -13,8 +12,9 @@ from rabbet.values.shapes import (
     shape_of,
     value_type_of,
 )
-from rabbet.values.spelling import nearest
+from rabbet.values.suggestions import nearest
 from rabbet.values.types import ValueType
+from rabbet.values.validation import Mismatch
 
 __all__ = [
     "QUESTION",

@@ -1,17 +1,21 @@
-"""Values and figures as people are shown them, alike in a terminal, a page and a report."""
+"""Formatting values and numbers for people, in the same way in terminals, pages and reports."""
 
 import json
 import re
 from typing import Any
 
-# Control characters but tab and newline, direction overrides, and what UTF-8 or XML cannot hold.
+# This matches control characters other than tab and newline, text direction overrides, and
+# characters that UTF-8 or XML cannot hold.
 _UNSEEN = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
 
 def visible(text: str) -> str:
-    """`text` with nothing in it that a viewer would hide or obey. JSON stays the same JSON."""
+    """Escape the characters that a terminal or browser would hide or act on.
+
+    The escapes are JSON's own, so JSON text keeps its meaning.
+    """
     return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
@@ -31,7 +35,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def dollars(amount: float | None, partial: bool = False) -> str:
-    """Neither an unknown amount nor a small one reads as zero."""
+    """Format a cost, so that neither an unknown amount nor a tiny one is shown as zero."""
     if amount is None:
         return "unknown"
     if 0 < amount < 0.0001 and not partial:

@@ -1,4 +1,4 @@
-"""Made-up values, for runs that call no model."""
+"""Placeholder values of any flow type, for dry runs, which call no model."""
 
 import math
 from typing import Any
@@ -18,27 +18,31 @@ _TEXT = "example"
 
 
 def example(type: ValueType) -> Any:
-    """A value that matches `type`, with every optional field and, where it may, no empty list."""
+    """Make up a value of a type. Optional fields are filled in, and lists have an item if allowed.
+
+    Args:
+        type: The flow type that the value must match.
+    """
     match type:
         case StringType():
             return _TEXT.ljust(type.min_length or 0, ".")[: type.max_length]
         case NumberType():
-            return _nearest_one(type.minimum, type.maximum)
+            return _closest_to_one(type.minimum, type.maximum)
         case IntegerType(minimum=low, maximum=high):
-            return _nearest_one(low and math.ceil(low), high and math.floor(high))
+            return _closest_to_one(low and math.ceil(low), high and math.floor(high))
         case BooleanType():
             return True
         case EnumType():
             return type.values[0]
         case ListType():
-            count = _nearest_one(type.min_items, type.max_items)
+            count = _closest_to_one(type.min_items, type.max_items)
             return [example(type.item) for _ in range(int(count))]
         case ObjectType():
             return {name: example(field.type) for name, field in type.fields.items()}
     return _TEXT
 
 
-def _nearest_one(low: float | None, high: float | None) -> float:
+def _closest_to_one(low: float | None, high: float | None) -> float:
     if low is not None and low > 1:
         return low
     return high if high is not None and high < 1 else 1

@@ -1,4 +1,4 @@
-"""Types as a flow file writes them: reading the notation, and writing it back."""
+"""Parsing the type notation of flow files, and printing a type in that notation."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from rabbet.values.spelling import nearest
+from rabbet.values.suggestions import nearest
 from rabbet.values.types import (
     BOOLEAN,
     INTEGER,
@@ -22,7 +22,7 @@ from rabbet.values.types import (
     StringType,
     ValueType,
 )
-from rabbet.values.wording import Path, came, listed, located, quoted
+from rabbet.values.wording import ValuePath, came, listed, quoted, with_path
 
 MAX_NESTING = 32
 _LARGEST_REPLY = 32 * 2**20
@@ -59,28 +59,44 @@ _KEYWORDS = {
 
 
 class InvalidType(ValueError):
-    """A written type has mistakes: `problems` has each, after its path in what was written."""
+    """A type in a flow file is written wrongly.
 
-    def __init__(self, problems: list[tuple[Path, str]], too_deep: bool = False) -> None:
+    Args:
+        problems: Each mistake, as the path to it in the written type and a message.
+        too_deep: Whether parsing stopped because the type is nested too deeply.
+    """
+
+    def __init__(self, problems: list[tuple[ValuePath, str]], too_deep: bool = False) -> None:
         super().__init__(problems, too_deep)
         self.problems = problems
         self.too_deep = too_deep
 
     def __str__(self) -> str:
-        return "\n".join(located(path, problem) for path, problem in self.problems)
+        return "\n".join(with_path(path, problem) for path, problem in self.problems)
 
 
 def parse_type(written: Any) -> ValueType:
-    """The type that plain YAML data such as `{"tags": ["string"]}` stands for."""
-    reader = _Reader()
-    parsed = reader.short(written, (), 0)
-    if reader.problems:
-        raise InvalidType(reader.problems)
+    """Parse a type from plain YAML data, such as `{"tags": ["string"]}`.
+
+    Args:
+        written: The type in the short notation, or as `{"json-schema": …}`.
+
+    Raises:
+        InvalidType: It has mistakes. The error lists them all.
+    """
+    parser = _TypeParser()
+    parsed = parser.parse(written, (), 0)
+    if parser.problems:
+        raise InvalidType(parser.problems)
     return parsed
 
 
 def describe(type: ValueType) -> str:
-    """`type` in the short notation, which has no place for bounds and descriptions."""
+    """Write a type in the short notation, which leaves out bounds and descriptions.
+
+    Args:
+        type: The flow type to write.
+    """
     match type:
         case EnumType():
             return " | ".join(type.values)
@@ -97,30 +113,33 @@ def describe(type: ValueType) -> str:
     return str(type.__struct_config__.tag)
 
 
-class _Reader:
-    """Goes on after a mistake, with a string in place of the broken part, to find them all."""
+class _TypeParser:
+    """Parses a written type and collects every mistake in it.
+
+    A broken part is parsed as `string`, so that parsing can go on to find the other mistakes.
+    """
 
     def __init__(self) -> None:
-        self.problems: list[tuple[Path, str]] = []
+        self.problems: list[tuple[ValuePath, str]] = []
 
-    def _report(self, path: Path, problem: str) -> ValueType:
+    def _report(self, path: ValuePath, problem: str) -> ValueType:
         self.problems.append((path, problem))
         return STRING
 
-    def _deeper(self, path: Path, depth: int) -> int:
+    def _deeper(self, path: ValuePath, depth: int) -> int:
         if depth == MAX_NESTING:
             self._report(path, f"the type nests more than {MAX_NESTING} levels deep; flatten it")
             raise InvalidType(self.problems, too_deep=True)
         return depth + 1
 
-    def short(self, written: Any, path: Path, depth: int) -> ValueType:
+    def parse(self, written: Any, path: ValuePath, depth: int) -> ValueType:
         match written:
             case str() if "|" in written:
                 return self._enum([value.strip() for value in written.split("|")], path)
             case str():
                 return _NAMED.get(written.strip()) or self._report(path, _unknown(written.strip()))
             case [item]:
-                return ListType(self.short(item, (*path, 0), self._deeper(path, depth)))
+                return ListType(self.parse(item, (*path, 0), self._deeper(path, depth)))
             case [*_]:
                 cure = "write [string] for a list of strings, or a | b for a choice"
                 return self._report(path, f"a list type holds one type, not {len(written)}; {cure}")
@@ -128,12 +147,12 @@ class _Reader:
                 for key in written:
                     if key != "json-schema":
                         self._report((*path, key), "json-schema stands alone; move this inside it")
-                return self._long(schema, (*path, "json-schema"), depth)
+                return self._json_schema(schema, (*path, "json-schema"), depth)
             case Mapping():
                 return self._object(written, path, self._deeper(path, depth))
         return self._report(path, f"expected a type, got {came(written)}; write {_FORMS}")
 
-    def _enum(self, values: list[str], path: Path, **notes: str) -> ValueType:
+    def _enum(self, values: list[str], path: ValuePath, **notes: str) -> ValueType:
         if "" in values:
             self._report(path, "an enum has an empty value; write two or more, as in a | b")
         elif len(values) < 2:
@@ -145,7 +164,7 @@ class _Reader:
             seen.add(value)
         return EnumType(tuple(values), **notes)
 
-    def _object(self, written: Mapping[Any, Any], path: Path, depth: int) -> ValueType:
+    def _object(self, written: Mapping[Any, Any], path: ValuePath, depth: int) -> ValueType:
         if not written:
             self._report(path, "an object needs one field or more, as in { name: string }")
         fields: dict[str, Field] = {}
@@ -154,10 +173,10 @@ class _Reader:
             self._field_name(name, (*path, key))
             if name in fields:
                 self._report((*path, key), f"{name} is both required and optional; remove one")
-            fields[name] = Field(self.short(item, (*path, key), depth), optional=name != key)
+            fields[name] = Field(self.parse(item, (*path, key), depth), optional=name != key)
         return ObjectType(fields)
 
-    def _field_name(self, name: Any, path: Path) -> None:
+    def _field_name(self, name: Any, path: ValuePath) -> None:
         if isinstance(name, str) and _IDENTIFIER.fullmatch(name):
             return
         cure = "use the letters a-z and A-Z, digits and _, and do not start with a digit"
@@ -165,8 +184,8 @@ class _Reader:
             cure = "did you mean json-schema?"
         self._report(path, f"{quoted(name)} cannot name a field; {cure}")
 
-    def _long(self, schema: Any, path: Path, depth: int) -> ValueType:
-        """A type written as JSON Schema."""
+    def _json_schema(self, schema: Any, path: ValuePath, depth: int) -> ValueType:
+        """Parse a type that is written as JSON Schema."""
         if not isinstance(schema, Mapping):
             cure = "write it like { type: string }"
             return self._report(path, f"expected a JSON Schema, got {came(schema)}; {cure}")
@@ -199,14 +218,14 @@ class _Reader:
                 return ObjectType(fields, **notes)
         return BooleanType(**notes)
 
-    def _notes(self, schema: Mapping[Any, Any], path: Path) -> dict[str, Any]:
+    def _notes(self, schema: Mapping[Any, Any], path: ValuePath) -> dict[str, Any]:
         notes = {key: schema[key] for key in ("title", "description") if key in schema}
         for key, note in notes.items():
             if not isinstance(note, str):
                 self._report((*path, key), f"{key} is a string, not {came(note)}; quote it")
         return notes
 
-    def _bounds(self, schema: Mapping[Any, Any], path: Path, low: str, high: str) -> list[Any]:
+    def _bounds(self, schema: Mapping[Any, Any], path: ValuePath, low: str, high: str) -> list[Any]:
         least, most = (self._bound(schema, key, path) for key in (low, high))
         if low != "minimum" and (least or 0) > _LARGEST_REPLY:
             self._report((*path, low), f"{low} is more than a model's reply can hold; lower it")
@@ -217,7 +236,7 @@ class _Reader:
                 self._report((*path, low), f"no integer lies between {low} and {high}; widen them")
         return [least, most]
 
-    def _bound(self, schema: Mapping[Any, Any], key: str, path: Path) -> float | None:
+    def _bound(self, schema: Mapping[Any, Any], key: str, path: ValuePath) -> float | None:
         if key not in schema:
             return None
         bound, is_count = schema[key], key not in ("minimum", "maximum")
@@ -231,12 +250,14 @@ class _Reader:
         self._report((*path, key), f"{key} must be {wanted}, not {came(bound)}")
         return None
 
-    def _items(self, schema: Mapping[Any, Any], path: Path, depth: int) -> ValueType:
+    def _items(self, schema: Mapping[Any, Any], path: ValuePath, depth: int) -> ValueType:
         if "items" not in schema:
             return self._report(path, "an array needs items, as in items: { type: string }")
-        return self._long(schema["items"], (*path, "items"), depth)
+        return self._json_schema(schema["items"], (*path, "items"), depth)
 
-    def _properties(self, schema: Mapping[Any, Any], path: Path, depth: int) -> dict[str, Field]:
+    def _properties(
+        self, schema: Mapping[Any, Any], path: ValuePath, depth: int
+    ) -> dict[str, Field]:
         if schema.get("additionalProperties", False) is not False:
             at = (*path, "additionalProperties")
             self._report(at, "objects are closed; make this false, or remove it")
@@ -258,7 +279,7 @@ class _Reader:
         for name, item in properties.items():
             at = (*path, "properties", name)
             self._field_name(name, at)
-            fields[name] = Field(self._long(item, at, depth), optional=name not in required)
+            fields[name] = Field(self._json_schema(item, at, depth), optional=name not in required)
         return fields
 
 

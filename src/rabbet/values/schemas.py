@@ -1,8 +1,7 @@
-"""From a flow's type to JSON Schema, and from a Python type's JSON Schema to a flow's type."""
+"""Converting flow types to JSON Schema, and JSON Schema back to flow types."""
 
 from typing import Any
 
-from rabbet.values.conform import Schema, without_null
 from rabbet.values.types import (
     BooleanType,
     EnumType,
@@ -14,6 +13,7 @@ from rabbet.values.types import (
     StringType,
     ValueType,
 )
+from rabbet.values.validation import Schema, without_null
 
 
 def to_schema(type: ValueType) -> Schema:
@@ -54,7 +54,10 @@ def object_schema(properties: dict[str, Schema], required: list[str]) -> Schema:
 
 
 def from_schema(schema: Schema) -> ValueType | None:
-    """The flow type with this structure, if any. Patterns and formats are left to run time."""
+    """The flow type with the same structure as the schema, or None if there is none.
+
+    Flow types have no patterns or formats, so those are checked only when a value arrives.
+    """
     notes: dict[str, Any] = {key: schema.get(key) for key in ("title", "description")}
     match schema.get("type"):
         case "string" if "enum" in schema:

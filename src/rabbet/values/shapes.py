@@ -1,4 +1,8 @@
-"""One face for every way to give a type: a `ValueType`, the written notation, or Python."""
+"""`Shape`: a type's JSON Schema together with its validator.
+
+The functions here accept a type in any of its three forms: a `ValueType`, the notation of flow
+files, or a Python type.
+"""
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -7,31 +11,47 @@ from typing import Any, get_args, get_origin
 
 import msgspec
 
-from rabbet.values.conform import Mismatch, Schema, conform
 from rabbet.values.notation import parse_type
 from rabbet.values.schemas import from_schema, object_schema, to_schema
 from rabbet.values.types import ValueType
-from rabbet.values.wording import Path
+from rabbet.values.validation import Mismatch, Schema, validate
+from rabbet.values.wording import ValuePath
 
 _CACHED_TYPES = 1024
 _SCALARS = ((str, "string"), (int, "integer"), (bool, "boolean"))
 
 
 class Shape:
-    """What a model is shown of a type, and the way from its JSON to a value of that type."""
+    """The JSON Schema that a model is shown for a type, and the means to validate its answer.
 
-    def __init__(self, schema: Schema, build: Callable[[Any, Path], Any] | None = None) -> None:
+    Args:
+        schema: The JSON Schema.
+        build: Makes the typed value from data that matches the schema and that data's path. Without
+            it, the data is the value.
+    """
+
+    def __init__(
+        self, schema: Schema, build: Callable[[Any, ValuePath], Any] | None = None
+    ) -> None:
         self.schema = schema
-        """Shared by every user of the type, so not to be changed."""
+        """Do not change it: every user of the type shares it."""
         self._build = build
 
     def accept(self, value: Any) -> Any:
-        """The typed value for JSON data. Raises `Mismatch`."""
-        conformed = conform(value, self.schema)
-        return self._build(conformed, ()) if self._build else conformed
+        """Validate JSON data and return it as a value of the type. Raises `Mismatch`.
+
+        Args:
+            value: The JSON data.
+        """
+        validated = validate(value, self.schema)
+        return self._build(validated, ()) if self._build else validated
 
     def under(self, key: str) -> "Shape":
-        """The same type, travelling as the only field of an object."""
+        """This type wrapped in an object of one field, which `accept` unwraps again.
+
+        Args:
+            key: The name of the field.
+        """
         inner, build = dict(self.schema), self._build
         hoisted = {"$defs": inner.pop("$defs")} if "$defs" in inner else {}
         return Shape(
@@ -41,7 +61,15 @@ class Shape:
 
 
 def shape_of(type: Any) -> Shape:
-    """Raises `InvalidType` for a bad written type, and `TypeError` for a bad Python one."""
+    """The shape of a type.
+
+    Args:
+        type: A `ValueType`, a type in the notation of flow files, or a Python type.
+
+    Raises:
+        InvalidType: The notation has mistakes.
+        TypeError: The Python type cannot be expressed in JSON.
+    """
     if isinstance(type, str | list | dict):
         type = parse_type(type)
     if isinstance(type, ValueType):
@@ -62,9 +90,9 @@ def _flow_shape(encoded: bytes) -> Shape:
 def _python_shape(annotation: Any) -> Shape:
     if schema := _plain_schema(annotation):
         return Shape(schema)
-    from rabbet.values.python import Adapter
+    from rabbet.values.python_types import PydanticAdapter
 
-    adapter = Adapter(annotation)
+    adapter = PydanticAdapter(annotation)
     return Shape(adapter.schema, adapter.build)
 
 
@@ -73,15 +101,15 @@ def shape_of_fields(annotations: Mapping[str, Any], required: list[str]) -> Shap
     plain = {name: schema for name, each in annotations.items() if (schema := _plain_schema(each))}
     if len(plain) == len(annotations):
         return Shape(object_schema(plain, required))
-    from rabbet.values.python import Adapter, typed_dict
+    from rabbet.values.python_types import PydanticAdapter, typed_dict
 
-    adapter = Adapter(typed_dict("Arguments", annotations, required), "its parameters")
+    adapter = PydanticAdapter(typed_dict("Arguments", annotations, required), "its parameters")
     del adapter.schema["title"]
     return Shape(adapter.schema, adapter.build)
 
 
 def _plain_schema(annotation: Any) -> Schema | None:
-    """The schema of a type whose values are JSON as they stand, which spares importing pydantic."""
+    """The schema of a string, integer, boolean or list of them, made without importing pydantic."""
     if get_origin(annotation) is list and get_args(annotation):
         items = _plain_schema(get_args(annotation)[0])
         return items and {"type": "array", "items": items}
@@ -89,7 +117,12 @@ def _plain_schema(annotation: Any) -> Schema | None:
 
 
 def mismatch(value: Any, type: Any) -> str | None:
-    """Each way in which `value` is not of `type`, or None if it is."""
+    """A message that lists each way in which a value fails to match a type, or None if it matches.
+
+    Args:
+        value: JSON data.
+        type: A type in any form that `shape_of` takes.
+    """
     try:
         shape_of(type).accept(value)
     except Mismatch as refusal:
@@ -98,17 +131,30 @@ def mismatch(value: Any, type: Any) -> str | None:
 
 
 def normalised(value: Any, type: ValueType) -> Any:
-    """A matching value without the nulls of optional fields, and with 3.0 as 3 for an integer."""
+    """A value without the nulls of its optional fields, and with 3.0 as 3 for an integer.
+
+    Args:
+        value: JSON data. If it does not match the type, `Mismatch` is raised.
+        type: Its flow type.
+    """
     return shape_of(type).accept(value)
 
 
 def json_schema(type: Any) -> dict[str, Any]:
-    """`type` as the JSON Schema that a provider reads."""
+    """A type's JSON Schema, as it is sent to a provider. The caller may change the result.
+
+    Args:
+        type: A type in any form that `shape_of` takes.
+    """
     return deepcopy(shape_of(type).schema)
 
 
 def value_type_of(annotation: Any) -> ValueType | None:
-    """The flow type that expresses a Python annotation, or None if none can."""
+    """The flow type that expresses a Python annotation, or None if none can.
+
+    Args:
+        annotation: A Python type, such as `list[str]` or a dataclass.
+    """
     try:
         return from_schema(shape_of(annotation).schema)
     except TypeError:

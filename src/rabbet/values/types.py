@@ -14,7 +14,7 @@ class _Type(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class TextType(_Type, frozen=True, tag="text"):
-    """An untyped answer: it can be read whole, and never by a condition."""
+    """An agent's untyped answer. It can be passed on whole, but a condition cannot test it."""
 
 
 class StringType(_Type, frozen=True, tag="string"):
@@ -52,7 +52,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
 
 
 class ObjectType(_Type, frozen=True, tag="object"):
-    """Closed: a key that is not among `fields` does not match."""
+    """An object with fixed keys. A value with a key that is not among `fields` does not match."""
 
     fields: dict[str, Field]
 

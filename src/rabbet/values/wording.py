@@ -1,4 +1,7 @@
-"""The words of a refusal: where it is, what was expected and what came. All are of bounded size."""
+"""Phrases for validation errors: where the problem is, what was expected and what was found.
+
+Each phrase has a maximum length, so that a huge value cannot make a huge message.
+"""
 
 import json
 import math
@@ -7,8 +10,8 @@ from typing import Any
 
 from rabbet.values.display import counted
 
-Path = tuple[Any, ...]
-"""Keys and indexes, from the root of a value."""
+ValuePath = tuple[Any, ...]
+"""The keys and indexes that lead from the root of a value to one of its parts."""
 
 _LONGEST_QUOTE = 60
 _LONGEST_PATH = 200
@@ -16,7 +19,7 @@ _MOST_LISTED = 20
 
 
 def quoted(value: Any) -> str:
-    """A scalar as JSON spells it."""
+    """A scalar written as JSON, and shortened if it is long."""
     if isinstance(value, str) and len(value) > _LONGEST_QUOTE:
         value = value[:_LONGEST_QUOTE] + "…"
     if isinstance(value, int) and abs(value) >= 10**_LONGEST_QUOTE:
@@ -31,6 +34,7 @@ def listed(words: Iterable[str]) -> str:
 
 
 def came(value: Any) -> str:
+    """Describe the value that was found, such as `the number 3`, to follow "got" in a message."""
     match value:
         case None:
             return "null"
@@ -49,8 +53,8 @@ def came(value: Any) -> str:
     return f"a Python {type(value).__name__}"
 
 
-def located(path: Sequence[Any], problem: str) -> str:
-    """`problem` after its path, as in `lines[2].price: …`."""
+def with_path(path: Sequence[Any], problem: str) -> str:
+    """Put the path in front of the problem, as in `lines[2].price: …`."""
     where = "".join(map(_step, path)).removeprefix(".")
     if len(where) > _LONGEST_PATH:
         where = "…" + where[-_LONGEST_PATH:]

@@ -1,4 +1,4 @@
-"""The working tree: scripts that run in it, its git state, and copies of it."""
+"""The working tree: running programs in it, reading and committing it with git, and copying it."""
 
 from rabbet.workspace.copies import Copies
 from rabbet.workspace.git import GitError

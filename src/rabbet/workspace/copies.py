@@ -1,4 +1,7 @@
-"""A run's copies of the working tree: git worktrees in which branches of a flow write at once."""
+"""A run's copies of the working tree, so that parallel branches of a flow can each write files.
+
+Each copy is a git worktree. To land a copy is to merge its changes into the files it was made from.
+"""
 
 import asyncio
 import fcntl
@@ -9,46 +12,70 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rabbet.workspace.copy import BRANCHES, PRIVATE_REFS, Conflict, Copy
-from rabbet.workspace.git import Git, GitError, in_one_piece, slug
+from rabbet.workspace.git import Git, GitError, run_uninterrupted, slug
 
 T = TypeVar("T")
 
 
 class Copies:
-    """All is derived from git and the names, so any process can go on where another stopped.
+    """The copies of one run.
 
-    A name is any text. `parent` is the name of the copy that one is made from and lands in, or
-    None for the working tree.
+    All state is kept in git and on disk, so any process can go on where another stopped.
+
+    Args:
+        tree: The working tree that is copied.
+        run_id: The run that owns the copies.
     """
 
     def __init__(self, tree: Path, run_id: str) -> None:
         self._tree = Path(tree)
         self._run = slug(run_id, 64) or _label(run_id)
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def open(self, name: str, parent: str | None = None) -> Path:
-        """The working tree's counterpart in a copy, which is taken back, restored or made."""
+        """Return the folder in a copy that corresponds to the working tree.
+
+        A copy that is open already is reused, and one that was shelved is restored. Otherwise a new
+        one is made.
+
+        Args:
+            name: Any text that identifies the copy within the run.
+            parent: The name of the copy to make it from, or None for the working tree.
+        """
         return await self._locked(self._open, name, parent)
 
     async def exists(self, name: str) -> bool:
-        """Whether `open` would give back the copy's work, and not start afresh."""
+        """Whether `open` would give back the copy's earlier work, and not start afresh.
+
+        Args:
+            name: The copy's name.
+        """
         return await self._locked(lambda git: self._copy(git, _label(name)).exists())
 
     async def land(self, names: Sequence[str], parent: str | None = None) -> list[dict[str, Any]]:
-        """Apply the copies' patches to the parent's files, in order, until one does not apply."""
+        """Merge the copies' changes into the parent's files, in order, until one conflicts.
+
+        Args:
+            names: The copies to land.
+            parent: The name of the copy to merge into, or None for the working tree.
+
+        Returns:
+            An entry for each copy, with `landed`. One that did not land also has the `branch` that
+                keeps its work, and the one that conflicted has the reason in `refused`.
+        """
         return await self._locked(self._land, names, parent)
 
     async def shelve(self) -> dict[str, str]:
-        """Remove every worktree. Gives the branches that hold work, by their copy's label."""
-        return await self._locked(self._shelve) if await in_one_piece(self._in_use) else {}
+        """Save each copy's work on a branch and remove its worktree. Returns the branches by label."""
+        return await self._locked(self._shelve) if await run_uninterrupted(self._in_use) else {}
 
     async def forget(self) -> None:
-        """Drop what only a resume would need. Branches stay."""
-        if await in_one_piece(self._in_use):
+        """Shelve the copies and delete the refs that only a resume would need. Branches stay."""
+        if await run_uninterrupted(self._in_use):
             await self._locked(self._forget)
 
     async def _locked(self, work: Callable[..., T], *args: object) -> T:
-        """Git's worktree commands trip over each other, so a repository has one at a time."""
+        """Do `work` under the repository's lock, since git's worktree commands must not overlap."""
 
         def holding_the_lock() -> T:
             here = Git(self._tree)
@@ -56,14 +83,14 @@ class Copies:
             try:
                 with (self._tree / here("rev-parse", "--git-common-dir") / "rabbet").open("w") as f:
                     fcntl.flock(f, fcntl.LOCK_EX)
-                    return work(Git(top, holding=(f.fileno(),)), *args)
+                    return work(Git(top, lock_fds=(f.fileno(),)), *args)
             except OSError as error:
                 raise GitError(f"the copies of {self._tree} cannot be written: {error}") from error
 
-        async with self._turn:
-            return await in_one_piece(holding_the_lock)
+        async with self._lock:
+            return await run_uninterrupted(holding_the_lock)
 
-    def _home(self) -> Path:
+    def _run_folder(self) -> Path:
         import platformdirs
 
         place = _label(str(self._tree.resolve()))[-8:]
@@ -71,10 +98,10 @@ class Copies:
 
     def _in_use(self) -> bool:
         ours = (f"{PRIVATE_REFS}/{self._run}/", f"refs/heads/{BRANCHES}/{self._run}/")
-        return self._home().exists() or bool(Git(self._tree).maybe("for-each-ref", *ours))
+        return self._run_folder().exists() or bool(Git(self._tree).try_run("for-each-ref", *ours))
 
     def _copy(self, git: Git, label: str) -> Copy:
-        return Copy(git, self._home() / label, f"{self._run}/{label}")
+        return Copy(git, self._run_folder() / label, f"{self._run}/{label}")
 
     def _parent(self, git: Git, name: str | None) -> Git:
         if name is None:
@@ -88,9 +115,9 @@ class Copies:
     def _open(self, git: Git, name: str, parent: str | None) -> Path:
         copy = self._copy(git, _label(name))
         if not copy.is_open():
-            self._home().mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._run_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
             # The data folder may itself be in the repository, as when that is a home folder.
-            (self._home() / ".gitignore").write_text("*\n")
+            (self._run_folder() / ".gitignore").write_text("*\n")
             copy.open(self._parent(git, parent))
         folder = copy.folder / Git(self._tree)("rev-parse", "--show-prefix")
         folder.mkdir(parents=True, exist_ok=True)
@@ -110,20 +137,20 @@ class Copies:
             except Conflict as conflict:
                 entries.append({"landed": False, "refused": str(conflict), "branch": copy.branch})
                 stopped = True
-        self._tidy()
+        self._remove_empty_folder()
         return entries
 
     def _shelve(self, git: Git) -> dict[str, str]:
         labels = {ref.partition("/")[0] for ref in git.refs(f"{PRIVATE_REFS}/{self._run}")}
-        troubles = []
+        errors = []
         for copy in (self._copy(git, label) for label in sorted(labels)):
             try:
                 copy.close()
             except GitError as error:
-                troubles.append(f"the work in {copy.folder} was not saved, and is there: {error}")
-        if troubles:
-            raise GitError("\n".join(troubles))
-        self._tidy()
+                errors.append(f"the work in {copy.folder} was not saved, and is there: {error}")
+        if errors:
+            raise GitError("\n".join(errors))
+        self._remove_empty_folder()
         saved = git.refs(f"refs/heads/{BRANCHES}/{self._run}")
         return {label: self._copy(git, label).branch for label in saved}
 
@@ -132,8 +159,8 @@ class Copies:
         refs = git.raw("for-each-ref", "--format=delete %(refname)", f"{PRIVATE_REFS}/{self._run}/")
         git("update-ref", "--stdin", stdin=refs)
 
-    def _tidy(self) -> None:
-        home = self._home()
+    def _remove_empty_folder(self) -> None:
+        home = self._run_folder()
         with suppress(FileNotFoundError):
             if all(path.name == ".gitignore" for path in home.iterdir()):
                 (home / ".gitignore").unlink(missing_ok=True)
@@ -141,6 +168,6 @@ class Copies:
 
 
 def _label(name: str) -> str:
-    """Readable, safe in a ref and a path, and different for different names."""
+    """A form of the name that is readable, safe in a ref and a path, and unique to that name."""
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
     return f"{slug(name)}-{digest}".lstrip("-")

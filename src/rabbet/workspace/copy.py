@@ -1,12 +1,14 @@
-"""One copy of the working tree, and the steps of its life.
+"""One copy of the working tree: opening it, saving its work on a branch, and merging it back.
 
-Its state is all on disk, and each step is ordered so that it can be repeated after a crash:
+All its state is on disk, and each step is ordered so that it can be repeated after a crash:
 
-- the worktree, which counts only while a marker file is beside it, since one that is half made or
-  half removed would read as a patch that deletes files;
-- the branch, which holds its work while it has no worktree;
-- private refs: `base`, the state it began from; `unchanged`, in place of a branch with no work;
-  `landing`, the parent's files after the patch, in a commit on top of what they were before.
+- The worktree counts only while a marker file is beside it. One that is half made or half removed
+  would otherwise look like a patch that deletes files.
+- The branch holds the copy's work while it has no worktree.
+- The private ref `base` is the state that the copy began from.
+- The private ref `unchanged` takes the place of the branch if the copy changed nothing.
+- The private ref `landing` records a merge in progress. It is a commit of the parent's files after
+  the merge, on top of a commit of those files before it.
 """
 
 import shutil
@@ -59,7 +61,8 @@ class Copy:
             self.inside("read-tree", "--reset", "-u", saved)
         self._delete(self._landing)
         self._marker.touch()
-        self._drop_saved()  # It would go stale, and pass for the whole work if the folder is lost.
+        # The branch would go out of date, and be taken for all the work if the folder were lost.
+        self._drop_saved()
 
     def close(self, *, always_branch: bool = False) -> None:
         """Move the work from the worktree to the branch."""
@@ -67,7 +70,7 @@ class Copy:
             tree, base = snapshot(self.inside), self._git("rev-parse", self._base)
             if tree == self._git.resolve(f"{base}^{{tree}}"):
                 self._git("update-ref", self._unchanged, base)
-                self._git.maybe("branch", "-D", self.branch)
+                self._git.try_run("branch", "-D", self.branch)
             else:
                 work = self._git.commit_tree(tree, base, f"Work of the copy {self.folder.name}")
                 self._git("branch", "--force", self.branch, work)
@@ -78,8 +81,8 @@ class Copy:
     def land(self, parent: Git) -> None:
         """Merge a closed copy's work into the parent's files and forget it, or raise `Conflict`."""
         if work := self._git.resolve(self._head):
-            # A landing that was cut off is finished from its own record. Files that it reached
-            # are then the same on both sides, so nothing can be applied twice.
+            # An interrupted merge is finished from the `landing` ref. The files that it had already
+            # written are then the same on both sides, so nothing can be applied twice.
             begun = self._git.resolve(self._landing)
             base, work = (f"{begun}^", begun) if begun else (self._base_of(work), work)
             before = self._git.commit_tree(snapshot(parent), base, "The tree before landing")
@@ -100,7 +103,7 @@ class Copy:
         return self._git.resolve(self._base) or self._git("rev-parse", f"{work}^")
 
     def _drop_saved(self) -> None:
-        self._git.maybe("branch", "-D", self.branch)  # It stays if the user has it checked out.
+        self._git.try_run("branch", "-D", self.branch)  # It stays if the user has it checked out.
         self._delete(self._unchanged)
 
     def _delete(self, *refs: str) -> None:
@@ -114,12 +117,12 @@ class Copy:
                     with suppress(OSError):
                         path.chmod(stat.S_IRWXU)
         shutil.rmtree(self.folder, ignore_errors=True)
-        # Not `prune`, which would also drop the user's own worktrees on a disk that is unplugged.
-        self._git.maybe("worktree", "remove", "--force", "--force", str(self.folder))
+        # `worktree prune` would also drop the user's own worktrees on a disk that is unplugged.
+        self._git.try_run("worktree", "remove", "--force", "--force", str(self.folder))
 
 
 def _state_of(git: Git) -> str:
-    """A commit of the working files: `HEAD` itself if they are clean."""
+    """A commit of the working files. If they are unchanged, that is `HEAD` itself."""
     tree, head = snapshot(git), git.resolve("HEAD")
     if head and tree == git.resolve("HEAD^{tree}"):
         return head

@@ -1,10 +1,10 @@
-"""The environment of every child process: ours, less what it must not have."""
+"""The environment for child processes: our own, without API keys and the store's address."""
 
 import os
 
 from rabbet.models import provider_key_variables
 
-# Git sets these for its hooks. They would send a child to another repository than its folder's.
+# Git sets these when it runs a hook. A child that inherited them would use the wrong repository.
 _GIT_LOCATION = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
 

@@ -1,7 +1,7 @@
-"""Calling git, unswayed by the user's settings and hooks.
+"""Running git commands in a way that the user's settings and hooks cannot affect.
 
-Calls block. Work made of them goes to a thread as one piece, through `in_one_piece`, so that
-neither a cancellation nor Ctrl-C leaves it half done.
+The calls block. Pass a function that makes several of them to `run_uninterrupted`, which runs it on
+a thread, so that neither a cancellation nor Ctrl-C leaves it half done.
 """
 
 import asyncio
@@ -40,7 +40,12 @@ _IDENTITY = {
 
 
 class GitError(RabbetError):
-    """Git refused, or could not be run. The message is git's own where it gave one."""
+    """A git command failed, or git could not be run.
+
+    Args:
+        message: What went wrong, in git's own words if it gave any.
+        output: What the command wrote to stdout.
+    """
 
     def __init__(self, message: str, output: bytes = b"") -> None:
         super().__init__(message)
@@ -48,14 +53,16 @@ class GitError(RabbetError):
 
 
 class Git(Struct, frozen=True):
+    """Runs git commands in one folder."""
+
     folder: Path
     index: Path | None = None
-    """Stands in for the repository's own."""
-    holding: tuple[int, ...] = ()
-    """Locks that git inherits, so that they last until it ends even if we are killed."""
+    """An index file to use in place of the repository's own."""
+    lock_fds: tuple[int, ...] = ()
+    """Lock files that git inherits, so that they stay locked until it ends even if we are killed."""
 
     def raw(self, *args: str, stdin: bytes = b"", limit: int = -1) -> bytes:
-        # Files, not pipes: if we are killed, git still reads all of its input and finishes.
+        # With files in place of pipes, git reads all its input and finishes even if we are killed.
         with (
             tempfile.TemporaryFile() as source,
             tempfile.TemporaryFile() as out,
@@ -71,7 +78,7 @@ class Git(Struct, frozen=True):
                     stdin=source,
                     stdout=out,
                     stderr=err,
-                    pass_fds=self.holding,
+                    pass_fds=self.lock_fds,
                     start_new_session=True,
                 )
             except OSError as error:
@@ -86,17 +93,17 @@ class Git(Struct, frozen=True):
     def __call__(self, *args: str, stdin: bytes = b"") -> str:
         return os.fsdecode(self.raw(*args, stdin=stdin)).removesuffix("\n")
 
-    def maybe(self, *args: str) -> str | None:
-        """None where git says no."""
+    def try_run(self, *args: str) -> str | None:
+        """Run a command and return its output, or None if it fails."""
         with suppress(GitError):
             return self(*args)
         return None
 
     def resolve(self, revision: str) -> str | None:
-        return self.maybe("rev-parse", "--quiet", "--verify", revision)
+        return self.try_run("rev-parse", "--quiet", "--verify", revision)
 
     def refs(self, prefix: str) -> list[str]:
-        """The names of the refs below `prefix`, less the prefix."""
+        """The names of the refs below `prefix`, without the prefix."""
         found = self("for-each-ref", "--format=%(refname)", f"{prefix}/").split()
         return [ref.removeprefix(f"{prefix}/") for ref in found]
 
@@ -109,8 +116,8 @@ class Git(Struct, frozen=True):
         return {**child_environment(), **_IDENTITY, **index, "GIT_DIFF_OPTS": ""}
 
 
-async def in_one_piece(work: Callable[..., T], *args: object) -> T:
-    """Do `work` in a thread. A cancellation takes effect when it has ended."""
+async def run_uninterrupted(work: Callable[..., T], *args: object) -> T:
+    """Run `work` on a thread. If the caller is cancelled, wait for it to end before raising."""
     future = asyncio.get_running_loop().run_in_executor(None, work, *args)
     try:
         return await asyncio.shield(future)

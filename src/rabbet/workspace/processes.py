@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive their call, hang it or fill the memory."""
+"""Running child processes with a timeout and bounded output, and killing them afterwards."""
 
 import asyncio
 import os
@@ -16,28 +16,39 @@ from rabbet.workspace.environment import child_environment
 REPORT_BYTES = 8000
 _GRACE_SECONDS = 0.3
 
-# The script comes on stdin, since an argument holds only so much. Bash takes BASH_SOURCE from the
-# environment alone; as an unexported array again, it is also right in what the script sources.
+# The script is sent on stdin, since an argument has a size limit. BASH_SOURCE can be set only from
+# the environment. Turning it back into an unexported array keeps it right in sourced files too.
 _RUN_STDIN = 'export -n BASH_SOURCE; declare -a BASH_SOURCE; eval "$(cat)" </dev/null'
 
-# Its stdin closes when we die, even by SIGKILL.
+# This kills a process group when its own stdin closes, which happens when we die, even by SIGKILL.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
 
 
 class ScriptResult(Struct, frozen=True):
+    """How a script or a program ended, and what it printed."""
+
     code: int
-    """The exit status; 128 plus its number for a signal, as in a shell."""
+    """The exit status. After a signal it is 128 plus the signal's number, as in a shell."""
     output: str
-    """The end of both outputs, interleaved."""
+    """The last part of stdout and stderr, interleaved."""
     timed_out: bool
+    """Whether it was killed for running too long."""
     cut: bool = False
-    """Whether there was more output before it."""
+    """Whether the start of the output was dropped."""
 
 
 async def run_script(
     text: str, tree: Path, timeout: float | None, *, name: str = "bash", keep: int = REPORT_BYTES
 ) -> ScriptResult:
-    """Run `text` with bash in `tree`, as if it were the file `name`. `keep` bounds the output."""
+    """Run a script with bash.
+
+    Args:
+        text: The script.
+        tree: The folder to run it in.
+        timeout: The seconds after which it is killed, or None for no limit.
+        name: The file name that the script sees as `$0` and `BASH_SOURCE`.
+        keep: How many bytes to keep from the end of its output.
+    """
     script = text.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace")
     argv = ["bash", "-c", _RUN_STDIN, name]
     return await run_program(argv, tree, timeout, script, keep=keep, env={"BASH_SOURCE": name})
@@ -52,11 +63,20 @@ async def run_program(
     keep: int = REPORT_BYTES,
     env: Mapping[str, str] | None = None,
 ) -> ScriptResult:
-    """Run a program in a process group of its own, which is killed however the call ends."""
-    with tempfile.TemporaryFile() as source, _Tail(keep) as tail:
+    """Run a program in a process group of its own, which is killed however the call ends.
+
+    Args:
+        argv: The program and its arguments.
+        folder: The folder to run it in.
+        timeout: The seconds after which it is killed, or None for no limit.
+        stdin: All of its input.
+        keep: How many bytes to keep from the end of its output.
+        env: Variables to add to its environment, which is ours without providers' keys.
+    """
+    with tempfile.TemporaryFile() as source, _OutputTail(keep) as tail:
         source.write(stdin)
         source.seek(0)
-        async with _group(argv, folder, env or {}, source, tail.sink) as process:
+        async with _process_group(argv, folder, env or {}, source, tail.sink) as process:
             tail.sink.close()
             exited = await _exits(process, timeout)
             if exited:  # A `tee` in the background may still be writing.
@@ -67,7 +87,7 @@ async def run_program(
 
 
 @asynccontextmanager
-async def _group(
+async def _process_group(
     argv: Sequence[str], folder: Path, env: Mapping[str, str], source: IO[bytes], sink: IO[bytes]
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     starting = asyncio.ensure_future(
@@ -83,7 +103,8 @@ async def _group(
     )
     watchdog = None
     try:
-        process = await asyncio.shield(starting)  # Cancelled, it would kill the leader alone.
+        # If the start were cancelled, asyncio would kill the first process and leave its children.
+        process = await asyncio.shield(starting)
         watchdog = await asyncio.create_subprocess_exec(
             *("/bin/sh", "-c", _WATCHDOG, str(process.pid)),
             env={},
@@ -103,7 +124,7 @@ async def _group(
 
 async def _end_group(leader: asyncio.subprocess.Process) -> None:
     try:
-        if leader.returncode is None:  # Ask first: git, for one, then removes its lock files.
+        if leader.returncode is None:  # SIGTERM comes first, so that git can remove its lock files.
             _signal_group(leader, signal.SIGTERM)
             await _exits(leader, _GRACE_SECONDS)
     finally:
@@ -112,7 +133,7 @@ async def _end_group(leader: asyncio.subprocess.Process) -> None:
 
 
 def _signal_group(leader: asyncio.subprocess.Process, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of zombies.
+    with suppress(ProcessLookupError, PermissionError):  # macOS raises the latter for zombies.
         os.killpg(leader.pid, number)
 
 
@@ -123,10 +144,10 @@ async def _exits(process: asyncio.subprocess.Process, seconds: float | None) -> 
     return process.returncode is not None
 
 
-class _Tail:
-    """A pipe that remembers its last bytes.
+class _OutputTail:
+    """A pipe that keeps only the last bytes written to it.
 
-    With asyncio's own pipes, `wait` would last as long as any grandchild held them.
+    With asyncio's own pipes, `wait` would not return while any grandchild process held them open.
     """
 
     def __init__(self, keep: int) -> None:
@@ -136,7 +157,7 @@ class _Tail:
         self.cut = False
         self.ended: asyncio.Future[None] = self._loop.create_future()
 
-    def __enter__(self) -> "_Tail":
+    def __enter__(self) -> "_OutputTail":
         self._source, sink = os.pipe()
         self.sink = os.fdopen(sink, "wb")
         self._loop.add_reader(self._source, self._read)
@@ -150,7 +171,8 @@ class _Tail:
     def _read(self) -> None:
         if chunk := os.read(self._source, 1 << 16):
             self.cut |= len(self._bytes) + len(chunk) > self._keep
-            self._bytes = (self._bytes + chunk)[-self._keep - 3 :]  # With all of a cut character.
+            # Three more bytes keep a UTF-8 character whole if the cut falls inside it.
+            self._bytes = (self._bytes + chunk)[-self._keep - 3 :]
         else:
             self._loop.remove_reader(self._source)
             self.ended.set_result(None)

@@ -1,4 +1,4 @@
-"""Working files as git objects, made through a scratch index so that the user's is not touched."""
+"""Saving the working files as git objects, without touching the user's index."""
 
 import os
 import shutil
@@ -20,7 +20,8 @@ def scratch_index(git: Git) -> Iterator[Git]:
     with tempfile.TemporaryDirectory(prefix="rabbet-") as folder:
         index = Path(folder, "index")
         with suppress(FileNotFoundError):
-            shutil.copy2(real, index)  # Git compares its time with the files' to trust its cache.
+            # Keep the modification time, which git compares with the files' to trust its cache.
+            shutil.copy2(real, index)
         yield replace(git, index=index)
 
 
@@ -46,7 +47,7 @@ def all_files(git: Git) -> list[str]:
 
 
 def untracked_files(git: Git) -> list[str]:
-    """With those of submodules and other inner repositories, which git itself leaves out."""
+    """The untracked files, and the files of submodules and nested repositories, which git omits."""
     others = git("ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]
     inner = [path for path in others if path.endswith("/")]
     inner += [f"{path}/" for mode, path in _entries(git) if mode == _SUBMODULE_MODE]

@@ -1,4 +1,8 @@
-"""Finding flows, agents, skills and Python tools in the roots."""
+"""Finding flows, agents, skills and Python tools by name.
+
+They are looked up in roots: folders such as `.rabbet/` that hold `flows/`, `agents/`, `skills/` and
+`tools/`.
+"""
 
 from rabbet.runtime.catalogue.lookup import (
     Catalogue,

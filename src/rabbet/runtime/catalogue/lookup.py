@@ -1,4 +1,4 @@
-"""Flows and agents by name or by path: found in the roots, checked, and ready to run."""
+"""Loading and checking flows and agents by name or path, and noticing when their files change."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -27,11 +27,17 @@ if TYPE_CHECKING:
     from rabbet.tools import FunctionTool
 
 Findings = tuple[list[Fault], list[Fault]]
-"""Faults, and warnings."""
+"""The faults that a check found, and then its warnings."""
 
 
 class Catalogue:
-    """It reads each file once, so make a new one to see later edits."""
+    """Loads and checks the flows and agents of some roots.
+
+    It reads each file once, so make a new one to see later edits.
+
+    Args:
+        roots: The folders to look in. The first that has a name wins.
+    """
 
     def __init__(self, roots: Iterable[str | Path]) -> None:
         self.roots = tuple(map(absolute, roots))
@@ -40,49 +46,71 @@ class Catalogue:
 
     @classmethod
     def around(cls, path: str | Path | None = None, cwd: Path | None = None) -> Self:
-        """With the root of the file at `path`, if one is given, before the usual ones."""
+        """A catalogue of the usual roots: the project's, the user's and Rabbet's own.
+
+        Args:
+            path: A flow or agent file, whose root is searched before the others.
+            cwd: Where to start looking for the project. By default, the working directory.
+        """
         cwd = absolute(cwd or "")
         return cls(roots_around(absolute(path, cwd) if path else None, cwd))
 
     @property
     def warnings(self) -> list[Fault]:
-        """About the files that have been read so far."""
+        """The warnings about the files that have been read so far."""
         return distinct(self._checker.warnings)
 
     def flow_names(self) -> list[str]:
+        """The names of the flows in all the roots, sorted."""
         return self._library.flow_names()
 
     def flow(self, name: str | Path) -> tuple[CheckedFlow, Snapshot]:
-        """A `Path` is that very file. Raises `FlowFaults`."""
-        name = self._named("flows", name)
-        return self._checker.flow(name), self._placed(self._checker.snapshot(name))
+        """Load and check a flow, and snapshot the files it uses. Raises `FlowFaults`.
+
+        Args:
+            name: The flow's name, or the `Path` of its file.
+        """
+        name = self._resolve_name("flows", name)
+        return self._checker.flow(name), self._with_roots(self._checker.snapshot(name))
 
     def agent(self, name: str | Path) -> tuple[AgentSpec, Snapshot]:
-        """A `Path` is that very file. The snapshot has it by `spec.name`. Raises `FlowFaults`."""
-        name = self._named("agents", name)
+        """Load and check an agent, and snapshot the files it uses. Raises `FlowFaults`.
+
+        The snapshot lists the agent under its own `name`, even if it was found by another.
+
+        Args:
+            name: The agent's name, or the `Path` of its file.
+        """
+        name = self._resolve_name("agents", name)
         spec, snapshot = self._checker.agent(name), self._checker.snapshot(agents=[name])
         agents = {spec.name if key == name else key: each for key, each in snapshot.agents.items()}
         skills = {**snapshot.skills, spec.name: spec.skills}
-        return spec, self._placed(replace(snapshot, agents=agents, skills=skills))
+        return spec, self._with_roots(replace(snapshot, agents=agents, skills=skills))
 
-    def _named(self, kind: str, given: str | Path) -> str:
+    def _resolve_name(self, kind: str, given: str | Path) -> str:
         if isinstance(given, str):
             return canonical(given)
         self._library.given[kind][name_of(given)] = absolute(given)
         return name_of(given)
 
-    def _placed(self, snapshot: Snapshot) -> Snapshot:
+    def _with_roots(self, snapshot: Snapshot) -> Snapshot:
         return replace(snapshot, roots=tuple(map(str, self.roots)))
 
     def findings(self, paths: Iterable[str | Path]) -> Findings:
-        """For flow and agent files. An agent's lost tool is a fault only in a flow that uses it."""
+        """Check some flows and agents, and return their faults and warnings.
+
+        An agent's missing tool is only a warning here. It is a fault in a flow that uses the agent.
+
+        Args:
+            paths: Flow names, and the `Path`s of flow or agent files.
+        """
         faults, lost = [], []
         for path in paths:
             try:
                 if isinstance(path, str) or path.parent.name != "agents":
                     self.flow(path)
                     continue
-                name = self._named("agents", path)
+                name = self._resolve_name("agents", path)
                 lost += self._checker.lost_tools(name)
                 self._checker.agent(name, find_tools=False)
             except FlowFaults as refusal:
@@ -91,7 +119,12 @@ class Catalogue:
 
 
 def find_flow(name_or_path: str | Path, cwd: Path | None = None) -> tuple[CheckedFlow, Snapshot]:
-    """A string is a path if it has a `/` or ends in `.md`. Raises `FlowFaults`."""
+    """Load and check a flow, and snapshot the files it uses. Raises `FlowFaults`.
+
+    Args:
+        name_or_path: The flow's name or file. A string is a path if it has a `/` or ends in `.md`.
+        cwd: Where to start looking for the project. By default, the working directory.
+    """
     catalogue, found = _locate(name_or_path, cwd)
     return catalogue.flow(found)
 
@@ -118,17 +151,26 @@ def _existing(path: Path) -> Path:
 
 
 def check_one(name_or_path: str | Path, cwd: Path | None = None) -> Findings:
-    """Check a flow, or by its path an agent, which is a file in an `agents/` folder."""
+    """Check one flow or agent, and return its faults and warnings.
+
+    Args:
+        name_or_path: A flow's name or file, or an agent's file in an `agents/` folder.
+        cwd: Where to start looking for the project. By default, the working directory.
+    """
     try:
         catalogue, found = _locate(name_or_path, cwd)
     except FlowFaults as refusal:
         return refusal.faults, []
     faults, warnings = catalogue.findings([found])
-    return faults, _apart(warnings, faults)
+    return faults, _without_repeats(warnings, faults)
 
 
 def project_files(cwd: Path | None = None) -> list[Path]:
-    """The flow and agent files of the project's roots, and of `cwd` if it is laid out as one."""
+    """The flow and agent files of the project's roots, and of `cwd` if it is laid out as one.
+
+    Args:
+        cwd: Where to start looking for the project. By default, the working directory.
+    """
     cwd = absolute(cwd or "")
     roots = dict.fromkeys([cwd, *project_roots(cwd)])
     folders = (root / kind for root in roots for kind in ("flows", "agents"))
@@ -136,28 +178,37 @@ def project_files(cwd: Path | None = None) -> list[Path]:
 
 
 def check_root(cwd: Path | None = None) -> Findings:
-    """Check all of `project_files`. A broken file's faults are given once, in that file."""
+    """Check all of `project_files`. A broken file's faults are given once, in that file.
+
+    Args:
+        cwd: Where to start looking for the project. By default, the working directory.
+    """
     by_root: dict[Path, list[Path]] = {}
     for path in project_files(cwd):
         by_root.setdefault(root_of(path), []).append(path)
     found = [Catalogue.around(paths[0], cwd).findings(paths) for paths in by_root.values()]
     faults = sorted(distinct(each for faults, _ in found for each in faults), key=_file_order)
-    return faults, _apart([each for _, warnings in found for each in warnings], faults)
+    return faults, _without_repeats([each for _, warnings in found for each in warnings], faults)
 
 
 def _file_order(fault: Fault) -> tuple[str, int, int]:
     return fault.file, fault.line, fault.column
 
 
-def _apart(warnings: list[Fault], faults: list[Fault]) -> list[Fault]:
-    """The warnings that no fault has told already."""
-    told = set(map(str, causes_of(faults)))
-    untold = (each for each in warnings if not told.issuperset(map(str, causes_of([each]))))
-    return sorted(distinct(untold), key=_file_order)
+def _without_repeats(warnings: list[Fault], faults: list[Fault]) -> list[Fault]:
+    """The warnings that do not repeat what one of the faults says."""
+    reported = set(map(str, causes_of(faults)))
+    unreported = (each for each in warnings if not reported.issuperset(map(str, causes_of([each]))))
+    return sorted(distinct(unreported), key=_file_order)
 
 
 def python_tool(roots: Sequence[str | Path], name: str) -> "FunctionTool[..., Any]":
-    """Raises `LookupError`, with the cure."""
+    """Find a `@tool` function, or raise a `LookupError` that says what to do.
+
+    Args:
+        roots: The roots whose `tools/` folders are searched, in order.
+        name: The tool's name.
+    """
     from rabbet.runtime.catalogue.python_tools import PythonTools
 
     try:
@@ -167,7 +218,12 @@ def python_tool(roots: Sequence[str | Path], name: str) -> "FunctionTool[..., An
 
 
 def changed_files(snapshot: Snapshot, tree: str | Path | None = None) -> list[str]:
-    """Its files that now differ or are gone; with the working `tree`, its scripts too."""
+    """The paths of a snapshot's files that have since changed or been removed.
+
+    Args:
+        snapshot: The files as they were when a run started.
+        tree: The working tree. If it is given, the snapshot's scripts are compared too.
+    """
     sources = [*snapshot.flows.values(), *snapshot.agents.values()]
     if tree is not None:
         sources += (Source(str(Path(tree, at)), text) for at, text in snapshot.scripts.items())
@@ -175,7 +231,11 @@ def changed_files(snapshot: Snapshot, tree: str | Path | None = None) -> list[st
 
 
 def changed_tools(snapshot: Snapshot) -> list[str]:
-    """Its Python tools that now differ or cannot be loaded."""
+    """The names of a snapshot's Python tools that have since changed or cannot be loaded.
+
+    Args:
+        snapshot: The tools' signatures and digests as they were when a run started.
+    """
     roots = Roots([Path(root) for root in snapshot.roots])
 
     def is_the_same(name: str) -> bool:

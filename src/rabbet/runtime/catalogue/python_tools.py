@@ -1,4 +1,4 @@
-"""Finding a `@tool` function by its name, in the roots' `tools/`."""
+"""Finding a `@tool` function by its name in the roots' `tools/` folders."""
 
 import inspect
 import traceback
@@ -65,9 +65,9 @@ class PythonTools:
             broken = [stem for stem in folder.failures if name.encode() in folder.sources[stem]]
             if broken:
                 raise FlowFaults(distinct(_import_fault(folder, stem) for stem in broken))
-        raise Missing(f"no tool is named {quoted(name)}; {self._cure(name)}")
+        raise Missing(f"no tool is named {quoted(name)}; {self._suggestion(name)}")
 
-    def _cure(self, name: str) -> str:
+    def _suggestion(self, name: str) -> str:
         folders = list(self._folders())
         for folder in folders:
             for stem, module in folder.modules.items():
@@ -139,7 +139,7 @@ def _place_of(definition: _Definition) -> Place:
 
 
 def _import_fault(folder: ToolFolder, stem: str) -> Fault:
-    """At the last line of the folder's own files that the error passed through."""
+    """The fault for a failed import, placed at the last traceback line in the folder's files."""
     error, stems = folder.failures[stem], {str(folder.path(each)): each for each in folder.sources}
     passed = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):

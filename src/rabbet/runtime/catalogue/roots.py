@@ -1,4 +1,4 @@
-"""The folders where names are looked up, and the flow, agent and skill files in them."""
+"""Finding the roots, which are the folders where names are looked up, and reading their files."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,7 +25,7 @@ SHIPPED = Path(__file__).parents[2] / "shipped"
 
 
 def absolute(path: str | Path, cwd: Path | None = None) -> Path:
-    """Links are not followed, so that a linked file belongs to the root that it is seen in."""
+    """Make a path absolute without following links, so a linked file stays in the link's root."""
     return Path(os.path.normpath(Path(cwd or "", os.path.expanduser(path)).absolute()))  # noqa: PTH111
 
 
@@ -46,7 +46,7 @@ def roots_around(file: Path | None, cwd: Path) -> list[Path]:
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    """Its flows or agents, by file name. Hidden files are editors' and the system's own."""
+    """The flow or agent files in a folder, by name. Hidden files, such as editors', are skipped."""
     paths = sorted(folder.glob("[!.]*.md")) if os.path.isdir(folder) else []  # noqa: PTH112
     return {name_of(path): path for path in paths if path.name != "README.md"}
 
@@ -79,7 +79,10 @@ def missing(what: str, name: str, names: Sequence[str], folders: Iterable[Path])
 
 
 class Roots:
-    """The checker's `Library`, on disk. The first root with a name wins, even if it is broken."""
+    """Reads files from disk for the flow checker, as its `Library`.
+
+    The first root that has a name wins, even if its file is broken.
+    """
 
     def __init__(self, roots: Sequence[Path]) -> None:
         self.roots = roots
@@ -118,7 +121,7 @@ class Roots:
         return sorted(set(map(self._declared_name, paths)))
 
     def _agent_path(self, name: str) -> Path:
-        """In each root, the file of that name, or else one that gives itself the name."""
+        """Search each root for a file of that name, and then for one that declares it as `name`."""
         if name in self.given["agents"]:
             return self.given["agents"][name]
         for files in map(self._files, self._folders("agents")):
@@ -142,7 +145,7 @@ class Roots:
         raise missing("skill", name, [n for f in folders for n in self._skills_in(f)], folders)
 
     def _skills_in(self, folder: Path) -> dict[str, SkillFile | FlowFaults]:
-        """By their own names; a broken one by its folder's."""
+        """A folder's skills by their declared names. A broken one goes by its folder's name."""
         if folder not in self._skills:
             skills = self._skills[folder] = {}
             for path in sorted(folder.glob("*/SKILL.md")) if os.path.isdir(folder) else ():  # noqa: PTH112

@@ -1,4 +1,7 @@
-"""The code that a Python tool is made from, without comments or the rest of its folder."""
+"""A digest of the code that a Python tool depends on, to tell whether the tool has changed.
+
+Comments, and code in the folder that the tool does not use, do not affect it.
+"""
 
 import ast
 import hashlib
@@ -8,13 +11,13 @@ from rabbet.runtime.catalogue.tool_modules import ToolFolder
 
 
 def code_of(folder: ToolFolder, tool: object) -> str:
-    """The syntax of each top-level statement that the tool names, however indirectly."""
+    """The syntax trees, as text, of the top-level statements that the tool uses, even indirectly."""
     by_name: dict[str, list[ast.stmt]] = defaultdict(list)
     wanted: list[str] = []
     for stem, module in list(folder.modules.items()):
         wanted += (name for name, value in vars(module).items() if value is tool)
         for statement in ast.parse(folder.sources[stem]).body:
-            for name in _concerns(statement):
+            for name in _names_affected(statement):
                 by_name[name].append(statement)
     used: set[str] = set()
     while wanted:
@@ -29,10 +32,11 @@ def digest(code: str) -> str:
 
 
 def uses_tree(code: str) -> bool:
+    """Whether the result of `code_of` reads an attribute named `tree`, as in `context.tree`."""
     return "attr='tree'" in code
 
 
-def _concerns(statement: ast.stmt) -> set[str]:
+def _names_affected(statement: ast.stmt) -> set[str]:
     """The names that a statement defines, or may change."""
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         return {statement.name}
@@ -40,7 +44,7 @@ def _concerns(statement: ast.stmt) -> set[str]:
 
 
 def _names_in(statement: ast.stmt) -> set[str]:
-    # A name, an attribute, what is imported, and what it is imported as.
+    # These fields of a syntax node hold a variable, an attribute, an import and its alias.
     fields = ("id", "attr", "name", "asname")
     found = (getattr(node, field, None) for node in ast.walk(statement) for field in fields)
     return {name for name in found if isinstance(name, str)}

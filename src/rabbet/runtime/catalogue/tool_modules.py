@@ -21,9 +21,11 @@ _folders: dict[str, "ToolFolder"] = {}
 
 
 class ToolFolder:
+    """The imported modules of one `tools/` folder, and the errors of those that failed."""
+
     def __init__(self, folder: Path, package: str, sources: dict[str, bytes]) -> None:
         self.sources = sources
-        """By module name."""
+        """The content of each file, by module name."""
         self.modules: dict[str, ModuleType] = {}
         self.failures: dict[str, BaseException] = {}
         self.tools: dict[int, Any] = {}
@@ -35,7 +37,7 @@ class ToolFolder:
         with redirect_stdout(sys.stderr):  # A stray `print` must not spoil `--json`.
             for stem in sources:
                 if not stem.startswith("_"):
-                    with suppress(Exception, SystemExit):  # Kept in `failures`.
+                    with suppress(Exception, SystemExit):  # `_load` keeps it in `failures`.
                         self._load(stem)
 
     def path(self, stem: str) -> Path:
@@ -51,7 +53,7 @@ class ToolFolder:
         assert spec is not None
         module = self.modules[stem] = sys.modules[name] = module_from_spec(spec)
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
-        try:  # From the source: a cached `.pyc` misses an edit made within the same second.
+        try:  # Compile the source, since a cached `.pyc` misses an edit made in the same second.
             exec(compile(self.sources[stem], path, "exec", dont_inherit=True), vars(module))
         except (Exception, SystemExit) as error:
             del self.modules[stem], sys.modules[name]
@@ -67,7 +69,7 @@ class ToolFolder:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
-        """`import helpers` finds a sibling, as `from . import helpers` does."""
+        """The modules' `__import__`, with which `import utils` finds a file in the same folder."""
         head = name.partition(".")[0]
         if level == 0 and globals and self._is_sibling(head, globals.get("__name__", "")):
             level = 1
@@ -78,7 +80,7 @@ class ToolFolder:
         return builtins.__import__(name, globals, locals, fromlist or (), level)
 
     def _is_sibling(self, name: str, importer: str) -> bool:
-        """A `tools/stripe.py` that imports `stripe` means the library."""
+        """Whether an import means a file here. In `stripe.py`, `import stripe` means the library."""
         if name in sys.stdlib_module_names or importer == f"{self._package.__name__}.{name}":
             return False
         return name in self.sources or (self.folder / name / "__init__.py").is_file()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rabbet.tools.builtin.reading import ls, read, reader
+from rabbet.tools.builtin.reading import ls, make_read_tool, read
 from rabbet.tools.builtin.searching import find, grep
 from rabbet.tools.builtin.writing import edit, write
 from rabbet.tools.tool import Tool
@@ -19,8 +19,13 @@ BUILTIN_NAMES = (*_FILE_TOOLS, "bash")
 
 
 def builtin_tools(names: Iterable[str], *, readable: Sequence[Path] = ()) -> list[Tool]:
-    """The built-in tools of these names. `read` may also enter the folders in `readable`."""
-    tools = _FILE_TOOLS | {"read": reader(readable)} if readable else _FILE_TOOLS
+    """Look up built-in tools by name. Raises `ValueError` for an unknown one.
+
+    Args:
+        names: Names from `BUILTIN_NAMES`.
+        readable: Folders outside the working tree whose files `read` may also open.
+    """
+    tools = _FILE_TOOLS | {"read": make_read_tool(readable)} if readable else _FILE_TOOLS
     try:
         return [_bash() if name == "bash" else tools[name] for name in names]
     except KeyError as name:
@@ -28,7 +33,8 @@ def builtin_tools(names: Iterable[str], *, readable: Sequence[Path] = ()) -> lis
 
 
 def _bash() -> Tool:
-    from rabbet.tools.builtin.shell import bash  # Late, since its `float` brings in pydantic.
+    # Imported on first use, since its `float` parameter needs pydantic, which is slow to import.
+    from rabbet.tools.builtin.shell import bash
 
     return bash
 

@@ -1,4 +1,4 @@
-"""Glob patterns with `**` and `{a,b}`, which `fnmatch` lacks."""
+"""Matching paths against glob patterns with `**` and `{a,b}`, which `fnmatch` lacks."""
 
 import re
 from fnmatch import fnmatchcase
@@ -10,7 +10,7 @@ _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 class Glob:
-    """Without a slash, a pattern is for a file's name at any depth; with one, for its path."""
+    """A pattern with a slash matches a whole path. One without matches a file name at any depth."""
 
     def __init__(self, pattern: str) -> None:
         self._choices = [
@@ -37,7 +37,7 @@ def _expanded(pattern: str) -> list[str]:
 
 
 def _matches(pattern: list[str], names: list[str]) -> bool:
-    reached = {0}  # How many names the pattern so far can account for.
+    reached = {0}  # Each count of leading names that the pattern so far can match.
     for part in pattern:
         if part == "**" and reached:
             reached = set(range(min(reached), len(names) + 1))
@@ -47,4 +47,4 @@ def _matches(pattern: list[str], names: list[str]) -> bool:
 
 
 def _fits(name: str, part: str) -> bool:
-    return name == part or fnmatchcase(name, part)  # `[id].tsx` is a common name.
+    return name == part or fnmatchcase(name, part)  # A real name may have brackets: `[id].tsx`.

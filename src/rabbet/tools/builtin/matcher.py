@@ -1,7 +1,8 @@
-"""The search behind `grep`, run as a program: a regular expression cannot be stopped in a thread.
+"""The program that does the searching for the `grep` tool.
 
-It reads its task as JSON on stdin and prints its findings as JSON. It imports nothing of Rabbet's,
-so that it starts at once.
+It is a separate process because a slow regular expression cannot be stopped in a thread. It reads
+its task as JSON on stdin and prints its matches as JSON. It imports nothing from Rabbet, so that it
+starts quickly.
 """
 
 import json
@@ -46,16 +47,16 @@ def _search(
 
 def _findings(name: str, text: str, pattern: re.Pattern[str], context: int) -> Iterator[str]:
     before: deque[tuple[int, str]] = deque(maxlen=context)
-    owed = 0
+    lines_after = 0
     for number, line in enumerate(text.replace("\r\n", "\n").removesuffix("\n").split("\n"), 1):
         if match := pattern.search(line):
             yield from (f"{name}-{at}- {_excerpt(earlier)}" for at, earlier in before)
             yield f"{name}:{number}: {_excerpt(line, match.start())}"
             before.clear()
-            owed = context
-        elif owed:
+            lines_after = context
+        elif lines_after:
             yield f"{name}-{number}- {_excerpt(line)}"
-            owed -= 1
+            lines_after -= 1
         else:
             before.append((number, line))
 

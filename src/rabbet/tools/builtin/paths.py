@@ -1,4 +1,4 @@
-"""Where the file tools may go."""
+"""Checking the paths that a model gives to the file tools, to keep them in the working tree."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,16 +8,17 @@ from pathlib import Path
 from rabbet.tools.tool import ToolError
 
 
-def inside(tree: Path, path: str, also: Sequence[Path] = ()) -> Path:
-    """What `path` really names, if that is in the tree or one of the other folders."""
+def resolve_inside(tree: Path, path: str, also: Sequence[Path] = ()) -> Path:
+    """Resolve the links in `path`. Raises `ToolError` if it is outside `tree` and `also`."""
     real = _real(tree / expanduser(path))  # noqa: PTH111 (pathlib's raises for `~lock.txt`)
     if not any(real.is_relative_to(realpath(root)) for root in (tree, *also)):
         raise ToolError(f"{path} is outside the working tree, or links out of it. Stay within it.")
     return real
 
 
-def writable(tree: Path, path: str) -> Path:
-    real = inside(tree, path)
+def resolve_writable(tree: Path, path: str) -> Path:
+    """Like `resolve_inside`, but also refuses any path under a `.git`."""
+    real = resolve_inside(tree, path)
     parts = (*Path(path).parts, *real.relative_to(realpath(tree)).parts)
     if any(map(is_git_name, parts)) or real.is_relative_to(realpath(tree / ".git")):
         raise ToolError(
@@ -39,8 +40,8 @@ def require_file(real: Path, path: str) -> None:
 
 
 @contextmanager
-def explained(path: str) -> Iterator[None]:
-    """Turn the system's refusals into words that a model can act on."""
+def as_tool_errors(path: str) -> Iterator[None]:
+    """Turn file system errors into a `ToolError` that tells the model what to do."""
     try:
         yield
     except FileNotFoundError:

@@ -1,20 +1,20 @@
-"""`read` and `ls`."""
+"""The built-in tools that read files and folders: `read` and `ls`."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from rabbet.tools.builtin.paths import explained, inside, require_file
-from rabbet.tools.builtin.results import MAX_BYTES, at_least_one, listing
+from rabbet.tools.builtin.paths import as_tool_errors, require_file, resolve_inside
+from rabbet.tools.builtin.results import MAX_BYTES, require_positive, truncated_lines
 from rabbet.tools.function import FunctionTool, tool
 from rabbet.tools.tool import Context, ToolError
 
 MAX_LINES = 2000
 
 
-def reader(readable: Sequence[Path] = ()) -> FunctionTool[..., str]:
-    """A `read` tool that may also enter these folders."""
+def make_read_tool(readable: Sequence[Path] = ()) -> FunctionTool[..., str]:
+    """Make a `read` tool that may also open files in these folders outside the working tree."""
 
     @tool(idempotent=True)
     def read(context: Context[Any], path: str, offset: int = 1, limit: int = MAX_LINES) -> str:
@@ -25,11 +25,11 @@ def reader(readable: Sequence[Path] = ()) -> FunctionTool[..., str]:
             offset: The first line to read, counting from 1.
             limit: The most lines to read.
         """
-        at_least_one("limit", limit)
+        require_positive("limit", limit)
         if offset < 0:
             raise ToolError("`offset` counts lines from the start of the file: give 1 or more.")
-        with explained(path):
-            real = inside(context.tree, path, readable)
+        with as_tool_errors(path):
+            real = resolve_inside(context.tree, path, readable)
             require_file(real, path)
             with real.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
                 if "\0" in file.read(8000):
@@ -40,7 +40,7 @@ def reader(readable: Sequence[Path] = ()) -> FunctionTool[..., str]:
     return read
 
 
-read = reader()
+read = make_read_tool()
 
 
 @tool(idempotent=True)
@@ -51,15 +51,15 @@ def ls(context: Context[Any], path: str = ".", limit: int = 500) -> str:
         path: The folder, relative to the working tree.
         limit: The most entries to list.
     """
-    at_least_one("limit", limit)
-    with explained(path):
-        real = inside(context.tree, path)
+    require_positive("limit", limit)
+    with as_tool_errors(path):
+        real = resolve_inside(context.tree, path)
         if real.is_file():
             raise ToolError(f"{path} is a file. Open it with `read`.")
         names = [entry.name + "/" * entry.is_dir() for entry in real.iterdir()]
     names.sort(key=lambda name: (name.casefold(), name))
     cure = f"There are {len(names)}: raise `limit`, or use `find` with a pattern."
-    return listing(names, limit, cure) or "[The folder is empty.]"
+    return truncated_lines(names, limit, cure) or "[The folder is empty.]"
 
 
 def _page(file: TextIO, offset: int, limit: int) -> str:
@@ -78,7 +78,7 @@ def _page(file: TextIO, offset: int, limit: int) -> str:
 
 
 def _lines(file: TextIO) -> Iterator[str]:
-    """No line is held whole, since one can be as large as the file."""
+    """Yield the lines, cutting long ones as they are read, since one can be the whole file."""
     while line := file.readline(MAX_BYTES + 1):
         if len(encoded := line.encode()) <= MAX_BYTES:
             yield line.replace("\r\n", "\n")

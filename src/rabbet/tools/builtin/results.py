@@ -1,4 +1,4 @@
-"""Keeping a result to a size that a model can take in."""
+"""Limiting the size of the built-in tools' results, so that they fit in a model's context."""
 
 from collections.abc import Sequence
 
@@ -7,13 +7,13 @@ from rabbet.tools.tool import ToolError
 MAX_BYTES = 50_000
 
 
-def at_least_one(parameter: str, value: int) -> None:
+def require_positive(parameter: str, value: int) -> None:
     if value < 1:
         raise ToolError(f"`{parameter}` is {value}. Give 1 or more, or leave it out.")
 
 
-def listing(lines: Sequence[str], limit: int, cure: str) -> str:
-    """As many lines as `limit` and the size allow, with `cure` as a note if some are left out."""
+def truncated_lines(lines: Sequence[str], limit: int, cure: str) -> str:
+    """Join as many lines as `limit` and `MAX_BYTES` allow. If some are cut, add `cure` in a note."""
     shown: list[str] = []
     size = 0
     for line in lines[:limit]:

@@ -1,4 +1,4 @@
-"""`grep` and `find`."""
+"""The built-in tools that search the working tree: `grep` and `find`."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from typing import Any
 
 from rabbet.tools.builtin import matcher
 from rabbet.tools.builtin.globs import Glob
-from rabbet.tools.builtin.paths import explained, inside, is_git_name, require_file
-from rabbet.tools.builtin.results import MAX_BYTES, at_least_one, listing
+from rabbet.tools.builtin.paths import as_tool_errors, is_git_name, require_file, resolve_inside
+from rabbet.tools.builtin.results import MAX_BYTES, require_positive, truncated_lines
 from rabbet.tools.function import tool
 from rabbet.tools.threads import off_loop
 from rabbet.tools.tool import Context, ToolError
@@ -42,7 +42,7 @@ async def grep(
         context: How many lines to show before and after each match.
         limit: The most lines to give.
     """
-    at_least_one("limit", limit)
+    require_positive("limit", limit)
     task = {
         "pattern": re.escape(pattern) if literal else pattern,
         "files": await _files(call.tree, path, glob),
@@ -53,7 +53,7 @@ async def grep(
     }
     found = await _match(task, call.tree)
     cure = "Narrow `pattern`, `path` or `glob`, or raise `limit`."
-    result = listing(found["lines"], limit, cure) or "[No matches.]"
+    result = truncated_lines(found["lines"], limit, cure) or "[No matches.]"
     if too_large := ", ".join(found["too_large"]):
         result += f"\n[Not searched, being over {matcher.MAX_FILE_BYTES:,} bytes: {too_large}]"
     return result
@@ -68,10 +68,10 @@ async def find(context: Context[Any], pattern: str, path: str = ".", limit: int 
         path: The folder to search, relative to the working tree.
         limit: The most files to give.
     """
-    at_least_one("limit", limit)
+    require_positive("limit", limit)
     files = await _files(context.tree, path, pattern)
     cure = f"There are {len(files)}: narrow `pattern` or `path`, or raise `limit`."
-    return listing(files, limit, cure) or "[No files match.]"
+    return truncated_lines(files, limit, cure) or "[No files match.]"
 
 
 async def _match(task: dict[str, Any], tree: Path) -> dict[str, list[str]]:
@@ -90,8 +90,8 @@ async def _match(task: dict[str, Any], tree: Path) -> dict[str, list[str]]:
 
 async def _files(tree: Path, path: str, pattern: str) -> list[str]:
     """The regular files at or below `path` that match, relative to the tree."""
-    with explained(path):
-        start = await off_loop(inside, tree, path)
+    with as_tool_errors(path):
+        start = await off_loop(resolve_inside, tree, path)
         if start.is_dir():
             folder, names = start, await unignored_files(start)
         else:
@@ -119,5 +119,5 @@ def _walk(top: Path) -> Iterator[str]:
 def _is_file_in(tree: Path, name: str) -> bool:
     try:
         return (real := (tree / name).resolve(strict=True)).is_relative_to(tree) and real.is_file()
-    except (OSError, RuntimeError):  # The latter is a loop of links.
+    except (OSError, RuntimeError):  # A loop of links raises `RuntimeError`.
         return False

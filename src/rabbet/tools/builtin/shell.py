@@ -1,4 +1,4 @@
-"""`bash`. It is no sandbox: a command can do whatever the user can."""
+"""The built-in `bash` tool. It is not a sandbox: a command can do whatever the user can."""
 
 from typing import Any
 

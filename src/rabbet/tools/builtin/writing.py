@@ -1,4 +1,4 @@
-"""`write` and `edit`."""
+"""The built-in tools that change files: `write` and `edit`."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from rabbet.tools.builtin.paths import explained, require_file, writable
+from rabbet.tools.builtin.paths import as_tool_errors, require_file, resolve_writable
 from rabbet.tools.function import tool
 from rabbet.tools.tool import Context, ToolError
 
@@ -25,8 +25,8 @@ def write(context: Context[Any], path: str, content: str) -> str:
     """
     if path.endswith("/"):
         raise ToolError(f"{path} is a folder. Name a file: its folders are made for it.")
-    with explained(path):
-        real, data = writable(context.tree, path), content.encode()
+    with as_tool_errors(path):
+        real, data = resolve_writable(context.tree, path), content.encode()
         if real.exists():
             require_file(real, path)
         real.parent.mkdir(parents=True, exist_ok=True)
@@ -43,12 +43,12 @@ def edit(context: Context[Any], path: str, old_text: str, new_text: str) -> str:
         old_text: The passage exactly as it is, spaces included. It must occur only once.
         new_text: What takes its place.
     """
-    with explained(path):
-        real = writable(context.tree, path)
+    with as_tool_errors(path):
+        real = resolve_writable(context.tree, path)
         require_file(real, path)
         if real.stat().st_size > MAX_EDIT_BYTES:
             raise ToolError(f"{path} is over {MAX_EDIT_BYTES:,} bytes. Change it with a command.")
-        text = real.read_bytes().decode(errors="surrogateescape")  # Every other byte stays.
+        text = real.read_bytes().decode(errors="surrogateescape")  # This keeps non-UTF-8 bytes.
         start, end = _only_match(text, old_text, path)
         nearest = _LINE_END.search(text, start) or _LINE_END.search(text)
         new_text = _LINE_END.sub(nearest[0] if nearest else "\n", new_text)
@@ -75,16 +75,16 @@ def _only_match(text: str, passage: str, path: str) -> tuple[int, int]:
 
 
 def _replace(file: Path, data: bytes) -> None:
-    """A reader, or a crash, finds the old content or the new and never a part."""
-    draft = file.with_name(f".rabbet-{secrets.token_hex(6)}")
+    """Write a file atomically: a reader, even after a crash, finds all the old data or the new."""
+    temporary = file.with_name(f".rabbet-{secrets.token_hex(6)}")
     try:
-        with draft.open("xb") as out:
+        with temporary.open("xb") as out:
             if file.exists():
                 file.open("ab").close()  # A rename alone would overrule a read-only file.
-                shutil.copymode(file, draft)
+                shutil.copymode(file, temporary)
             out.write(data)
             out.flush()
             os.fsync(out.fileno())
-        draft.replace(file)
+        temporary.replace(file)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

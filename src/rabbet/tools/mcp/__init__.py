@@ -1,4 +1,4 @@
-"""An MCP server's tools, for an agent. The SDK is imported at the first connection."""
+"""Using an MCP server's tools in an agent. The MCP SDK is imported at the first connection."""
 
 from rabbet.tools.mcp.server import McpServer
 

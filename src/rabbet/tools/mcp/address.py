@@ -1,4 +1,4 @@
-"""Where a server is, and which of the values that reach it must never be shown."""
+"""How to reach an MCP server, and hiding the secrets in those settings from messages."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _SHORTEST_SECRET = 6
 
 
 class Address(Struct, frozen=True, kw_only=True):
+    """The command that starts a server, or the URL and headers that reach it."""
+
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -25,7 +27,7 @@ class Address(Struct, frozen=True, kw_only=True):
     url: str = ""
     headers: dict[str, str] = {}
     variables: dict[str, str] = {}
-    """What `expanded` took from the environment."""
+    """The environment variables that `expanded` filled in, with their values."""
 
     @property
     def label(self) -> str:
@@ -34,7 +36,7 @@ class Address(Struct, frozen=True, kw_only=True):
         return re.split(r"[/?#]", self.url.split("://")[-1])[0].rpartition("@")[2]
 
     def expanded(self) -> Address:
-        """With each `${NAME}` or `${NAME:-default}` filled in. `$${NAME}` is an escape."""
+        """A copy with each `${NAME}` or `${NAME:-default}` filled in. `$${NAME}` is an escape."""
         variables: dict[str, str] = {}
 
         def value_of(match: re.Match[str]) -> str:
@@ -61,7 +63,7 @@ class Address(Struct, frozen=True, kw_only=True):
         )
 
     def check(self) -> None:
-        """Refuse here what a library would refuse in words that quote the value."""
+        """Raise `ToolError` for a bad setting, before a library quotes its value in an error."""
         if self.cwd and not self.cwd.is_dir():
             raise ToolError(f"cannot start in {self.cwd}: there is no such folder")
         if not (self.command or _is_http(self.url)):
@@ -72,7 +74,11 @@ class Address(Struct, frozen=True, kw_only=True):
 
 
 class Secrets:
-    """A failure shows no configured value. A result, which may well name a folder, shows no key."""
+    """Hides a server's configured values in text.
+
+    In an error, all of them are hidden. In a tool's result, only those whose name suggests a key
+    are hidden, since a result may rightly mention another, such as a folder.
+    """
 
     def __init__(self, address: Address) -> None:
         named = [*address.variables.items(), *address.env.items(), *address.headers.items()]
@@ -86,10 +92,10 @@ class Secrets:
         self._values = [value for _, value in long_enough]
         self._keys = [value for name, value in long_enough if _NAMES_A_KEY.search(name)]
 
-    def out_of_failure(self, text: str) -> str:
+    def redact_error(self, text: str) -> str:
         return _without(self._values, text)
 
-    def out_of_result(self, text: str) -> str:
+    def redact_result(self, text: str) -> str:
         return _without(self._keys, text)
 
 

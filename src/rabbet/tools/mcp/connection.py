@@ -1,7 +1,8 @@
-"""One connection to a server.
+"""One connection to an MCP server: opening it, listing and calling its tools, and closing it.
 
-The SDK's cancel scopes must be left by the task that entered them, while runs come and go in
-tasks of their own. So a connection has an owner task, and everyone else only asks it to close.
+The SDK's cancel scopes must be exited by the task that entered them, but the runs that share a
+connection start and end in tasks of their own. So one owner task holds the connection open, and
+other tasks only ask it to close.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ from rabbet.tools.tool import OutcomeUnknown, Tool, ToolError
 MAX_PAGES = 1000
 _LONGEST_LINE = 600
 
-# With no handler, Python prints the SDK's traceback beside our one line.
+# Without a handler, Python would print the SDK's traceback beside our one-line error.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
@@ -38,29 +39,29 @@ class Connection:
         self._client = Client(self._transport.streams(), cache=None, validate_tool_results=False)
         self._tools: Sequence[Tool] | None = None
         self._failure: BaseException | None = None
-        self._settled = asyncio.Event()
+        self._ready = asyncio.Event()
         # Unlike `Task.cancel`, cancelling a scope leaves the server time to end by itself.
         self._scope = anyio.CancelScope()
-        # It may outlive the run that opened it, so it takes none of that run's context.
-        self._owner = asyncio.create_task(self._own(), context=contextvars.Context())
+        # The task may outlive the run that opened it, so it gets none of its context variables.
+        self._owner = asyncio.create_task(self._run(), context=contextvars.Context())
 
     @property
     def is_lost(self) -> bool:
         return self._owner.done() or self._scope.cancel_called or self._transport.has_ended
 
     def close(self) -> asyncio.Task[None]:
-        """Begin to close. The task ends when nothing is left running."""
+        """Begin to close, and return a task that ends when nothing is left running."""
         self._scope.cancel()
         return self._owner
 
     async def tools(self) -> Sequence[Tool]:
-        await self._settled.wait()
+        await self._ready.wait()
         if self._tools is None:
             failure = _first(self._failure or TimeoutError())
             raise ToolError(self._explain(failure, "while connecting"))
         return self._tools
 
-    async def _own(self) -> None:
+    async def _run(self) -> None:
         try:
             with self._scope as scope:
                 if self._timeout is not None:
@@ -69,12 +70,12 @@ class Connection:
                     listed = await self._list()
                     self._tools = remote_tools(listed, self._policy, self._call, self._secrets)
                     scope.deadline = float("inf")
-                    self._settled.set()
+                    self._ready.set()
                     await anyio.sleep_forever()
         except Exception as error:
             self._failure = error
         finally:
-            self._settled.set()
+            self._ready.set()
 
     async def _list(self) -> list[types.Tool]:
         tools: list[types.Tool] = []
@@ -117,9 +118,9 @@ class Connection:
                 what = f"closed the connection {when}"
             case _:
                 what = f"failed {when}: {str(error) or type(error).__name__}"
-        if self._transport.clue and (self._tools is None or self._transport.has_ended):
-            what = f"{what.rstrip('.')}. {self._transport.clue}"
-        shown = self._secrets.out_of_failure(what)
+        if self._transport.diagnosis and (self._tools is None or self._transport.has_ended):
+            what = f"{what.rstrip('.')}. {self._transport.diagnosis}"
+        shown = self._secrets.redact_error(what)
         line = " ".join("".join(c if c.isprintable() else " " for c in shown).split())
         return f"MCP server {self._name!r} {line:.{_LONGEST_LINE}}"
 

@@ -1,4 +1,4 @@
-"""Which of a server's tools an agent gets, under what names, and with how much trust."""
+"""Applying an MCP server's `only`, `prefix`, `needs_approval` and `idempotent` options."""
 
 import zlib
 from collections.abc import Collection, Iterable
@@ -22,7 +22,7 @@ class Policy:
         self._prefix = f"{prefix}_" if prefix[-1:].isalnum() else prefix
 
     def check(self, listed: Collection[str]) -> None:
-        """A misspelt name must not let a tool run unapproved."""
+        """Refuse an option that names an unknown tool, or a typo could let a tool run unapproved."""
         for option, choice in self._choices.items():
             if not isinstance(choice, bool) and (unknown := choice - set(listed)):
                 raise ToolError(
@@ -30,12 +30,13 @@ class Policy:
                     f"Its tools are: {', '.join(listed) or 'none'}"
                 )
 
-    def says(self, option: str, tool: str, *, otherwise: bool) -> bool:
+    def applies(self, option: str, tool: str, *, otherwise: bool) -> bool:
+        """Whether an option covers this tool, or `otherwise` if the option was not given."""
         choice = self._choices.get(option, otherwise)
         return choice if isinstance(choice, bool) else tool in choice
 
     def names(self, tools: Iterable[str]) -> dict[str, str]:
-        """For each tool a name that every provider takes, whatever the order of the list."""
+        """Give each tool a unique name that every provider accepts, whatever the list's order."""
         wanted = {tool: self._prefix + tool for tool in sorted(tools)}
         names = {tool: name for tool, name in wanted.items() if portable_name(name) == name}
         taken = set(names.values())

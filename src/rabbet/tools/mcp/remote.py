@@ -1,4 +1,4 @@
-"""A server's tool as one of ours: arguments checked on the way out, results read on the way in."""
+"""An MCP server's tool as a Rabbet `Tool`, which checks its arguments and converts its results."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -27,7 +27,7 @@ def remote_tools(
 ) -> list[Tool]:
     by_name = {tool.name: tool for tool in listed}
     policy.check(by_name)
-    offered = [name for name in by_name if policy.says("only", name, otherwise=True)]
+    offered = [name for name in by_name if policy.applies("only", name, otherwise=True)]
     names = policy.names(offered)
     tools: list[Tool] = []
     for name in offered:
@@ -35,7 +35,7 @@ def remote_tools(
             tools.append(RemoteTool(by_name[name], names[name], policy, send, secrets))
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             why = f"its schema cannot be used: {str(error).splitlines()[0]}"
-            if policy.says("only", name, otherwise=False):
+            if policy.applies("only", name, otherwise=False):
                 raise ToolError(f"offers {name!r}, but {why}") from None
             logger.warning("the MCP tool %r is left out, since %s", name, why)
     return tools
@@ -46,7 +46,7 @@ class RemoteTool(Tool):
         self, listed: types.Tool, name: str, policy: Policy, send: Send, secrets: Secrets
     ) -> None:
         schema = {"type": "object", "properties": {}, **listed.input_schema}
-        # Left to itself the validator would fetch any `$ref` that the server names.
+        # Without `offline`, the validator would fetch any `$ref` URL that the server names.
         self._validator = jsonschema_rs.validator_for(schema, offline=True)
         self._listed = listed
         self._send = send
@@ -54,8 +54,8 @@ class RemoteTool(Tool):
         self.spec = ToolSpec(name, listed.description or listed.title or "", schema)
         hints = listed.annotations
         repeatable = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
-        self.idempotent = policy.says("idempotent", listed.name, otherwise=repeatable)
-        self.needs_approval = policy.says("needs_approval", listed.name, otherwise=False)
+        self.idempotent = policy.applies("idempotent", listed.name, otherwise=repeatable)
+        self.needs_approval = policy.applies("needs_approval", listed.name, otherwise=False)
 
     def check(self, args: dict[str, Any]) -> None:
         faults = [
@@ -70,10 +70,12 @@ class RemoteTool(Tool):
         result = await self._send(self._listed.name, args)
         if result.is_error:
             words = _text(result) or _json_text(result.structured_content or "")
-            raise ToolError(_cut(self._secrets.out_of_result(words)) or f"{self.name} failed.")
+            raise ToolError(
+                _truncated(self._secrets.redact_result(words)) or f"{self.name} failed."
+            )
         value = self._value(result)
         text = _json_text(value)
-        shown = _cut(self._secrets.out_of_result(text))
+        shown = _truncated(self._secrets.redact_result(text))
         return value if shown == text else shown
 
     def _value(self, result: types.CallToolResult) -> Any:
@@ -87,7 +89,7 @@ class RemoteTool(Tool):
         return "\n".join([_json_text(data), *others]) if others else data
 
     def _wraps_result(self) -> bool:
-        """The official Python SDK boxes what is not an object, and declares the box."""
+        """Whether results come as `{"result": …}`, as the official SDK sends all but objects."""
         return list((self._listed.output_schema or {}).get("properties", ())) == ["result"]
 
 
@@ -113,14 +115,14 @@ def _json_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _cut(text: str) -> str:
+def _truncated(text: str) -> str:
     if len(text) <= MAX_RESULT:
         return text
     return f"{text[:MAX_RESULT]}\n[Cut: {MAX_RESULT} of {len(text)} characters. Ask for less.]"
 
 
 def _brief(message: str) -> str:
-    """The validator quotes the value first and gives its reason last."""
+    """Shorten a message in the middle, since the validator quotes the value before its reason."""
     return message if len(message) <= 300 else f"{message[:100]} … {message[-200:]}"
 
 

@@ -1,4 +1,4 @@
-"""`McpServer`: what the user configures, and the sharing of one connection among its runs."""
+"""`McpServer`: an MCP server's settings, and one connection that its runs share."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ DEFAULT_TIMEOUT = 60.0
 _Scalar = str | int | float | bool
 
 
-class _Entry(msgspec.Struct, forbid_unknown_fields=True, rename="kebab"):
+class _ConfigEntry(msgspec.Struct, forbid_unknown_fields=True, rename="kebab"):
     """An entry under `mcp:` in an agent's file."""
 
     command: str | None = None
@@ -37,8 +37,8 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True, rename="kebab"):
     timeout: float = DEFAULT_TIMEOUT
 
 
-class _Shared:
-    """What the users of a server on one event loop have in common."""
+class _SharedConnection:
+    """A server's connection on one event loop, and the number of runs that are using it."""
 
     def __init__(self) -> None:
         self.users = 0
@@ -47,10 +47,25 @@ class _Shared:
 
 
 class McpServer(Toolset):
-    """The tools of a server that is started with `command`, or reached at `url`.
+    """The tools of an MCP server that is started with `command`, or reached at `url`.
 
-    It is connected while a run uses it. `async with server:` keeps it so between runs.
-    `needs_approval`, `idempotent` and `only` name tools as the server does.
+    It is connected while a run uses it. Use `async with server:` to keep it connected between runs.
+    `needs_approval`, `idempotent` and `only` take the server's own names for its tools.
+
+    Args:
+        command: The program to start. It is run without a shell.
+        args: The program's arguments.
+        env: Variables to add to the program's environment, which inherits only a few basic ones.
+        cwd: The folder to start the program in.
+        url: The address of a running server that speaks streamable HTTP.
+        headers: HTTP headers to send with each request.
+        name: What errors call the server. By default, its program or host.
+        needs_approval: True, or the tools that run only after a person's approval.
+        idempotent: True, False, or the tools that may be run again after a crash. By default, those
+            that the server marks read-only or idempotent.
+        only: The tools to offer to the model. By default, all.
+        prefix: Text to put before each tool's name: `"wiki"` turns `search` into `wiki_search`.
+        timeout: The seconds allowed for connecting and for each call, or None for no limit.
     """
 
     def __init__(
@@ -89,15 +104,21 @@ class McpServer(Toolset):
         self._policy = Policy(needs_approval, idempotent, only, prefix)
         self._timeout = timeout
         self._expands = False
-        self._by_loop: dict[asyncio.AbstractEventLoop, _Shared] = {}
+        self._by_loop: dict[asyncio.AbstractEventLoop, _SharedConnection] = {}
 
     @classmethod
     def from_config(
         cls, name: str, config: Mapping[str, Any], cwd: str | Path | None = None
     ) -> Self:
-        """From an agent file's entry, or `ValueError`. `${NAME}` is read at each connection."""
+        """Make a server from an entry under `mcp:` in an agent's file. Raises `ValueError`.
+
+        Args:
+            name: What errors call the server.
+            config: The entry. A `${NAME}` in it is read from the environment at each connection.
+            cwd: The folder to start the entry's command in.
+        """
         try:
-            entry = msgspec.convert(config, _Entry)
+            entry = msgspec.convert(config, _ConfigEntry)
             server = cls(**msgspec.structs.asdict(entry), name=name, cwd=entry.command and cwd)
         except (ValueError, msgspec.ValidationError) as error:
             shapes = "{ command, args?, env? } or { url, headers? }"
@@ -106,17 +127,18 @@ class McpServer(Toolset):
         return server
 
     def open(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
-        return _Use(self)
+        """Return a context manager that connects if need be, and gives the server's tools."""
+        return _OpenServer(self)
 
     async def __aenter__(self) -> Self:
-        await self._join()
+        await self._acquire()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._leave()
+        await self._release()
 
-    async def _join(self) -> Sequence[Tool]:
-        shared = self._by_loop.setdefault(asyncio.get_running_loop(), _Shared())
+    async def _acquire(self) -> Sequence[Tool]:
+        shared = self._by_loop.setdefault(asyncio.get_running_loop(), _SharedConnection())
         shared.users += 1
         try:
             if not shared.connections or shared.connections[-1].is_lost:
@@ -124,16 +146,18 @@ class McpServer(Toolset):
                 shared.connections = [*closing, self._connect()]
             return await shared.connections[-1].tools()
         except BaseException:
-            await self._leave()
+            await self._release()
             raise
 
-    async def _leave(self) -> None:
+    async def _release(self) -> None:
         loop = asyncio.get_running_loop()
         shared = self._by_loop[loop]
         shared.users -= 1
         if not shared.users:
             del self._by_loop[loop]
-            await _outlast([connection.close() for connection in shared.connections])
+            await _wait_despite_cancellation(
+                [connection.close() for connection in shared.connections]
+            )
 
     def _connect(self) -> Connection:
         try:
@@ -152,17 +176,21 @@ class McpServer(Toolset):
         return f"McpServer({self.name!r})"
 
 
-class _Use:
-    """Not a generator, which a closing loop would finalise in a race with an abandoned stream."""
+class _OpenServer:
+    """The context manager that `McpServer.open` returns.
+
+    It is a class because a closing event loop finalises async generators, which would race with the
+    clean-up of a stream that its reader abandoned.
+    """
 
     def __init__(self, server: McpServer) -> None:
         self._server = server
 
     async def __aenter__(self) -> Sequence[Tool]:
-        return await self._server._join()
+        return await self._server._acquire()
 
     async def __aexit__(self, *_: object) -> None:
-        await self._server._leave()
+        await self._server._release()
 
 
 def _text(value: object) -> str:
@@ -170,7 +198,7 @@ def _text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-async def _outlast(tasks: Sequence[asyncio.Task[None]]) -> None:
+async def _wait_despite_cancellation(tasks: Sequence[asyncio.Task[None]]) -> None:
     """Wait even through a cancellation, or the loop could end before a server's process does."""
     cancelled = None
     while not all(task.done() for task in tasks):

@@ -1,4 +1,8 @@
-"""The two ways to a server. Each keeps what it saw, to say why when the SDK says only "closed"."""
+"""The two transports to an MCP server: stdio and streamable HTTP.
+
+Each keeps a `diagnosis`, from the server's stderr or the HTTP status, to explain a failure that the
+SDK reports only as "closed".
+"""
 
 import asyncio
 import os
@@ -26,7 +30,11 @@ _GRACE = 2.0
 
 
 class Stdio:
-    """The SDK's own transport leaves its process running if the loop ends while it is closing."""
+    """Starts a server's process and exchanges messages with it over stdin and stdout.
+
+    The SDK's own transport is not used, since it leaves the process running if the event loop ends
+    while it is closing.
+    """
 
     def __init__(self, address: Address) -> None:
         self._address = address
@@ -34,7 +42,7 @@ class Stdio:
         self.has_ended = False
 
     @property
-    def clue(self) -> str:
+    def diagnosis(self) -> str:
         lines = self._stderr.decode(errors="replace").strip().splitlines()
         errors = [line for line in lines if re.search(r"(?i)^\S*error", line)]
         return f"It last said: {(errors or lines)[-1]}" if lines else ""
@@ -42,16 +50,20 @@ class Stdio:
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
         process = await self._start()
-        heard, incoming = anyio.create_memory_object_stream[SessionMessage]()
-        outgoing, to_say = anyio.create_memory_object_stream[SessionMessage]()
-        work = (self._hear(process, heard), self._say(process, to_say), self._keep_stderr(process))
+        received, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+        work = (
+            self._read_messages(process, received),
+            self._write_messages(process, to_send),
+            self._keep_stderr(process),
+        )
         pumps = [asyncio.create_task(each) for each in work]
         try:
             with incoming, outgoing:
                 yield incoming, outgoing
         finally:
             with anyio.CancelScope(shield=True):
-                await _end(process)
+                await _terminate(process)
             for pump in pumps:
                 pump.cancel()
 
@@ -61,7 +73,7 @@ class Stdio:
             return await asyncio.create_subprocess_exec(
                 address.command,
                 *address.args,
-                # HOME, PATH and the like: never a provider's key.
+                # The defaults are HOME, PATH and the like, and never include a provider's key.
                 env=get_default_environment() | address.env,
                 cwd=address.cwd,
                 stdin=PIPE,
@@ -74,22 +86,26 @@ class Stdio:
             cure = "install it, and give its arguments in args"
             raise ToolError(f"cannot run {address.command!r} ({error.strerror}): {cure}") from None
 
-    async def _hear(self, process: Process, heard: ObjectSendStream[SessionMessage]) -> None:
+    async def _read_messages(
+        self, process: Process, received: ObjectSendStream[SessionMessage]
+    ) -> None:
         assert process.stdout
-        async with heard:
+        async with received:
             with suppress(ValueError):  # A line past the limit ends the connection.
                 async for line in process.stdout:
-                    # Servers print banners too; and once the client has left, nobody listens.
+                    # Skip a line that is no message, such as a banner, or that nobody waits for.
                     with suppress(ValueError, anyio.BrokenResourceError):
                         text = line.decode(errors="replace")
                         message = jsonrpc_message_adapter.validate_json(text, by_name=False)
-                        await heard.send(SessionMessage(message))
+                        await received.send(SessionMessage(message))
             self.has_ended = True
 
-    async def _say(self, process: Process, to_say: ObjectReceiveStream[SessionMessage]) -> None:
+    async def _write_messages(
+        self, process: Process, to_send: ObjectReceiveStream[SessionMessage]
+    ) -> None:
         assert process.stdin
-        async with to_say:
-            async for each in to_say:
+        async with to_send:
+            async for each in to_send:
                 line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
                 process.stdin.write(f"{line}\n".encode())
 
@@ -99,8 +115,8 @@ class Stdio:
             self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
 
 
-async def _end(process: Process) -> None:
-    """Ask, then insist, as the protocol says. Being cancelled only skips the asking."""
+async def _terminate(process: Process) -> None:
+    """Close stdin, then send SIGTERM, then SIGKILL. A cancellation skips straight to SIGKILL."""
 
     async def send(number: signal.Signals | None) -> None:
         if number:
@@ -119,12 +135,14 @@ async def _end(process: Process) -> None:
 
 
 class Http:
+    """Exchanges messages with a running server over streamable HTTP."""
+
     has_ended = False
-    """A request that fails leaves the next one free to succeed."""
+    """Always false, since the next request may succeed even if one has failed."""
 
     def __init__(self, address: Address) -> None:
         self._address = address
-        self.clue = ""
+        self.diagnosis = ""
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
@@ -146,4 +164,6 @@ class Http:
         if response.request.method == "POST":
             status = response.status_code
             cure = {401: ": check its headers", 403: ": check its headers", 404: ": check its url"}
-            self.clue = f"It answered HTTP {status}{cure.get(status, '')}" if status >= 400 else ""
+            self.diagnosis = (
+                f"It answered HTTP {status}{cure.get(status, '')}" if status >= 400 else ""
+            )

@@ -1,4 +1,4 @@
-"""How types relate to each other, and cutting a value down to a type."""
+"""Checking whether one flow type can stand in for another, and trimming a value to a type."""
 
 from typing import Any
 
@@ -16,7 +16,14 @@ from rabbet.values.types import (
 
 
 def fits(given: ValueType, wanted: ValueType) -> bool:
-    """Whether every value of `given` is a `wanted`. Bounds are left to be checked at run time."""
+    """Whether a value of one type can be used where another is wanted.
+
+    Bounds are not compared. They are checked on the value at run time.
+
+    Args:
+        given: The type of the value.
+        wanted: The type that is required.
+    """
     match given, wanted:
         case EnumType() as narrow, EnumType() as wide:
             return set(narrow.values) <= set(wide.values)
@@ -40,7 +47,12 @@ def _field_fits(given: Field | None, wanted: Field) -> bool:
 
 
 def narrowed(value: Any, type: ValueType) -> Any:
-    """`value` without the fields that `type` lacks, at any depth."""
+    """A copy of a value without the fields that its type does not declare, at any depth.
+
+    Args:
+        value: JSON data.
+        type: The flow type whose fields are kept.
+    """
     if isinstance(type, ObjectType) and isinstance(value, dict):
         fields = type.fields
         return {name: narrowed(v, fields[name].type) for name, v in value.items() if name in fields}

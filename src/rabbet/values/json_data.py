@@ -1,4 +1,4 @@
-"""The ways in for plain JSON data: from text, and from Python objects. Both give storable data."""
+"""Getting plain JSON data that is safe to store, from JSON text or from Python objects."""
 
 import math
 import os
@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from rabbet.values.wording import Path, located, quoted
+from rabbet.values.wording import ValuePath, quoted, with_path
 
 MAX_DEPTH = 64
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
@@ -17,7 +17,11 @@ _MOST_BITS = 14_000  # Python neither reads nor writes an integer of over 4,300 
 
 
 def load_json(text: str | bytes) -> Any:
-    """Read strict JSON, or raise a `ValueError` that says what is wrong with it."""
+    """Parse strict JSON, or raise a `ValueError` that says what is wrong with it.
+
+    Args:
+        text: The JSON text, or its UTF-8 bytes.
+    """
     try:
         value = msgspec.json.decode(text)
     except RecursionError:
@@ -46,11 +50,15 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def as_json(value: Any) -> Any:
-    """`value` as plain JSON data, or a `ValueError` that names the part that cannot be."""
+    """Convert a value to plain JSON data, or raise a `ValueError` that names the part at fault.
+
+    Args:
+        value: Any Python value, such as a dataclass, a pydantic model, a date or a set.
+    """
     return _plain(value, ())
 
 
-def _plain(value: Any, path: Path) -> Any:
+def _plain(value: Any, path: ValuePath) -> Any:
     kind = type(value)
     if kind is str:
         return value if value.isascii() else _without_lone_surrogates(value)
@@ -58,11 +66,11 @@ def _plain(value: Any, path: Path) -> Any:
         return value
     if kind is int:
         if value.bit_length() > _MOST_BITS:
-            raise ValueError(located(path, "the integer is too large for JSON"))
+            raise ValueError(with_path(path, "the integer is too large for JSON"))
         return value
     if kind is float:
         if not math.isfinite(value):
-            raise ValueError(located(path, f"{quoted(value)} is not a JSON number"))
+            raise ValueError(with_path(path, f"{quoted(value)} is not a JSON number"))
         return value
     if kind is not dict and kind is not list:
         return _plain(_simpler(value, path), path)
@@ -72,7 +80,7 @@ def _plain(value: Any, path: Path) -> Any:
         return [_plain(item, (*path, index)) for index, item in enumerate(value)]
     fields = {_key(key, path): _plain(item, (*path, key)) for key, item in value.items()}
     if len(fields) < len(value):
-        raise ValueError(located(path, "two keys are the same once written as strings"))
+        raise ValueError(with_path(path, "two keys are the same once written as strings"))
     return fields
 
 
@@ -80,24 +88,24 @@ def _without_lone_surrogates(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _key(key: Any, path: Path) -> str:
+def _key(key: Any, path: ValuePath) -> str:
     plain = _plain(key, path)
     if isinstance(plain, list | dict):
-        raise ValueError(located(path, f"a {type(key).__name__} cannot be a JSON key"))
+        raise ValueError(with_path(path, f"a {type(key).__name__} cannot be a JSON key"))
     return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
 
 
-def _simpler(value: Any, path: Path) -> Any:
+def _simpler(value: Any, path: ValuePath) -> Any:
     try:
         return _unwrapped(value)
     except Exception as error:  # A model's own serialisers may raise anything.
         problem = f"a value of type {type(value).__name__} has no JSON form"
         detail = "" if isinstance(error, TypeError) else f" ({error!s:.200})"
-        raise ValueError(located(path, problem + detail)) from error
+        raise ValueError(with_path(path, problem + detail)) from error
 
 
 def _unwrapped(value: Any) -> Any:
-    """`value` one step nearer to JSON."""
+    """Convert the outermost level of `value` to a simpler type. Its items are converted later."""
     match value:
         case Enum():
             return value.value
@@ -131,10 +139,10 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _by_pydantic(value: Any) -> Any:
-    """What msgspec does not know and a Python type may hold: URLs, addresses, patterns."""
+    """Convert what pydantic knows and msgspec does not, such as URLs, IP addresses and patterns."""
     from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-    if hasattr(value, "__next__"):  # It would be used up, and may never end.
+    if hasattr(value, "__next__"):  # Reading an iterator would use it up, and might never end.
         raise TypeError
     try:
         return to_jsonable_python(value, by_alias=True)

@@ -1,8 +1,8 @@
-"""The one checker of values.
+"""Validating JSON data against a JSON Schema.
 
-It reads the JSON Schema that the model was shown, so flow schemas and Python types are held to
-what they published and are refused in the same words. It knows the keywords that give a value its
-structure and bounds; for a Python type, pydantic checks the rest afterwards.
+The schema is the one that the model was shown, so flow types and Python types are checked by the
+same rules and get the same messages. Only the keywords for structure and bounds are checked here.
+For a Python type, pydantic checks the rest afterwards.
 """
 
 import math
@@ -11,13 +11,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from rabbet.values.data import MAX_DEPTH
 from rabbet.values.display import counted
-from rabbet.values.spelling import nearest
-from rabbet.values.wording import Path, came, listed, located, quoted
+from rabbet.values.json_data import MAX_DEPTH
+from rabbet.values.suggestions import nearest
+from rabbet.values.wording import ValuePath, came, listed, quoted, with_path
 
 Schema = dict[str, Any]
-_Problem = tuple[Path, str]
+_Problem = tuple[ValuePath, str]
 
 _MOST_PROBLEMS = 20
 _ANYTHING: Schema = {}
@@ -50,21 +50,25 @@ class Mismatch(ValueError):
     """A value does not match its type. The message names each wrong path."""
 
 
-class _Enough(Exception):
-    """There are more problems than a refusal lists."""
+class _TooManyProblems(Exception):
+    """Stops validation once there are more problems than an error message lists."""
 
 
-def refusal(problems: Sequence[_Problem]) -> Mismatch:
-    lines = [located(path, problem) for path, problem in problems[:_MOST_PROBLEMS]]
+def mismatch_error(problems: Sequence[_Problem]) -> Mismatch:
+    lines = [with_path(path, problem) for path, problem in problems[:_MOST_PROBLEMS]]
     return Mismatch("; ".join([*lines, "and more"] if len(problems) > len(lines) else lines))
 
 
-def conform(value: Any, schema: Schema) -> Any:
-    """A copy of `value` without nulls that mean absent, and with 3.0 as 3 for an integer."""
-    conformed, problems = _Checker(schema.get("$defs", _ANYTHING), {}).attempt(value, schema, ())
+def validate(value: Any, schema: Schema) -> Any:
+    """Return a normalised copy of `value`, or raise `Mismatch`.
+
+    The copy leaves out a null that stands for an absent optional field, and has 3 for 3.0 where an
+    integer is expected.
+    """
+    validated, problems = _Validator(schema.get("$defs", _ANYTHING), {}).attempt(value, schema, ())
     if problems:
-        raise refusal(problems)
-    return conformed
+        raise mismatch_error(problems)
+    return validated
 
 
 def without_null(schema: Schema) -> Schema:
@@ -76,35 +80,35 @@ def without_null(schema: Schema) -> Schema:
     return (others[0] if len(others) == 1 else {"anyOf": others}) | rest
 
 
-class _Checker:
+class _Validator:
     def __init__(
-        self, definitions: Schema, tried: dict[tuple[Path, int], tuple[Any, list[_Problem]]]
+        self, definitions: Schema, tried: dict[tuple[ValuePath, int], tuple[Any, list[_Problem]]]
     ) -> None:
         self._definitions = definitions
         self._tried = tried
         self._problems: list[_Problem] = []
 
-    def attempt(self, value: Any, schema: Schema, path: Path) -> tuple[Any, list[_Problem]]:
+    def attempt(self, value: Any, schema: Schema, path: ValuePath) -> tuple[Any, list[_Problem]]:
         try:
             return self._check(value, schema, path), self._problems
-        except _Enough:
+        except _TooManyProblems:
             return value, self._problems
 
-    def _report(self, path: Path, problem: str) -> None:
+    def _report(self, path: ValuePath, problem: str) -> None:
         self._problems.append((path, problem))
         if len(self._problems) > _MOST_PROBLEMS:
-            raise _Enough
+            raise _TooManyProblems
 
     def _resolved(self, schema: Schema) -> Schema:
         while "$ref" in schema:
             schema = self._definitions.get(schema["$ref"].rpartition("/")[2], _ANYTHING)
         return schema
 
-    def _check(self, value: Any, schema: Schema, path: Path) -> Any:
+    def _check(self, value: Any, schema: Schema, path: ValuePath) -> Any:
         if schema.get("type") == _SCALARS.get(type(value), "") and schema.keys() <= _UNBOUNDED:
             return value  # Most values are this simple.
         schema = self._resolved(schema)
-        if not self._admits(value, schema):
+        if not self._has_right_kind(value, schema):
             self._report(path, f"expected {self._expected(schema)}, got {came(value)}")
         elif "anyOf" in schema:
             return self._union(value, schema["anyOf"], path)
@@ -123,10 +127,12 @@ class _Checker:
             return self._object(value, schema, path)
         return value
 
-    def _admits(self, value: Any, schema: Schema) -> bool:
+    def _has_right_kind(self, value: Any, schema: Schema) -> bool:
         """Whether `value` is of the right kind, whatever is inside it."""
         if "anyOf" in schema:
-            return any(self._admits(value, self._resolved(each)) for each in schema["anyOf"])
+            return any(
+                self._has_right_kind(value, self._resolved(each)) for each in schema["anyOf"]
+            )
         if "enum" in schema:
             is_boolean = isinstance(value, bool)  # To Python, True is 1.
             return any(value == v and is_boolean == isinstance(v, bool) for v in schema["enum"])
@@ -146,37 +152,39 @@ class _Checker:
             return f"an object with {listed(fields)}"
         return _NOUNS[schema["type"]][0] if "type" in schema else "a JSON value"
 
-    def _union(self, value: Any, branches: list[Schema], path: Path) -> Any:
+    def _union(self, value: Any, branches: list[Schema], path: ValuePath) -> Any:
         failures = []
         for branch in map(self._resolved, branches):
-            if not self._admits(value, branch):
+            if not self._has_right_kind(value, branch):
                 continue
-            # Without this memory, a recursive union takes time exponential in its depth.
+            # Without this cache, a recursive union takes time exponential in its depth.
             key = (path, id(branch))
             if key not in self._tried:
-                checker = _Checker(self._definitions, self._tried)
+                checker = _Validator(self._definitions, self._tried)
                 self._tried[key] = checker.attempt(value, branch, path)
-            conformed, problems = self._tried[key]
+            validated, problems = self._tried[key]
             if not problems:
-                return conformed
+                return validated
             failures.append((_has_other_tag(value, branch), len(problems), problems))
         for problem in min(failures, key=lambda failure: failure[:2])[2]:
             self._report(*problem)
         return value
 
-    def _size(self, size: int, schema: Schema, low: str, high: str, unit: str, path: Path) -> None:
+    def _size(
+        self, size: int, schema: Schema, low: str, high: str, unit: str, path: ValuePath
+    ) -> None:
         if size < schema.get(low, 0):
             self._report(path, f"expected at least {counted(schema[low], unit)}, got {size}")
         elif size > schema.get(high, size):
             self._report(path, f"expected at most {counted(schema[high], unit)}, got {size}")
 
-    def _number(self, value: float, schema: Schema, path: Path) -> float:
+    def _number(self, value: float, schema: Schema, path: ValuePath) -> float:
         for keyword, holds, words in _NUMBER_BOUNDS:
             if keyword in schema and not holds(value, schema[keyword]):
                 self._report(path, f"expected {words} {schema[keyword]}, got {quoted(value)}")
         return int(value) if schema.get("type") == "integer" else value
 
-    def _list(self, value: list[Any], schema: Schema, path: Path) -> list[Any]:
+    def _list(self, value: list[Any], schema: Schema, path: ValuePath) -> list[Any]:
         self._size(len(value), schema, "minItems", "maxItems", "item", path)
         first, rest = schema.get("prefixItems", ()), schema.get("items", _ANYTHING)
         return [
@@ -184,27 +192,27 @@ class _Checker:
             for index, item in enumerate(value)
         ]
 
-    def _object(self, value: dict[Any, Any], schema: Schema, path: Path) -> dict[str, Any]:
+    def _object(self, value: dict[Any, Any], schema: Schema, path: ValuePath) -> dict[str, Any]:
         fields, required = schema.get("properties", _ANYTHING), schema.get("required", ())
         others = schema.get("additionalProperties", True)
-        conformed = {}
+        validated = {}
         for name, item in value.items():
             at, field = (*path, name), fields.get(name)
             if field is None and others is False:
                 self._report(at, _unexpected(name, value, fields))
             elif field is None:
-                conformed[name] = self._check(item, _ANYTHING if others is True else others, at)
+                validated[name] = self._check(item, _ANYTHING if others is True else others, at)
             elif name in required:
-                conformed[name] = self._check(item, field, at)
+                validated[name] = self._check(item, field, at)
             elif item is not None:
-                conformed[name] = self._check(item, without_null(field), at)
-            elif self._admits(None, self._resolved(field)):
-                conformed[name] = None
+                validated[name] = self._check(item, without_null(field), at)
+            elif self._has_right_kind(None, self._resolved(field)):
+                validated[name] = None
         for name in required:
             if name not in value:
                 expected = self._expected(fields.get(name, _ANYTHING))
                 self._report((*path, name), f"missing, expected {expected}")
-        return conformed
+        return validated
 
 
 def _kinds(value: Any) -> tuple[str, ...]:
@@ -225,7 +233,7 @@ def _kinds(value: Any) -> tuple[str, ...]:
 
 
 def _has_other_tag(value: Any, branch: Schema) -> bool:
-    """Whether a field with one possible value shows that this branch was not the one meant."""
+    """Whether the value's tag field shows that it was meant for another branch of the union."""
     return any(
         len(field.get("enum", ())) == 1 and name in value and value[name] not in field["enum"]
         for name, field in branch.get("properties", _ANYTHING).items()

@@ -1,4 +1,7 @@
-"""Python types, through pydantic. This module is imported on the first use of one."""
+"""Making a JSON Schema from a Python type, and a value of that type from JSON, with pydantic.
+
+Pydantic is slow to import, so this module is imported only when such a type is first used.
+"""
 
 import dataclasses
 import json
@@ -13,8 +16,8 @@ import typing_extensions
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
-from rabbet.values.conform import Schema, refusal
-from rabbet.values.wording import Path, came
+from rabbet.values.validation import Schema, mismatch_error
+from rabbet.values.wording import ValuePath, came
 
 _LONGEST_MESSAGE = 500
 _ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "contentSchema", "not")
@@ -22,37 +25,39 @@ _SCHEMA_LISTS = ("anyOf", "allOf", "prefixItems")
 _SCHEMA_MAPS = ("properties", "patternProperties")
 
 
-class Adapter:
-    def __init__(self, annotation: Any, called: str = "") -> None:
+class PydanticAdapter:
+    """A Python type's schema and validator. `label` names the type in error messages."""
+
+    def __init__(self, annotation: Any, label: str = "") -> None:
         try:
             if sys.version_info < (3, 12):
-                _admit_typed_dicts(annotation, set())
+                _patch_typed_dicts(annotation, set())
             self._adapter = TypeAdapter(annotation)
             generated = self._adapter.json_schema(schema_generator=_Generator)
         except (PydanticUserError, PydanticUndefinedAnnotation, NameError) as error:
             # Pydantic's further sentences advise on settings that would not help here.
             cause = str(error).partition("\n")[0].partition(". Set ")[0]
             raise TypeError(
-                f"a model cannot fill in {called or repr(annotation)}: {cause}. Use JSON's own "
+                f"a model cannot fill in {label or repr(annotation)}: {cause}. Use JSON's own "
                 "types, a pydantic model, a dataclass or a TypedDict, whose annotations can be "
                 "resolved"
             ) from error
-        self.schema = _Publisher(generated.pop("$defs", {})).root(generated)
+        self.schema = _SchemaSimplifier(generated.pop("$defs", {})).root(generated)
 
-    def build(self, value: Any, path: Path) -> Any:
-        """The typed value for data that matches the schema. Validators may still refuse it."""
+    def build(self, value: Any, path: ValuePath) -> Any:
+        """Make the typed value from data that matches the schema. The type's validators run here."""
         try:
             return self._adapter.validate_json(msgspec.json.encode(value))
         except ValidationError as error:
             problems = [_problem(each, value, path) for each in error.errors(include_url=False)]
-            raise refusal(list(dict.fromkeys(problems))) from None
+            raise mismatch_error(list(dict.fromkeys(problems))) from None
         except Exception as error:  # Pydantic passes on a validator's KeyError and the like.
             problem = f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE]
-            raise refusal([(path, problem)]) from error
+            raise mismatch_error([(path, problem)]) from error
 
 
-def _problem(error: Mapping[str, Any], value: Any, path: Path) -> tuple[Path, str]:
-    for step in error["loc"]:  # It also has the names of union members, which lead nowhere.
+def _problem(error: Mapping[str, Any], value: Any, path: ValuePath) -> tuple[ValuePath, str]:
+    for step in error["loc"]:  # Skip the names of union members, which are no keys of the value.
         if (isinstance(value, dict) and step in value) or (
             isinstance(value, list) and step in range(len(value))
         ):
@@ -68,13 +73,13 @@ class _Generator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
-        return False  # It would repeat the field's name, at a price in tokens.
+        return False  # A title would only repeat the field's name, and cost tokens.
 
 
-class _Publisher:
+class _SchemaSimplifier:
     """Rewrites pydantic's schema in the plainest form, which the most providers can read.
 
-    Objects are closed, and only a type that contains itself stays a `$ref`.
+    Objects refuse extra keys, and references are inlined unless a type contains itself.
     """
 
     def __init__(self, definitions: dict[str, Schema]) -> None:
@@ -83,20 +88,20 @@ class _Publisher:
         self._recursive: dict[str, Schema] = {}
 
     def root(self, schema: Schema) -> Schema:
-        published = self._plain(schema)
-        if "$ref" in published:
-            published = self._recursive[published.pop("$ref").rpartition("/")[2]] | published
-        return published | {"$defs": self._recursive} if self._recursive else published
+        simplified = self._plain(schema)
+        if "$ref" in simplified:
+            simplified = self._recursive[simplified.pop("$ref").rpartition("/")[2]] | simplified
+        return simplified | {"$defs": self._recursive} if self._recursive else simplified
 
     def _plain(self, schema: Schema | bool) -> Schema:
-        if isinstance(schema, bool):  # As in a user's own schema, which pydantic then checks.
+        if isinstance(schema, bool):  # A user's own schema may have these. Pydantic checks them.
             return {}
         plain: Schema = {}
         for key, value in schema.items():
             key = "anyOf" if key == "oneOf" else key
             if key in _ONE_SCHEMA and isinstance(value, dict):
                 plain[key] = self._plain(value)
-            elif key == "items":  # Its older forms are left to pydantic.
+            elif key == "items":  # The boolean and list forms of `items` are left to pydantic.
                 plain[key] = {}
             elif key in _SCHEMA_LISTS:
                 plain[key] = [self._plain(each) for each in value]
@@ -127,7 +132,7 @@ class _Publisher:
 
 
 def _is_json(value: Any) -> bool:
-    """A default may be infinite."""
+    """Whether JSON can hold the value. It cannot hold a default of infinity, for example."""
     try:
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
@@ -136,7 +141,7 @@ def _is_json(value: Any) -> bool:
 
 
 def typed_dict(name: str, annotations: Mapping[str, Any], required: Collection[str]) -> Any:
-    """A TypedDict, which unlike a pydantic model can have any name as a key."""
+    """Make a TypedDict. Unlike a pydantic model, it can have any name as a key."""
     make: Any = typing_extensions.TypedDict
     made = make(name, dict(annotations))
     made.__required_keys__ = frozenset(required)
@@ -144,10 +149,14 @@ def typed_dict(name: str, annotations: Mapping[str, Any], required: Collection[s
     return made
 
 
-def _admit_typed_dicts(annotation: Any, seen: set[type]) -> None:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so point each one to a twin."""
+def _patch_typed_dicts(annotation: Any, seen: set[type]) -> None:
+    """Make each `typing.TypedDict` within an annotation usable by pydantic before Python 3.12.
+
+    There pydantic accepts only the backport in `typing_extensions`, so each class is given a hook
+    that returns the schema of an equal backported class.
+    """
     for argument in typing.get_args(annotation):
-        _admit_typed_dicts(argument, seen)
+        _patch_typed_dicts(argument, seen)
     cls: Any = typing.get_origin(annotation) or annotation
     if not isinstance(cls, type) or cls in seen or hasattr(cls, "__pydantic_validator__"):
         return
@@ -156,19 +165,19 @@ def _admit_typed_dicts(annotation: Any, seen: set[type]) -> None:
         return
     hints = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
     if typing.is_typeddict(cls) and not hasattr(cls, "__get_pydantic_core_schema__"):
-        _point_to_twin(cls, hints)
+        _delegate_to_backport(cls, hints)
     for hint in hints.values():
-        _admit_typed_dicts(hint, seen)
+        _patch_typed_dicts(hint, seen)
 
 
-def _point_to_twin(cls: Any, hints: dict[str, Any]) -> None:
-    twin = typed_dict(cls.__name__, hints, cls.__required_keys__)
+def _delegate_to_backport(cls: Any, hints: dict[str, Any]) -> None:
+    backport = typed_dict(cls.__name__, hints, cls.__required_keys__)
     for attribute in ("__doc__", "__module__", "__parameters__", "__pydantic_config__"):
         if hasattr(cls, attribute):
-            setattr(twin, attribute, getattr(cls, attribute))
+            setattr(backport, attribute, getattr(cls, attribute))
 
-    def schema_of_twin(source: Any, handler: Any) -> Any:
+    def schema_of_backport(source: Any, handler: Any) -> Any:
         arguments = typing.get_args(source)
-        return handler.generate_schema(GenericAlias(twin, arguments) if arguments else twin)
+        return handler.generate_schema(GenericAlias(backport, arguments) if arguments else backport)
 
-    cls.__get_pydantic_core_schema__ = schema_of_twin
+    cls.__get_pydantic_core_schema__ = schema_of_backport

@@ -1,4 +1,4 @@
-"""Guessing which name a misspelt one was meant to be."""
+"""Finding the name that a misspelt one probably meant, for "did you mean" messages."""
 
 import heapq
 from collections.abc import Iterable
@@ -8,7 +8,12 @@ _LONGEST = 100
 
 
 def nearest(name: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that is most like `name`, or None if none is close."""
+    """The known name that is most like `name`, or None if none is close.
+
+    Args:
+        name: The name that was not found.
+        names: The names that exist.
+    """
     from difflib import get_close_matches
 
     wanted = name[:_LONGEST].lower()
