@@ -312,7 +312,7 @@ class FlowEnded(Event, frozen=True, kw_only=True):
         ok: Whether the run succeeded.
         output: The run's output, if it succeeded.
         error: The failure, if it failed.
-        path: The path of the visit at which it failed, if any.
+        path: The visit where the failure began, if it failed.
         tokens: The tokens of all its agents.
         cost: The dollars of the calls whose price is known, or None if none is.
         cost_partial: True if some price is unknown.

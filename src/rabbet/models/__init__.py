@@ -1,4 +1,4 @@
-"""Language models behind one interface. The HTTP client and each wire load on first use."""
+"""Language models behind one interface. HTTP and provider code is imported on first use."""
 
 from rabbet.models.embeddings import embed
 from rabbet.models.messages import (

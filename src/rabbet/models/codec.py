@@ -1,4 +1,7 @@
-"""JSON for the wires. Half of a surrogate pair is legal in JSON and in `str`, but not in UTF-8."""
+"""Encoding and decoding the JSON that is exchanged with providers.
+
+Half of a surrogate pair is legal in JSON and in `str`, but not in UTF-8, so it is handled here.
+"""
 
 import json
 from typing import Any
@@ -13,16 +16,16 @@ def encode(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        return _encode(mended(value))
+        return _encode(well_formed_data(value))
 
 
 def decode(data: bytes | str) -> Any:
-    """Raises `ValueError`. Lone surrogates are kept: the next delta may hold the other half."""
+    """Parse JSON, or raise `ValueError`. A lone surrogate is kept, as its other half may follow."""
     try:
         return _decode(data)
     except ValueError:
         text = data if isinstance(data, str) else data.decode(errors="replace")
-        return json.loads(text, parse_constant=_decode)  # Which refuses NaN and Infinity.
+        return json.loads(text, parse_constant=_decode)  # `_decode` refuses NaN and Infinity.
 
 
 def is_object(text: str) -> bool:
@@ -33,17 +36,18 @@ def is_object(text: str) -> bool:
 
 
 def well_formed(text: str) -> str:
-    """`text` with split pairs joined, and U+FFFD for each half that stands alone."""
+    """Join the surrogate pairs in `text`, and replace each half that stands alone with U+FFFD."""
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-def mended(value: Any) -> Any:
+def well_formed_data(value: Any) -> Any:
+    """Apply `well_formed` to every string in some JSON data."""
     if isinstance(value, str):
         return well_formed(value)
     if isinstance(value, dict):
-        return {mended(key): mended(item) for key, item in value.items()}
+        return {well_formed_data(key): well_formed_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [mended(item) for item in value]
+        return [well_formed_data(item) for item in value]
     return value

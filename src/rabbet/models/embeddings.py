@@ -1,4 +1,4 @@
-"""Vectors for texts, from a provider's embedding endpoint."""
+"""Getting embedding vectors for texts, from a provider or from a local model."""
 
 import asyncio
 from collections.abc import Sequence
@@ -13,14 +13,19 @@ from rabbet.models.codec import decode, encode
 from rabbet.models.endpoint import Endpoint, find_endpoint
 from rabbet.models.model import ModelError, ModelUnavailable, Usage
 from rabbet.models.providers import find_provider
-from rabbet.models.recovery import pause
+from rabbet.models.recovery import retry_delay
 
 BATCH = 100
-"""The most that Gemini takes in one request."""
+"""The number of texts in one request. It is the most that Gemini takes."""
 
 
 async def embed(model_name: str, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
-    """One vector for each text, in order. Raises `ModelError`."""
+    """Return one vector for each text, in order, and the usage. Raises `ModelError`.
+
+    Args:
+        model_name: The embedding model, as `provider/name`.
+        texts: The texts. Any number may be given, since they are sent in batches.
+    """
     if (name := model_name.removeprefix("local/")) != model_name:
         from rabbet.models.embedded import embed_locally
 
@@ -51,7 +56,7 @@ async def _retried(
         try:
             return _read(await _ask(endpoint, name, texts), len(texts))
         except ModelError as error:
-            wait = pause(error, next(attempts), endpoint.retries, endpoint.provider.backoff)
+            wait = retry_delay(error, next(attempts), endpoint.retries, endpoint.provider.backoff)
             if wait is None:
                 raise explained(error, f"{endpoint.provider.name}/{name}", endpoint) from None
         await asyncio.sleep(wait)
@@ -81,7 +86,7 @@ async def _ask(endpoint: Endpoint, name: str, texts: Sequence[str]) -> bytes:
 
 def _read(data: bytes, expected: int) -> tuple[list[list[float]], int | None]:
     from rabbet.models.errors import ServerError
-    from rabbet.models.wires.reader import number
+    from rabbet.models.wires.reader import read_count
 
     try:
         reply = decode(data)
@@ -97,5 +102,7 @@ def _read(data: bytes, expected: int) -> tuple[list[list[float]], int | None]:
         raise ModelError("the reply holds no embeddings", "transient") from None
     if len(vectors) != expected:
         raise ModelError(f"the reply holds {len(vectors)} embeddings for {expected} texts")
-    tokens = number(reply, "usage", "prompt_tokens")
-    return vectors, number(reply, "usageMetadata", "promptTokenCount") if tokens is None else tokens
+    tokens = read_count(reply, "usage", "prompt_tokens")
+    return vectors, read_count(
+        reply, "usageMetadata", "promptTokenCount"
+    ) if tokens is None else tokens

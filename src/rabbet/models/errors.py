@@ -1,4 +1,4 @@
-"""What a server's error means: try again, try another model, or shorten the history."""
+"""Classifying a provider's errors, to decide whether to retry, and wording them for users."""
 
 import re
 import time
@@ -35,14 +35,14 @@ _STATUS_OF_TYPE = {
 
 
 class ServerError(ModelError):
-    """An error that the server itself reported, with a status or inside a 200."""
+    """An error that the server reported, by an HTTP status or in the body of a 200 response."""
 
     def __init__(
         self, body: Any, status: int | None = None, headers: Mapping[str, str] | None = None
     ) -> None:
         error, headers = _innermost(body), headers or {}
         self.said = redact(encode(error).decode())
-        """All of it, for matching against."""
+        """The server's whole error as JSON, to match patterns against."""
         self.status = status or _status_within(error)
         trouble = self._trouble(headers.get("x-should-retry"))
         opening = f"the server answered {status}" if status else "the server reported an error"
@@ -71,7 +71,7 @@ class ServerError(ModelError):
             return "overflow"
         if should_retry in ("true", "false"):
             return "transient" if should_retry == "true" else "refused"
-        if "tool_use_failed" in self.said:  # Groq refuses its own model's call; the next may pass.
+        if "tool_use_failed" in self.said:  # Groq rejected its model's call. A retry may succeed.
             return "transient"
         return "transient" if self.status in (408, 409, 429) or self.status >= 500 else "refused"
 

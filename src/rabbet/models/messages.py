@@ -1,4 +1,4 @@
-"""A conversation, in a form that belongs to no provider and can be stored."""
+"""The messages of a conversation, in a form that suits every provider and can be stored."""
 
 from __future__ import annotations
 
@@ -10,7 +10,13 @@ from msgspec import Struct
 
 
 class Media(Struct, frozen=True, omit_defaults=True):
-    """An image or a PDF for the model to look at."""
+    """An image or a PDF for the model to look at.
+
+    Attributes:
+        media_type: The MIME type, such as `image/png` or `application/pdf`.
+        data: The file's bytes, not encoded as base64.
+        name: The file's name, which some providers show to the model.
+    """
 
     media_type: str
     data: bytes
@@ -26,7 +32,11 @@ class Media(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def from_file(cls, path: str | Path) -> Media:
-        """A file, of the type that its suffix names."""
+        """Read an image or a PDF from a file.
+
+        Args:
+            path: The file. Its suffix decides the media type.
+        """
         from mimetypes import guess_type
 
         file = Path(path)
@@ -38,15 +48,26 @@ class Media(Struct, frozen=True, omit_defaults=True):
 
 
 class Call(Struct, frozen=True, gc=False):
+    """A tool call in a model's reply.
+
+    Attributes:
+        id: The call's id. It is never empty, and is unique within its reply.
+        name: The tool's name.
+        arguments: The arguments as the model wrote them, which need not be valid JSON.
+    """
+
     id: str
-    """Never empty, and unique within its reply."""
     name: str
     arguments: str
-    """As the model wrote them, which need not be JSON."""
 
 
 class Native(Struct, frozen=True):
-    """Reasoning, signatures and the like, which go back only to the endpoint that sent them."""
+    """Provider-specific parts of a reply, such as reasoning and signatures.
+
+    Attributes:
+        endpoint: The model and address that sent them. They are sent back only there.
+        data: The parts, as JSON data.
+    """
 
     endpoint: str
     data: Any
@@ -55,23 +76,45 @@ class Native(Struct, frozen=True):
 class _Message(Struct, frozen=True, omit_defaults=True, dict=True, tag_field="role"):
     @cached_property
     def encodings(self) -> dict[object, Any]:
-        """Where a wire keeps its form of this message, to encode it once and not once a step."""
+        """A cache of the history's JSON up to this message, so that it is encoded only once."""
         return {}
 
 
 class UserMessage(_Message, frozen=True, tag="user"):
+    """A message from the user.
+
+    Attributes:
+        text: What the user wrote.
+        media: The images and PDFs that come with it.
+    """
+
     text: str
     media: tuple[Media, ...] = ()
 
 
 class AssistantMessage(_Message, frozen=True, tag="assistant"):
+    """A reply from the model.
+
+    Attributes:
+        text: What the model wrote.
+        calls: The tool calls that it made.
+        native: The parts that only its own provider understands, if any.
+    """
+
     text: str = ""
     calls: tuple[Call, ...] = ()
     native: Native | None = None
 
 
 class ToolMessage(_Message, frozen=True, tag="tool"):
-    """The result of one call. Results follow their reply, in the order of its calls."""
+    """The result of one tool call. Results follow their reply, in the order of its calls.
+
+    Attributes:
+        call_id: The id of the call.
+        name: The tool's name.
+        text: The result, as text or JSON.
+        is_error: Whether the call failed, so that `text` is the error.
+    """
 
     call_id: str
     name: str

@@ -1,4 +1,4 @@
-"""The `Model` interface: a request in, a stream of deltas out."""
+"""The `Model` interface, with the requests that it takes and the deltas that it streams back."""
 
 import re
 from collections.abc import AsyncGenerator, Sequence
@@ -19,35 +19,53 @@ _NOT_PORTABLE = re.compile(r"^(?=[\d-]|$)|[^\w-]", re.ASCII)
 
 
 def portable_name(name: str) -> str:
-    """The nearest name for a tool that every provider takes."""
+    """The closest tool name that every provider accepts.
+
+    Args:
+        name: Any text. It is cut to 64 characters, and those not allowed become `_`.
+    """
     return _NOT_PORTABLE.sub("_", name[:LONGEST_NAME])[:LONGEST_NAME]
 
 
 class ToolSpec(Struct, frozen=True, dict=True):
+    """What a model is told about a tool.
+
+    Attributes:
+        name: The name by which the model calls it.
+        description: What it does and when to use it.
+        parameters: The JSON Schema of its arguments, with an object at the root.
+    """
+
     name: str
     description: str
     parameters: dict[str, Any]
-    """JSON Schema, with an object at its root."""
 
     @cached_property
     def encodings(self) -> dict[object, Any]:
-        """Where a wire keeps its form of this tool, to encode it once and not once a step."""
+        """A cache of this tool's JSON for each provider API, so that it is encoded only once."""
         return {}
 
 
 class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How a model samples. What is None is left to the provider."""
+    """How a model generates its reply. A setting that is None is left to the provider.
+
+    Attributes:
+        temperature: How random the sampling is.
+        top_p: The share of probability from which tokens are sampled.
+        max_tokens: The most tokens that one reply may have.
+        stop: Texts at which the reply ends.
+        reasoning: An effort such as "low" or "high", or a number of thinking tokens.
+        cache: Whether to mark the prompt for caching, for providers that cache only when asked.
+        extra: Fields that are merged into the request's body as they are.
+    """
 
     temperature: float | None = None
     top_p: float | None = None
     max_tokens: int | None = None
     stop: Sequence[str] = ()
     reasoning: str | int | None = None
-    """An effort such as "low" or "high", or a number of thinking tokens."""
     cache: bool = True
-    """Mark the prompt for caching, where the provider needs telling."""
     extra: dict[str, Any] = {}
-    """Merged into the request's body as it is."""
 
     def __post_init__(self) -> None:
         stop = (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ())
@@ -55,47 +73,77 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Request(Struct, frozen=True):
+    """Everything that a model is given for one reply.
+
+    Attributes:
+        instructions: The system prompt.
+        messages: The conversation so far.
+        tools: The tools that the model may call.
+        must_call: Whether the reply must be a tool call. One is forced if the provider allows that.
+        settings: How the reply is generated.
+    """
+
     instructions: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     must_call: bool = False
-    """The answer is a tool call: force one where the provider allows that."""
     settings: Settings = Settings()
 
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
-    """What one request used, and of which model."""
+    """The tokens that one request used, and the model that it went to.
+
+    Attributes:
+        provider: The provider's name.
+        model: The model's name as it was asked for, without its provider.
+        tokens: The token counts.
+        counted: False if the server gave no counts, so that the cost is unknown and not zero.
+        billed: The cost in dollars, if the server itself reported one.
+    """
 
     provider: str
     model: str
-    """The name asked for, without its provider."""
     tokens: Tokens = Tokens()
     counted: bool = True
-    """False where the server gave no counts, so that the cost is unknown and not zero."""
     billed: float | None = None
-    """Dollars, where the server itself says."""
 
 
 class Text(Struct, frozen=True, gc=False):
+    """A piece of a reply's text, as it is streamed.
+
+    Attributes:
+        text: The text that follows the earlier pieces.
+    """
+
     kind: ClassVar[Literal["text"]] = "text"
 
     text: str
 
 
 class Reset(Struct, frozen=True):
-    """An attempt was given up and another follows: drop this step's text so far."""
+    """An attempt failed and another follows, so the text streamed so far should be dropped.
+
+    Attributes:
+        reason: The error that ended the attempt.
+        usage: What the failed attempt is known to have used.
+        failover: Whether the next attempt goes to another model.
+    """
 
     kind: ClassVar[Literal["reset"]] = "reset"
 
     reason: str
     usage: Usage | None = None
-    """What the lost attempt is known to have used."""
     failover: bool = False
-    """Whether the next attempt goes to another model."""
 
 
 class Reply(Struct, frozen=True):
-    """The last delta of a stream: the whole message."""
+    """The last delta of a stream, which holds the whole reply.
+
+    Attributes:
+        message: The reply's text and tool calls.
+        usage: What the request used.
+        finish_reason: Why the model stopped writing.
+    """
 
     message: AssistantMessage
     usage: Usage
@@ -108,7 +156,15 @@ Trouble = Literal["transient", "quota", "overflow", "refused"]
 
 
 class ModelError(RabbetError):
-    """A request failed. The message is one line, names the cure if one is known, and has no key."""
+    """A request to a model failed.
+
+    Args:
+        message: One line that says what happened and, if known, what to do. It has no API key.
+        trouble: The category. `transient` is worth a retry, `quota` means the account has run out,
+            `overflow` means the context window is full, and `refused` is anything else.
+        retry_after: The seconds that the server asked us to wait, if it did.
+        usage: What the failed request is known to have used.
+    """
 
     def __init__(
         self,
@@ -125,17 +181,31 @@ class ModelError(RabbetError):
 
 
 class ModelUnavailable(ModelError):
-    """Known before any request: an unknown provider, or a missing key or extra."""
+    """A model cannot be used at all: its provider is unknown, or a key or an extra is missing.
+
+    It is raised before any request is sent, and takes the arguments of `ModelError`.
+    """
 
 
 class Model(Protocol):
+    """A language model. Any object with this `name` and `stream` can be given to an agent."""
+
     @property
     def name(self) -> str:
-        """`provider/name`."""
+        """The model's name, as `provider/name`."""
 
     def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        """Yield `Text` and `Reset`, then exactly one `Reply`; or raise `ModelError`."""
+        """Yield any number of `Text` and `Reset`, then exactly one `Reply`, or raise `ModelError`.
+
+        Args:
+            request: The conversation, the tools and the settings.
+        """
 
 
 def name_of(model: str | Model) -> str:
+    """A model's name, as `provider/name`.
+
+    Args:
+        model: A model, or its name, which is returned as it is.
+    """
     return model if isinstance(model, str) else model.name

@@ -1,4 +1,7 @@
-"""The table of providers: which wire each speaks, where it is, and how it differs."""
+"""The table of providers, with each one's address, API key variable, wire and quirks.
+
+A wire is the HTTP API that a provider speaks. A quirk is a way in which it departs from that API.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,8 @@ WireName = Literal["chat", "responses", "anthropic", "gemini"]
 Token = Callable[[], str | Awaitable[str]]
 
 Quirk = Literal[
-    "max_completion_tokens",  # The name of the output cap, in place of `max_tokens`.
-    "max_tokens",  # The other way about, where a server has refused the newer name.
+    "max_completion_tokens",  # The output limit has this name, in place of `max_tokens`.
+    "max_tokens",  # The server has refused `max_completion_tokens`, so use the older name.
     "no_stream_options",
     "no_cache_control",
     "no_encrypted_reasoning",
@@ -23,13 +26,15 @@ Quirk = Literal[
     "nine_character_ids",
     "alternating_roles",  # A user message may not follow a tool's result.
     "reasoning_content",  # Every message with calls must carry this field.
-    "reasoning_object",  # `reasoning: {…}`, in place of `reasoning_effort`.
+    "reasoning_object",  # It takes `reasoning: {…}`, in place of `reasoning_effort`.
     "api_key_header",
     "drop_unbound_thinking",
 ]
 
 
 class Provider(Struct, frozen=True, eq=False):
+    """One provider's settings. `Options` describes those that users can change."""
+
     name: str
     wire: WireName
     base_url: str = ""
@@ -37,9 +42,9 @@ class Provider(Struct, frozen=True, eq=False):
     key_variables: tuple[str, ...] = ()
     quirks: tuple[Quirk, ...] = ()
     price_list: str = ""
-    """Its id in genai-prices, where that is not its name."""
+    """The provider's id in the genai-prices package, if that differs from its name."""
     needs_key: bool = False
-    """A key is needed even at an address that is not a known vendor's."""
+    """Whether a key is needed even at an address that is not a known vendor's."""
     api_key: str = ""
     token: Token | None = None
     headers: Mapping[str, str] = {}
@@ -54,21 +59,28 @@ class Provider(Struct, frozen=True, eq=False):
 
 
 class Options(TypedDict, total=False):
-    """What `register_provider` and `endpoint_model` take."""
+    """The keyword options of `register_provider` and `endpoint_model`."""
 
     base_url: str
+    """The address of the API."""
     api_key: str
+    """The API key."""
     key_variable: str
+    """The environment variable that holds the API key."""
     token: Token
-    """Called before each request, for a bearer token. It may be async."""
+    """A function, sync or async, that is called before each request to get a bearer token."""
     headers: Mapping[str, str]
+    """HTTP headers to send with each request."""
     extra: Mapping[str, Any]
-    """Merged into the body of each request to this provider alone."""
+    """Fields that are merged into the body of each request to this provider."""
     max_in_flight: int
+    """The most requests at once from one event loop. Further ones wait their turn."""
     idle_timeout: float
+    """The seconds without a byte from the server after which a request fails."""
     retries: int
+    """How many more attempts follow a failure that may pass."""
     backoff: float
-    """Seconds before the first retry. Each later wait is twice as long."""
+    """The seconds before the first retry. Each later wait is twice as long."""
 
 
 def _row(name: str, wire: WireName, base_url: str, prefix: str, *quirks: Quirk) -> Provider:
@@ -118,7 +130,16 @@ VENDOR_DOMAINS = (
 def register_provider(
     name: str, *, wire: WireName | None = None, **options: Unpack[Options]
 ) -> None:
-    """Make `name/MODEL` a model's name. For a provider that exists, change only what is given."""
+    """Add a provider, so that `name/MODEL` names a model, or change some settings of a known one.
+
+    Args:
+        name: The provider's name: one word, other than `local`.
+        wire: The API that it speaks. For a new provider the default is `chat`, which is OpenAI's
+            Chat Completions.
+        **options: Any of `base_url`, which a new provider needs, `api_key`, `key_variable`,
+            `token`, `headers`, `extra`, `max_in_flight`, `idle_timeout`, `retries` and `backoff`.
+            `Options` describes each.
+    """
     if name == "local" or not re.fullmatch(r"[\w.-]+", name):
         raise ValueError(f"{name!r} cannot name a provider: use one word, other than 'local'")
     if wire is not None and wire not in get_args(WireName):
@@ -143,7 +164,7 @@ def with_options(provider: Provider, options: Options) -> Provider:
 
 
 def find_provider(model: str) -> tuple[Provider, str]:
-    """The provider that `provider/name` names, and the name."""
+    """Split `provider/name` into the provider's settings and the model's own name."""
     prefix, _, name = model.strip().partition("/")
     if name and prefix in PROVIDERS:
         return PROVIDERS[prefix], name

@@ -1,4 +1,4 @@
-"""Models that wrap others: ask again, or ask the next. Both say `Reset` between two attempts."""
+"""Retry and failover, as models that wrap other models. Each yields `Reset` between attempts."""
 
 import asyncio
 import random
@@ -8,10 +8,12 @@ from rabbet.models.model import Delta, Model, ModelError, Request, Reset
 
 LONGEST_BACKOFF = 8.0
 LONGEST_WAIT = 120.0
-"""A server that asks for more patience than this is given up on."""
+"""If a server asks us to wait more seconds than this, the request is not retried."""
 
 
 class Retry:
+    """Sends a request again after a transient error, waiting longer each time."""
+
     def __init__(self, model: Model, retries: int, backoff: float) -> None:
         self.name = model.name
         self._model = model
@@ -29,7 +31,7 @@ class Retry:
                     yield delta
                 return
             except ModelError as error:
-                if (wait := pause(error, attempt, self._retries, self._backoff)) is None:
+                if (wait := retry_delay(error, attempt, self._retries, self._backoff)) is None:
                     raise
                 reset = Reset(str(error), error.usage)
             finally:
@@ -38,8 +40,8 @@ class Retry:
             await asyncio.sleep(wait)
 
 
-def pause(error: ModelError, attempt: int, retries: int, backoff: float) -> float | None:
-    """Seconds to wait after this failed attempt, counted from 0, or None to give up."""
+def retry_delay(error: ModelError, attempt: int, retries: int, backoff: float) -> float | None:
+    """The seconds to wait after a failed attempt, or None to give up. Attempts count from 0."""
     if error.trouble != "transient" or attempt >= retries:
         return None
     if error.retry_after is not None:
@@ -48,7 +50,10 @@ def pause(error: ModelError, attempt: int, retries: int, backoff: float) -> floa
 
 
 class Failover:
-    """Made for one run: a model that is given up on is not asked again at the run's later steps."""
+    """Tries several models in order until one answers.
+
+    Make one for each run: a model that has failed is not tried again at the run's later steps.
+    """
 
     def __init__(self, models: Sequence[Model]) -> None:
         self.name = models[0].name

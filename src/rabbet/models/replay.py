@@ -1,7 +1,7 @@
-"""Recording models' replies in a file, and giving them again with no server and no key.
+"""Recording models' replies in a file, and replaying them later with no server and no key.
 
-Replies are kept by *take*, such as one repeat of one eval case. Two takes never share a reply, even
-to the same request, so samples that were independent stay so.
+Replies are grouped by *take*, which is one labelled execution, such as one repeat of one eval case.
+Two takes never share a reply, even to the same request, so independent samples stay independent.
 """
 
 from __future__ import annotations
@@ -17,14 +17,14 @@ from msgspec import Struct
 
 from rabbet.models.codec import encode
 from rabbet.models.model import Delta, Model, ModelError, Reply, Request, Reset, Text, Usage
-from rabbet.models.resolve import stand_in
+from rabbet.models.resolve import model_override
 
 Embedded = tuple[list[list[float]], Usage]
 Embedder = Callable[[str, Sequence[str]], Awaitable[Embedded]]
 
 
 class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """One line of the file: a request's digest, and how it went."""
+    """One line of the file: a request's digest, and its reply, embeddings or error."""
 
     take: tuple[str, ...]
     request: str
@@ -35,7 +35,10 @@ class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class Cassette:
-    """A JSON Lines file. Recording replaces the takes that are made again, and keeps the rest."""
+    """A JSON Lines file of recorded replies.
+
+    Recording replaces the takes that are run again, and keeps the others.
+    """
 
     def __init__(self, path: str | Path, *, recording: bool) -> None:
         self.path = Path(path)
@@ -52,45 +55,47 @@ class Cassette:
 
     @contextmanager
     def take(self, *label: str) -> Iterator[Take]:
-        """Inside it, every model that an agent or a flow uses is recorded or replayed."""
+        """While this is open, every model that an agent or a flow uses is recorded or replayed."""
         take = Take(self, label, [] if self.recording else self._takes.get(label, []))
-        token = stand_in.set(take)
+        token = model_override.set(take)
         try:
             yield take
         finally:
-            stand_in.reset(token)
+            model_override.reset(token)
         if take.recorded:
             self._takes[label] = take.recorded
 
     def save(self) -> None:
         entries = [entry for label in sorted(self._takes) for entry in self._takes[label]]
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_name(f".{self.path.name}.new")
-        draft.write_bytes(b"".join(encode(entry) + b"\n" for entry in entries))
-        draft.replace(self.path)
+        temporary = self.path.with_name(f".{self.path.name}.new")
+        temporary.write_bytes(b"".join(encode(entry) + b"\n" for entry in entries))
+        temporary.replace(self.path)
 
 
 class Take:
+    """The requests and replies of one take. Calling it wraps a model to record or replay them."""
+
     def __init__(self, cassette: Cassette, label: tuple[str, ...], entries: list[Entry]) -> None:
         self.recorded: list[Entry] = []
         self.missed: str | None = None
-        """Set by a request that was not recorded, since a flow may catch the error."""
+        """The error of a request that had no recording. It is kept here as a flow may catch it."""
         self._cassette = cassette
         self._label = label
-        self._left: dict[str, deque[Entry]] = defaultdict(deque)
+        self._unused: dict[str, deque[Entry]] = defaultdict(deque)
         for entry in entries:
-            self._left[entry.request].append(entry)
+            self._unused[entry.request].append(entry)
 
     def __call__(self, name: str, real: Callable[[], Model]) -> Model:
-        return Recording(real(), self) if self._cassette.recording else Replaying(name, self)
+        return RecordingModel(real(), self) if self._cassette.recording else ReplayModel(name, self)
 
     def entry(self, model: str, request: object) -> Entry:
         # Skills and tools name files by absolute paths, which differ between checkouts.
         asked = encode((model, request)).replace(bytes(Path.cwd()) + b"/", b"./")
         return Entry(self._label, hashlib.sha256(asked).hexdigest()[:24])
 
-    def recall(self, model: str, request: object) -> Entry:
-        if left := self._left[self.entry(model, request).request]:
+    def next_recorded(self, model: str, request: object) -> Entry:
+        if left := self._unused[self.entry(model, request).request]:
             return left.popleft()
         self.missed = (
             f"a request to {model} is not recorded in {self._cassette.path}: the case is new, or "
@@ -104,10 +109,12 @@ class Take:
             entry.embedded = await embed(model, texts)
             self.recorded += [entry] if texts else []
             return entry.embedded
-        return (texts and self.recall(model, texts).embedded) or ([], Usage("", model))
+        return (texts and self.next_recorded(model, texts).embedded) or ([], Usage("", model))
 
 
-class Recording:
+class RecordingModel:
+    """Passes each request to a real model, and adds the outcome to a take."""
+
     def __init__(self, model: Model, take: Take) -> None:
         self.name = model.name
         self._model = model
@@ -134,13 +141,15 @@ class Recording:
             raise
 
 
-class Replaying:
+class ReplayModel:
+    """Answers each request from a take's recordings."""
+
     def __init__(self, name: str, take: Take) -> None:
         self.name = name
         self._take = take
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        entry = self._take.recall(self.name, request)
+        entry = self._take.next_recorded(self.name, request)
         for reset in entry.resets:
             yield reset
         if entry.reply is None:
@@ -151,8 +160,8 @@ class Replaying:
 
 
 async def replayable(embed: Embedder, model: str, texts: Sequence[str]) -> Embedded:
-    """`embed`, which inside a take is recorded or replayed too."""
-    take = stand_in.get()
+    """Call `embed`. Inside a take, the call is recorded or replayed as a model's reply is."""
+    take = model_override.get()
     return await (
         take.embed(embed, model, texts) if isinstance(take, Take) else embed(model, texts)
     )

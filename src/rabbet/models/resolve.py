@@ -1,4 +1,4 @@
-"""From a model's name to a `Model` that retries and fails over."""
+"""Turning a model's name into a `Model` that retries and fails over."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -15,28 +15,42 @@ from rabbet.models.recovery import Failover, Retry
 
 EMBEDDED_DEFAULT = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-stand_in: ContextVar[Callable[[str, Callable[[], Model]], Model] | None] = ContextVar(
-    "rabbet_stand_in", default=None
+model_override: ContextVar[Callable[[str, Callable[[], Model]], Model] | None] = ContextVar(
+    "rabbet_model_override", default=None
 )
-"""While set, it is given each model's name and the way to the real one, and says what to use."""
+"""While this is set, it chooses the model to use, as recording and replay do.
+
+It is called with a model's name and a function that makes the real model.
+"""
 
 
 def default_model_name() -> str:
-    """Never a hosted model unless asked for: a key that is lying about is not spent."""
+    """The model in `RABBET_MODEL`, or else the embedded one.
+
+    The default is never a hosted model, so a key that happens to be set is not spent by accident.
+    """
     return os.environ.get("RABBET_MODEL", "").strip() or EMBEDDED_DEFAULT
 
 
 def resolve_model(model: str | Model | None, failover: Sequence[str | Model] = ()) -> Model:
-    """The model for one run. Raises `ModelUnavailable` if any along the list is unusable."""
+    """Make the model for one run. Raises `ModelUnavailable` if any of the models cannot be used.
+
+    Args:
+        model: A model, its name as `provider/name`, or None for the default model.
+        failover: The models to try in order if that one fails.
+    """
     first = _resolve(default_model_name() if model is None else model)
     others = [failover] if isinstance(failover, str) else failover
     return Failover([first, *map(_resolve, others)]) if failover else first
 
 
 def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
-    """`provider/name` with an address, key or limits of its own.
+    """Make a model with an address, key or limits of its own.
 
-    With `base_url`, the provider's key and headers are not sent: they are for its own address.
+    Args:
+        model: The model's name, as `provider/name`.
+        **options: The options of `register_provider`, for this model alone. With `base_url`, the
+            provider's usual key and headers are not sent, since they are meant for its own address.
     """
     provider, name = find_provider(model)
     if options.get("base_url"):
@@ -47,7 +61,7 @@ def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
 
 
 def _resolve(model: str | Model) -> Model:
-    if substitute := stand_in.get():
+    if substitute := model_override.get():
         name = model.strip() if isinstance(model, str) else model.name
         return substitute(name, lambda: _real(model))
     return _real(model)
@@ -67,7 +81,7 @@ def _real(model: str | Model) -> Model:
 
 @lru_cache(maxsize=256)
 def _remote(endpoint: Endpoint, name: str) -> Model:
-    """Shared between runs, so that what one learns of the server's dialect holds for the next."""
+    """This is cached, so that the quirks of a server that one run discovers hold for the next."""
     from rabbet.models.remote import RemoteModel
 
     return Retry(RemoteModel(endpoint, name), endpoint.retries, endpoint.provider.backoff)

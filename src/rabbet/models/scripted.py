@@ -1,4 +1,4 @@
-"""A model that says what it is told to, for testing agents without a server."""
+"""A model that gives prepared replies, for testing agents without a server."""
 
 from __future__ import annotations
 
@@ -17,34 +17,50 @@ from rabbet.models.messages import AssistantMessage, Call
 from rabbet.models.model import Delta, ModelError, Reply, Request, Text, Usage
 
 
-class Submission(Struct, frozen=True):
+class ScriptedAnswer(Struct, frozen=True):
+    """A typed answer in a script. It becomes a call of the `submit` tool."""
+
     value: Any
 
 
-Part = str | Call | Submission | BaseException
-Fixed = Part | Sequence[Part]
-Responder = Callable[[Request], Fixed | Awaitable[Fixed]]
+Part = str | Call | ScriptedAnswer | BaseException
+ScriptedReply = Part | Sequence[Part]
+Responder = Callable[[Request], ScriptedReply | Awaitable[ScriptedReply]]
 
 
 def call(tool: str, /, **arguments: Any) -> Call:
-    """A scripted call. For arguments that are not JSON, script `Call("", tool, text)`."""
+    """A tool call for a script. For arguments that are not JSON, use `Call("", tool, text)`.
+
+    Args:
+        tool: The tool's name.
+        **arguments: The call's arguments, as JSON data or values that convert to it.
+    """
     return Call("", tool, _json(arguments))
 
 
-def submit(value: Any) -> Submission:
-    """A scripted typed answer: JSON data, or an instance of the output type."""
-    return Submission(value)
+def submit(value: Any) -> ScriptedAnswer:
+    """A typed answer for a script.
+
+    Args:
+        value: The answer, as JSON data or as an instance of the agent's output type.
+    """
+    return ScriptedAnswer(value)
 
 
 class ScriptedModel:
-    """Gives `replies` in order, or what one function of the request returns.
+    """A model that gives prepared replies, and keeps the requests that it got in `requests`.
 
-    A reply is text, `call(…)`, `submit(…)`, an exception to raise, a list of those, or a function
-    that returns one. Token counts are made up: one for each word.
+    Its token counts are made up: one for each word.
+
+    Args:
+        replies: The replies in order, or one function that is given each request and returns its
+            reply. A reply is text, `call(…)`, `submit(…)`, an exception to raise, a list of those,
+            or a function of the request that returns one.
+        name: The model's name, as `provider/name`.
     """
 
     def __init__(
-        self, replies: Iterable[Fixed | Responder] | Responder, name: str = "scripted/model"
+        self, replies: Iterable[ScriptedReply | Responder] | Responder, name: str = "scripted/model"
     ) -> None:
         self.name = name if "/" in name else f"scripted/{name}"
         self.requests: list[Request] = []
@@ -57,6 +73,11 @@ class ScriptedModel:
         return f"<ScriptedModel {self.name}>"
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        """Yield the next reply word by word, and then whole. Raises `ModelError` if none is left.
+
+        Args:
+            request: The request, which is added to `requests`.
+        """
         request = structs.replace(request, messages=[*request.messages], tools=[*request.tools])
         self.requests.append(request)
         texts, calls = [], []
@@ -85,8 +106,8 @@ class ScriptedModel:
         parts: Any = await given if inspect.isawaitable(given) else given
         return parts if isinstance(parts, list | tuple) else [parts]
 
-    def _call(self, part: Call | Submission, request: Request) -> Call:
-        if isinstance(part, Submission):
+    def _call(self, part: Call | ScriptedAnswer, request: Request) -> Call:
+        if isinstance(part, ScriptedAnswer):
             part = Call("", "submit", _submitted(part.value, request))
         elif not isinstance(part, Call):
             raise TypeError(f"{part!r} is not a scripted reply: use text, call(…) or submit(…)")
@@ -94,7 +115,7 @@ class ScriptedModel:
 
 
 def _submitted(value: Any, request: Request) -> str:
-    """The arguments of `submit`, where a type that is no object travels as `{"value": …}`."""
+    """The arguments of a `submit` call. An answer that is no object is sent as `{"value": …}`."""
     text = _json(value)
     schema = next((tool.parameters for tool in request.tools if tool.name == "submit"), {})
     is_wrapper = list(schema.get("properties", ())) == ["value"]

@@ -1,4 +1,4 @@
-"""Keeping keys out of text that is shown, stored or sent to a model."""
+"""Keeping API keys out of text that is shown, stored or sent to a model."""
 
 import os
 import threading
@@ -39,10 +39,14 @@ def provider_key_variables() -> set[str]:
 
 
 def redact(text: str) -> str:
-    """`text` without any provider's key, whether it is in the environment or came from code."""
+    """Replace each provider's key with `[redacted]`, whether it came from the environment or code.
+
+    Args:
+        text: Any text that is about to be shown, stored or sent to a model.
+    """
     if len(text) < SHORTEST_KEY:
         return text
     found = [key for key in _known() if key in text]
-    for key in sorted(found, key=len, reverse=True):  # One key may hold another.
+    for key in sorted(found, key=len, reverse=True):  # One key may contain another.
         text = text.replace(key, "[redacted]")
     return text

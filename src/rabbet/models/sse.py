@@ -1,9 +1,9 @@
-"""Server-sent events, cut from bytes however those arrive, in time linear in their length."""
+"""Parsing server-sent events from chunks of bytes, in linear time however they are split."""
 
 from rabbet.models.codec import encode, is_object
 
 _PARTS_OF_A_REPLY = (b"message", b"content_block", b"response.")
-"""How the names begin of the events that cannot be skipped, whatever they hold."""
+"""An event whose name starts with one of these is never skipped, even if its data is not JSON."""
 
 
 class EventParser:
@@ -29,7 +29,7 @@ class EventParser:
         self._pending = [rest] if rest else []
         found = []
         for event in events:
-            if event[:7] == b"data: {" and 10 not in event:  # Nearly all are one such line.
+            if event[:7] == b"data: {" and 10 not in event:  # Most are one line (10 is LF).
                 found.append(event[6:])
             else:
                 found += _data_of(event)
@@ -64,7 +64,7 @@ def _data_of(event: bytes) -> list[bytes]:
         return [_error(data.decode(errors="replace")) for data in found]
     if name.startswith(_PARTS_OF_A_REPLY):
         return found
-    return [data for data in found if data[:1] == b"{" or data == b"[DONE]"]  # Not a bare ping.
+    return [data for data in found if data[:1] == b"{" or data == b"[DONE]"]  # This drops pings.
 
 
 def _error(said: str) -> bytes:

@@ -275,7 +275,7 @@ def _hides_approval(function: Any, inner: FunctionTool[..., Any] | None) -> bool
         kinds = {each.kind for each in open_signature(function).signature.parameters.values()}
         if kinds and kinds <= {*VARIADIC}:
             raise TypeError(
-                f"{function_name(function)} hides the tool {guarded[0].name}, which needs approval. "
-                "Use functools.wraps in the decorator, or put @tool above the decorator"
+                f"{function_name(function)} hides the tool {guarded[0].name}, which needs "
+                "approval. Use functools.wraps in the decorator, or put @tool above the decorator"
             )
     return bool(guarded)

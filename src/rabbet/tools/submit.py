@@ -105,7 +105,7 @@ def submit_tool(
 
 @lru_cache(1024)
 def _spec_and_shape(shape: Shape, name: str, description: str) -> tuple[ToolSpec, Shape]:
-    """This is cached because a spec holds its own encoded JSON, which is then reused across runs."""
+    """This is cached because a spec holds its own encoded JSON, which later runs can reuse."""
     arguments = shape if _is_object(shape) else shape.under(_WRAPPER)
     return ToolSpec(name, description, arguments.schema), arguments
 

@@ -45,7 +45,7 @@ class PydanticAdapter:
         self.schema = _SchemaSimplifier(generated.pop("$defs", {})).root(generated)
 
     def build(self, value: Any, path: ValuePath) -> Any:
-        """Make the typed value from data that matches the schema. The type's validators run here."""
+        """Make the typed value from data that matches the schema, and run its validators."""
         try:
             return self._adapter.validate_json(msgspec.json.encode(value))
         except ValidationError as error:

@@ -66,7 +66,11 @@ class Copies:
         return await self._locked(self._land, names, parent)
 
     async def shelve(self) -> dict[str, str]:
-        """Save each copy's work on a branch and remove its worktree. Returns the branches by label."""
+        """Save each copy's work on a branch and remove its worktree.
+
+        Returns:
+            The branches that hold work, by their copy's label.
+        """
         return await self._locked(self._shelve) if await run_uninterrupted(self._in_use) else {}
 
     async def forget(self) -> None:

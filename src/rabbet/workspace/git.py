@@ -59,7 +59,7 @@ class Git(Struct, frozen=True):
     index: Path | None = None
     """An index file to use in place of the repository's own."""
     lock_fds: tuple[int, ...] = ()
-    """Lock files that git inherits, so that they stay locked until it ends even if we are killed."""
+    """Locked files that git inherits, so that the locks last until it ends, even if we die."""
 
     def raw(self, *args: str, stdin: bytes = b"", limit: int = -1) -> bytes:
         # With files in place of pipes, git reads all its input and finishes even if we are killed.

@@ -1,7 +1,7 @@
-"""Narrows a JSON Schema to finite values, since a small model left unbounded runs on for ever.
+"""Adding size limits to a JSON Schema, since without them a small model may never stop writing.
 
-The result only steers decoding. Arguments are still checked against the tool's own schema, so a
-keyword that llama.cpp's grammars cannot express is simply left out.
+The result is used only to constrain decoding. Arguments are still checked against the tool's own
+schema, so a keyword that llama.cpp's grammars cannot express is simply left out.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any
 
 Schema = dict[str, Any]
 
-# By how many lists a value is inside. The last holds for all deeper.
+# The limits for a value that is inside no list, one list, and two or more lists.
 CHARACTERS = (600, 200, 80)
 ITEMS = (16, 6, 3)
 
@@ -22,13 +22,13 @@ _IMPLIED_TYPES = {"properties": "object", "items": "array", "prefixItems": "arra
 
 
 class _TooDeep(Exception):
-    """A recursive type must end here: whatever is optional and holds it is left out."""
+    """A recursive type has gone deep enough, so the nearest optional part around it is left out."""
 
 
 def bounded(schema: Schema) -> Schema:
     try:
         return _Narrower(schema).narrow({"type": "object"} | schema, 0)
-    except _TooDeep:  # No finite value fits, which the tool's own check will say.
+    except _TooDeep:  # No finite value fits. The tool's own validation will report that.
         return {"const": {}}
 
 
@@ -123,7 +123,7 @@ def _string(schema: Schema, lists: int) -> Schema:
 
 
 def _integer(schema: Schema) -> Schema:
-    """llama.cpp itself stops a number at 16 digits."""
+    """Keep an integer's bounds. It needs no others, since llama.cpp stops a number at 16 digits."""
     narrowed: Schema = {"type": "integer"}
     for key, limit in schema.items():
         if key in ("minimum", "maximum") and abs(limit) < 1e15:
@@ -136,7 +136,7 @@ def _integer(schema: Schema) -> Schema:
 
 
 def _number(schema: Schema) -> Schema:
-    """Grammars know no range for fractions, so a short one, such as a score's, is listed."""
+    """Grammars cannot bound a fraction, so a short range, such as a score's, becomes an enum."""
     low: Any = schema.get("minimum", schema.get("exclusiveMinimum", -math.inf))
     high: Any = schema.get("maximum", schema.get("exclusiveMaximum", math.inf))
     if high - low > 10:

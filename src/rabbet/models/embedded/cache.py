@@ -1,7 +1,7 @@
-"""Keeps each repo's model as GGUF.
+"""The on-disk cache of models in the GGUF format, which llama.cpp loads.
 
-A model is built in a folder beside its own and renamed when whole, so a folder that exists is
-complete and needs neither the lock nor the network.
+A model is built in a temporary folder that is renamed when it is complete. So a model's folder that
+exists can be used without the lock or the network.
 """
 
 import os
@@ -28,7 +28,7 @@ def cached_gguf(repo: Repo, purpose: Purpose, notify: Notify) -> Path:
             lock.acquire()
         try:
             if not _first_gguf(home):
-                _fill(home, repo, purpose, notify)
+                _populate(home, repo, purpose, notify)
         finally:
             lock.release()
     path = _first_gguf(home)
@@ -37,11 +37,11 @@ def cached_gguf(repo: Repo, purpose: Purpose, notify: Notify) -> Path:
 
 
 def _first_gguf(home: Path) -> Path | None:
-    """llama.cpp finds the other parts of a split model from the first."""
+    """The model's file. If it is split, this is the first part, and llama.cpp finds the rest."""
     return min(home.glob("*.gguf"), default=None)
 
 
-def _fill(home: Path, repo: Repo, purpose: Purpose, notify: Notify) -> None:
+def _populate(home: Path, repo: Repo, purpose: Purpose, notify: Notify) -> None:
     from rabbet.models.embedded.fetch import fetch
 
     scratch = Path(f"{home}.partial")

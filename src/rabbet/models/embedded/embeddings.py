@@ -1,4 +1,4 @@
-"""Sentence embeddings from the same llama.cpp, so that they need no further dependency."""
+"""Local sentence embeddings, which use llama.cpp too and so need no further dependency."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,11 +11,16 @@ from rabbet.models.endpoint import Endpoint
 from rabbet.models.model import ModelError
 
 MOST_TOKENS = 512
-"""What a BERT model has positions for."""
+"""The longest input that a BERT model takes."""
 
 
 async def embed_locally(repo: str, texts: Sequence[str]) -> list[list[float]]:
-    """A vector of length 1 for each text, from its first `MOST_TOKENS`. Raises `ModelError`."""
+    """Return a unit vector for each text, in order. Raises `ModelError`.
+
+    Args:
+        repo: The model, as `OWNER/REPO` on Hugging Face or as `PATH.gguf`.
+        texts: The texts. Only the first 512 tokens of each are read.
+    """
     require_extra()
     endpoint = endpoint_of(await serve(locate(repo), "embedding"))
     try:

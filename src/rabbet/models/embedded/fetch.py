@@ -1,4 +1,4 @@
-"""Gets a repo's model as GGUF: the repo's own files if it has any, else its weights converted."""
+"""Downloading a repo's GGUF files or, if it has none, converting its weights to GGUF."""
 
 import re
 from pathlib import Path
@@ -17,16 +17,16 @@ def fetch(repo: Repo, purpose: Purpose, scratch: Path, notify: Notify) -> list[P
         revision = Revision(repo.id, scratch)
         if names := _choose_gguf(revision.files, repo.quantisation):
             return revision.download(names, notify)
-        recipe = llama.recipe(revision) if purpose == "chat" else bert.recipe(revision)
-        shards = revision.download(recipe.shards, notify)
+        plan = llama.plan(revision) if purpose == "chat" else bert.plan(revision)
+        shards = revision.download(plan.shards, notify)
     notify(Stage("Converting it to GGUF", sum(shard.stat().st_size for shard in shards)))
     target = revision.folder / "model.gguf"
-    write_gguf(recipe, revision.folder, target, notify)
+    write_gguf(plan, revision.folder, target, notify)
     return [target]
 
 
 def _choose_gguf(files: list[str], wanted: str | None) -> list[str]:
-    """All the parts of one model. A projector (`mmproj`) is no model."""
+    """Choose one model's files. A vision projector (`mmproj`) is not a model, so it is skipped."""
     names = sorted(name for name in files if name.endswith(".gguf") and "mmproj" not in name)
     matches = [
         name

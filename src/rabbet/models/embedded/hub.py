@@ -1,4 +1,4 @@
-"""Reads one revision of a Hugging Face repo, with downloads that go on where they stopped."""
+"""Reading one revision of a Hugging Face repo, with downloads that can be resumed."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import SafetensorsRepoMetadata, build_hf_headers  # type: ignore[attr-defined]
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-from rabbet.models.embedded.notices import Advanced, Notify, Stage, Unusable
+from rabbet.models.embedded.notices import BytesDone, Notify, Stage, Unusable
 
 _SHA256_DIGITS = 64
 
@@ -78,14 +78,14 @@ class Revision:
 
 
 def _resume(url: str, path: Path, size: int | None, notify: Notify) -> None:
-    """`hf_hub_download` would start a broken download of gigabytes from nothing."""
+    """Download the rest of a file. `hf_hub_download` would restart an interrupted download."""
 
     class Bar(tqdm):  # type: ignore[misc]
         def update(self, n: int = 1) -> None:
-            notify(Advanced(n))
+            notify(BytesDone(n))
 
     with path.open("ab") as file:
-        notify(Advanced(file.tell()))
+        notify(BytesDone(file.tell()))
         http_get(
             url,
             file,
@@ -97,7 +97,7 @@ def _resume(url: str, path: Path, size: int | None, notify: Notify) -> None:
 
 
 def _verify(path: Path, etag: str) -> None:
-    """The tag of a large file is its SHA-256."""
+    """Check a download against its ETag, which for a large file is its SHA-256."""
     if len(etag) != _SHA256_DIGITS:
         return
     with path.open("rb") as file:

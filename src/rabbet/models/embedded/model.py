@@ -1,4 +1,7 @@
-"""The embedded model: Chat Completions to llama.cpp on loopback, with calls as constrained text."""
+"""The embedded model, which sends Chat Completions requests to a local llama.cpp process.
+
+Tool calls are generated as JSON text that a grammar constrains; see `prompting`.
+"""
 
 import secrets
 from collections.abc import AsyncGenerator
@@ -16,13 +19,18 @@ from rabbet.models.messages import AssistantMessage, Call
 from rabbet.models.model import Delta, Reply, Request, Text
 from rabbet.models.providers import Provider
 
-_PATIENCE = 24 * 3600.0
-"""On a CPU, a long prompt or a queue of them is silent for minutes. A dead server is not silent."""
+_IDLE_TIMEOUT = 24 * 3600.0
+"""On a CPU, a reply can take minutes to start. A dead server is noticed by its closed socket."""
 
 
 class EmbeddedModel:
+    """A model that runs on this machine. Nothing is downloaded or loaded until it is first used.
+
+    Args:
+        name: `OWNER/REPO` or `OWNER/REPO:QUANTISATION` on Hugging Face, or a file as `PATH.gguf`.
+    """
+
     def __init__(self, name: str) -> None:
-        """`name` is `OWNER/REPO`, `OWNER/REPO:QUANTISATION` or `PATH.gguf`. Nothing loads yet."""
         require_extra()
         self._source = locate(name)
         self._short_name = name
@@ -32,10 +40,15 @@ class EmbeddedModel:
         return f"<Model {self.name}>"
 
     async def prepare(self) -> None:
-        """Download, convert and load now, which the first request would otherwise wait for."""
+        """Download, convert and load the model now, so that the first request need not wait."""
         await serve(self._source, "chat")
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        """Yield the reply's text as it is written, and then the whole `Reply`.
+
+        Args:
+            request: The conversation, the tools and the settings. Images and PDFs are refused.
+        """
         from rabbet.models.remote import RemoteModel
 
         chat = as_plain_chat(request)
@@ -67,5 +80,7 @@ def _unwrapped(reply: Reply, request: Request, said: str) -> Reply:
 @cache
 def endpoint_of(server: Listening) -> Endpoint:
     return find_endpoint(
-        Provider("local", "chat", f"{server.url}/v1", api_key=server.key, idle_timeout=_PATIENCE)
+        Provider(
+            "local", "chat", f"{server.url}/v1", api_key=server.key, idle_timeout=_IDLE_TIMEOUT
+        )
     )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @cache
 def stderr_console() -> Console:
-    """Draw any other live display on this console, and rich stacks the bars under it."""
+    """The shared stderr console. Draw other live displays on it, so that they do not overlap."""
     from rich.console import Console
 
     return Console(stderr=True)

@@ -1,4 +1,4 @@
-"""Tools for a model that knows none.
+"""Tool calling for small models that have no support for it.
 
 Small models ignore tools, and their chat templates drop them. So the tools are described in the
 system prompt, and decoding is constrained to `{"name": …, "arguments": …}` or, where text will do,
@@ -23,35 +23,36 @@ TEXT_TOKENS = 1024
 CALL_TOKENS = 4096
 ANSWER_CHARACTERS = 1500
 
-_AGAINST_LOOPS = {"dry_multiplier": 0.8, "dry_allowed_length": 4, "dry_penalty_last_n": 128}
+_REPETITION_PENALTY = {"dry_multiplier": 0.8, "dry_allowed_length": 4, "dry_penalty_last_n": 128}
 _ANSWER = re.compile(r'\s*\{\s*"answer"\s*:\s*"((?:[^"\\]|\\[^u]|\\u.{4})*)')
 _CALL = re.compile(r'\s*\{\s*"name"\s*:\s*("(?:[^"\\]|\\.)*")\s*,\s*"arguments"\s*:\s*')
 
 
 def as_plain_chat(request: Request) -> Request:
-    """The same request with no tools, in turns of user and assistant that any template takes."""
-    instructions = "\n\n".join(filter(None, (request.instructions, _about_tools(request))))
+    """Rewrite a request as plain user and assistant turns, which any chat template accepts."""
+    instructions = "\n\n".join(filter(None, (request.instructions, _describe_tools(request))))
     turns = [_turn(message, request) for message in request.messages]
     messages = [
-        role(_inert("\n\n".join(text for _, text in run)))
+        role(_escape_special_tokens("\n\n".join(text for _, text in run)))
         for role, run in groupby(turns, key=lambda turn: turn[0])
     ]
-    return Request(_inert(instructions), messages, settings=_settings(request))
+    return Request(_escape_special_tokens(instructions), messages, settings=_settings(request))
 
 
 def answer_so_far(written: str) -> str:
-    """The text in the start of an `{"answer": …}`, less a character that is not yet whole."""
+    """The text so far in an unfinished `{"answer": …}`, without any half-written character."""
     answer = _ANSWER.match(written)
     text = json.loads(f'"{answer[1]}"', strict=False) if answer else ""
     return text.encode(errors="ignore").decode()
 
 
 def sole_tool(request: Request) -> ToolSpec | None:
+    """The tool that the reply must call, if there is no other choice."""
     return request.tools[0] if request.must_call and len(request.tools) == 1 else None
 
 
 def read_call(written: str) -> tuple[str, str] | None:
-    """The name and the arguments as written, so that those cut short are refused as such."""
+    """A call's name and arguments as written, even unfinished ones, which are refused later."""
     call = _CALL.match(written)
     if call is None:
         return None
@@ -59,11 +60,11 @@ def read_call(written: str) -> tuple[str, str] | None:
     try:
         _, end = json.JSONDecoder().raw_decode(arguments)
     except ValueError:
-        return json.loads(call[1]), arguments or "{"  # Nothing at all would pass for `{}`.
+        return json.loads(call[1]), arguments or "{"  # Empty text would be read as `{}`.
     return json.loads(call[1]), arguments[:end]
 
 
-def _about_tools(request: Request) -> str:
+def _describe_tools(request: Request) -> str:
     if not request.tools:
         return ""
     if tool := sole_tool(request):
@@ -98,14 +99,14 @@ def _replies(message: AssistantMessage, request: Request) -> Iterator[str]:
         yield arguments if sole and call.name == sole.name else named
 
 
-def _inert(text: str) -> str:
+def _escape_special_tokens(text: str) -> str:
     """llama.cpp would read `<|im_end|>` in a message as the token that ends it."""
     return text.replace("<|", "<\N{ZERO WIDTH SPACE}|")
 
 
 def _settings(request: Request) -> Settings:
     given = request.settings
-    extra: dict[str, Any] = dict(_AGAINST_LOOPS)
+    extra: dict[str, Any] = dict(_REPETITION_PENALTY)
     if request.tools:
         schema = {"anyOf": list(_possible_replies(request))}
         extra["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
@@ -124,13 +125,13 @@ def _possible_replies(request: Request) -> Iterator[dict[str, Any]]:
     stuck_on = _repeated_tool(request.messages)
     for tool in request.tools:
         if tool.name != stuck_on:
-            yield _closed(name={"const": tool.name}, arguments=bounded(tool.parameters))
+            yield _object_schema(name={"const": tool.name}, arguments=bounded(tool.parameters))
     if not request.must_call:
-        yield _closed(answer={"type": "string", "maxLength": ANSWER_CHARACTERS})
+        yield _object_schema(answer={"type": "string", "maxLength": ANSWER_CHARACTERS})
 
 
 def _repeated_tool(messages: Sequence[Message]) -> str | None:
-    """A small model that has had one result twice running would ask for it for ever."""
+    """The tool that gave the same result twice running. A small model would call it for ever."""
     match messages[-3:]:
         case [ToolMessage() as first, AssistantMessage(), ToolMessage(is_error=False) as second]:
             if (first.name, first.text) == (second.name, second.text):
@@ -138,7 +139,7 @@ def _repeated_tool(messages: Sequence[Message]) -> str | None:
     return None
 
 
-def _closed(**fields: Any) -> dict[str, Any]:
+def _object_schema(**fields: Any) -> dict[str, Any]:
     return {"type": "object", "properties": fields, "required": [*fields]}
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 
-from rabbet.models.embedded.notices import Advanced, Failed, Listening, Notice, Purpose, Stage
+from rabbet.models.embedded.notices import BytesDone, Failed, Listening, Notice, Purpose, Stage
 from rabbet.models.embedded.progress import StageDisplay
 from rabbet.models.embedded.source import Repo
 from rabbet.models.model import ModelError, ModelUnavailable
@@ -34,7 +34,10 @@ def require_extra() -> None:
 
 
 async def serve(source: Repo | Path, purpose: Purpose) -> Listening:
-    """Where the model answers. A caller that is cancelled leaves it loading for the next."""
+    """Start the model's worker if need be, and return its address once it is ready.
+
+    If the caller is cancelled, the model goes on loading for the next caller.
+    """
     with _lock:
         worker = _workers.get((source, purpose))
         if worker is None or worker.ended:
@@ -54,7 +57,7 @@ class _Worker:
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=os.environ | _ENVIRONMENT,
-            start_new_session=True,  # Ctrl-C is for this process, which may well survive it.
+            start_new_session=True,  # Ctrl-C must not kill the worker, as we may survive it.
         )
         self._follower = threading.Thread(target=self._follow, name="rabbet-local", daemon=True)
         self._follower.start()
@@ -87,7 +90,7 @@ class _Worker:
                 match msgspec.json.decode(line, type=Notice):
                     case Stage() as stage:
                         display.begin(stage)
-                    case Advanced(size):
+                    case BytesDone(size):
                         display.advance(size)
                     case Listening() as listening:
                         return listening

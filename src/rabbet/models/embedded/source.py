@@ -1,4 +1,4 @@
-"""What a name after `local/` points to: a file, or a Hugging Face repo."""
+"""Parsing the name after `local/` as either a GGUF file or a Hugging Face repo."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The process that fetches a model and serves it on loopback, for as long as its parent lives."""
+"""The worker process, which fetches a model and serves it on loopback until its parent exits."""
 
 import os
 import secrets

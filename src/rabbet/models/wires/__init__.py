@@ -1,4 +1,4 @@
-"""One module for each HTTP API, loaded when a model first needs it."""
+"""The wires: one module for each provider's HTTP API, imported when a model first needs it."""
 
 from importlib import import_module
 
@@ -10,6 +10,12 @@ __all__ = ["Reader", "Wire", "wire_for"]
 
 
 def wire_for(endpoint: Endpoint, model: str) -> Wire:
+    """Make the wire for the API that an endpoint speaks.
+
+    Args:
+        endpoint: The provider's address, key and settings.
+        model: The model's name, without its provider.
+    """
     name = endpoint.provider.wire
     kind: type[Wire] = getattr(import_module(f"{__name__}.{name}"), f"{name.title()}Wire")
     return kind(endpoint, model)

@@ -1,18 +1,18 @@
-"""Requests for Anthropic's Messages API."""
+"""Writing requests for Anthropic's Messages API."""
 
 from msgspec import Raw
 
 from rabbet.models.messages import AssistantMessage, Media
 from rabbet.models.model import Request, ToolSpec, portable_name
 from rabbet.models.wires.anthropic_reader import AnthropicReader, is_call
-from rabbet.models.wires.history import NOTHING, Answer, Prompt, replayed
+from rabbet.models.wires.history import EMPTY_TEXT, AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json
 from rabbet.models.wires.schemas import object_root
-from rabbet.models.wires.wire import Wire, is_image, stated
+from rabbet.models.wires.wire import Wire, is_image, without_none
 
 API_VERSION = "2026-10-21"
 DEFAULT_MAX_TOKENS = 16384
-"""The API has no default. A budget for thinking comes on top."""
+"""The API requires a limit on output. Any budget for thinking is added to this one."""
 
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _DROP_UNBOUND = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
@@ -21,8 +21,8 @@ _CACHE = {"type": "ephemeral"}
 
 class AnthropicWire(Wire):
     path = "/v1/messages"
-    unsent = ("temperature", "top_p")
-    lessons = {
+    unsupported_settings = ("temperature", "top_p")
+    quirk_patterns = {
         "drop_unbound_thinking": r"bound to a different conversation",
         "no_cache_control": r"cache_control",
     }
@@ -38,9 +38,10 @@ class AnthropicWire(Wire):
         settings = request.settings
         budget = settings.reasoning if isinstance(settings.reasoning, int) else 0
         cache = _CACHE if settings.cache and "no_cache_control" not in self.quirks else None
-        # The top-level mark caches the history for the next step; this one, what all runs share.
-        system = stated(type="text", text=request.instructions, cache_control=cache)
-        return stated(
+        # The top-level `cache_control` caches the history for the next step. This one caches the
+        # tools and the system prompt, which all runs share.
+        system = without_none(type="text", text=request.instructions, cache_control=cache)
+        return without_none(
             model=self.model,
             max_tokens=settings.max_tokens or DEFAULT_MAX_TOKENS + budget,
             system=[system] if request.instructions.strip() else None,
@@ -69,7 +70,7 @@ class AnthropicWire(Wire):
             # A forced call is refused while Claude thinks, or else makes it skip the thinking.
             settings = request.settings
             thinks = settings.reasoning not in (None, 0, "none") or "thinking" in settings.extra
-            choice = {"type": "any"} if self.forces(request) and not thinks else None
+            choice = {"type": "any"} if self.forces_tool_call(request) and not thinks else None
             return {"tools": self.tools(request), "tool_choice": choice}
         # A history with calls may be refused unless their tools are declared.
         replies = [message for message in request.messages if isinstance(message, AssistantMessage)]
@@ -77,30 +78,30 @@ class AnthropicWire(Wire):
         tools = [{"name": name, "input_schema": {"type": "object"}} for name in used]
         return {"tools": tools, "tool_choice": {"type": "none"}} if used else {}
 
-    def prompt(self, prompt: Prompt) -> list[Json]:
+    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
         blocks: list[Json] = [
             {
                 "type": "tool_result",
                 "tool_use_id": call.id,
-                "content": result.text or (NOTHING if result.is_error else ""),
+                "content": result.text or (EMPTY_TEXT if result.is_error else ""),
                 "is_error": result.is_error,
             }
-            for call, result in prompt.results
+            for call, result in turn.results
         ]
-        blocks += map(_media, prompt.media)
-        return [{"role": "user", "content": blocks + _text(prompt.text)}]
+        blocks += map(_media, turn.media)
+        return [{"role": "user", "content": blocks + _text(turn.text)}]
 
-    def answer(self, answer: Answer) -> list[Json]:
+    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
         calls = [
             {"type": "tool_use", "id": call.id, "name": call.name, "input": Raw(call.arguments)}
-            for call in answer.calls
+            for call in turn.calls
         ]
-        blocks = replayed(answer.native or _text(answer.text), is_call, calls)
+        blocks = with_calls_restored(turn.native or _text(turn.text), is_call, calls)
         while blocks and blocks[-1].get("type") in ("thinking", "redacted_thinking"):
-            blocks.pop()  # A message may not end in thought.
+            blocks.pop()  # The API refuses a message that ends with a thinking block.
         return [{"role": "assistant", "content": blocks}]
 
-    def tool(self, spec: ToolSpec) -> Json:
+    def encode_tool(self, spec: ToolSpec) -> Json:
         schema = object_root(spec.parameters)
         return {"name": spec.name, "description": spec.description, "input_schema": schema}
 

@@ -1,4 +1,4 @@
-"""Replies in Anthropic's Messages API: blocks, which stream side by side under their indexes."""
+"""Reading replies from Anthropic's Messages API, whose content blocks stream in by index."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from rabbet.events import Tokens
 from rabbet.models.codec import decode
 from rabbet.models.errors import ServerError
 from rabbet.models.model import FinishReason
-from rabbet.models.wires.reader import Json, Reader, Written, as_text, number
+from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.wire import Wire
 
 _ENDINGS: dict[str, FinishReason] = {
@@ -43,9 +43,9 @@ class AnthropicReader(Reader):
                 return self._open(event.get("index"), event["content_block"])
             case "message_start":
                 self._has_started = True
-                self.count(event["message"].get("usage"))
+                self.add_usage(event["message"].get("usage"))
             case "message_delta":
-                self.count(event.get("usage"))
+                self.add_usage(event.get("usage"))
                 if reason := (event.get("delta") or {}).get("stop_reason"):
                     self._stop(reason)
             case "message_stop":
@@ -59,23 +59,23 @@ class AnthropicReader(Reader):
     def whole(self, document: Any) -> str:
         if document.get("error"):
             raise ServerError(document)
-        self.count(document.get("usage"))
+        self.add_usage(document.get("usage"))
         self._stop(document.get("stop_reason"))
         return "".join([self._open(None, block) for block in document["content"]])
 
     def _open(self, index: Any, block: Json) -> str:
         self._by_index[index] = {}
         self._blocks.append((block, self._by_index[index]))
-        return self.say(as_text(block.get("text"))) if block.get("type") == "text" else ""
+        return self.add_text(field_text(block.get("text"))) if block.get("type") == "text" else ""
 
     def _add(self, index: Any, delta: Json) -> str:
         if (field := _STREAMED_FIELDS.get(delta.get("type", ""))) is None:
             return ""
         if index not in self._by_index and field == "text":
             self._open(index, {"type": "text"})
-        piece = as_text(delta.get(field))
+        piece = field_text(delta.get(field))
         self._by_index[index].setdefault(field, []).append(piece)
-        return self.say(piece) if field == "text" else ""
+        return self.add_text(piece) if field == "text" else ""
 
     def _stop(self, reason: Any) -> None:
         if reason == "schema_enforcement_failed":  # Its calls must not run.
@@ -84,7 +84,7 @@ class AnthropicReader(Reader):
         self.ending = _ENDINGS.get(reason, "stop")
 
     def goes_on(self) -> bool:
-        # With a call in it, the reply goes back anyway, beside that call's result.
+        # A paused reply with a tool call needs no extra request: it is sent back with the result.
         if not self._is_paused or any(is_call(block) for block, _ in self._blocks):
             return False
         self._is_paused, self._by_index = False, {}
@@ -99,19 +99,19 @@ class AnthropicReader(Reader):
 
     def tokens(self) -> Tokens | None:
         counts = self.counts
-        fresh, completion = number(counts, "input_tokens"), number(counts, "output_tokens")
+        fresh, completion = read_count(counts, "input_tokens"), read_count(counts, "output_tokens")
         if fresh is None or completion is None:
             return None
-        cached = number(counts, "cache_read_input_tokens") or 0
-        written = number(counts, "cache_creation_input_tokens") or 0
-        reasoning = number(counts, "output_tokens_details", "thinking_tokens") or 0
+        cached = read_count(counts, "cache_read_input_tokens") or 0
+        written = read_count(counts, "cache_creation_input_tokens") or 0
+        reasoning = read_count(counts, "output_tokens_details", "thinking_tokens") or 0
         return Tokens(fresh + cached + written, completion, cached, written, reasoning)
 
-    def parts(self) -> tuple[list[Written], Any]:
-        calls: list[Written] = []
+    def parts(self) -> tuple[list[RawCall], Any]:
+        calls: list[RawCall] = []
         for block, pieces in self._blocks:
             if is_call(block):
-                # A streamed block opens with `{}`, which says nothing of what was to follow.
+                # A streamed block starts with `{}` as a placeholder, which is not its arguments.
                 given = None if block.get("input") == {} else block.get("input")
                 arguments = "".join(pieces.get("partial_json", ())) or given
                 calls.append((block.get("id"), block.get("name"), arguments))
@@ -120,20 +120,20 @@ class AnthropicReader(Reader):
         return calls, self._finished_blocks()
 
     def _finished_blocks(self) -> list[Json]:
-        """The blocks as they must go back. A call's input is filled in from the message."""
+        """The blocks as they must be sent back. A call's input is filled in when it is sent."""
         blocks = []
         for opened, pieces in self._blocks:
             block = dict(opened)
             for field, texts in pieces.items():
                 if field != "partial_json":
-                    block[field] = as_text(block.get(field)) + "".join(texts)
+                    block[field] = field_text(block.get(field)) + "".join(texts)
                 elif any(texts) and not is_call(block):
                     try:
                         block["input"] = decode("".join(texts))
                     except ValueError:
-                        break  # A server's own tool, cut off before it could run.
+                        break  # Drop a server-side tool call that was cut off before it ran.
             else:
-                if block.get("type") != "text" or as_text(block.get("text")).strip():
+                if block.get("type") != "text" or field_text(block.get("text")).strip():
                     blocks.append(block | {"input": {}} if is_call(block) else block)
         return blocks
 

@@ -1,19 +1,19 @@
-"""Requests for OpenAI's Chat Completions API, and for the many servers that imitate it."""
+"""Writing requests for OpenAI's Chat Completions API, and for the many servers that imitate it."""
 
 from itertools import zip_longest
 
 from rabbet.models.messages import Call, Media
 from rabbet.models.model import Request, ToolSpec
 from rabbet.models.wires.chat_reader import ChatReader
-from rabbet.models.wires.history import Answer, Prompt
+from rabbet.models.wires.history import AssistantTurn, UserTurn
 from rabbet.models.wires.reader import Json
 from rabbet.models.wires.schemas import inlined, object_root
-from rabbet.models.wires.wire import Wire, data_url, effort, is_image, stated
+from rabbet.models.wires.wire import Wire, data_url, effort, is_image, without_none
 
 
 class ChatWire(Wire):
     path = "/chat/completions"
-    lessons = {
+    quirk_patterns = {
         "no_stream_options": r"stream_options|include_usage",
         "max_completion_tokens": r"use .{0,2}max_completion_tokens",
         "max_tokens": r"^(?!.*\bmax_tokens).*max_completion_tokens",
@@ -33,8 +33,8 @@ class ChatWire(Wire):
             body["cache_control"] = {"type": "ephemeral"}
         if request.tools:
             body["tools"] = self.tools(request)
-        # OpenRouter drops Claude's reasoning in silence when a call is forced.
-        if self.forces(request) and not (is_routed_claude and settings.reasoning):
+        # OpenRouter silently drops Claude's reasoning when a call is forced.
+        if self.forces_tool_call(request) and not (is_routed_claude and settings.reasoning):
             body["tool_choice"] = "required"
         if settings.max_tokens is not None:
             is_renamed = "max_completion_tokens" in quirks and "max_tokens" not in quirks
@@ -46,39 +46,39 @@ class ChatWire(Wire):
                 }
             else:
                 body["reasoning_effort"] = effort(reasoning)
-        return body | stated(
+        return body | without_none(
             temperature=settings.temperature, top_p=settings.top_p, stop=settings.stop or None
         )
 
-    def prompt(self, prompt: Prompt) -> list[Json]:
+    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
         items: list[Json] = [
             {"role": "tool", "tool_call_id": call.id, "content": result.text}
-            for call, result in prompt.results
+            for call, result in turn.results
         ]
-        if not (prompt.text or prompt.media):
+        if not (turn.text or turn.media):
             return items
         if items and "alternating_roles" in self.quirks:
             items.append({"role": "assistant", "content": "Done."})
-        if not prompt.media:
-            return [*items, {"role": "user", "content": prompt.text}]
-        text = [{"type": "text", "text": prompt.text}] if prompt.text else []
-        return [*items, {"role": "user", "content": [*text, *map(_media, prompt.media)]}]
+        if not turn.media:
+            return [*items, {"role": "user", "content": turn.text}]
+        text = [{"type": "text", "text": turn.text}] if turn.text else []
+        return [*items, {"role": "user", "content": [*text, *map(_media, turn.media)]}]
 
-    def answer(self, answer: Answer) -> list[Json]:
-        native = answer.native or {}
-        item: Json = {"role": "assistant", "content": answer.text or None}
-        if thinking := native.get("thinking"):  # Mistral's is a part of the content.
+    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
+        native = turn.native or {}
+        item: Json = {"role": "assistant", "content": turn.text or None}
+        if thinking := native.get("thinking"):  # Mistral puts reasoning in the content.
             thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
-            text = [{"type": "text", "text": answer.text}] if answer.text else []
+            text = [{"type": "text", "text": turn.text}] if turn.text else []
             item["content"] = [thought, *text]
-        if answer.calls:
-            pairs = zip_longest(answer.calls, native.get("calls", ())[: len(answer.calls)])
+        if turn.calls:
+            pairs = zip_longest(turn.calls, native.get("calls", ())[: len(turn.calls)])
             item["tool_calls"] = [_call(call, opaque or {}) for call, opaque in pairs]
             if "reasoning_content" in self.quirks:
                 item["reasoning_content"] = ""
         return [item | native.get("message", {})]
 
-    def tool(self, spec: ToolSpec) -> Json:
+    def encode_tool(self, spec: ToolSpec) -> Json:
         parameters = object_root(inlined(spec.parameters))
         function = {"name": spec.name, "description": spec.description, "parameters": parameters}
         return {"type": "function", "function": function}

@@ -1,4 +1,4 @@
-"""Replies in Chat Completions, in all the dialects of compatible servers."""
+"""Reading replies from the Chat Completions API, with the variations of compatible servers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rabbet.models.codec import decode
 from rabbet.models.errors import ServerError
 from rabbet.models.model import FinishReason, ModelError, ToolSpec
 from rabbet.models.wires.chat_calls import CallAssembler
-from rabbet.models.wires.reader import Json, Reader, Written, as_text, number
+from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.wire import Wire
 
 _ENDINGS: dict[str, FinishReason] = {
@@ -67,26 +67,26 @@ class ChatReader(Reader):
             chunk = _decode_chunk(data)
         except ValueError:
             chunk = msgspec.convert(decode(data), _Chunk)
-        return self._take(chunk, data)
+        return self._read_chunk(chunk, data)
 
     def whole(self, document: Any) -> str:
         if isinstance(document, list):
             raise ServerError(document)  # Gemini's endpoint wraps an error in a list.
-        text = self._take(msgspec.convert(document, _Chunk), document)
+        text = self._read_chunk(msgspec.convert(document, _Chunk), document)
         if not self._has_choice:
             raise ModelError("the reply holds no message", "transient")
         self._end()
         return text
 
     def _end(self) -> None:
-        """The reply is whole, even if it gave no finish reason."""
+        """Mark the reply as complete, even if the server gave no finish reason."""
         if self._has_choice:
             self.ending = "filtered" if self._is_refusal else self.ending or "stop"
 
-    def _take(self, chunk: _Chunk, source: Any) -> str:
+    def _read_chunk(self, chunk: _Chunk, source: Any) -> str:
         if chunk.usage or chunk.x_groq:
-            self._bill(chunk.usage or chunk.x_groq.get("usage"))
-        if chunk.error or (chunk.message and not chunk.choices):  # Mistral's has no wrapper.
+            self._add_usage_and_cost(chunk.usage or chunk.x_groq.get("usage"))
+        if chunk.error or (chunk.message and not chunk.choices):  # Mistral sends a bare message.
             raise ServerError(decode(source) if isinstance(source, bytes) else source)
         if not chunk.choices:
             return ""
@@ -97,16 +97,16 @@ class ChatReader(Reader):
             content = delta.get("content")
             if len(delta) > 1 or not isinstance(content, str):
                 content = self._unpack(delta)
-            text = self.say(content)
+            text = self.add_text(content)
         elif choice.message and not self._has_delta:  # After deltas, it only repeats them.
-            text = self.say(self._unpack(choice.message, is_whole=True))
+            text = self.add_text(self._unpack(choice.message, is_whole=True))
         if choice.finish_reason or choice.error or choice.usage:
             self._finish(choice)
         return text
 
     def _finish(self, choice: _Choice) -> None:
-        self._bill(choice.usage)
-        reason = as_text(choice.finish_reason).lower()
+        self._add_usage_and_cost(choice.usage)
+        reason = field_text(choice.finish_reason).lower()
         if choice.error or reason in _FAILURES:
             raise ServerError(choice.error or f"the reply ended with {reason!r}")
         if reason and reason != "null" and self.ending in (None, "stop"):
@@ -125,9 +125,9 @@ class ChatReader(Reader):
                 self._calls.add([{"index": 0, "function": value}], is_whole=is_whole)
             elif field == "refusal":
                 self._is_refusal = True
-                text += as_text(value)
+                text += field_text(value)
             elif field in _STREAMED_FIELDS:
-                self._reasoning.setdefault(field, []).append(as_text(value))
+                self._reasoning.setdefault(field, []).append(field_text(value))
             elif field == "reasoning_details":
                 self._add_details(value)
             elif field in _OPAQUE_FIELDS:
@@ -136,7 +136,7 @@ class ChatReader(Reader):
 
     def _content(self, content: Any) -> str:
         if not isinstance(content, list):
-            return as_text(content)
+            return field_text(content)
         texts = []
         for part in content:
             if isinstance(part, str):
@@ -145,7 +145,7 @@ class ChatReader(Reader):
                 thought = self._content(part.get("thinking"))
                 self._reasoning.setdefault("thinking", []).append(thought)
             elif part.get("type", "text") in ("text", "output_text"):
-                texts.append(as_text(part.get("text")))
+                texts.append(field_text(part.get("text")))
         return "".join(texts)
 
     def _add_details(self, fragments: list[Json]) -> None:
@@ -159,8 +159,8 @@ class ChatReader(Reader):
             else:
                 self._details.append([fragment])
 
-    def _bill(self, usage: Any) -> None:
-        self.count(usage)
+    def _add_usage_and_cost(self, usage: Any) -> None:
+        self.add_usage(usage)
         if isinstance(cost := self.counts.get("cost"), int | float) and cost >= 0:
             self.billed = float(cost)
             if self.counts.get("is_byok"):  # Then `cost` is only the router's fee.
@@ -169,8 +169,8 @@ class ChatReader(Reader):
 
     def tokens(self) -> Tokens | None:
         counts = self.counts
-        prompt, total = number(counts, "prompt_tokens"), number(counts, "total_tokens")
-        completion = number(counts, "completion_tokens")
+        prompt, total = read_count(counts, "prompt_tokens"), read_count(counts, "total_tokens")
+        completion = read_count(counts, "completion_tokens")
         if prompt is None and total is not None and completion is not None:
             prompt = max(total - completion, 0)
         if prompt is None or (completion is None and total is None):
@@ -178,16 +178,16 @@ class ChatReader(Reader):
         # xAI and Gemini's endpoint leave reasoning out of `completion_tokens`.
         output = max(completion or 0, (total or 0) - prompt)
         cached = (
-            number(counts, "prompt_tokens_details", "cached_tokens")
-            or number(counts, "prompt_cache_hit_tokens")
-            or number(counts, "num_cached_tokens")
+            read_count(counts, "prompt_tokens_details", "cached_tokens")
+            or read_count(counts, "prompt_cache_hit_tokens")
+            or read_count(counts, "num_cached_tokens")
         )
-        written = number(counts, "prompt_tokens_details", "cache_write_tokens")
-        reasoning = number(counts, "completion_tokens_details", "reasoning_tokens")
+        written = read_count(counts, "prompt_tokens_details", "cache_write_tokens")
+        reasoning = read_count(counts, "completion_tokens_details", "reasoning_tokens")
         unlisted = 0 if completion is None else output - completion
         return Tokens(prompt, output, cached or 0, written or 0, reasoning or unlisted)
 
-    def parts(self) -> tuple[list[Written], Any]:
+    def parts(self) -> tuple[list[RawCall], Any]:
         calls = self._calls.finished()
         message = {field: "".join(pieces) for field, pieces in self._reasoning.items()}
         native: Json = {"thinking": message.pop("thinking")} if "thinking" in message else {}

@@ -1,4 +1,4 @@
-"""Google's Gemini API."""
+"""Writing requests for Google's Gemini API, and reading its replies."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from rabbet.models.codec import decode
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
 from rabbet.models.model import FinishReason, Request, ToolSpec
-from rabbet.models.wires.history import Answer, Prompt, replayed
-from rabbet.models.wires.reader import Json, Reader, Written, as_text, number
+from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
+from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.schemas import for_gemini, object_root
-from rabbet.models.wires.wire import Wire, stated
+from rabbet.models.wires.wire import Wire, without_none
 
 FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
-"""Gemini wants a signature on a step's first call, and takes this for another model's."""
+"""Gemini requires a signature on a reply's first call. It accepts this on another model's calls."""
 
 _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
 _ENDINGS: dict[str, FinishReason] = {"MAX_TOKENS": "length", **dict.fromkeys(_FILTERS, "filtered")}
@@ -40,47 +40,51 @@ class GeminiWire(Wire):
 
     def fields(self, request: Request) -> Json:
         settings, instructions = request.settings, request.instructions
-        generation = stated(
+        generation = without_none(
             maxOutputTokens=settings.max_tokens,
             temperature=settings.temperature,
             topP=settings.top_p,
             stopSequences=settings.stop or None,
             thinkingConfig=_thinking(settings.reasoning),
         )
-        return stated(
+        return without_none(
             systemInstruction={"parts": [{"text": instructions}]} if instructions else None,
             contents=self.history(request),
             tools=[{"functionDeclarations": self.tools(request)}] if request.tools else None,
-            toolConfig={"functionCallingConfig": {"mode": "ANY"}} if self.forces(request) else None,
+            toolConfig={"functionCallingConfig": {"mode": "ANY"}}
+            if self.forces_tool_call(request)
+            else None,
             generationConfig=generation or None,
         )
 
-    def prompt(self, prompt: Prompt) -> list[Json]:
+    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
         parts: list[Json] = []
-        has_ids = prompt.after is not None and _has_ids(prompt.after)
-        for call, result in prompt.results:
+        has_ids = turn.after is not None and _has_ids(turn.after)
+        for call, result in turn.results:
             response = {"error" if result.is_error else "output": result.text}
-            fields = stated(id=call.id if has_ids else None, name=call.name, response=response)
+            fields = without_none(
+                id=call.id if has_ids else None, name=call.name, response=response
+            )
             parts.append({"functionResponse": fields})
-        parts += [{"inlineData": {"mimeType": m.media_type, "data": m.data}} for m in prompt.media]
-        return [{"role": "user", "parts": parts + _text(prompt.text)}]
+        parts += [{"inlineData": {"mimeType": m.media_type, "data": m.data}} for m in turn.media]
+        return [{"role": "user", "parts": parts + _text(turn.text)}]
 
-    def answer(self, answer: Answer) -> list[Json]:
-        has_ids = _has_ids(answer)
+    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
+        has_ids = _has_ids(turn)
         calls: list[Json] = [
             {
-                "functionCall": stated(
+                "functionCall": without_none(
                     id=c.id if has_ids else None, name=c.name, args=Raw(c.arguments)
                 )
             }
-            for c in answer.calls
+            for c in turn.calls
         ]
-        if calls and not answer.native:
+        if calls and not turn.native:
             calls[0]["thoughtSignature"] = FOREIGN_SIGNATURE  # Bytes are written as base64.
-        parts = replayed(answer.native or _text(answer.text), _is_call, calls)
+        parts = with_calls_restored(turn.native or _text(turn.text), _is_call, calls)
         return [{"role": "model", "parts": parts}]
 
-    def tool(self, spec: ToolSpec) -> Json:
+    def encode_tool(self, spec: ToolSpec) -> Json:
         schema = for_gemini(object_root(spec.parameters))
         return {"name": spec.name, "description": spec.description, "parametersJsonSchema": schema}
 
@@ -96,20 +100,20 @@ class GeminiReader(Reader):
         self._is_paused = False
 
     def event(self, data: bytes) -> str:
-        return "" if data == b"[DONE]" else self._take(decode(data))
+        return "" if data == b"[DONE]" else self._read_chunk(decode(data))
 
     def whole(self, document: Any) -> str:
         if isinstance(document, list):  # A stream, from a server that ignored `alt=sse`.
-            return "".join([self._take(chunk) for chunk in document])
-        text = self._take(document)
+            return "".join([self._read_chunk(chunk) for chunk in document])
+        text = self._read_chunk(document)
         if document.get("candidates"):
             self.ending = self.ending or "stop"
         return text
 
-    def _take(self, chunk: Json) -> str:
+    def _read_chunk(self, chunk: Json) -> str:
         if chunk.get("error"):
             raise ServerError(chunk)
-        self.count(chunk.get("usageMetadata"))
+        self.add_usage(chunk.get("usageMetadata"))
         if not chunk.get("candidates"):
             if (chunk.get("promptFeedback") or {}).get("blockReason"):
                 self.ending = "filtered"
@@ -126,7 +130,9 @@ class GeminiReader(Reader):
             self.ending = _ENDINGS.get(reason, "stop")
         parts = (candidate.get("content") or {}).get("parts") or ()
         self._parts += [p for p in parts if "thoughtSignature" in p or not p.get("thought")]
-        return self.say("".join([as_text(p.get("text")) for p in parts if not p.get("thought")]))
+        return self.add_text(
+            "".join([field_text(p.get("text")) for p in parts if not p.get("thought")])
+        )
 
     def goes_on(self) -> bool:
         was_paused, self._is_paused = self._is_paused, False
@@ -135,23 +141,23 @@ class GeminiReader(Reader):
         return was_paused
 
     def continued(self, body: Json) -> Json:
-        return body | stated(continuationToken=self._token)
+        return body | without_none(continuationToken=self._token)
 
     def tokens(self) -> Tokens | None:
-        if (prompt := number(self.counts, "promptTokenCount")) is None:
+        if (prompt := read_count(self.counts, "promptTokenCount")) is None:
             return None
         for_tools, answer, thoughts, cached = (
-            number(self.counts, f"{name}TokenCount") or 0
+            read_count(self.counts, f"{name}TokenCount") or 0
             for name in ("toolUsePrompt", "candidates", "thoughts", "cachedContent")
         )
         return Tokens(prompt + for_tools, answer + thoughts, cached, 0, thoughts)
 
-    def parts(self) -> tuple[list[Written], Any]:
-        calls: list[Written] = []
+    def parts(self) -> tuple[list[RawCall], Any]:
+        calls: list[RawCall] = []
         native: list[Json] = []
         for is_plain, parts in groupby(self._parts, lambda part: part.keys() <= {"text"}):
             if is_plain:
-                native += _text("".join([as_text(part.get("text")) for part in parts]))
+                native += _text("".join([field_text(part.get("text")) for part in parts]))
                 continue
             for part in parts:
                 if _is_call(part):
@@ -166,9 +172,9 @@ def _is_call(part: Json) -> bool:
     return part.get("functionCall") is not None
 
 
-def _has_ids(answer: Answer) -> bool:
-    """Gemini's own calls may have none. Then they go back without, and are matched by order."""
-    return all(part["functionCall"]["id"] for part in answer.native or () if _is_call(part))
+def _has_ids(turn: AssistantTurn) -> bool:
+    """Whether the calls have ids. Gemini's own may have none, and are then matched by order."""
+    return all(part["functionCall"]["id"] for part in turn.native or () if _is_call(part))
 
 
 def _text(text: str) -> list[Json]:

@@ -1,111 +1,123 @@
-"""A conversation as a strict server takes it, whoever wrote it, with each message encoded once.
+"""Encoding a conversation so that a strict server accepts it, whichever models wrote it.
 
-Turns alternate, none is empty, every call has a name, an object for arguments, an id of its own
-and one result, and no endpoint is sent another's reasoning.
+In the result, user and assistant turns alternate and none is empty. Every tool call has a name, an
+object for its arguments, a unique id and exactly one result. No endpoint is sent another's
+reasoning. The encoded history is cached, so each step encodes only its new messages.
 """
-
-from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from rabbet.models.codec import encode, is_object
 from rabbet.models.messages import AssistantMessage, Call, Media, Message, ToolMessage, UserMessage
 from rabbet.models.model import portable_name
+from rabbet.models.providers import Quirk
 from rabbet.models.wires.reader import Json
 
-if TYPE_CHECKING:
-    from rabbet.models.wires.wire import Wire
-
-NOTHING = "(empty)"
-"""Stands for a blank text, which some servers refuse."""
+EMPTY_TEXT = "(empty)"
+"""This is sent in place of a blank text, which some servers refuse."""
 _LONGEST_UNPARSED = 2000
 
 
-class Answer(Struct):
-    """The model's turn."""
+class AssistantTurn(Struct):
+    """One of the model's replies."""
 
     text: str
     calls: list[Call]
     native: Any
-    """None unless this endpoint wrote it."""
+    """The reply's provider-specific data, or None unless this same endpoint wrote it."""
 
 
-class Prompt(Struct):
-    """All that lies between two of the model's turns: results first, then what the user said."""
+class UserTurn(Struct):
+    """Everything between two of the model's replies: tool results, then what the user said."""
 
-    after: Answer | None
+    after: AssistantTurn | None
     results: list[tuple[Call, ToolMessage]]
     text: str
     media: list[Media]
 
 
-class _Transcript:
-    """An encoded history. It is kept on its last message, where the next step finds it."""
+class TurnEncoder(Protocol):
+    """The part of a wire that encoding a history needs."""
 
-    __slots__ = ("answer", "before", "encoded", "ids", "quirks")
+    tag: str
+    quirks: frozenset[Quirk]
 
-    def __init__(self, wire: Wire) -> None:
+    def accepts_id(self, id: str) -> bool: ...
+
+    def encode_user_turn(self, turn: UserTurn) -> list[Json]: ...
+
+    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]: ...
+
+
+class _EncodedHistory:
+    """The JSON of a history. It is cached on its last message, where the next step finds it."""
+
+    __slots__ = ("before", "encoded", "ids", "quirks")
+
+    def __init__(self, wire: TurnEncoder) -> None:
         self.quirks = wire.quirks
         self.before: Sequence[Message] = ()
-        """The messages before the one that keeps it. With that one, it would be a cycle."""
+        """The messages before the last. Holding the last as well would make a reference cycle."""
         self.encoded = b""
         self.ids: set[str] = set()
 
 
-def encode_history(wire: Wire, messages: Sequence[Message]) -> bytes:
+def encode_history(wire: TurnEncoder, messages: Sequence[Message]) -> bytes:
     """The messages' JSON, separated by commas."""
     if not messages:
         return b""
-    transcript, done = _resumed(wire, messages)
-    if items := _items(wire, messages[done:], transcript.ids):
+    history, done = _cached_prefix(wire, messages)
+    if items := _items(wire, messages[done:], history.ids):
         fresh = encode(items)[1:-1]
-        transcript.encoded = b",".join((transcript.encoded, fresh)) if done else fresh
-    encoded, transcript.before = transcript.encoded, messages[:-1]
+        history.encoded = b",".join((history.encoded, fresh)) if done else fresh
+    encoded, history.before = history.encoded, messages[:-1]
     if not isinstance(messages[-1], AssistantMessage):
-        messages[-1].encodings[wire.tag] = transcript
+        messages[-1].encodings[wire.tag] = history
     return encoded
 
 
-def _resumed(wire: Wire, messages: Sequence[Message]) -> tuple[_Transcript, int]:
-    """Take over an earlier step's transcript, and say how many of the messages it covers."""
+def _cached_prefix(wire: TurnEncoder, messages: Sequence[Message]) -> tuple[_EncodedHistory, int]:
+    """Take over an earlier step's encoded history, and say how many messages it covers."""
     for position in range(len(messages) - 1, -1, -1):
-        if transcript := messages[position].encodings.pop(wire.tag, None):
+        if history := messages[position].encodings.pop(wire.tag, None):
             done = position + 1
-            ends_a_turn = done == len(messages) or _is_answer(messages[done])
-            is_same = transcript.quirks is wire.quirks and transcript.before == messages[:position]
+            ends_a_turn = done == len(messages) or _is_assistant_turn(messages[done])
+            is_same = history.quirks is wire.quirks and history.before == messages[:position]
             if ends_a_turn and is_same:
-                return transcript, done
+                return history, done
             break
-    return _Transcript(wire), 0
+    return _EncodedHistory(wire), 0
 
 
-def _is_answer(message: Message) -> bool:
+def _is_assistant_turn(message: Message) -> bool:
     return isinstance(message, AssistantMessage) and bool(message.calls or message.text.strip())
 
 
-def _items(wire: Wire, messages: Sequence[Message], ids: set[str]) -> list[Json]:
+def _items(wire: TurnEncoder, messages: Sequence[Message], ids: set[str]) -> list[Json]:
     items: list[Json] = []
-    answer: Answer | None = None
+    answer: AssistantTurn | None = None
     asked: Sequence[Call] = ()
     between: list[Message] = []
     for message in messages:
         if not isinstance(message, AssistantMessage):
             between.append(message)
-        elif _is_answer(message):
+        elif _is_assistant_turn(message):
             if between or asked:
-                items += wire.prompt(_prompt(answer, asked, between))
-            answer, asked, between = _answer(wire, message, ids), message.calls, []
-            items += wire.answer(answer)
+                items += wire.encode_user_turn(_user_turn(answer, asked, between))
+            answer, asked, between = _assistant_turn(wire, message, ids), message.calls, []
+            items += wire.encode_assistant_turn(answer)
     if between or asked:
-        items += wire.prompt(_prompt(answer, asked, between))
+        items += wire.encode_user_turn(_user_turn(answer, asked, between))
     return items
 
 
-def _prompt(after: Answer | None, asked: Sequence[Call], messages: list[Message]) -> Prompt:
+def _user_turn(
+    after: AssistantTurn | None, asked: Sequence[Call], messages: list[Message]
+) -> UserTurn:
     found = {m.call_id: m for m in messages if isinstance(m, ToolMessage)}
     results = [
         (sent, found.get(call.id) or ToolMessage(call.id, call.name, "(no result)", True))
@@ -114,26 +126,28 @@ def _prompt(after: Answer | None, asked: Sequence[Call], messages: list[Message]
     said = [m for m in messages if isinstance(m, UserMessage)]
     text = "\n\n".join([m.text for m in said if m.text.strip()])
     media = [item for m in said for item in m.media]
-    return Prompt(after, results, text if text or media or results else NOTHING, media)
+    return UserTurn(after, results, text if text or media or results else EMPTY_TEXT, media)
 
 
-def _answer(wire: Wire, message: AssistantMessage, ids: set[str]) -> Answer:
+def _assistant_turn(wire: TurnEncoder, message: AssistantMessage, ids: set[str]) -> AssistantTurn:
     native = message.native.data if message.native and message.native.endpoint == wire.tag else None
     calls = []
     for call in message.calls:
         id, arguments = call.id, call.arguments
-        if id in ids or (native is None and not wire.takes_id(id)):
+        if id in ids or (native is None and not wire.accepts_id(id)):
             # Nine letters and digits suit every server. The same history gets the same ids.
             id = hashlib.sha256(encode([id, len(ids)])).hexdigest()[:9]
         ids.add(id)
         if not is_object(arguments):
             arguments = encode({"invalid_arguments": arguments[:_LONGEST_UNPARSED]}).decode()
         calls.append(Call(id, portable_name(call.name), arguments))
-    return Answer(message.text if message.text.strip() else "", calls, native)
+    return AssistantTurn(message.text if message.text.strip() else "", calls, native)
 
 
-def replayed(native: list[Json], is_call: Callable[[Json], bool], calls: list[Json]) -> list[Json]:
-    """An endpoint's own items in their order, with each call's place filled from `calls`."""
+def with_calls_restored(
+    native: list[Json], is_call: Callable[[Json], bool], calls: list[Json]
+) -> list[Json]:
+    """An endpoint's own items in their order, with each call's placeholder filled from `calls`."""
     remaining = iter(calls)
     items = []
     for item in native:

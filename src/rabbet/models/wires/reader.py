@@ -1,28 +1,38 @@
-"""What the wires share in reading a reply: its text, its calls, its usage and how it ended."""
-
-from __future__ import annotations
+"""`Reader`: the base class for reading a reply's text, tool calls, usage and finish reason."""
 
 import os
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from rabbet.events import Tokens
-from rabbet.models.codec import encode, mended, well_formed
+from rabbet.models.codec import encode, well_formed, well_formed_data
 from rabbet.models.messages import AssistantMessage, Call, Native
 from rabbet.models.model import FinishReason, ModelError, Reply, Usage
-
-if TYPE_CHECKING:
-    from rabbet.models.wires.wire import Wire
+from rabbet.models.providers import Provider
 
 Json = dict[str, Any]
-Written = tuple[Any, Any, Any]
+RawCall = tuple[Any, Any, Any]
 """A call's id, name and arguments, of whatever types the server gave them."""
 
 
-class Reader(ABC):
-    """Reads one reply. What has not the expected shape raises `TypeError` or the like."""
+class ReplySource(Protocol):
+    """What a reader needs to know about the wire whose request it reads the reply to."""
 
-    def __init__(self, wire: Wire) -> None:
+    provider: Provider
+    model: str
+    tag: str
+
+    def accepts_id(self, id: str) -> bool: ...
+
+
+class Reader(ABC):
+    """Reads one reply. Data of an unexpected shape raises `TypeError`, `KeyError` or the like.
+
+    Args:
+        wire: The wire that wrote the request.
+    """
+
+    def __init__(self, wire: ReplySource) -> None:
         self.wire = wire
         self.ending: FinishReason | None = None
         """Set once the server has said that the model finished."""
@@ -32,46 +42,69 @@ class Reader(ABC):
         self.billed: float | None = None
         self._earlier = Tokens()
         self._text: list[str] = []
-        self._half = ""
+        self._pending_surrogate = ""
 
     @abstractmethod
     def event(self, data: bytes) -> str:
-        """Take in one streamed event, and return the text that it adds to the answer."""
+        """Take in one streamed event, and return the text that it adds to the answer.
+
+        Args:
+            data: The data of one server-sent event.
+        """
 
     @abstractmethod
     def whole(self, document: Any) -> str:
-        """Take in a reply that was not streamed, and return its text."""
+        """Take in a reply that was not streamed, and return its text.
+
+        Args:
+            document: The response's body, as JSON data.
+        """
 
     @abstractmethod
     def tokens(self) -> Tokens | None:
-        """What `counts` means, or None if it does not say enough to be priced."""
+        """The server's `counts` as `Tokens`, or None if they are too incomplete to be priced."""
 
     @abstractmethod
-    def parts(self) -> tuple[list[Written], Any]:
-        """The calls, and what must go back to this endpoint beside them and the text, or None."""
+    def parts(self) -> tuple[list[RawCall], Any]:
+        """The tool calls, and any provider-specific data that must be sent back with them."""
 
     def goes_on(self) -> bool:
-        """Whether the server paused, and gives the rest in reply to a `continued` request."""
+        """Whether the server paused its reply, and will send the rest to a `continued` request."""
         return False
 
     def continued(self, body: Json) -> Json:
+        """The request's body, changed to ask for the rest of a paused reply if there is one.
+
+        Args:
+            body: The body of the original request.
+        """
         return body
 
     def start_next_part(self) -> None:
+        """Add up the usage so far, and get ready to read the rest of a paused reply."""
         self._earlier += self.tokens() or Tokens()
         self.counts, self.ending, self.is_done = {}, None, False
 
-    def say(self, text: str) -> str:
-        if not text.isascii() or self._half:
-            text, self._half = self._half + text, ""
+    def add_text(self, text: str) -> str:
+        """Add a piece to the reply's text, and return the part of it that can be shown now.
+
+        Args:
+            text: The piece, which may end in half of a surrogate pair.
+        """
+        if not text.isascii() or self._pending_surrogate:
+            text, self._pending_surrogate = self._pending_surrogate + text, ""
             if "\ud800" <= text[-1:] <= "\udbff":  # The next delta may hold the other half.
-                text, self._half = text[:-1], text[-1]
+                text, self._pending_surrogate = text[:-1], text[-1]
             text = well_formed(text)
         self._text.append(text)
         return text
 
-    def count(self, usage: Any) -> None:
-        """Counts are cumulative, so a later one replaces an earlier, unless it is blank."""
+    def add_usage(self, usage: Any) -> None:
+        """Note a usage report. Counts are cumulative, so each replaces the last unless blank.
+
+        Args:
+            usage: The server's usage object. Anything but a dict is ignored.
+        """
         if isinstance(usage, dict):
             for name, value in usage.items():
                 if value or self.counts.get(name) is None:
@@ -85,44 +118,47 @@ class Reader(ABC):
         return Usage(self.wire.provider.name, self.wire.model, tokens, True, self.billed)
 
     def reply(self) -> Reply:
+        """The finished reply. Raises `ModelError` if the server stopped before its end."""
         if (ending := self.ending) is None:
             raise ModelError("the reply stopped before its end", "transient")
         wire, tokens = self.wire, self.tokens()
         written, data = self.parts()
         calls = _calls(written, is_cut=ending in ("length", "filtered"))
-        if ending in ("stop", "tool_calls"):  # Servers mix these two up; the calls tell.
+        if ending in ("stop", "tool_calls"):  # Servers mix these up, so go by the calls.
             ending = "tool_calls" if calls else "stop"
-        if data is None and not all(wire.takes_id(call.id) for call in calls):
-            data = {}  # Only to mark whose ids these are: they go back as they came.
-        native = None if data is None else Native(wire.tag, mended(data))
-        message = AssistantMessage(well_formed("".join(self._text) + self._half), calls, native)
+        if data is None and not all(wire.accepts_id(call.id) for call in calls):
+            data = {}  # This records which endpoint made the ids, so it gets them back unchanged.
+        native = None if data is None else Native(wire.tag, well_formed_data(data))
+        message = AssistantMessage(
+            well_formed("".join(self._text) + self._pending_surrogate), calls, native
+        )
         total = self._earlier + tokens if tokens else self._earlier
         usage = Usage(wire.provider.name, wire.model, total, tokens is not None, self.billed)
         return Reply(message, usage, ending)
 
 
-def _calls(written: list[Written], *, is_cut: bool) -> tuple[Call, ...]:
+def _calls(written: list[RawCall], *, is_cut: bool) -> tuple[Call, ...]:
     calls: dict[str, Call] = {}
     for position, (id, name, arguments) in enumerate(written, 1):
         id = well_formed(id) if isinstance(id, str) else ""
         if not id.strip() or id in calls:
             id = os.urandom(5).hex()[:9]
-        text = as_text(arguments)
+        text = field_text(arguments)
         if not text.strip() and not (is_cut and position == len(written)):
             text = "{}"
-        calls[id] = Call(id, well_formed(as_text(name)), well_formed(text))
+        calls[id] = Call(id, well_formed(field_text(name)), well_formed(text))
     return tuple(calls.values())
 
 
-def as_text(value: Any) -> str:
-    """A field that should be a string. Any other JSON value gives its own text."""
+def field_text(value: Any) -> str:
+    """Read a field that should be a string. Null gives "", and any other value gives its JSON."""
     if isinstance(value, str):
         return value
     return "" if value is None else encode(value).decode()
 
 
-def number(counts: Any, *path: str) -> int | None:
-    """The count at `path`, if that is one."""
+def read_count(counts: Any, *path: str) -> int | None:
+    """The token count at `path`, or None if what is there is not a valid count."""
     for name in path:
         if not isinstance(counts, dict):
             return None

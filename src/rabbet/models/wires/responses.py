@@ -1,4 +1,7 @@
-"""OpenAI's Responses API, without state on the server: reasoning travels with the history."""
+"""Writing requests for OpenAI's Responses API, and reading its replies.
+
+Nothing is stored on the server, so the model's encrypted reasoning is sent back with the history.
+"""
 
 from __future__ import annotations
 
@@ -11,23 +14,23 @@ from rabbet.models.codec import decode
 from rabbet.models.errors import ServerError
 from rabbet.models.messages import Media
 from rabbet.models.model import FinishReason, Request, ToolSpec
-from rabbet.models.wires.history import Answer, Prompt, replayed
-from rabbet.models.wires.reader import Json, Reader, Written, as_text, number
+from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
+from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.schemas import object_root
-from rabbet.models.wires.wire import Wire, data_url, effort, is_image, stated
+from rabbet.models.wires.wire import Wire, data_url, effort, is_image, without_none
 
 _INCOMPLETE: dict[str, FinishReason] = {"max_output_tokens": "length", "content_filter": "filtered"}
 
 
 class ResponsesWire(Wire):
     path = "/responses"
-    unsent = ("stop",)
-    lessons = {"no_encrypted_reasoning": r"encrypted.content.{0,40}not supported"}
+    unsupported_settings = ("stop",)
+    quirk_patterns = {"no_encrypted_reasoning": r"encrypted.content.{0,40}not supported"}
 
     def fields(self, request: Request) -> Json:
         settings = request.settings
         encrypts = "no_encrypted_reasoning" not in self.quirks
-        return stated(
+        return without_none(
             model=self.model,
             instructions=request.instructions or None,
             input=self.history(request),
@@ -35,45 +38,46 @@ class ResponsesWire(Wire):
             store=False,
             include=["reasoning.encrypted_content"] if encrypts else None,
             tools=self.tools(request) or None,
-            tool_choice="required" if self.forces(request) else None,
+            tool_choice="required" if self.forces_tool_call(request) else None,
             max_output_tokens=settings.max_tokens,
             temperature=settings.temperature,
             top_p=settings.top_p,
-            reasoning=stated(effort=effort(settings.reasoning)) or None,
+            reasoning=without_none(effort=effort(settings.reasoning)) or None,
         )
 
-    def prompt(self, prompt: Prompt) -> list[Json]:
+    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
         items: list[Json] = [
             {"type": "function_call_output", "call_id": call.id, "output": result.text}
-            for call, result in prompt.results
+            for call, result in turn.results
         ]
-        if prompt.media:
-            text = [{"type": "input_text", "text": prompt.text}] if prompt.text else []
-            items.append({"role": "user", "content": [*text, *map(_media, prompt.media)]})
-        elif prompt.text:
-            items.append({"role": "user", "content": prompt.text})
+        if turn.media:
+            text = [{"type": "input_text", "text": turn.text}] if turn.text else []
+            items.append({"role": "user", "content": [*text, *map(_media, turn.media)]})
+        elif turn.text:
+            items.append({"role": "user", "content": turn.text})
         return items
 
-    def answer(self, answer: Answer) -> list[Json]:
+    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
         calls = [
             {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
-            for c in answer.calls
+            for c in turn.calls
         ]
-        if not answer.native:
-            text = {"type": "message", "role": "assistant", "content": answer.text}
-            return [text, *calls] if answer.text else calls
-        items = replayed(answer.native, _is_call, calls)
-        while items and items[-1].get("type") == "reasoning":  # Refused without what it led to.
+        if not turn.native:
+            text = {"type": "message", "role": "assistant", "content": turn.text}
+            return [text, *calls] if turn.text else calls
+        items = with_calls_restored(turn.native, _is_call, calls)
+        # The API refuses a reasoning item that no message or call follows.
+        while items and items[-1].get("type") == "reasoning":
             items.pop()
         return items
 
-    def tool(self, spec: ToolSpec) -> Json:
+    def encode_tool(self, spec: ToolSpec) -> Json:
         return {
             "type": "function",
             "name": spec.name,
             "description": spec.description,
             "parameters": object_root(spec.parameters),
-            "strict": False,  # Left out, it is attempted, and makes optional fields required.
+            "strict": False,  # By default the API tries strict mode, which requires every field.
         }
 
     def reader(self, request: Request) -> ResponsesReader:
@@ -99,17 +103,17 @@ class ResponsesReader(Reader):
         event = decode(data)
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                text = as_text(event.get("delta"))
+                text = field_text(event.get("delta"))
                 self._has_text |= bool(text)
-                return self.say(text)
+                return self.add_text(text)
             case "response.output_item.added" if _is_call(event["item"]):
                 self._open_calls.append(_OpenCall(event["item"], _names(event), []))
             case "response.function_call_arguments.delta":
                 if call := self._call_of(event):
-                    call.pieces.append(as_text(event.get("delta")))
+                    call.pieces.append(field_text(event.get("delta")))
             case "response.function_call_arguments.done" if event.get("arguments"):
                 if call := self._call_of(event):
-                    call.pieces = [as_text(event["arguments"])]
+                    call.pieces = [field_text(event["arguments"])]
             case "response.output_item.done":
                 if _is_call(event["item"]) and (call := self._call_of(event)):
                     self._open_calls.remove(call)
@@ -125,13 +129,16 @@ class ResponsesReader(Reader):
         return ""
 
     def _call_of(self, event: Json) -> _OpenCall | None:
-        """The open call most like the event's. Servers leave out, reuse or change any one name."""
+        """The open call that shares most identifiers with the event.
+
+        Servers leave out, reuse or change any one of the item's id, the call's id and the index.
+        """
         names = _names(event)
         alike = [call for call in reversed(self._open_calls) if call.names & names or not names]
         return max(alike, key=lambda call: len(call.names & names), default=None)
 
     def whole(self, document: Any) -> str:
-        self.count(document.get("usage"))
+        self.add_usage(document.get("usage"))
         status = document.get("status")
         if document.get("error") or status in ("failed", "cancelled", "queued", "in_progress"):
             raise ServerError(document.get("error") or f"the response is {status}")
@@ -150,25 +157,25 @@ class ResponsesReader(Reader):
         parts = [part for message in messages for part in message.get("content") or ()]
         is_refusal = any(part.get("type") == "refusal" for part in parts)
         self.ending = "filtered" if is_refusal else _INCOMPLETE.get(reason or "", "stop")
-        text = "".join(as_text(part.get("text") or part.get("refusal")) for part in parts)
+        text = "".join(field_text(part.get("text") or part.get("refusal")) for part in parts)
         if self._has_text and not text:
             self._items = [item for item in self._items if item.get("type") != "message"]
-        return "" if self._has_text else self.say(text)
+        return "" if self._has_text else self.add_text(text)
 
     def tokens(self) -> Tokens | None:
         counts = self.counts
-        prompt, completion = number(counts, "input_tokens"), number(counts, "output_tokens")
+        prompt, completion = read_count(counts, "input_tokens"), read_count(counts, "output_tokens")
         if prompt is None or completion is None:
             return None
         return Tokens(
             prompt,
             completion,
-            number(counts, "input_tokens_details", "cached_tokens") or 0,
-            number(counts, "input_tokens_details", "cache_write_tokens") or 0,
-            number(counts, "output_tokens_details", "reasoning_tokens") or 0,
+            read_count(counts, "input_tokens_details", "cached_tokens") or 0,
+            read_count(counts, "input_tokens_details", "cache_write_tokens") or 0,
+            read_count(counts, "output_tokens_details", "reasoning_tokens") or 0,
         )
 
-    def parts(self) -> tuple[list[Written], Any]:
+    def parts(self) -> tuple[list[RawCall], Any]:
         items = self._items
         calls = [
             (i.get("call_id"), i.get("name"), i.get("arguments")) for i in items if _is_call(i)
@@ -186,7 +193,7 @@ def _is_call(item: Json) -> bool:
 def _names(event: Json) -> set[tuple[str, str]]:
     item = event.get("item") or {"id": event.get("item_id")}
     given = {"id": item.get("id"), "call": item.get("call_id"), "at": event.get("output_index")}
-    return {(kind, text) for kind, name in given.items() if (text := as_text(name))}
+    return {(kind, text) for kind, name in given.items() if (text := field_text(name))}
 
 
 def _media(media: Media) -> Json:

@@ -1,4 +1,7 @@
-"""JSON Schema in each provider's dialect. Arguments are still checked against the original."""
+"""Adapting a tool's JSON Schema to what each provider accepts.
+
+A call's arguments are still checked against the original schema.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +9,7 @@ from typing import Any
 from rabbet.models.wires.reader import Json
 
 MOST_INLINED = 1000
-"""References can multiply as they are written out; past this many they are left as they are."""
+"""Inlining can multiply references, so a schema that needs more than this is left as it is."""
 
 _DEFINITIONS = ("$defs", "definitions")
 _NAMED = (*_DEFINITIONS, "properties", "patternProperties", "dependentSchemas")
@@ -24,14 +27,14 @@ class _KeepReferences(Exception):
 
 
 def object_root(schema: Json) -> Json:
-    """Every API wants an object at the root, where a recursive type has only a reference."""
+    """Put an object at the root, as every API requires. A recursive type has a `$ref` there."""
     if target := _target(schema, schema.get("$ref")):
         schema = target | {key: value for key, value in schema.items() if key != "$ref"}
     return {"type": "object", **schema, "properties": schema.get("properties", {})}
 
 
 def inlined(root: Json) -> Json:
-    """With references written out, for the open models whose templates never show `$defs`."""
+    """Inline the references, since the chat templates of open models never show `$defs`."""
     budget = iter(range(MOST_INLINED))
 
     def expand(schema: Json, within: tuple[str, ...]) -> Json:
@@ -66,7 +69,11 @@ def _target(root: Json, reference: Any) -> Json | None:
 
 
 def _each_subschema(schema: Json, change: Callable[[Json], Json]) -> Json:
-    """Only where schemas stand: a property may be named `title`, and a default may hold `$ref`."""
+    """Apply `change` to each direct subschema.
+
+    Other values are left alone, since a property may be named `title` and a default may hold
+    `$ref`.
+    """
 
     def apply(value: Any) -> Any:
         if isinstance(value, list):

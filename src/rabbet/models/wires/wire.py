@@ -1,4 +1,4 @@
-"""What the wires share in writing a request, and in learning what a server will not take."""
+"""`Wire`: the base class for writing requests in one provider's HTTP API."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from rabbet.models.errors import ServerError
 from rabbet.models.messages import Media
 from rabbet.models.model import Request, ToolSpec
 from rabbet.models.providers import Quirk
-from rabbet.models.wires.history import Answer, Prompt, encode_history
+from rabbet.models.wires.history import AssistantTurn, UserTurn, encode_history
 from rabbet.models.wires.reader import Json, Reader
 
 _FORCING_REFUSED = (
@@ -27,42 +27,91 @@ _FORCING_REFUSED = (
 
 
 class Wire(ABC):
+    """Writes the requests for one model at one endpoint, and adapts to what the server refuses.
+
+    Args:
+        endpoint: The provider's address, key and settings.
+        model: The model's name, without its provider.
+    """
+
     path: str
-    unsent: ClassVar[tuple[str, ...]] = ()
+    unsupported_settings: ClassVar[tuple[str, ...]] = ()
     """The settings that this API does not take."""
-    lessons: ClassVar[dict[Quirk, str]] = {}
-    """The words of a refusal that show that a server has a quirk."""
+    quirk_patterns: ClassVar[dict[Quirk, str]] = {}
+    """For each quirk, a pattern for the error message that shows that a server has it."""
 
     def __init__(self, endpoint: Endpoint, model: str) -> None:
         self.provider = endpoint.provider
         self.model = model
         self.tag = f"{self.provider.name}/{model} at {endpoint.address}"
-        """Marks what only this endpoint may be sent back."""
+        """Identifies this endpoint, to mark the parts of a reply that only it may be sent back."""
         self.quirks = frozenset(self.provider.quirks)
         nine = "nine_character_ids" in self.quirks
-        self.takes_id = re.compile("[A-Za-z0-9]{9}" if nine else "[A-Za-z0-9_-]{1,40}").fullmatch
+        self._id_pattern = re.compile("[A-Za-z0-9]{9}" if nine else "[A-Za-z0-9_-]{1,40}")
+
+    def accepts_id(self, id: str) -> bool:
+        """Whether the server takes this as the id of a tool call.
+
+        Args:
+            id: The id, which another provider may have made.
+        """
+        return self._id_pattern.fullmatch(id) is not None
 
     @abstractmethod
     def fields(self, request: Request) -> Json:
-        """The request's body, before the user's own fields are merged in."""
+        """The request's body, before the user's own fields are merged in.
+
+        Args:
+            request: The request that is being sent.
+        """
 
     @abstractmethod
-    def prompt(self, prompt: Prompt) -> list[Json]: ...
+    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
+        """The items of the request's history for some tool results and the user's message.
+
+        Args:
+            turn: Everything between two of the model's replies.
+        """
 
     @abstractmethod
-    def answer(self, answer: Answer) -> list[Json]: ...
+    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
+        """The items of the request's history for one of the model's replies.
+
+        Args:
+            turn: The reply, with call ids that this server accepts.
+        """
 
     @abstractmethod
-    def tool(self, spec: ToolSpec) -> Json: ...
+    def encode_tool(self, spec: ToolSpec) -> Json:
+        """A tool's declaration in this API.
+
+        Args:
+            spec: The tool's name, description and schema.
+        """
 
     @abstractmethod
-    def reader(self, request: Request) -> Reader: ...
+    def reader(self, request: Request) -> Reader:
+        """A new reader for the reply to this request.
+
+        Args:
+            request: The request that is being sent.
+        """
 
     def headers(self, given: dict[str, str]) -> dict[str, str]:
+        """The HTTP headers of a request, with any that this API adds.
+
+        Args:
+            given: The endpoint's own headers, including its key.
+        """
         return given
 
     def body(self, request: Request) -> Json:
-        for setting in self.unsent:
+        """The request's whole body, with the provider's and the user's `extra` fields.
+
+        Args:
+            request: The request that is being sent.
+        """
+        for setting in self.unsupported_settings:
             if getattr(request.settings, setting) not in (None, ()):
                 _warn_once(f"{self.provider.name}/{self.model}", setting)
         body = self.fields(request)
@@ -72,28 +121,51 @@ class Wire(ABC):
         return body
 
     def learn(self, refusal: ServerError) -> bool:
-        """Whether the refusal shows a quirk that was not known."""
+        """Note any new quirk that a server's error reveals, and return whether there was one.
+
+        Args:
+            refusal: The error with which the server refused a request.
+        """
         if refusal.status not in (400, 404, 422, 500) or "tool_use_failed" in refusal.said:
             return False
-        lessons: dict[Quirk, str] = {"no_forced_call": _FORCING_REFUSED, **self.lessons}
-        shown = {quirk for quirk, words in lessons.items() if re.search(words, refusal.said, re.I)}
+        quirk_patterns: dict[Quirk, str] = {
+            "no_forced_call": _FORCING_REFUSED,
+            **self.quirk_patterns,
+        }
+        shown = {
+            quirk for quirk, words in quirk_patterns.items() if re.search(words, refusal.said, re.I)
+        }
         if new := shown - self.quirks:
             self.quirks |= new
         return bool(new)
 
-    def forces(self, request: Request) -> bool:
+    def forces_tool_call(self, request: Request) -> bool:
+        """Whether to tell the server that the reply must be a tool call.
+
+        Args:
+            request: The request that is being sent.
+        """
         return request.must_call and bool(request.tools) and "no_forced_call" not in self.quirks
 
     def history(self, request: Request) -> list[Any]:
-        """The messages, as items of a JSON array. One `Raw` stands for them all."""
+        """The messages as items of a JSON array, all encoded already in a single `Raw`.
+
+        Args:
+            request: The request that is being sent.
+        """
         encoded = encode_history(self, request.messages)
         return [Raw(encoded)] if encoded else []
 
     def tools(self, request: Request) -> list[Any]:
+        """The declarations of the request's tools, each encoded only once.
+
+        Args:
+            request: The request that is being sent.
+        """
         kind, encoded = type(self), []
         for spec in request.tools:
             if kind not in (encodings := spec.encodings):
-                encodings[kind] = Raw(encode(self.tool(spec)))
+                encodings[kind] = Raw(encode(self.encode_tool(spec)))
             encoded.append(encodings[kind])
         return encoded
 
@@ -104,7 +176,7 @@ def _warn_once(model: str, setting: str) -> None:
 
 
 def _merged(body: Json, extra: Mapping[str, Any]) -> Json:
-    """Objects merge at every depth, and `tools` adds to the agent's. All else replaces."""
+    """Merge in extra fields. Objects merge at any depth, `tools` is appended, the rest replaces."""
     merged = dict(body)
     for key, value in extra.items():
         old = merged.get(key)
@@ -116,8 +188,8 @@ def _merged(body: Json, extra: Mapping[str, Any]) -> Json:
     return merged
 
 
-def stated(**fields: Any) -> Json:
-    """The fields that have a value."""
+def without_none(**fields: Any) -> Json:
+    """A dict of the fields that are not None."""
     return {key: value for key, value in fields.items() if value is not None}
 
 
@@ -130,7 +202,7 @@ def data_url(media: Media) -> str:
 
 
 def effort(reasoning: str | int | None) -> str | None:
-    """For APIs that take only a word. A number of thinking tokens gives the nearest one."""
+    """The reasoning setting as a word, for APIs that do not take a number of thinking tokens."""
     if not isinstance(reasoning, int):
         return reasoning
     if reasoning <= 0:

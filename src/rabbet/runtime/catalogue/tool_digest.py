@@ -11,7 +11,7 @@ from rabbet.runtime.catalogue.tool_modules import ToolFolder
 
 
 def code_of(folder: ToolFolder, tool: object) -> str:
-    """The syntax trees, as text, of the top-level statements that the tool uses, even indirectly."""
+    """A dump of the syntax of each top-level statement that the tool uses, even indirectly."""
     by_name: dict[str, list[ast.stmt]] = defaultdict(list)
     wanted: list[str] = []
     for stem, module in list(folder.modules.items()):

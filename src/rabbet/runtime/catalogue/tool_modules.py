@@ -80,7 +80,7 @@ class ToolFolder:
         return builtins.__import__(name, globals, locals, fromlist or (), level)
 
     def _is_sibling(self, name: str, importer: str) -> bool:
-        """Whether an import means a file here. In `stripe.py`, `import stripe` means the library."""
+        """Whether an import means a file here. In `stripe.py`, `import stripe` is the library."""
         if name in sys.stdlib_module_names or importer == f"{self._package.__name__}.{name}":
             return False
         return name in self.sources or (self.folder / name / "__init__.py").is_file()

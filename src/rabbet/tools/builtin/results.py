@@ -13,7 +13,7 @@ def require_positive(parameter: str, value: int) -> None:
 
 
 def truncated_lines(lines: Sequence[str], limit: int, cure: str) -> str:
-    """Join as many lines as `limit` and `MAX_BYTES` allow. If some are cut, add `cure` in a note."""
+    """Join as many lines as `limit` and `MAX_BYTES` allow. A note gives `cure` if some are cut."""
     shown: list[str] = []
     size = 0
     for line in lines[:limit]:

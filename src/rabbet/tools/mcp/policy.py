@@ -22,7 +22,7 @@ class Policy:
         self._prefix = f"{prefix}_" if prefix[-1:].isalnum() else prefix
 
     def check(self, listed: Collection[str]) -> None:
-        """Refuse an option that names an unknown tool, or a typo could let a tool run unapproved."""
+        """Refuse an option that names an unknown tool: a typo could let a tool run unapproved."""
         for option, choice in self._choices.items():
             if not isinstance(choice, bool) and (unknown := choice - set(listed)):
                 raise ToolError(

@@ -1,4 +1,7 @@
-"""Safetensors to GGUF without torch: a recipe for each architecture, and one writer."""
+"""Converting safetensors weights to GGUF without torch.
+
+Each architecture has a module that plans the conversion, and one writer carries out any plan.
+"""
 
 from rabbet.models.embedded.convert import bert, llama
 from rabbet.models.embedded.convert.writer import write_gguf

@@ -1,10 +1,10 @@
-"""The recipe for a sentence-transformers model of the BERT architecture."""
+"""Planning the conversion to GGUF of a sentence-transformers model of the BERT architecture."""
 
 from typing import Any
 
 import gguf
 
-from rabbet.models.embedded.convert.writer import Recipe, list_tensors, refuse, require
+from rabbet.models.embedded.convert.writer import ConversionPlan, list_tensors, refuse, require
 from rabbet.models.embedded.hub import Revision
 
 _POOLINGS = {
@@ -13,7 +13,7 @@ _POOLINGS = {
 }
 
 
-def recipe(revision: Revision) -> Recipe:
+def plan(revision: Revision) -> ConversionPlan:
     config = revision.json("config.json")
     if config.get("model_type") != "bert":
         refuse(f"the architecture {config.get('model_type')} for embeddings")
@@ -30,7 +30,7 @@ def recipe(revision: Revision) -> Recipe:
     header.add_pooling_type(_pooling(revision))
     _describe_tokenizer(header, revision.json("tokenizer.json"))
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, config["num_hidden_layers"])
-    return Recipe(header, list_tensors(revision.weights(), names, _unused))
+    return ConversionPlan(header, list_tensors(revision.weights(), names, _unused))
 
 
 def _unused(tensor: str) -> bool:
@@ -66,5 +66,5 @@ def _describe_tokenizer(header: gguf.GGUFWriter, tokenizer: dict[str, Any]) -> N
 
 
 def _marked(piece: str) -> str:
-    """WordPiece marks the pieces that go on with a word, and llama.cpp those that start one."""
+    """WordPiece marks the tokens that continue a word, but llama.cpp marks those that start one."""
     return piece[2:] if piece.startswith("##") else f"▁{piece}"

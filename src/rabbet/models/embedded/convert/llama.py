@@ -1,4 +1,4 @@
-"""The recipe for a chat model of the Llama architecture with a byte-level BPE tokenizer."""
+"""Planning the conversion to GGUF of a Llama chat model with a byte-level BPE tokenizer."""
 
 import math
 from typing import Any
@@ -7,7 +7,13 @@ import gguf
 from gguf import GGMLQuantizationType as Encoding
 from msgspec.structs import replace
 
-from rabbet.models.embedded.convert.writer import Recipe, Tensor, list_tensors, refuse, require
+from rabbet.models.embedded.convert.writer import (
+    ConversionPlan,
+    Tensor,
+    list_tensors,
+    refuse,
+    require,
+)
 from rabbet.models.embedded.hub import Revision
 from rabbet.models.embedded.notices import Unusable
 
@@ -17,7 +23,7 @@ _FOUR_BITS_FROM = 1_000_000_000
 _SPLITTERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
 
 
-def recipe(revision: Revision) -> Recipe:
+def plan(revision: Revision) -> ConversionPlan:
     config = revision.json("config.json")
     if config.get("model_type") != "llama":
         refuse(f"the architecture {config.get('model_type')}")
@@ -48,7 +54,7 @@ def recipe(revision: Revision) -> Recipe:
         )
         for tensor in tensors
     ]
-    return Recipe(header, planned)
+    return ConversionPlan(header, planned)
 
 
 def _encoding(tensor: Tensor, large: bool) -> Encoding:
@@ -103,7 +109,7 @@ def _describe_tokenizer(
     for role, add_id in (("bos", header.add_bos_token_id), ("eos", header.add_eos_token_id)):
         if token := settings.get(f"{role}_token"):
             add_id(texts.index(token if isinstance(token, str) else token["content"]))
-    header.add_add_bos_token(False)  # A chat template writes the one it wants.
+    header.add_add_bos_token(False)  # The chat template adds its own start token.
     header.add_chat_template(_chat_template(settings, revision))
 
 

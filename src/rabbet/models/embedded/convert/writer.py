@@ -1,4 +1,4 @@
-"""Writes a GGUF file from a recipe, with one tensor in memory at a time."""
+"""Writing a GGUF file from a conversion plan, with one tensor in memory at a time."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from huggingface_hub.utils import SafetensorsRepoMetadata  # type: ignore[attr-d
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from rabbet.models.embedded.notices import Advanced, Notify, Unusable
+from rabbet.models.embedded.notices import BytesDone, Notify, Unusable
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 
@@ -26,10 +26,13 @@ class Tensor(Struct, frozen=True):
     span: tuple[int, int]
     encoding: Encoding = Encoding.F32
     rotary_heads: int = 0
-    """If set, the rows are reordered from the halves that Hugging Face rotates to ggml's pairs."""
+    """The number of attention heads, if the rows must be reordered for rotary embeddings.
+
+    Hugging Face rotates the two halves of each head, while ggml rotates adjacent pairs.
+    """
 
 
-class Recipe(Struct, frozen=True):
+class ConversionPlan(Struct, frozen=True):
     """A whole conversion, planned before any weights are downloaded."""
 
     header: gguf.GGUFWriter
@@ -68,21 +71,29 @@ def list_tensors(
     return tensors
 
 
-def write_gguf(recipe: Recipe, folder: Path, target: Path, notify: Notify) -> None:
-    writer = recipe.header
-    for tensor in recipe.tensors:
+def write_gguf(plan: ConversionPlan, folder: Path, target: Path, notify: Notify) -> None:
+    """Convert the downloaded weights to one GGUF file.
+
+    Args:
+        plan: The file's header, and how to convert each tensor.
+        folder: The folder that holds the safetensors files.
+        target: The file to write.
+        notify: Is told of the progress after each tensor.
+    """
+    writer = plan.header
+    for tensor in plan.tensors:
         size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, tensor.encoding))
         writer.add_tensor_info(tensor.name, tensor.shape, np.dtype("f4"), size, tensor.encoding)
     writer.write_header_to_file(target)
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
-    for tensor in recipe.tensors:
+    for tensor in plan.tensors:
         values = _read(tensor, folder)
         if tensor.rotary_heads:
             halves = values.reshape(tensor.rotary_heads, 2, -1, values.shape[1])
             values = halves.swapaxes(1, 2).reshape(values.shape)
         writer.write_tensor_data(gguf.quantize(values, tensor.encoding))
-        notify(Advanced(tensor.span[1] - tensor.span[0]))
+        notify(BytesDone(tensor.span[1] - tensor.span[0]))
     writer.close()
 
 
