@@ -14,7 +14,7 @@ from rabbet.dashboard.calls import call_status
 from rabbet.dashboard.timeline import Bar, Timeline
 from rabbet.events import Spend
 from rabbet.flow.nodes import ChoiceNode, LoopNode, MapNode, Node, ParallelNode, sequences
-from rabbet.flow.render.words import detail
+from rabbet.flow.render.labels import detail
 from rabbet.flow.walk.visits import Ok
 from rabbet.store import TurnTrace, VisitTrace
 

@@ -11,10 +11,10 @@ from rabbet.evals.files.metric_forms import MetricReader
 from rabbet.evals.matching import comparable, text_of
 from rabbet.evals.metrics import Metric
 from rabbet.evals.targets import Target
-from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.faults import Place
 from rabbet.flow.read import Report, Written, forms
-from rabbet.flow.read.keys import Keys
+from rabbet.flow.read.mapping import MappingReader
 from rabbet.values import as_json
 from rabbet.values.types import TextType
 
@@ -50,12 +50,12 @@ class CaseReader:
         self._cases: list[Case] = []
         self._lines: dict[str, int] = {}
 
-    def read(self, keys: Keys, folder: Path) -> list[Case]:
+    def read(self, keys: MappingReader, folder: Path) -> list[Case]:
         given = keys.get("cases")
         if given and isinstance(given.value, list):
             for item in given.value:
-                if keys.formed("cases", _A_CASE, item):
-                    self._read_item(Keys(self._report, item, "cases"))
+                if keys.read_value("cases", _A_CASE, item):
+                    self._read_item(MappingReader(self._report, item, "cases"))
         elif given:
             path = folder / given.value.strip()
             if (text := self._table_text(keys, path)) is not None and self._target:
@@ -73,7 +73,7 @@ class CaseReader:
                 "these cases have no `expect`, and pass on any answer: %s", listed(unchecked)
             )
 
-    def _read_item(self, keys: Keys) -> None:
+    def _read_item(self, keys: MappingReader) -> None:
         keys.read_closed(dict.fromkeys(_KEYS, forms.anything), {}, "a case")
         if keys.is_faulty("input"):
             return
@@ -90,7 +90,7 @@ class CaseReader:
         is_bare = isinstance(written.value, int | float) and not text.startswith("&")
         return text if is_bare else written.plain()
 
-    def _table_text(self, keys: Keys, path: Path) -> str | None:
+    def _table_text(self, keys: MappingReader, path: Path) -> str | None:
         try:
             if path.suffix.lower() not in _READERS:
                 why = "is not named .csv or .jsonl; save it as CSV or as JSON Lines"

@@ -13,7 +13,7 @@ from rabbet.evals.metrics import Metric
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.read import Report, Written, forms
 from rabbet.flow.read.forms import Form, WrongForm
-from rabbet.flow.read.keys import Keys
+from rabbet.flow.read.mapping import MappingReader
 from rabbet.values import ValueType, nearest
 
 
@@ -71,10 +71,10 @@ class MetricReader:
         python = {"function": forms.text, "threshold": fraction}
         self._kinds = _KINDS | {"python": _Kind(self._python, python, "checks.py:is_polite")}
 
-    def read(self, keys: Keys, key: str) -> list[Metric] | None:
+    def read(self, keys: MappingReader, key: str) -> list[Metric] | None:
         if key not in keys.written.value:
             return []
-        items = keys.formed(key, _A_LIST, keys.written.value[key])
+        items = keys.read_value(key, _A_LIST, keys.written.value[key])
         found = [self._one(item) for item in items or ()]
         return None if items is None or None in found else list(filter(None, found))
 
@@ -87,14 +87,14 @@ class MetricReader:
             self._report.add("key-type", written, "metrics", f"this is not one metric; {cure}")
             return None
         [name] = written.value
-        keys = Keys(self._report, written, "metrics")
+        keys = MappingReader(self._report, written, "metrics")
         try:
             return self._named(keys, name)
         except ValueError as error:
             keys.fault("metric-invalid", name, str(error))
             return None
 
-    def _named(self, keys: Keys, name: str) -> Metric | None:
+    def _named(self, keys: MappingReader, name: str) -> Metric | None:
         if name == "not":
             part = self._one(keys.written.value[name])
             return part and ~part
@@ -116,16 +116,16 @@ class MetricReader:
             raise ValueError(problems)
         return metric
 
-    def _options(self, keys: Keys, name: str, kind: _Kind) -> dict[str, Any]:
+    def _options(self, keys: MappingReader, name: str, kind: _Kind) -> dict[str, Any]:
         given, first = keys.written.value[name], next(iter(kind.options))
         if isinstance(given.value, dict):
-            inner = keys.part(name, given)
+            inner = keys.nested(name, given)
             inner.read_closed(
                 kind.options, {first: kind.example} if kind.example else {}, f"`{name}`"
             )
             return {key: inner.get(key) for key in kind.options if inner.get(key) is not None}
         if given.value is not None:
-            return {first: keys.formed(name, kind.options[first], given)}
+            return {first: keys.read_value(name, kind.options[first], given)}
         if kind.example:
             keys.fault(
                 "missing-key", name, f"`{name}` needs a value, as in `{name}: {kind.example}`"

@@ -9,7 +9,7 @@ from rabbet.evals.targets import AgentFile, FlowTarget, Target
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.read import Report, Written, forms, read_yaml
 from rabbet.flow.read.forms import Form, WrongForm
-from rabbet.flow.read.keys import Keys
+from rabbet.flow.read.mapping import MappingReader
 from rabbet.runtime import Flow
 from rabbet.runtime.catalogue import Catalogue
 from rabbet.runtime.catalogue.roots import read_source, roots_around
@@ -43,7 +43,7 @@ def read_suite(path: Path) -> Suite:
     if not isinstance(written.value, dict):
         cure = "write `name:`, `flow:` or `agent:`, and `cases:`"
         raise report.refusal("not-a-suite", written, f"the file has no keys; {cure}")
-    keys = Keys(report, written)
+    keys = MappingReader(report, written)
     keys.read_closed(_FORMS, {"name": path.stem, "cases": "cases.csv"}, "a suite")
     target = _target(keys, _own_roots(path.parent))
     reader = MetricReader(report, path.parent, target.output if target else None)
@@ -61,7 +61,7 @@ def _own_roots(folder: Path) -> list[Path]:
     return holders[:1] if folder.name == "evals" else [folder, *holders[:1]]
 
 
-def _target(keys: Keys, roots: list[Path]) -> Target | None:
+def _target(keys: MappingReader, roots: list[Path]) -> Target | None:
     given = [key for key in ("flow", "agent") if key in keys]
     if not given:
         keys.fault("missing-key", "flow", "a suite needs `flow` or `agent`; add `flow: NAME`")

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rabbet.flow.check.library import BUILTIN_TOOLS, Library, Missing, relayed
+from rabbet.flow.check.library import BUILTIN_TOOLS, Library, Missing, summary_fault
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults
 from rabbet.flow.nodes import AgentSpec, Skill
@@ -48,7 +48,7 @@ def _skills(library: Library, agent: str, file: AgentFile) -> tuple[Skill, ...]:
         except Missing as missing:
             keys.fault("unknown-skill", "skills", str(missing), named)
         except FlowFaults as broken:
-            keys.report.faults.append(relayed(place, "unknown-skill", what, broken.faults))
+            keys.report.faults.append(summary_fault(place, "unknown-skill", what, broken.faults))
         else:
             skills[found.skill.name] = found.skill
             if found.hidden:

@@ -3,71 +3,101 @@
 from typing import Any
 
 from rabbet.flow import nodes
-from rabbet.flow.check.outputs import Outputs
+from rabbet.flow.check.dependencies import Callee, Dependencies, check_nesting
 from rabbet.flow.check.references import References
-from rabbet.flow.check.shapes import UNKNOWN, Shapes
-from rabbet.flow.check.uses import Uses
-from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.check.types import UNKNOWN, OutputTypes, TypeCache
+from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.conditions.errors import quoted
-from rabbet.flow.nodes import Address, Node
+from rabbet.flow.faults import FlowFaults
+from rabbet.flow.nodes import Address, CheckedFlow, Node
 from rabbet.flow.read import FlowFile, Written
-from rabbet.flow.read.drafts import Draft, Sequence
-from rabbet.flow.snapshot import Signature
+from rabbet.flow.read.flow_file import canonical
+from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
+from rabbet.flow.snapshot import Signature, Source
 from rabbet.values import QUESTION, fits
 from rabbet.values.types import STRING, EnumType, ListType, StringType, ValueType
 
 
-class Builder:
+def build_flow(
+    source: Source, file: FlowFile, dependencies: Dependencies, cache: TypeCache
+) -> Callee:
+    keys, builder = file.keys, _Builder(file, dependencies, cache)
+    built = builder.sequence(file.root)
+    # This comes second because it needs the agents that building the nodes has looked up.
+    effects = check_nesting(file.root.nodes, dependencies)
+    if file.report.faults:
+        raise FlowFaults(file.report.in_order())
+    flow = CheckedFlow(
+        name=canonical(keys.get("name")),
+        description=keys.get("description"),
+        file=source.path,
+        input=keys.get("input"),
+        nodes=built,
+        agents=dependencies.agents,
+        model=keys.get("model"),
+        timeout=keys.get("timeout"),
+        budget_tokens=file.budget.get("tokens") if file.budget else None,
+        budget_usd=file.budget.get("usd") if file.budget else None,
+        input_place=keys.place("input"),
+        model_place=keys.place("model"),
+        budget_place=keys.place("budget"),
+    )
+    calls = tuple(dict.fromkeys(callee.flow.name for callee in dependencies.callees.values()))
+    tools = {node.keys.get("tool").value: each for node, each in dependencies.signatures.items()}
+    return Callee(flow, source, builder.outputs.of(file.root.nodes[-1]), effects, calls, tools)
+
+
+class _Builder:
     """After a fault it goes on with stand-ins, to find the rest; its nodes are then dropped."""
 
-    def __init__(self, file: FlowFile, uses: Uses, shapes: Shapes) -> None:
-        foreign = {node: callee.output for node, callee in uses.callees.items()}
-        foreign |= {node: signature.returns for node, signature in uses.signatures.items()}
-        self.outputs = Outputs(file, shapes, foreign)
-        self._uses = uses
-        self._shapes = shapes
-        self._references = References(file, self.outputs, shapes)
+    def __init__(self, file: FlowFile, dependencies: Dependencies, cache: TypeCache) -> None:
+        external = {node: callee.output for node, callee in dependencies.callees.items()}
+        external |= {node: signature.returns for node, signature in dependencies.signatures.items()}
+        self.outputs = OutputTypes(file, cache, external)
+        self._dependencies = dependencies
+        self._cache = cache
+        self._references = References(file, self.outputs, cache)
 
-    def sequence(self, sequence: Sequence) -> tuple[Node, ...]:
+    def sequence(self, sequence: ParsedSequence) -> tuple[Node, ...]:
         return tuple(filter(None, map(self._node, sequence.nodes)))
 
-    def _node(self, node: Draft) -> Node | None:
+    def _node(self, node: ParsedNode) -> Node | None:
         if not node.kind:
             return None
         built: Node | None = getattr(self, f"_{node.kind}")(
             node,
             id=node.id,
-            type=self._shapes.public(self.outputs.of(node)),
+            type=self._cache.public(self.outputs.of(node)),
             continues=node.keys.get("on-fail", False),
             place=node.keys.place(node.kind_key),
         )
         return built
 
-    def _at(self, node: Draft, key: str) -> tuple[Address, ValueType]:
+    def _address(self, node: ParsedNode, key: str) -> tuple[Address, ValueType]:
         return self._references.address(node, key, node.keys.get(key))
 
-    def _reads(self, node: Draft) -> tuple[Address, ...]:
+    def _reads(self, node: ParsedNode) -> tuple[Address, ...]:
         reads = node.keys.get("reads", ())
         return tuple(self._references.address(node, "reads", each)[0] for each in reads)
 
     def _fits(self, given: ValueType, wanted: ValueType) -> bool:
-        traits = self._shapes.of(given)
-        return traits.unknown or (not traits.mixed and fits(given, wanted))
+        info = self._cache.of(given)
+        return info.unknown or (not info.mixed and fits(given, wanted))
 
-    def _is(self, address: Address, type: ValueType) -> str:
-        return f"{quoted(address.text)} is {self._shapes.describe(type)}"
+    def _has_type(self, address: Address, type: ValueType) -> str:
+        return f"{quoted(address.text)} is {self._cache.describe(type)}"
 
-    def _wrong(self, code: str, node: Draft, key: str, message: str) -> None:
+    def _value_fault(self, code: str, node: ParsedNode, key: str, message: str) -> None:
         node.keys.fault(code, key, message, node.keys.written.entry(key))
 
-    def _agent(self, node: Draft, **common: Any) -> Node:
+    def _agent(self, node: ParsedNode, **common: Any) -> Node:
         keys, agent_from = node.keys, None
         key, names = "agent", [keys.get("agent")] if keys.get("agent") else []
         if node.kind_key == "agent-from":
-            agent_from, type = self._at(node, "agent-from")
+            agent_from, type = self._address(node, "agent-from")
             key, names = "among", self._among(node, agent_from, type)
         for named in names:
-            self._uses.agent(node, key, named)
+            self._dependencies.agent(node, key, named)
         return nodes.AgentNode(
             **common,
             agents=tuple(named.value for named in names),
@@ -83,7 +113,7 @@ class Builder:
             model_place=keys.place("model"),
         )
 
-    def _among(self, node: Draft, address: Address, type: ValueType) -> list[Written]:
+    def _among(self, node: ParsedNode, address: Address, type: ValueType) -> list[Written]:
         """Those that the address can name."""
         among: list[Written] = node.keys.get("among", [])
         names = [each.value for each in among]
@@ -91,17 +121,21 @@ class Builder:
             return among
         if not isinstance(type, EnumType):
             cure = f"make it the enum {quoted(' | '.join(names))}"
-            self._wrong("among-mismatch", node, "agent-from", f"{self._is(address, type)}; {cure}")
+            self._value_fault(
+                "among-mismatch", node, "agent-from", f"{self._has_type(address, type)}; {cure}"
+            )
             return among
         if sorted(names) != sorted(type.values):
             message = f"`among` must list exactly the values of {quoted(address.text)}"
-            self._wrong("among-mismatch", node, "among", f"{message}; write {listed(type.values)}")
+            self._value_fault(
+                "among-mismatch", node, "among", f"{message}; write {listed(type.values)}"
+            )
         values = set(type.values)
         return [each for each in among if each.value in values]
 
-    def _tool(self, node: Draft, **common: Any) -> Node | None:
+    def _tool(self, node: ParsedNode, **common: Any) -> Node | None:
         args = {name: self._references.address(node, "args", at) for name, at in node.args.items()}
-        if (signature := self._uses.signatures.get(node)) is None:
+        if (signature := self._dependencies.signatures.get(node)) is None:
             return None
         if not node.keys.is_faulty("args"):
             self._check_args(node, args, signature)
@@ -115,36 +149,38 @@ class Builder:
         )
 
     def _check_args(
-        self, node: Draft, args: dict[str, tuple[Address, ValueType]], signature: Signature
+        self, node: ParsedNode, args: dict[str, tuple[Address, ValueType]], signature: Signature
     ) -> None:
         keys, parameters = node.keys, signature.parameters
         tool, unset = quoted(keys.get("tool").value), [p for p in parameters if p not in args]
         for name, (address, type) in args.items():
-            spot = keys.get("args").keys[name]
+            where = keys.get("args").keys[name]
             if name not in parameters:
                 cure = f"it takes {listed(list(parameters)) or 'none'}"
                 if meant := keys.report.guess(name, unset):
                     cure = f"did you mean {quoted(meant)}?"
                     unset.remove(meant)
                 message = f"{tool} has no parameter {quoted(name)}; {cure}"
-                keys.fault("tool-args", "args", message, spot)
+                keys.fault("tool-args", "args", message, where)
             elif (wanted := parameters[name].type) and not self._fits(type, wanted):
-                takes = f"{tool} takes {self._shapes.describe(wanted)} for `{name}`"
-                message = f"{self._is(address, type)}, and {takes}; pass a value of that type"
-                keys.fault("tool-args", "args", message, spot)
+                takes = f"{tool} takes {self._cache.describe(wanted)} for `{name}`"
+                message = f"{self._has_type(address, type)}, and {takes}; pass a value of that type"
+                keys.fault("tool-args", "args", message, where)
         if needed := [name for name in unset if parameters[name].required]:
             message = f"{tool} needs {listed(needed)}; add `{needed[0]}: ADDRESS` to `args`"
             keys.fault(
                 "tool-args", "args", message, keys.written.keys.get("args", keys.get("tool"))
             )
 
-    def _ask(self, node: Draft, **common: Any) -> Node:
+    def _ask(self, node: ParsedNode, **common: Any) -> Node:
         keys, question = node.keys, node.keys.get("ask", "")
         if node.kind_key == "ask-from":
-            question, type = self._at(node, "ask-from")
+            question, type = self._address(node, "ask-from")
             if not self._fits(type, QUESTION):
                 cure = "give the value the type `Question`"
-                self._wrong("key-type", node, "ask-from", f"{self._is(question, type)}; {cure}")
+                self._value_fault(
+                    "key-type", node, "ask-from", f"{self._has_type(question, type)}; {cure}"
+                )
         return nodes.AskNode(
             **common,
             question=question,
@@ -156,35 +192,39 @@ class Builder:
             timeout=keys.get("timeout"),
         )
 
-    def _check(self, node: Draft, **common: Any) -> Node:
+    def _check(self, node: ParsedNode, **common: Any) -> Node:
         timeout = node.keys.get("timeout", nodes.CHECK_TIMEOUT)
         return nodes.CheckNode(**common, script=node.keys.get("check", ""), timeout=timeout)
 
-    def _commit(self, node: Draft, **common: Any) -> Node:
-        message, type = self._at(node, "commit")
+    def _commit(self, node: ParsedNode, **common: Any) -> Node:
+        message, type = self._address(node, "commit")
         if not self._fits(type, STRING):
             cure = "point at text or a string, to be the commit's message"
-            self._wrong("key-type", node, "commit", f"{self._is(message, type)}; {cure}")
+            self._value_fault(
+                "key-type", node, "commit", f"{self._has_type(message, type)}; {cure}"
+            )
         return nodes.CommitNode(**common, message=message)
 
-    def _flow(self, node: Draft, **common: Any) -> Node | None:
-        input, type = self._at(node, "input")
-        if (callee := self._uses.callees.get(node)) is None:
+    def _flow(self, node: ParsedNode, **common: Any) -> Node | None:
+        input, type = self._address(node, "input")
+        if (callee := self._dependencies.callees.get(node)) is None:
             return None
         flow = callee.flow
         if not isinstance(flow.input, StringType) and not self._fits(type, flow.input):
-            takes = f"{quoted(flow.name)} takes {self._shapes.describe(flow.input)}"
-            message = f"{self._is(input, type)}, and {takes}; pass a value of that type"
-            self._wrong("flow-input-mismatch", node, "input", message)
+            takes = f"{quoted(flow.name)} takes {self._cache.describe(flow.input)}"
+            message = f"{self._has_type(input, type)}, and {takes}; pass a value of that type"
+            self._value_fault("flow-input-mismatch", node, "input", message)
         return nodes.CallNode(**common, flow=flow, input=input)
 
-    def _choice(self, node: Draft, **common: Any) -> Node:
+    def _choice(self, node: ParsedNode, **common: Any) -> Node:
         *bodies, default = map(self.sequence, node.sequences.values())
-        whens = (self._references.condition(node, "when", each, node.spot) for each in node.whens)
+        whens = (
+            self._references.condition(node, "when", each, node.position) for each in node.whens
+        )
         cases = tuple(nodes.Case(when, do) for when, do in zip(whens, bodies, strict=True))
         return nodes.ChoiceNode(**common, cases=cases, default=default)
 
-    def _parallel(self, node: Draft, **common: Any) -> Node:
+    def _parallel(self, node: ParsedNode, **common: Any) -> Node:
         return nodes.ParallelNode(
             **common,
             branches={name: self.sequence(each) for name, each in node.sequences.items()},
@@ -192,12 +232,14 @@ class Builder:
             copies=node.keys.get("copies", False),
         )
 
-    def _map(self, node: Draft, **common: Any) -> Node:
+    def _map(self, node: ParsedNode, **common: Any) -> Node:
         keys, literal = node.keys, tuple(node.keys.get("map", ()))
-        address, type = self._at(node, "map-from")
+        address, type = self._address(node, "map-from")
         if type is not UNKNOWN and not isinstance(type, ListType):
             cure = "point at a list, such as `[string]`"
-            self._wrong("key-type", node, "map-from", f"{self._is(address, type)}; {cure}")
+            self._value_fault(
+                "key-type", node, "map-from", f"{self._has_type(address, type)}; {cure}"
+            )
         return nodes.MapNode(
             **common,
             items=literal or address,
@@ -209,14 +251,14 @@ class Builder:
             copies=keys.get("copies", False),
         )
 
-    def _loop(self, node: Draft, **common: Any) -> Node:
+    def _loop(self, node: ParsedNode, **common: Any) -> Node:
         keys, after, references = node.keys, node.body.end, self._references
         ledger, do, carry = self._references.ledger(node), self.sequence(node.body), None
         if node.carry:
             first, _ = references.address(node, "carry", node.carry.get("first"))
             next, _ = references.address(node, "carry", node.carry.get("next"), after)
             carry = nodes.Carry(first, next)
-            self.outputs.lent(node, "carry")  # Which is where a mismatch is found.
+            self.outputs.provided(node, "carry")  # Which is where a mismatch is found.
         give_up = keys.get("give-up")
         return nodes.LoopNode(
             **common,

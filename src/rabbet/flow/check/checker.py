@@ -4,11 +4,16 @@ from collections.abc import Iterable, Iterator
 from itertools import dropwhile
 
 from rabbet.flow.check.agents import CheckedAgent, all_faults, check_agent, tool_faults
-from rabbet.flow.check.builder import Builder
-from rabbet.flow.check.library import BUILTIN_TOOLS, Library, Missing, SnapshotLibrary, relayed
-from rabbet.flow.check.reach import check_reach
-from rabbet.flow.check.shapes import Shapes
-from rabbet.flow.check.uses import Callee, Cycle, Uses
+from rabbet.flow.check.builder import build_flow
+from rabbet.flow.check.dependencies import Callee, Cycle, Dependencies
+from rabbet.flow.check.library import (
+    BUILTIN_TOOLS,
+    Library,
+    Missing,
+    SnapshotLibrary,
+    summary_fault,
+)
+from rabbet.flow.check.types import TypeCache
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.nodes import AgentSpec, CheckedFlow
@@ -23,7 +28,7 @@ class Checker:
     def __init__(self, library: Library) -> None:
         self.warnings: list[Fault] = []
         self._library = library
-        self._shapes = Shapes()
+        self._cache = TypeCache()
         self._flows: dict[str, Callee | _Refusal] = {}
         self._agents: dict[str, CheckedAgent | _Refusal] = {}
         self._callers: dict[str, tuple[Source, FlowFile, Iterator[str]]] = {}
@@ -54,7 +59,7 @@ class Checker:
         except (Missing, FlowFaults) as refusal:
             self._flows[name] = refusal
         else:
-            calls = filter(None, (draft.keys.get("flow") for draft in file.drafts))
+            calls = filter(None, (node.keys.get("flow") for node in file.nodes))
             self._callers[name] = source, file, (canonical(named.value) for named in calls)
 
     def _callee(self, name: str) -> Callee:
@@ -65,30 +70,11 @@ class Checker:
         return found
 
     def _check(self, source: Source, file: FlowFile) -> Callee | FlowFaults:
-        keys, uses = file.keys, Uses(file, self._library, self.read_agent, self._callee)
-        builder = Builder(file, uses, self._shapes)
-        nodes = builder.sequence(file.root)
-        reach = check_reach(file.root.nodes, uses)
-        if file.report.faults:
-            return FlowFaults(file.report.in_order())
-        flow = CheckedFlow(
-            name=canonical(keys.get("name")),
-            description=keys.get("description"),
-            file=source.path,
-            input=keys.get("input"),
-            nodes=nodes,
-            agents=uses.agents,
-            model=keys.get("model"),
-            timeout=keys.get("timeout"),
-            budget_tokens=file.budget.get("tokens") if file.budget else None,
-            budget_usd=file.budget.get("usd") if file.budget else None,
-            input_place=keys.place("input"),
-            model_place=keys.place("model"),
-            budget_place=keys.place("budget"),
-        )
-        calls = tuple(dict.fromkeys(callee.flow.name for callee in uses.callees.values()))
-        tools = {node.keys.get("tool").value: each for node, each in uses.signatures.items()}
-        return Callee(flow, source, builder.outputs.of(file.root.nodes[-1]), reach, calls, tools)
+        dependencies = Dependencies(file, self._library, self.read_agent, self._callee)
+        try:
+            return build_flow(source, file, dependencies, self._cache)
+        except FlowFaults as refusal:
+            return refusal
 
     def read_agent(self, name: str) -> CheckedAgent:
         """With its tools not looked for. Raises `Missing`, or `FlowFaults` for a broken file."""
@@ -152,7 +138,7 @@ class Checker:
             except FlowFaults as broken:
                 first, what = broken.faults[0], f"for `subagent`, the agent {quoted(name)}"
                 place = Place(first.file, first.line, first.column, first.at, first.source_line)
-                self.warnings.append(relayed(place, "broken-agent", what, broken.faults))
+                self.warnings.append(summary_fault(place, "broken-agent", what, broken.faults))
             else:
                 delegates[name] = self.read_agent(name)
         return delegates

@@ -68,7 +68,7 @@ def _stored(what: str, name: str, stored: Mapping[str, _T]) -> _T:
     return stored[name]
 
 
-def relayed(place: Place, code: str, what: str, faults: Sequence[Fault]) -> Fault:
+def summary_fault(place: Place, code: str, what: str, faults: Sequence[Fault]) -> Fault:
     """One fault, where another file is named, that tells of that file's own."""
     causes = causes_of(faults)
     more = len(causes) - _MOST_QUOTED

@@ -1,17 +1,16 @@
 """Checking what a node refers to: addresses, conditions and enclosing blocks."""
 
 import re
+from collections.abc import Iterator
 
-from rabbet.flow.check import scope
-from rabbet.flow.check.outputs import Outputs, steps_of
-from rabbet.flow.check.shapes import MIXED, MIXED_CURE, UNKNOWN, Shapes
+from rabbet.flow.check.types import MIXED, MIXED_CURE, UNKNOWN, OutputTypes, TypeCache, steps_of
 from rabbet.flow.conditions import Condition, InvalidCondition, Problem, compile_condition
-from rabbet.flow.conditions.addresses import about_field, listed
+from rabbet.flow.conditions.address_hints import about_field, listed
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.nodes import FLOW_SCOPE, Address
 from rabbet.flow.read import FlowFile, Written
-from rabbet.flow.read.drafts import Draft, Spot
 from rabbet.flow.read.node_reader import IDENTIFIER
+from rabbet.flow.read.parsed import ParsedNode, Position
 from rabbet.values.types import ObjectType, TextType, ValueType
 
 _WORDS = re.compile(r"[\w.-]+")
@@ -19,111 +18,111 @@ _STAND_IN = compile_condition("false", lambda _: None, tuple)
 """For a faulty condition. A flow with faults is never given out."""
 
 
-class _Astray(Exception):
+class _BadAddress(Exception):
     def __init__(self, code: str, depth: int, message: str) -> None:
         self.code, self.depth, self.message = code, depth, message
 
 
 class References:
-    def __init__(self, file: FlowFile, outputs: Outputs, shapes: Shapes) -> None:
+    def __init__(self, file: FlowFile, outputs: OutputTypes, cache: TypeCache) -> None:
         self._file = file
         self._report = file.report
         self._outputs = outputs
-        self._shapes = shapes
-        self._unlent: set[tuple[Draft, str]] = set()
+        self._cache = cache
+        self._missing_keys: set[tuple[ParsedNode, str]] = set()
 
     def address(
-        self, node: Draft, key: str, written: Written | None, spot: Spot | None = None
+        self, node: ParsedNode, key: str, written: Written | None, position: Position | None = None
     ) -> tuple[Address, ValueType]:
         """With its type as the checker knows it, which is `UNKNOWN` after a fault."""
         if written is None:
             return Address("", (), None), UNKNOWN
-        spot, path = spot or node.spot, steps_of(written)
-        bare = len(path) == 1 and scope.ended(path[0], spot) is not None
+        position, path = position or node.position, steps_of(written)
+        bare = len(path) == 1 and position.ended(path[0]) is not None
         try:
-            type = self._follow((*path, "output") if bare else path, spot)
-        except _Astray as astray:
+            type = self._follow((*path, "output") if bare else path, position)
+        except _BadAddress as bad:
             type = UNKNOWN
-            if not self._is_echo(path, astray.depth, spot):
-                offset = sum(len(step) + 1 for step in path[: astray.depth])
-                node.keys.fault(
-                    astray.code, key, astray.message, self._report.within(written, offset)
-                )
-        return Address(".".join(path), path, self._shapes.public(type), bare), type
+            if not self._follows_from_fault(path, bad.depth, position):
+                offset = sum(len(step) + 1 for step in path[: bad.depth])
+                node.keys.fault(bad.code, key, bad.message, self._report.within(written, offset))
+        return Address(".".join(path), path, self._cache.public(type), bare), type
 
-    def _follow(self, path: tuple[str, ...], spot: Spot) -> ValueType:
-        type = self._outputs.root(path[0], spot)
+    def _follow(self, path: tuple[str, ...], position: Position) -> ValueType:
+        type = self._outputs.root(path[0], position)
         if "" in path or (type is None and not all(map(IDENTIFIER.fullmatch, path))):
             raise _malformed(path, 0)
-        is_block_alone = len(path) == 1 and type is not UNKNOWN and scope.enclosing(path[0], spot)
+        is_block_alone = len(path) == 1 and type is not UNKNOWN and position.enclosing(path[0])
         if type is None or is_block_alone:
-            raise _Astray("unknown-address", 0, self._about_name(path[0], spot))
+            raise _BadAddress("unknown-address", 0, self._about_name(path[0], position))
         owners: list[ValueType] = []
         for depth, step in enumerate(path[1:], 1):
             if type is UNKNOWN:
                 break
             owners.append(type)
             if not isinstance(type, ObjectType) or step not in type.fields:
-                raise self._dead_end(path, depth, owners)
+                raise self._bad_step(path, depth, owners)
             type = type.fields[step].type
         return type
 
-    def _about_name(self, name: str, spot: Spot) -> str:
-        if why := scope.why_unseen(name, self._file.by_id.get(name), spot):
+    def _about_name(self, name: str, position: Position) -> str:
+        if why := _why_hidden(name, self._file.by_id.get(name), position):
             return why
-        names = list(self._report.worth_searching(scope.visible(spot)))
+        names = list(self._report.within_guess_budget(_visible(position)))
         meant = self._report.guess(name, names)
         cure = f"use one of {listed(names)}" if names else "use `input` or an earlier node's id"
         cure = f"did you mean {quoted(meant)}?" if meant else cure
         return f"nothing named {quoted(name)} is visible here; {cure}"
 
-    def _dead_end(self, path: tuple[str, ...], depth: int, owners: list[ValueType]) -> _Astray:
+    def _bad_step(self, path: tuple[str, ...], depth: int, owners: list[ValueType]) -> _BadAddress:
         whole = quoted(".".join(path[:depth]))
         if not IDENTIFIER.fullmatch(path[depth]):
             return _malformed(path, depth)
         if owners[-1] is MIXED:
             message = f"{whole} has no one type, so read it whole: {MIXED_CURE}"
-            return _Astray("invalid-address", depth, message)
+            return _BadAddress("invalid-address", depth, message)
         if isinstance(owners[-1], TextType):
             cure = "read it whole, or give its node an `output:` type"
-            return _Astray("invalid-address", depth, f"{whole} is text, with no fields; {cure}")
-        if not self._report.worth_searching(path):
+            return _BadAddress("invalid-address", depth, f"{whole} is text, with no fields; {cure}")
+        if not self._report.within_guess_budget(path):
             message = f"{whole} has no field {quoted(path[depth])}; use one that it has"
-            return _Astray("unknown-address", depth, message)
-        return _Astray("unknown-address", depth, about_field(path, depth, owners))
+            return _BadAddress("unknown-address", depth, message)
+        return _BadAddress("unknown-address", depth, about_field(path, depth, owners))
 
-    def _is_echo(self, path: tuple[str, ...], depth: int, spot: Spot) -> bool:
+    def _follows_from_fault(self, path: tuple[str, ...], depth: int, position: Position) -> bool:
         """Whether the wrong step only follows from a mistake that has been reported."""
-        doubts, step = self._file.doubts, path[depth]
-        if path[0] in doubts.names or step in doubts.names:
+        broken_names, step = self._file.broken_names, path[depth]
+        if path[0] in broken_names.names or step in broken_names.names:
             return True
-        block = scope.enclosing(path[0], spot)
+        block = position.enclosing(path[0])
         if block and path[1:2] in (("carry",), ("ledger",)) and path[1] not in block.keys:
             return not self._first_to_miss(block, path[1])
         if step in self._file.by_id or (depth and path[depth - 1] not in ("previous", "last")):
             return False
-        return (spot.sequence.owner is not None and spot.sequence.is_unread) or doubts.cover(step)
+        return (
+            position.sequence.owner is not None and position.sequence.is_unread
+        ) or broken_names.may_mean(step)
 
-    def block(self, node: Draft, key: str) -> str | None:
+    def block(self, node: ParsedNode, key: str) -> str | None:
         """The enclosing block that `memory` or `verdict` names."""
         if (named := node.keys.get(key)) is None:
             return None
         name: str = named.value
-        blocks = node.spot.blocks()
+        blocks = node.position.blocks()
         if key == "memory":
             scopes = [FLOW_SCOPE, *(block.id for block in blocks)]
         else:
-            scopes = [block.id for block in blocks if "ledger" in scope.lends(block)]
-        if name in scopes or name in self._file.doubts.names:
+            scopes = [block.id for block in blocks if "ledger" in block.provides]
+        if name in scopes or name in self._file.broken_names.names:
             return name
-        block = scope.enclosing(name, node.spot)
+        block = node.position.enclosing(name)
         if block and "ledger" in block.keys:  # On a kind that takes none, which has been told.
             return name
         if block and block.kind in ("loop", "map"):
             if self._first_to_miss(block, "ledger"):
                 message = f"{quoted(name)} keeps no ledger; add {quoted(f'ledger: {name}')} to it"
                 node.keys.fault("unknown-scope", key, message, named)
-        elif not self._file.doubts.cover(name):
+        elif not self._file.broken_names.may_mean(name):
             meant = self._report.guess(name, scopes)
             cure = f"use one of {listed(scopes)}" if scopes else "put the node in a loop with one"
             cure = f"did you mean {quoted(meant)}?" if meant else cure
@@ -131,65 +130,99 @@ class References:
             node.keys.fault("unknown-scope", key, f"{quoted(name)} is no {what}; {cure}", named)
         return name
 
-    def ledger(self, block: Draft) -> bool:
-        named, doubts = block.keys.get("ledger"), self._file.doubts
+    def ledger(self, block: ParsedNode) -> bool:
+        named, broken_names = block.keys.get("ledger"), self._file.broken_names
         if named and named.value != block.id and self._file.by_id.get(block.id) is block:
             cure = f"write {quoted(f'ledger: {block.id}')}"
             block.keys.fault(
                 "unknown-scope", "ledger", f"`ledger` takes its node's id; {cure}", named
             )
             if named.value not in self._file.by_id:
-                doubts.names.add(named.value)
+                broken_names.names.add(named.value)
         return named is not None
 
-    def _first_to_miss(self, block: Draft, key: str) -> bool:
+    def _first_to_miss(self, block: ParsedNode, key: str) -> bool:
         """A block's forgotten `ledger` or `carry` is one mistake, however many nodes want it."""
-        is_first = (block, key) not in self._unlent
-        self._unlent.add((block, key))
+        is_first = (block, key) not in self._missing_keys
+        self._missing_keys.add((block, key))
         return is_first
 
-    def condition(self, node: Draft, key: str, written: Written | None, spot: Spot) -> Condition:
+    def condition(
+        self, node: ParsedNode, key: str, written: Written | None, position: Position
+    ) -> Condition:
         if written is None:
             return _STAND_IN
         try:
             return compile_condition(
                 written.value,
-                lambda name: self._outputs.root(name, spot),
-                lambda: self._report.worth_searching(scope.visible(spot)),
+                lambda name: self._outputs.root(name, position),
+                lambda: self._report.within_guess_budget(_visible(position)),
             )
         except InvalidCondition as invalid:
             for problem in invalid.problems:
-                if message := self._explained(problem, written.value, spot):
+                if message := self._explained(problem, written.value, position):
                     node.keys.fault(
                         problem.code, key, message, self._report.within(written, problem.offset)
                     )
             return _STAND_IN
 
-    def _explained(self, problem: Problem, source: str, spot: Spot) -> str | None:
+    def _explained(self, problem: Problem, source: str, position: Position) -> str | None:
         """The problem's message, with what only the flow can tell. None for an echo."""
         words = (each for each in _WORDS.finditer(source) if each.end() > problem.offset)
         if (word := next(words, None)) is None or word.start() > problem.offset:
             return problem.message
         path, depth = tuple(word[0].split(".")), source.count(".", word.start(), problem.offset)
         if problem.code == "condition-unknown-address":
-            if self._is_echo(path, depth, spot):
+            if self._follows_from_fault(path, depth, position):
                 return None
-            why = None if depth else scope.why_unseen(path[0], self._file.by_id.get(path[0]), spot)
+            why = None if depth else _why_hidden(path[0], self._file.by_id.get(path[0]), position)
             return why or problem.message
-        if problem.code == "condition-syntax" and not self._file.doubts.names.isdisjoint(path):
+        if problem.code == "condition-syntax" and not self._file.broken_names.names.isdisjoint(
+            path
+        ):
             return None
-        if problem.code == "condition-type" and self._leads_to_mixed(path, spot):
+        if problem.code == "condition-type" and self._leads_to_mixed(path, position):
             return f"{quoted(word[0])} cannot be tested: {MIXED_CURE}; test `case`, or align them"
         return problem.message
 
-    def _leads_to_mixed(self, path: tuple[str, ...], spot: Spot) -> bool:
-        type = self._outputs.root(path[0], spot)
+    def _leads_to_mixed(self, path: tuple[str, ...], position: Position) -> bool:
+        type = self._outputs.root(path[0], position)
         for step in path[1:]:
             if isinstance(type, ObjectType) and step in type.fields:
                 type = type.fields[step].type
         return type is MIXED
 
 
-def _malformed(path: tuple[str, ...], depth: int) -> _Astray:
+def _malformed(path: tuple[str, ...], depth: int) -> _BadAddress:
     cure = "write names joined by dots, as in `sort.output.kind`, with no index or literal"
-    return _Astray("invalid-address", depth, f"{quoted('.'.join(path))} is no address; {cure}")
+    return _BadAddress("invalid-address", depth, f"{quoted('.'.join(path))} is no address; {cure}")
+
+
+def _visible(position: Position) -> Iterator[str]:
+    yield from ("input", "diff", "item") if position.innermost_map() else ("input", "diff")
+    yield from (block.id for block in position.blocks() if block.provides)
+    for each in position.outward():
+        yield from (node.id for node in each.sequence.nodes[: each.index] if node.id)
+
+
+def _why_hidden(name: str, node: ParsedNode | None, position: Position) -> str | None:
+    """For a name that means something elsewhere in the flow. `node` has it as its id."""
+    if name == "item":
+        return "`item` is visible only inside a map's `do`; read the list itself here"
+    if node is None:
+        return None
+    blocks = position.blocks()
+    if node in blocks:
+        cure = f"read {' or '.join(f'`{name}.{part}`' for part in node.provides)}"
+        return (
+            f"`{name}` has not ended here; {cure if node.provides else 'read it after the block'}"
+        )
+    owner = node.position.sequence.owner
+    if owner in blocks and owner and owner.kind == "loop":
+        return f"`{name}` has not ended yet; read `{owner.id}.previous.{name}` for its last ending"
+    if any(each.sequence is node.position.sequence for each in position.outward()):
+        return f"`{name}` has not ended yet; move it earlier, or read it later"
+    closed = next((b for b in reversed(node.position.blocks()) if b not in blocks), None)
+    if closed is None:
+        return f"`{name}` is in another branch; read it after the block, through the block's output"
+    return f"`{name}` is inside `{closed.id}`; once that has ended, go through `{closed.id}.output`"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from rabbet.flow.conditions import addresses
+from rabbet.flow.conditions import address_hints
 from rabbet.flow.conditions.comparable import ANYTHING, TEXT_CURE, Literals, clashes, kind
 from rabbet.flow.conditions.errors import Code, InvalidCondition, Problem, quoted
 from rabbet.flow.conditions.tree import (
@@ -35,7 +35,7 @@ from rabbet.values.types import (
 MAX_REPORTS = 50
 """Each may cost a search for the nearest name, and nobody reads more."""
 
-_Bound = dict[str, ValueType]
+_Variables = dict[str, ValueType]
 
 
 def check(
@@ -62,7 +62,7 @@ class _Checker:
         self.names = names
         self.problems: dict[str, Problem] = {}
         self.reports = 0
-        self.dead_ends: set[tuple[str, ...]] = set()
+        self.unknown_steps: set[tuple[str, ...]] = set()
 
     def refusal(self) -> InvalidCondition:
         return InvalidCondition(*sorted(self.problems.values(), key=lambda each: each.offset))
@@ -80,19 +80,19 @@ class _Checker:
     def quote(self, part: Span) -> str:
         return quoted(self.source[part.start : part.end])
 
-    def test(self, tree: Expression, bound: _Bound) -> ValueType:
+    def test(self, tree: Expression, bound: _Variables) -> ValueType:
         """A part that must be true or false."""
         type = self.type_of(tree, bound)
         if isinstance(type, BooleanType):
             return BOOLEAN
         cure = "compare it with something"
         if isinstance(type, ObjectType):
-            cure = f"go on to one of its fields: {addresses.listed(list(type.fields))}"
+            cure = f"go on to one of its fields: {address_hints.listed(list(type.fields))}"
         elif isinstance(type, ListType):
             cure = "use `size(list) > 0`, `.all()` or `.exists()`"
         return self.wrong_type(tree, f"is {kind(type)}, and true or false is needed; {cure}")
 
-    def type_of(self, tree: Expression, bound: _Bound) -> ValueType:
+    def type_of(self, tree: Expression, bound: _Variables) -> ValueType:
         match tree:
             case Constant(value=str()):
                 return Literals(constants=(tree,))
@@ -121,42 +121,42 @@ class _Checker:
                 self.comparison(tree, bound)
         return BOOLEAN
 
-    def follow(self, path: Path, bound: _Bound) -> ValueType:
+    def follow(self, path: Path, bound: _Variables) -> ValueType:
         type = bound.get(path.names[0]) or self.lookup(path.names[0])
         if type is None:
-            return self.dead_end(path, [], bound)
+            return self.unknown_step(path, [], bound)
         owners: list[ValueType] = []
         for field in path.names[1:]:
             if type is ANYTHING or isinstance(type, TextType):
                 break
             owners.append(type)
             if not isinstance(type, ObjectType) or field not in type.fields:
-                return self.dead_end(path, owners, bound)
+                return self.unknown_step(path, owners, bound)
             type = type.fields[field].type
         if isinstance(type, TextType) and len(owners) + 1 < len(path.names):
             text = Span(path.start, path.offsets[len(owners)] + len(path.names[len(owners)]))
             return self.wrong_type(text, f"is text: {TEXT_CURE}")
         return type
 
-    def dead_end(self, path: Path, owners: list[ValueType], bound: _Bound) -> ValueType:
+    def unknown_step(self, path: Path, owners: list[ValueType], bound: _Variables) -> ValueType:
         """The same wrong step in several addresses is one mistake."""
         depth = len(owners)
-        if path.names[: depth + 1] in self.dead_ends:
+        if path.names[: depth + 1] in self.unknown_steps:
             return ANYTHING
-        self.dead_ends.add(path.names[: depth + 1])
+        self.unknown_steps.add(path.names[: depth + 1])
         if owners:
-            message = addresses.about_field(path.names, depth, owners)
+            message = address_hints.about_field(path.names, depth, owners)
         else:
-            message = addresses.about_name(path.names[0], [*bound, *self.names()])
+            message = address_hints.about_name(path.names[0], [*bound, *self.names()])
         return self.report("condition-unknown-address", message, path.offsets[depth])
 
-    def size(self, tree: Size, bound: _Bound) -> ValueType:
+    def size(self, tree: Size, bound: _Variables) -> ValueType:
         type = self.type_of(tree.operand, bound)
         if type is ANYTHING or isinstance(type, ListType | StringType | EnumType):
             return INTEGER
         return self.wrong_type(tree.operand, f"is {kind(type)}; give `size()` a list or a string")
 
-    def items(self, tree: Expression, bound: _Bound, user: str) -> ValueType:
+    def items(self, tree: Expression, bound: _Variables, user: str) -> ValueType:
         type = self.type_of(tree, bound)
         if isinstance(type, ListType):
             return type.item
@@ -165,7 +165,7 @@ class _Checker:
         cure = "add `.output`" if isinstance(type, ObjectType) and "output" in type.fields else ""
         return self.wrong_type(tree, f"is {kind(type)}; {cure or f'give {user} a list'}")
 
-    def item_of(self, tree: ListOf, bound: _Bound) -> ValueType:
+    def item_of(self, tree: ListOf, bound: _Variables) -> ValueType:
         types = [self.type_of(item, bound) for item in tree.items]
         if not types or any(type is ANYTHING for type in types):
             return ANYTHING
@@ -179,7 +179,7 @@ class _Checker:
                 return self.wrong_type(tree, "mixes types; give its items one type")
         return model if kind(model) != "a string" or all(t == model for t in types) else STRING
 
-    def comparison(self, tree: Comparison, bound: _Bound) -> None:
+    def comparison(self, tree: Comparison, bound: _Variables) -> None:
         left = self.type_of(tree.first, bound)
         for link, (relation, right) in enumerate(tree.links):
             whole = Span(tree.start, tree.end if link + 1 == len(tree.links) else right.end)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.conditions.errors import Code, quoted
 from rabbet.flow.conditions.tree import Constant
 from rabbet.values import nearest
@@ -95,8 +95,8 @@ def _type_cure(a: ValueType, b: ValueType) -> str:
 def _one_way(a: ValueType, b: ValueType) -> list[Clash]:
     match a, b:
         case EnumType(), Literals():
-            strangers = [each for each in b.constants if each.value not in a.values]
-            return [_stranger(each, a) for each in strangers[:5]]
+            unknown = [each for each in b.constants if each.value not in a.values]
+            return [_unknown_value(each, a) for each in unknown[:5]]
         case EnumType(), EnumType() if set(a.values).isdisjoint(b.values):
             cure = f"the enums share no value; compare the first with one of {listed(a.values)}"
             return [Clash("condition-enum-value", cure)]
@@ -116,7 +116,7 @@ def _one_way(a: ValueType, b: ValueType) -> list[Clash]:
     return []
 
 
-def _stranger(literal: Constant, enum: EnumType) -> Clash:
+def _unknown_value(literal: Constant, enum: EnumType) -> Clash:
     close = nearest(str(literal.value), enum.values)
     cure = f"did you mean {quoted(close)}?" if close else "use one of them"
     message = f"{quoted(str(literal.value))} is not among the values {listed(enum.values)}; {cure}"

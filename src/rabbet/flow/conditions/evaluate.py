@@ -31,7 +31,7 @@ _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
     "in": lambda item, items: item in items,
 }
 
-_Bound = dict[str, Any]
+_Variables = dict[str, Any]
 """The items that the enclosing `.all()` and `.exists()` have named."""
 
 
@@ -44,7 +44,7 @@ class Evaluation:
         self.names = names
         self.tests = 0
 
-    def value(self, tree: Expression, bound: _Bound) -> Any:
+    def value(self, tree: Expression, bound: _Variables) -> Any:
         match tree:
             case Path():
                 return self.read(tree.names, bound)
@@ -70,7 +70,7 @@ class Evaluation:
                 tests = ((tree.test, {**bound, tree.variable: item}) for item in items)
                 return self.decide(tree.name == "exists", tests)
 
-    def decide(self, deciding: bool, tests: Iterable[tuple[Expression, _Bound]]) -> bool:
+    def decide(self, deciding: bool, tests: Iterable[tuple[Expression, _Variables]]) -> bool:
         """`deciding` if any test gives it; else the first failure; else its opposite."""
         failure = None
         for test, bound in tests:
@@ -87,7 +87,7 @@ class Evaluation:
             raise failure
         return not deciding
 
-    def read(self, path: tuple[str, ...], bound: _Bound) -> Any:
+    def read(self, path: tuple[str, ...], bound: _Variables) -> Any:
         value: Any = bound if path[0] in bound else self.names
         for depth, name in enumerate(path):
             try:

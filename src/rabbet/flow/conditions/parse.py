@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rabbet.flow.conditions import advice
+from rabbet.flow.conditions import syntax_hints
 from rabbet.flow.conditions.errors import InvalidCondition, Problem, quoted, syntax_error
 from rabbet.flow.conditions.tokens import RESERVED_WORDS, Token, number, string, tokens
 from rabbet.flow.conditions.tree import (
@@ -26,7 +26,7 @@ def parse(source: str) -> Expression:
     if not source.strip():
         raise syntax_error("the condition is empty; write a test such as `review.ok`", 0)
     parser = _Parser(source)
-    tree = parser.either()
+    tree = parser.expression()
     if parser.next.kind != "end":
         raise parser.unexpected("an operator such as `==` or `&&`")
     return tree
@@ -43,19 +43,19 @@ class _Parser:
         self.last, self.next = self.next, next(self.rest, self.next)
         return self.last
 
-    def takes(self, text: str) -> bool:
+    def accept(self, text: str) -> bool:
         if found := self.next.text == text:
             self.take()
         return found
 
     def expect(self, text: str) -> int:
-        if not self.takes(text):
+        if not self.accept(text):
             raise self.unexpected(f"`{text}`")
         return self.last.end
 
     def unexpected(self, wanted: str) -> InvalidCondition:
         token = self.last if self.last.text.lower() == "not" else self.next
-        return syntax_error(advice.about_token(token, wanted), token.start)
+        return syntax_error(syntax_hints.about_token(token, wanted), token.start)
 
     def nested(self, rule: Callable[[], Expression]) -> Expression:
         if self.nesting == MAX_NESTING:
@@ -66,12 +66,12 @@ class _Parser:
         self.nesting -= 1
         return inner
 
-    def either(self) -> Expression:
+    def expression(self) -> Expression:
         return self.junction("||", lambda: self.junction("&&", self.comparison))
 
     def junction(self, operator: str, operand: Callable[[], Expression]) -> Expression:
         start, operands = self.next.start, [operand()]
-        while self.takes(operator):
+        while self.accept(operator):
             operands.append(operand())
         if len(operands) == 1:
             return operands[0]
@@ -85,7 +85,7 @@ class _Parser:
 
     def negation(self) -> Expression:
         start = self.next.start
-        if not self.takes("!"):
+        if not self.accept("!"):
             return self.member()
         operand = self.nested(self.negation)
         return Not(start, self.last.end, operand)
@@ -93,11 +93,11 @@ class _Parser:
     def member(self) -> Expression:
         start, value = self.next.start, self.primary()
         fields: list[Token] = []
-        while self.takes("."):
+        while self.accept("."):
             if self.next.kind != "word":
                 raise self.unexpected("a field's name")
             name = self.take()
-            if self.takes("("):
+            if self.accept("("):
                 value, fields = self.method(start, self.select(value, fields), name), []
             else:
                 fields.append(name)
@@ -119,40 +119,40 @@ class _Parser:
 
     def method(self, start: int, value: Expression, name: Token) -> Expression:
         if name.text not in ("size", "all", "exists"):
-            raise syntax_error(advice.about_function(name.text), name.start)
+            raise syntax_error(syntax_hints.about_function(name.text), name.start)
         if not isinstance(value, Path | ListOf | Constant):
             raise self.no_member(value, name)
         if name.text == "size":
             return Size(start, self.expect(")"), value)
         variable = self.take()
-        if variable.kind != "word" or variable.text in RESERVED_WORDS or not self.takes(","):
+        if variable.kind != "word" or variable.text in RESERVED_WORDS or not self.accept(","):
             usage = f"takes a name for the item and a test, as in `list.{name.text}(x, x.ok)`"
             raise syntax_error(f"`.{name.text}()` {usage}", variable.start)
-        test = self.nested(self.either)
+        test = self.nested(self.expression)
         return Quantifier(start, self.expect(")"), name.text, value, variable.text, test)
 
     def primary(self) -> Expression:
         token = self.next
-        if self.takes("("):
-            inner = self.nested(self.either)
+        if self.accept("("):
+            inner = self.nested(self.expression)
             self.expect(")")
             return inner
-        if self.takes("["):
+        if self.accept("["):
             return self.list_of(token.start)
         if token.kind == "word" and token.text not in RESERVED_WORDS:
             self.take()
-            if self.takes("("):
+            if self.accept("("):
                 return self.function(token)
             return Path(token.start, token.end, (token.text,), (token.start,))
         value = self.constant()
         return Constant(token.start, self.last.end, value)
 
     def constant(self) -> str | int | float | bool:
-        negative = self.takes("-")
+        negative = self.accept("-")
         if self.next.kind == "number":
             return number(self.take(), negative=negative)
         if negative:
-            raise syntax_error(advice.about_token(self.last, "a number"), self.last.start)
+            raise syntax_error(syntax_hints.about_token(self.last, "a number"), self.last.start)
         if self.next.kind == "string":
             return string(self.take())
         if self.next.text in ("true", "false"):
@@ -162,17 +162,17 @@ class _Parser:
     def list_of(self, start: int) -> Expression:
         items = []
         while self.next.text != "]":
-            items.append(self.nested(self.either))
-            if not self.takes(",") and self.next.text != "]":
+            items.append(self.nested(self.expression))
+            if not self.accept(",") and self.next.text != "]":
                 raise self.unexpected("`,` or `]`")
         return ListOf(start, self.take().end, tuple(items))
 
     def function(self, name: Token) -> Expression:
         if name.text.lower() == "not":
-            raise syntax_error(advice.about_token(name, "`!`"), name.start)
+            raise syntax_error(syntax_hints.about_token(name, "`!`"), name.start)
         if name.text not in ("size", "has"):
-            raise syntax_error(advice.about_function(name.text), name.start)
-        operand = self.nested(self.either)
+            raise syntax_error(syntax_hints.about_function(name.text), name.start)
+        operand = self.nested(self.expression)
         end = self.expect(")")
         if name.text == "size":
             return Size(name.start, end, operand)

@@ -4,7 +4,7 @@ from rabbet.flow.read.agent_file import AgentFile, SkillFile, read_agent, read_s
 from rabbet.flow.read.document import read_yaml
 from rabbet.flow.read.flow_file import FlowFile, read_flow
 from rabbet.flow.read.report import Report
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 
 __all__ = [
     "AgentFile",

@@ -10,7 +10,7 @@ from rabbet.flow.nodes import AgentSpec, Skill
 from rabbet.flow.read import forms, grammar
 from rabbet.flow.read.flow_file import canonical, name_of
 from rabbet.flow.read.frontmatter import frontmatter, report_on
-from rabbet.flow.read.keys import Keys
+from rabbet.flow.read.mapping import MappingReader
 from rabbet.flow.snapshot import Source
 
 DEFAULT_TOOLS = ("read", "grep", "find", "ls")
@@ -22,7 +22,7 @@ _SERVER = forms.mapping("`{ command, args?, env? }` or `{ url, headers? }`")
 class AgentFile(Struct, frozen=True):
     spec: AgentSpec
     """Without its skills, which are in other files."""
-    keys: Keys
+    keys: MappingReader
 
 
 class SkillFile(Struct, frozen=True):
@@ -34,15 +34,15 @@ def read_agent(source: Source) -> AgentFile:
     """Raises `FlowFaults`. Its warnings are in its report."""
     report = report_on(source)
     written, body = frontmatter(report, "broken-agent")
-    keys, table = Keys(report, written), grammar.AGENT
+    keys, table = MappingReader(report, written), grammar.AGENT
     keys.require(table.required, "an agent")
-    for key, message in keys.strangers(table.forms, "an agent").items():
+    for key, message in keys.unknown_keys(table.forms, "an agent").items():
         report.warn("unknown-key", written.keys[key], key, message)
     blank = {key for key, item in written.value.items() if item.value is None}
     keys.read({k: form for k, form in table.forms.items() if k in table.required or k not in blank})
     servers = keys.get("mcp").value if keys.get("mcp") else {}
     for server in servers.values():
-        keys.formed("mcp", _SERVER, server)
+        keys.read_value("mcp", _SERVER, server)
     if report.faults:
         raise FlowFaults(report.in_order())
 
@@ -70,14 +70,14 @@ def read_agent(source: Source) -> AgentFile:
     return AgentFile(spec, keys)
 
 
-def _names(keys: Keys, key: str) -> tuple[str, ...]:
+def _names(keys: MappingReader, key: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.value for each in keys.get(key, ())))
 
 
 def read_skill(source: Source) -> SkillFile:
     """Raises `FlowFaults`. Its other keys are for other programs, and are passed over."""
     report = report_on(source)
-    keys = Keys(report, frontmatter(report, "unknown-skill")[0])
+    keys = MappingReader(report, frontmatter(report, "unknown-skill")[0])
     hides = "disable-model-invocation"
     keys.read({"name": forms.text, "description": forms.text, hides: forms.flag})
     if report.faults:

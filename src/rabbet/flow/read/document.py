@@ -12,9 +12,9 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from rabbet.flow.faults import FlowFaults
-from rabbet.flow.read import limits, syntax
+from rabbet.flow.read import limits, yaml_errors
 from rabbet.flow.read.report import Report
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 
 _MERGE = "<<"
 _WORDS = {
@@ -47,9 +47,9 @@ def read_yaml(
             builder.take(event)
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         # The last three are how the parser refuses some escapes and directives.
-        spot, message = syntax.explain(error, text, builder.latest)
-        if all(fault.line != spot.line for fault in report.faults):
-            report.add("yaml-syntax", spot, "", message)
+        where, message = yaml_errors.explain(error, text, builder.latest)
+        if all(fault.line != where.line for fault in report.faults):
+            report.add("yaml-syntax", where, "", message)
     if report.faults:
         raise FlowFaults(report.in_order())
     return builder.root or Written(None, start + 1, 1)
@@ -65,7 +65,7 @@ def _scalar(text: str, style: str) -> Any:
     return next((number(text) for form, number in _NUMBERS if form.fullmatch(text)), text)
 
 
-class _Open:
+class _OpenCollection:
     """A list or mapping whose end has not come yet."""
 
     def __init__(self, written: Written) -> None:
@@ -84,7 +84,7 @@ class _Builder:
         self.latest = Written(None, 1, 1)
         self._report = report
         self._watch = watch
-        self._open: list[_Open] = []
+        self._open: list[_OpenCollection] = []
         self._anchors: dict[str, Written] = {}
         self._size = 0
 
@@ -99,12 +99,12 @@ class _Builder:
         elif isinstance(event, events.DocumentStartEvent) and self.root:
             raise self._malformed(here, "a second YAML document starts here; remove the marker")
 
-    def _malformed(self, spot: Written, message: str) -> FlowFaults:
-        return self._report.refusal("yaml-syntax", spot, message)
+    def _malformed(self, where: Written, message: str) -> FlowFaults:
+        return self._report.refusal("yaml-syntax", where, message)
 
     def _begin(self, event: Any, here: Written) -> None:
         if event.ctag is not None:
-            self._report.add("yaml-syntax", here, "", syntax.TAG)
+            self._report.add("yaml-syntax", here, "", yaml_errors.TAG)
         if event.anchor is not None:
             self._anchors[event.anchor] = here
         if isinstance(event, events.ScalarEvent):
@@ -114,11 +114,11 @@ class _Builder:
             self._add(self._counted(here, here))
         else:
             here.value, here.depth = {} if isinstance(event, events.MappingStartEvent) else [], 1
-            self._open.append(_Open(self._counted(here, here)))
+            self._open.append(_OpenCollection(self._counted(here, here)))
 
     def _aliased(self, anchor: str, here: Written) -> Written:
         if (target := self._anchors.get(anchor)) is None:
-            raise self._malformed(here, syntax.unknown_anchor(anchor))
+            raise self._malformed(here, yaml_errors.unknown_anchor(anchor))
         if any(each.written is target for each in self._open):
             message = "this alias is inside its own anchor, so it never ends; write the value out"
             raise self._report.refusal("too-large", here, message)
@@ -148,15 +148,15 @@ class _Builder:
         else:
             parent.value[outer.key.value], outer.key = item, None
 
-    def _key(self, outer: _Open, key: Written) -> None:
+    def _key(self, outer: _OpenCollection, key: Written) -> None:
         if not isinstance(key.value, str):
-            raise self._malformed(key, syntax.COMPLEX_KEY)
+            raise self._malformed(key, yaml_errors.COMPLEX_KEY)
         if self._watch:
             self._watch(key, [each.key.value for each in self._open if each.key])
         # A forgotten `-` repeats every key of an item, and is one mistake.
         if (first := outer.written.keys.get(key.value)) and not outer.repeats:
             outer.repeats = key.value == "id"
-            self._report.add("yaml-syntax", key, key.value, syntax.repeated(first, key))
+            self._report.add("yaml-syntax", key, key.value, yaml_errors.repeated(first, key))
         outer.written.keys[key.value] = outer.key = key
 
     def _merged(self, mapping: Written) -> Written:

@@ -7,27 +7,27 @@ from msgspec import Struct
 
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.read import grammar, limits
+from rabbet.flow.read.broken_names import BrokenNames
 from rabbet.flow.read.document import KeyWatcher
-from rabbet.flow.read.doubts import Doubts
-from rabbet.flow.read.drafts import Draft, Sequence
 from rabbet.flow.read.frontmatter import frontmatter, report_on
-from rabbet.flow.read.keys import Keys
+from rabbet.flow.read.mapping import MappingReader
 from rabbet.flow.read.node_reader import NodeReader
+from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
 from rabbet.flow.read.report import Report
 from rabbet.flow.read.sections import attach_sections
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 from rabbet.flow.snapshot import Source
 
 
 class FlowFile(Struct, frozen=True):
     report: Report
-    keys: Keys
-    budget: Keys | None
-    root: Sequence
-    drafts: list[Draft]
+    keys: MappingReader
+    budget: MappingReader | None
+    root: ParsedSequence
+    nodes: list[ParsedNode]
     """Every node, in written order."""
-    by_id: dict[str, Draft]
-    doubts: Doubts
+    by_id: dict[str, ParsedNode]
+    broken_names: BrokenNames
 
 
 def canonical(name: str) -> str:
@@ -46,19 +46,19 @@ def read_flow(source: Source) -> FlowFile:
     if "nodes" not in written.keys and PurePath(source.path).parent.name == "agents":
         cure = "name it in a flow's node, as `agent: NAME`"
         raise report.refusal("not-a-flow", report.line(1), f"this is an agent file; {cure}")
-    keys = Keys(report, written)
+    keys = MappingReader(report, written)
     keys.read_closed(grammar.FLOW.forms, grammar.FLOW.required, "a flow")
     _check_name(keys, name_of(source.path))
-    if budget := keys.get("budget") and keys.part("budget", keys.get("budget")):
+    if budget := keys.get("budget") and keys.nested("budget", keys.get("budget")):
         budget.read_closed(grammar.BUDGET.forms, grammar.BUDGET.required, "`budget`")
 
-    nodes, root = NodeReader(report), Sequence(None, "")
-    nodes.sequence(keys, "nodes", keys.get("nodes"), root)
+    reader, root = NodeReader(report), ParsedSequence(None, "")
+    reader.sequence(keys, "nodes", keys.get("nodes"), root)
     if report.faults:
-        nodes.doubts.names |= _ids_in(written) - nodes.by_id.keys()  # Of nodes left unread.
+        reader.broken_names.names |= _ids_in(written) - reader.by_id.keys()  # Of nodes left unread.
     if keys.get("nodes"):
-        attach_sections(nodes, body)
-    return FlowFile(report, keys, budget, root, nodes.drafts, nodes.by_id, nodes.doubts)
+        attach_sections(reader, body)
+    return FlowFile(report, keys, budget, root, reader.nodes, reader.by_id, reader.broken_names)
 
 
 def _counting_ids(report: Report) -> KeyWatcher:
@@ -75,7 +75,7 @@ def _counting_ids(report: Report) -> KeyWatcher:
     return watch
 
 
-def _check_name(keys: Keys, stem: str) -> None:
+def _check_name(keys: MappingReader, stem: str) -> None:
     if (name := keys.get("name")) and canonical(name) != stem:
         cure = f"write {quoted(f'name: {stem}')}, or rename the file"
         message = f"the flow is named {quoted(name)}, and its file {quoted(stem)}; {cure}"

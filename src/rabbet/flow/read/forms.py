@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 from rabbet.values import ValueType, parse_type
 
 Form = Callable[[Written], Any]
@@ -25,7 +25,7 @@ def anything(written: Written) -> Written:
     return written
 
 
-def located(wanted: str) -> Callable[[Written], Written]:
+def located_text(wanted: str) -> Callable[[Written], Written]:
     """A string that is not blank, kept with its position for the faults to come."""
 
     def read(written: Written) -> Written:
@@ -101,12 +101,12 @@ def schema(written: Written) -> ValueType:
 
 
 def text(written: Written) -> str:
-    return str(located("text")(written).value)
+    return str(located_text("text")(written).value)
 
 
-name = located("a name")
-address = located("an address, such as `input` or `sort.output.kind`")
-condition = located("a condition, such as `review.output.approved`")
+name = located_text("a name")
+address = located_text("an address, such as `input` or `sort.output.kind`")
+condition = located_text("a condition, such as `review.output.approved`")
 addresses = list_of(address, "a list of addresses, such as `[input, sort]`")
 
 

@@ -3,7 +3,7 @@
 from rabbet.flow.read import limits
 from rabbet.flow.read.document import KeyWatcher, read_yaml
 from rabbet.flow.read.report import Report
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 from rabbet.flow.snapshot import Source
 
 _FENCE = "---"

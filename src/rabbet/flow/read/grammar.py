@@ -19,13 +19,13 @@ some_nodes = forms.list_of(forms.anything, f"{_NODES}, and at least one", least=
 any_nodes = forms.list_of(forms.anything, f"{_NODES}, or `[]` for none")
 
 
-class Table(Struct, frozen=True):
+class KeyTable(Struct, frozen=True):
     forms: dict[str, Form]
     required: dict[str, str] = {}
     """With an example of each."""
 
 
-FLOW = Table(
+FLOW = KeyTable(
     {
         "name": forms.text,
         "description": forms.text,
@@ -37,25 +37,27 @@ FLOW = Table(
     },
     {"name": "…", "description": "…", "input": "string", "nodes": _SOME_NODES},
 )
-BUDGET = Table({"tokens": forms.count(1), "usd": forms.money})
-CASE = Table({"when": forms.condition, "do": any_nodes}, {"when": "CONDITION", "do": _SOME_NODES})
-CARRY = Table(
+BUDGET = KeyTable({"tokens": forms.count(1), "usd": forms.money})
+CASE = KeyTable(
+    {"when": forms.condition, "do": any_nodes}, {"when": "CONDITION", "do": _SOME_NODES}
+)
+CARRY = KeyTable(
     {"first": forms.address, "next": forms.address}, {"first": "ADDRESS", "next": "ADDRESS"}
 )
-OPTION = Table({"label": forms.text, "description": forms.text}, {"label": "…"})
+OPTION = KeyTable({"label": forms.text, "description": forms.text}, {"label": "…"})
 
 EVERY_NODE: dict[str, Form] = {"id": forms.anything, "on-fail": forms.on_fail}
 _ATTEMPTS = {"retry": forms.count(0), "timeout": forms.duration}
 _AGENT = {
     "reads": forms.addresses,
     "output": forms.schema,
-    "memory": forms.located("`flow`, or the id of an enclosing block"),
-    "verdict": forms.located("the id of an enclosing block that has a `ledger`"),
+    "memory": forms.located_text("`flow`, or the id of an enclosing block"),
+    "verdict": forms.located_text("the id of an enclosing block that has a `ledger`"),
     **_ATTEMPTS,
     "model": forms.text,
 }
 _BRANCHES = {"fail-fast": forms.flag, "copies": forms.flag}
-_LEDGER = {"ledger": forms.located("this node's own id")}
+_LEDGER = {"ledger": forms.located_text("this node's own id")}
 _MAP = {"do": some_nodes, "concurrency": forms.count(1), **_BRANCHES, **_LEDGER}
 _ASK: dict[str, Form] = {
     "options": forms.list_of(forms.anything, "a list of two to four labels"),
@@ -70,19 +72,19 @@ _items = forms.list_of(forms.text, "a list of strings, or use `map-from` for an 
 _cases = forms.list_of(forms.anything, "a list of cases, each with `when` and `do`", least=1)
 
 KINDS = {
-    "agent": Table({"agent": forms.name, **_AGENT}),
-    "agent-from": Table(
+    "agent": KeyTable({"agent": forms.name, **_AGENT}),
+    "agent-from": KeyTable(
         {"agent-from": forms.address, "among": _among, **_AGENT}, {"among": "[AGENT, AGENT]"}
     ),
-    "choice": Table({"choice": _cases, "default": any_nodes}, {"default": "[]"}),
-    "parallel": Table(
+    "choice": KeyTable({"choice": _cases, "default": any_nodes}, {"default": "[]"}),
+    "parallel": KeyTable(
         {"parallel": forms.mapping("two or more branches, as `name: [nodes]`", 2), **_BRANCHES}
     ),
-    "map": Table({"map": _items, **_MAP}, {"do": _SOME_NODES}),
-    "map-from": Table(
+    "map": KeyTable({"map": _items, **_MAP}, {"do": _SOME_NODES}),
+    "map-from": KeyTable(
         {"map-from": forms.address, "max": forms.count(1), **_MAP}, {"max": "10", "do": _SOME_NODES}
     ),
-    "loop": Table(
+    "loop": KeyTable(
         {
             "loop": forms.condition,
             "do": some_nodes,
@@ -93,12 +95,12 @@ KINDS = {
         },
         {"do": _SOME_NODES, "max": "3"},
     ),
-    "flow": Table({"flow": forms.name, "input": forms.address}, {"input": "ADDRESS"}),
-    "ask": Table({"ask": forms.text, **_ASK}),
-    "ask-from": Table({"ask-from": forms.address, **_ASK}),
-    "check": Table({"check": forms.text, "timeout": forms.duration}),
-    "commit": Table({"commit": forms.address}),
-    "tool": Table(
+    "flow": KeyTable({"flow": forms.name, "input": forms.address}, {"input": "ADDRESS"}),
+    "ask": KeyTable({"ask": forms.text, **_ASK}),
+    "ask-from": KeyTable({"ask-from": forms.address, **_ASK}),
+    "check": KeyTable({"check": forms.text, "timeout": forms.duration}),
+    "commit": KeyTable({"commit": forms.address}),
+    "tool": KeyTable(
         {"tool": forms.name, "args": forms.mapping("`{ parameter: ADDRESS }`"), **_ATTEMPTS}
     ),
 }
@@ -111,7 +113,7 @@ NO_RETRY = {
     "flow": "set it on the called flow's own nodes",
 }
 
-AGENT = Table(
+AGENT = KeyTable(
     {
         "name": forms.text,
         "description": forms.text,

@@ -4,12 +4,12 @@ import re
 
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.read import forms, grammar, limits
-from rabbet.flow.read.doubts import Doubts
-from rabbet.flow.read.drafts import Draft, Sequence
-from rabbet.flow.read.keys import Keys
+from rabbet.flow.read.broken_names import BrokenNames
+from rabbet.flow.read.mapping import MappingReader
+from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
 from rabbet.flow.read.questions import read_question
 from rabbet.flow.read.report import Report
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 from rabbet.values.wording import came
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -22,73 +22,77 @@ _CASE = forms.mapping("a case, with `when` and `do`")
 class NodeReader:
     def __init__(self, report: Report) -> None:
         self.report = report
-        self.doubts = Doubts(report)
-        self.drafts: list[Draft] = []
+        self.broken_names = BrokenNames(report)
+        self.nodes: list[ParsedNode] = []
         """In written order."""
-        self.by_id: dict[str, Draft] = {}
+        self.by_id: dict[str, ParsedNode] = {}
 
-    def sequence(self, keys: Keys, key: str, items: list[Written] | None, into: Sequence) -> None:
+    def sequence(
+        self, keys: MappingReader, key: str, items: list[Written] | None, into: ParsedSequence
+    ) -> None:
         """Where `items` is None for a fault, one node of no kind stands for them."""
         if items is None:
-            into.nodes.append(Draft(id="", spot=into.end, keys=self._no_keys(keys.written)))
+            into.nodes.append(
+                ParsedNode(id="", position=into.end, keys=self._no_keys(keys.written))
+            )
         for item in items or ():
-            is_node = keys.formed(key, _NODE, item)
-            draft = Draft(id="", spot=into.end, keys=self._no_keys(item))
-            into.nodes.append(draft)
-            self.drafts.append(draft)
-            if len(self.drafts) > limits.MAX_NODES:
+            is_node = keys.read_value(key, _NODE, item)
+            node = ParsedNode(id="", position=into.end, keys=self._no_keys(item))
+            into.nodes.append(node)
+            self.nodes.append(node)
+            if len(self.nodes) > limits.MAX_NODES:
                 raise self.report.refusal("too-large", item, limits.TOO_MANY, "nodes")
             if is_node:
-                self._node(draft, item)
+                self._node(node, item)
             elif isinstance(item.value, str):
-                self.doubts.names.add(item.value)
+                self.broken_names.names.add(item.value)
 
-    def _no_keys(self, near: Written) -> Keys:
-        return Keys(self.report, Written({}, near.line, near.column))
+    def _no_keys(self, near: Written) -> MappingReader:
+        return MappingReader(self.report, Written({}, near.line, near.column))
 
-    def _node(self, draft: Draft, written: Written) -> None:
+    def _node(self, node: ParsedNode, written: Written) -> None:
         id = written.value.get("id")
-        draft.id = id.value if id and isinstance(id.value, str) else ""
-        keys = draft.keys = Keys(self.report, written, draft.address)
-        self._identify(draft, id)
-        draft.kind_key = self._kind_key(keys)
-        if not draft.kind_key:
+        node.id = id.value if id and isinstance(id.value, str) else ""
+        keys = node.keys = MappingReader(self.report, written, node.address)
+        self._identify(node, id)
+        node.kind_key = self._kind_key(keys)
+        if not node.kind_key:
             return
-        table, what = grammar.KINDS[draft.kind_key], f"this `{draft.kind_key}` node"
+        table, what = grammar.KINDS[node.kind_key], f"this `{node.kind_key}` node"
         known = table.forms | grammar.EVERY_NODE
-        for key, message in keys.strangers(known, what).items():
-            self._stranger(draft, key, message)
+        for key, message in keys.unknown_keys(known, what).items():
+            self._unknown_key(node, key, message)
         keys.require({"id": "NAME"} | table.required, what)
         keys.read(known)
-        self._parts(draft)
+        self._parts(node)
 
-    def _identify(self, draft: Draft, id: Written | None) -> None:
-        name, keys = draft.id, draft.keys
+    def _identify(self, node: ParsedNode, id: Written | None) -> None:
+        name, keys = node.id, node.keys
         if id is None or not isinstance(id.value, str):
-            self.doubts.nameless += 1
+            self.broken_names.nameless += 1
         if id is None:
             return
-        spot = keys.written.entry("id")
+        where = keys.written.entry("id")
         if isinstance(id.value, bool):
             name = str(id.value).lower()
         if name in grammar.RESERVED_IDS:
             message = f"`{name}` means something else in addresses and conditions; rename the node"
-            keys.fault("reserved-id", "id", message, spot)
+            keys.fault("reserved-id", "id", message, where)
         elif not IDENTIFIER.fullmatch(name):
             shown = quoted(name) if name else came(id.value)
             cure = "use the letters a-z and A-Z, digits and `_`, and do not start with a digit"
-            keys.fault("invalid-id", "id", f"{shown} cannot be an id; {cure}", spot)
-            self.doubts.invalid.append(name := name or str(id.value)[:80])
+            keys.fault("invalid-id", "id", f"{shown} cannot be an id; {cure}", where)
+            self.broken_names.invalid.append(name := name or str(id.value)[:80])
         elif first := self.by_id.get(name):
             line = first.keys.place("id").line
             message = f"the node on line {line} has the id {quoted(name)} too; rename one of them"
-            keys.fault("duplicate-id", "id", message, spot)
+            keys.fault("duplicate-id", "id", message, where)
         else:
-            self.by_id[name] = draft.spot.sequence.by_id[name] = draft
+            self.by_id[name] = node.position.sequence.by_id[name] = node
             return
-        self.doubts.names.add(name)
+        self.broken_names.names.add(name)
 
-    def _kind_key(self, keys: Keys) -> str:
+    def _kind_key(self, keys: MappingReader) -> str:
         kinds = [key for key in keys.written.keys if key in grammar.KINDS]
         if len(kinds) == 1:
             return kinds[0]
@@ -102,10 +106,10 @@ class NodeReader:
             message = f"a node has one kind, and this has `{kinds[0]}` and `{kinds[1]}`"
             keys.fault("node-kind", kinds[1], f"{message}; make them two nodes")
         else:
-            self._kindless(keys)
+            self._report_no_kind(keys)
         return ""
 
-    def _kindless(self, keys: Keys) -> None:
+    def _report_no_kind(self, keys: MappingReader) -> None:
         for key in keys.written.keys:
             is_known = key in _KEYS_OF_NODES or key in grammar.EVERY_NODE
             if not is_known and (meant := self.report.guess(key, grammar.KINDS)):
@@ -114,68 +118,73 @@ class NodeReader:
         cure = f"add one of {', '.join(f'`{kind}`' for kind in grammar.KINDS)}"
         return keys.fault("node-kind", "", f"this node has no kind; {cure}")
 
-    def _stranger(self, draft: Draft, key: str, message: str) -> None:
+    def _unknown_key(self, node: ParsedNode, key: str, message: str) -> None:
         code = "unknown-key"
-        if key == "retry" and draft.kind in grammar.NO_RETRY:
-            why = grammar.NO_RETRY[draft.kind]
-            code, message = "retry-refused", f"`{draft.kind}` takes no `retry`; remove it: {why}"
-        elif key == "among" and draft.kind == "agent":
+        if key == "retry" and node.kind in grammar.NO_RETRY:
+            why = grammar.NO_RETRY[node.kind]
+            code, message = "retry-refused", f"`{node.kind}` takes no `retry`; remove it: {why}"
+        elif key == "among" and node.kind == "agent":
             cure = "remove it, or replace `agent` with `agent-from: ADDRESS`"
             code, message = "among-without-from", f"`among` goes with `agent-from`; {cure}"
-        elif key == "max" and draft.kind == "map":
+        elif key == "max" and node.kind == "map":
             message = "`max` goes with `map-from`, and a written list has its length; remove it"
-        draft.keys.fault(code, key, message)
+        node.keys.fault(code, key, message)
 
-    def _parts(self, draft: Draft) -> None:
-        keys = draft.keys
-        match draft.kind:
+    def _parts(self, node: ParsedNode) -> None:
+        keys = node.keys
+        match node.kind:
             case "agent" if keys.get("verdict") and "output" in keys.written.keys:
                 message = "a `verdict` node's output is `{ approved, remarks? }`; remove `output`"
                 keys.fault("verdict-with-output", "output", message)
             case "ask":
-                draft.options = read_question(keys)
+                node.options = read_question(keys)
             case "tool" if args := keys.get("args"):
                 given = args.value.items()
-                draft.args = {name: keys.formed("args", forms.address, at) for name, at in given}
+                node.args = {name: keys.read_value("args", forms.address, at) for name, at in given}
             case "choice":
-                self._cases(draft)
+                self._cases(node)
             case "parallel":
-                self._branches(draft)
+                self._branches(node)
             case "map" | "loop":
-                self._inner(draft, "do", keys, "do", keys.get("do"))
+                self._inner(node, "do", keys, "do", keys.get("do"))
                 if carry := keys.get("carry"):
-                    draft.carry = keys.part("carry", carry)
-                    draft.carry.read_closed(grammar.CARRY.forms, grammar.CARRY.required, "`carry`")
+                    node.carry = keys.nested("carry", carry)
+                    node.carry.read_closed(grammar.CARRY.forms, grammar.CARRY.required, "`carry`")
 
     def _inner(
-        self, block: Draft, name: str, keys: Keys, key: str, items: list[Written] | None
+        self,
+        block: ParsedNode,
+        name: str,
+        keys: MappingReader,
+        key: str,
+        items: list[Written] | None,
     ) -> None:
-        if len(block.spot.blocks()) >= limits.MAX_BLOCKS:
-            spot, at = block.keys.written, block.keys.at(block.kind_key)
-            raise self.report.refusal("too-large", spot, limits.TOO_DEEP, at)
+        if len(block.position.blocks()) >= limits.MAX_BLOCKS:
+            where, at = block.keys.written, block.keys.at(block.kind_key)
+            raise self.report.refusal("too-large", where, limits.TOO_DEEP, at)
         branch = f"{name}/" if block.kind == "parallel" else ""
-        block.sequences[name] = Sequence(block, f"{block.address}/{branch}")
+        block.sequences[name] = ParsedSequence(block, f"{block.address}/{branch}")
         self.sequence(keys, key, items, block.sequences[name])
 
-    def _cases(self, draft: Draft) -> None:
-        keys = draft.keys
+    def _cases(self, node: ParsedNode) -> None:
+        keys = node.keys
         for number, written in enumerate(keys.get("choice", ()), 1):
             case = self._no_keys(written)
-            if keys.formed("choice", _CASE, written):
-                case = Keys(self.report, written, draft.address)
+            if keys.read_value("choice", _CASE, written):
+                case = MappingReader(self.report, written, node.address)
                 case.read_closed(grammar.CASE.forms, grammar.CASE.required, "a case")
-            draft.whens.append(case.get("when"))
-            self._inner(draft, str(number), case, "do", case.get("do"))
-        self._inner(draft, "default", keys, "default", keys.get("default"))
+            node.whens.append(case.get("when"))
+            self._inner(node, str(number), case, "do", case.get("do"))
+        self._inner(node, "default", keys, "default", keys.get("default"))
 
-    def _branches(self, draft: Draft) -> None:
-        if (written := draft.keys.get("parallel")) is None:
+    def _branches(self, node: ParsedNode) -> None:
+        if (written := node.keys.get("parallel")) is None:
             return
-        branches = draft.keys.part("parallel", written)
+        branches = node.keys.nested("parallel", written)
         branches.read(dict.fromkeys(written.keys, grammar.some_nodes))
         for name in written.keys:
             if not _BRANCH.fullmatch(name):
                 message = f"{quoted(name)} cannot name a branch in a visit's path; use a plain word"
                 branches.fault("invalid-id", name, message)
-                self.doubts.invalid.append(name)
-            self._inner(draft, name, branches, name, branches.get(name))
+                self.broken_names.invalid.append(name)
+            self._inner(node, name, branches, name, branches.get(name))

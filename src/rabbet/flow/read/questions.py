@@ -1,22 +1,22 @@
 """Reading an `ask` node: its form, its options and its default must agree."""
 
-from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.nodes import Option
 from rabbet.flow.read import forms, grammar
-from rabbet.flow.read.keys import Keys
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.mapping import MappingReader
+from rabbet.flow.read.yaml_value import Written
 
 _OPTIONS = range(2, 5)
 
 
-def forms_of(keys: Keys) -> list[str]:
+def forms_of(keys: MappingReader) -> list[str]:
     """The keys that decide what kind of answer is wanted. A sound node has at most one."""
     given = (key for key in ("ask-from", "options", "confirm") if key in keys)
     return [key for key in given if keys.get(key) is not False]
 
 
-def read_question(keys: Keys) -> tuple[Option, ...] | None:
+def read_question(keys: MappingReader) -> tuple[Option, ...] | None:
     """Its options; None where a fault leaves them, or its form, in doubt."""
     form = forms_of(keys)
     if any(map(keys.is_faulty, form)):
@@ -36,7 +36,7 @@ def read_question(keys: Keys) -> tuple[Option, ...] | None:
     return options
 
 
-def _options(keys: Keys) -> tuple[Option, ...] | None:
+def _options(keys: MappingReader) -> tuple[Option, ...] | None:
     written: list[Written] = keys.get("options")
     if len(written) not in _OPTIONS:
         cure = "give two to four, or leave `options` out for a free answer"
@@ -56,16 +56,16 @@ def _options(keys: Keys) -> tuple[Option, ...] | None:
     return tuple(options.values()) if len(options) == len(written) else None
 
 
-def _option(keys: Keys, written: Written) -> Option | None:
+def _option(keys: MappingReader, written: Written) -> Option | None:
     if not isinstance(written.value, dict):
-        label = keys.formed("options", forms.text, written)
+        label = keys.read_value("options", forms.text, written)
         return Option(label) if label else None
-    option = keys.part("options", written)
+    option = keys.nested("options", written)
     option.read_closed(grammar.OPTION.forms, grammar.OPTION.required, "an option")
     return Option(option.get("label"), option.get("description")) if option.get("label") else None
 
 
-def _check_default(keys: Keys, default: Written, options: tuple[Option, ...]) -> None:
+def _check_default(keys: MappingReader, default: Written, options: tuple[Option, ...]) -> None:
     value = default.value
     if keys.get("confirm"):
         sound, cure = isinstance(value, bool), "write `true` or `false`, without quotes"

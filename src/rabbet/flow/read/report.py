@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 from rabbet.flow.snapshot import Source
 from rabbet.values import nearest
 
@@ -25,19 +25,19 @@ class Report:
         text = self.lines[number - 1]
         return Written(text, number, len(text) - len(text.lstrip()) + 1)
 
-    def place(self, spot: Written, at: str) -> Place:
-        line = min(spot.line, len(self.lines))
-        return Place(self.file, line, spot.column, at, self.lines[line - 1])
+    def place(self, where: Written, at: str) -> Place:
+        line = min(where.line, len(self.lines))
+        return Place(self.file, line, where.column, at, self.lines[line - 1])
 
-    def add(self, code: str, spot: Written, at: str, message: str) -> None:
-        self.faults.append(self.place(spot, at).fault(code, message))
+    def add(self, code: str, where: Written, at: str, message: str) -> None:
+        self.faults.append(self.place(where, at).fault(code, message))
 
-    def warn(self, code: str, spot: Written, at: str, message: str) -> None:
-        self.warnings.append(self.place(spot, at).fault(code, message))
+    def warn(self, code: str, where: Written, at: str, message: str) -> None:
+        self.warnings.append(self.place(where, at).fault(code, message))
 
-    def refusal(self, code: str, spot: Written, message: str, at: str = "") -> FlowFaults:
+    def refusal(self, code: str, where: Written, message: str, at: str = "") -> FlowFaults:
         """For a fault after which nothing more can be read."""
-        self.add(code, spot, at, message)
+        self.add(code, where, at, message)
         return FlowFaults(self.in_order())
 
     def in_order(self) -> list[Fault]:
@@ -46,12 +46,12 @@ class Report:
             sorted(self.faults, key=lambda f: (f.file != self.file, f.file, f.line, f.column))
         )
 
-    def worth_searching(self, names: Iterable[str]) -> Iterable[str]:
+    def within_guess_budget(self, names: Iterable[str]) -> Iterable[str]:
         self._guesses += 1
         return names if self._guesses <= _MOST_GUESSES else ()
 
     def guess(self, name: str, names: Iterable[str]) -> str | None:
-        return nearest(name, self.worth_searching(names))
+        return nearest(name, self.within_guess_budget(names))
 
     def within(self, scalar: Written, offset: int) -> Written:
         """Where a string's character stands in the file, whatever its quoting and folding."""

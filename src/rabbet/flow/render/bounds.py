@@ -10,22 +10,24 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-Shared = tuple[str, str]
+Resource = tuple[str, str]
 """What serves one visit at a time: a conversation, by scope and agent, or the person."""
 
-PERSON: Shared = ("", "")
+PERSON: Resource = ("", "")
 
 
 class Bound(Struct, frozen=True, kw_only=True):
     turns: int = 0
     model_calls: int = 0
     time: int = 0
-    shares: frozenset[Shared] = frozenset()
+    resources: frozenset[Resource] = frozenset()
     """What it may have to wait for, if something that runs beside it has that too."""
 
-    def closing(self, scope: str) -> Bound:
+    def outside(self, scope: str) -> Bound:
         """As seen from outside a memory scope, where nothing shares its conversations."""
-        return replace(self, shares=frozenset(each for each in self.shares if each[0] != scope))
+        return replace(
+            self, resources=frozenset(each for each in self.resources if each[0] != scope)
+        )
 
 
 _Combine = Callable[[Iterable[int]], int]
@@ -36,7 +38,7 @@ def _combined(parts: Sequence[Bound], cost: _Combine, time: _Combine) -> Bound:
         turns=cost(part.turns for part in parts),
         model_calls=cost(part.model_calls for part in parts),
         time=time(part.time for part in parts),
-        shares=frozenset(each for part in parts for each in part.shares),
+        resources=frozenset(each for part in parts for each in part.resources),
     )
 
 
@@ -60,5 +62,5 @@ def repeated(body: Bound, times: int, concurrency: int = 1) -> Bound:
 
 
 def may_queue(branches: Sequence[Bound]) -> bool:
-    shares = [each for branch in branches for each in branch.shares]
-    return len(set(shares)) < len(shares)
+    resources = [each for branch in branches for each in branch.resources]
+    return len(set(resources)) < len(resources)

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from itertools import count
 
 from rabbet.flow.nodes import CheckedFlow
+from rabbet.flow.render.labels import one_line
 from rabbet.flow.render.plans import PlanNode, plan
-from rabbet.flow.render.words import one_line
 
 _SHAPES = {"agent": "()", "ask": "[//]", "choice": "{}", "flow": "[[]]"}
 _TERMINAL = "([])"

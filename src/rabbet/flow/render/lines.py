@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from rabbet.flow.render.labels import duration, one_line
 from rabbet.flow.render.plans import Plan, PlanNode
-from rabbet.flow.render.words import duration, one_line
 from rabbet.values.display import counted
 
 _Row = tuple[str, str, str, str]
@@ -25,7 +25,7 @@ def _row(part: Plan | PlanNode, text: str) -> _Row:
     return f"{part.turns:,}", f"{part.model_calls:,}", duration(part.seconds), text
 
 
-def _twigs(indent: str, count: int) -> list[tuple[str, str]]:
+def _prefixes(indent: str, count: int) -> list[tuple[str, str]]:
     """For each of `count` siblings, what starts its line and what starts its children's."""
     return [
         (f"{indent}└─ ", f"{indent}   ") if n == count else (f"{indent}├─ ", f"{indent}│  ")
@@ -34,8 +34,8 @@ def _twigs(indent: str, count: int) -> list[tuple[str, str]]:
 
 
 def _sequence(nodes: Sequence[PlanNode], indent: str) -> Iterator[_Row]:
-    for node, (twig, below) in zip(nodes, _twigs(indent, len(nodes)), strict=True):
-        yield _row(node, f"{twig}{node.id}: {node.kind} {node.detail}")
+    for node, (prefix, below) in zip(nodes, _prefixes(indent, len(nodes)), strict=True):
+        yield _row(node, f"{prefix}{node.id}: {node.kind} {node.detail}")
         if node.kind in ("choice", "parallel"):
             yield from _branches(node, below)
         else:
@@ -44,8 +44,8 @@ def _sequence(nodes: Sequence[PlanNode], indent: str) -> Iterator[_Row]:
 
 
 def _branches(node: PlanNode, indent: str) -> Iterator[_Row]:
-    twigs = _twigs(indent, len(node.sequences))
-    for (label, inner), (twig, below) in zip(node.sequences.items(), twigs, strict=True):
+    prefixes = _prefixes(indent, len(node.sequences))
+    for (label, inner), (prefix, below) in zip(node.sequences.items(), prefixes, strict=True):
         title = f"when {node.when[label]}" if label in node.when else one_line(label)
-        yield "", "", "", f"{twig}{title}{'' if inner else ': nothing'}"
+        yield "", "", "", f"{prefix}{title}{'' if inner else ': nothing'}"
         yield from _sequence(inner, below)

@@ -60,12 +60,12 @@ class Measures:
         return bounds.one_after_another([self.of(node, timeout) for node in nodes])
 
     def _inner(self, block: Node, timeout: float) -> list[Bound]:
-        return [self._sequence(s, timeout).closing(block.id) for s in sequences(block).values()]
+        return [self._sequence(s, timeout).outside(block.id) for s in sequences(block).values()]
 
     def _measure(self, node: Node | CheckedFlow, timeout: float) -> Bound:
         match node:
             case CheckedFlow():
-                return self._sequence(node.nodes, timeout).closing(FLOW_SCOPE)
+                return self._sequence(node.nodes, timeout).outside(FLOW_SCOPE)
             case AgentNode():
                 return self._agent(node, self._run_timeout or node.timeout or timeout)
             case ChoiceNode():
@@ -76,7 +76,7 @@ class Measures:
                 return bounds.at_once(branches)
             case MapNode():
                 [item] = self._inner(node, timeout)
-                if item.shares and min(node.max, node.concurrency) > 1:
+                if item.resources and min(node.max, node.concurrency) > 1:
                     self._leave_out(_QUEUES, node.id)
                 return bounds.repeated(item, node.max, node.concurrency)
             case LoopNode():
@@ -87,7 +87,7 @@ class Measures:
                 self._leave_out(_QUESTIONS if isinstance(node, AskNode) else _TOOLS, node.id)
                 return Bound()
             case AskNode():
-                return Bound(time=_milliseconds(node.timeout), shares=frozenset([PERSON]))
+                return Bound(time=_milliseconds(node.timeout), resources=frozenset([PERSON]))
             case ToolNode():
                 return Bound(time=(1 + node.retry) * _milliseconds(node.timeout))
             case CheckNode():
@@ -107,7 +107,7 @@ class Measures:
             turns=turns,
             model_calls=turns * max(agent.max_steps for agent in agents),
             time=turns * _milliseconds(timeout),
-            shares=frozenset((node.memory, name) for name in node.agents if node.memory),
+            resources=frozenset((node.memory, name) for name in node.agents if node.memory),
         )
 
     def _leave_out(self, what: str, name: str) -> None:

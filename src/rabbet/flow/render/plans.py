@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from rabbet.flow.nodes import CallNode, CheckedFlow, ChoiceNode, Node, ParallelNode, sequences
 from rabbet.flow.render.bounds import Bound
+from rabbet.flow.render.labels import detail, one_line
 from rabbet.flow.render.measure import Measures
-from rabbet.flow.render.words import detail, one_line
 
 MAX_CALLED_NODES = 2000
 """Past this, a `flow` node keeps its figures and is shown closed: calls of calls multiply."""
@@ -92,7 +92,7 @@ class _Tree:
         figures, inner = _figures(self.measures.of(node, timeout)), sequences(node)
         if isinstance(node, CallNode):
             timeout = node.flow.timeout or timeout
-            inner = inner if self.opens(node.flow) else {}
+            inner = inner if self.expands(node.flow) else {}
         cases = node.cases if isinstance(node, ChoiceNode) else ()
         shown = {}
         for label, nodes in inner.items():
@@ -108,7 +108,7 @@ class _Tree:
             **figures,
         )
 
-    def opens(self, callee: CheckedFlow) -> bool:
+    def expands(self, callee: CheckedFlow) -> bool:
         if id(callee) not in self.sizes:
             self.sizes[id(callee)] = sum(map(_size, callee.nodes))
         if self.sizes[id(callee)] > self.room:

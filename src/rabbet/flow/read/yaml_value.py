@@ -34,13 +34,13 @@ class Written(Struct, eq=False):
 
     def inside(self, path: Iterable[Any]) -> Written:
         """Where to point for a path of keys and indexes."""
-        here = spot = self
+        here = where = self
         for step in path:
             if isinstance(here.value, dict) and step in here.value:
-                here, spot = here.value[step], here.keys[step]
+                here, where = here.value[step], here.keys[step]
             elif isinstance(here.value, list) and isinstance(step, int):
-                here = spot = here.value[step]
-        return spot
+                here = where = here.value[step]
+        return where
 
     def mappings(self) -> Iterator[Written]:
         """Every mapping in it, at any depth."""

@@ -6,7 +6,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from rabbet.flow.conditions.errors import quoted
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 
 TAG = "YAML reads a value that starts with `!` as a tag, and tags are not allowed; quote it"
 COMPLEX_KEY = "a key is plain text; if this is text that starts with a bracket, quote it"
@@ -30,16 +30,16 @@ def explain(error: Exception, text: str, latest: Written) -> tuple[Written, str]
     """`latest` is the last thing parsed, for an error that has no position."""
     if isinstance(error, ReaderError):
         before = text[: error.position]
-        spot = Written(None, before.count("\n") + 1, len(before) - before.rfind("\n"))
-        return spot, f"the character U+{error.character:04X} is not allowed in YAML; remove it"
+        where = Written(None, before.count("\n") + 1, len(before) - before.rfind("\n"))
+        return where, f"the character U+{error.character:04X} is not allowed in YAML; remove it"
     if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
         return latest, "an escape or a directive here is not valid; use single quotes, or remove it"
     context, mark, lines = error.context or "", error.problem_mark, text.split("\n")
     problem = " ".join(str(error.problem).split())[:200]
     if context.startswith(_LEFT_OPEN) and error.context_mark.line != mark.line:
         mark, problem = error.context_mark, f"{problem} (by line {mark.line + 1})"
-    spot = Written(None, mark.line + 1, mark.column + 1)
-    return spot, _advice(lines[mark.line], context, problem)
+    where = Written(None, mark.line + 1, mark.column + 1)
+    return where, _advice(lines[mark.line], context, problem)
 
 
 def _advice(line: str, context: str, problem: str) -> str:

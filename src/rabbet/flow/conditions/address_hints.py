@@ -34,8 +34,8 @@ def about_name(name: str, visible: Iterable[str]) -> str:
 def about_field(path: Sequence[str], depth: int, owners: Sequence[ValueType]) -> str:
     """`path[depth]` is no field of the last of `owners`, the types of the steps before it."""
     parent, field, owner = ".".join(path[:depth]), path[depth], owners[-1]
-    if mended := _mended(path, depth, owners):
-        cure = f"write {quoted('.'.join(mended))}"
+    if corrected := _corrected(path, depth, owners):
+        cure = f"write {quoted('.'.join(corrected))}"
     elif isinstance(owner, ObjectType):
         fields = list(owner.fields)
         close = nearest(field, fields)
@@ -49,20 +49,20 @@ def about_field(path: Sequence[str], depth: int, owners: Sequence[ValueType]) ->
     return f"{quoted(parent)} has no field {quoted(field)}; {cure}"
 
 
-def _mended(path: Sequence[str], depth: int, owners: Sequence[ValueType]) -> list[str] | None:
+def _corrected(path: Sequence[str], depth: int, owners: Sequence[ValueType]) -> list[str] | None:
     """The address with the steps that it left out, or without an `output` too many."""
     before, after = path[:depth], path[depth:]
     for steps in _SKIPPED_STEPS:
-        if _leads(owners[-1], [*steps, after[0]]):
+        if _resolves(owners[-1], [*steps, after[0]]):
             return [*before, *steps, *after]
-    if after[0] == "output" and after[1:] and _leads(owners[-1], after[1:]):
+    if after[0] == "output" and after[1:] and _resolves(owners[-1], after[1:]):
         return [*before, *after[1:]]
-    if depth > 1 and before[-1] == "output" and _leads(owners[-2], after):
+    if depth > 1 and before[-1] == "output" and _resolves(owners[-2], after):
         return [*before[:-1], *after]
     return None
 
 
-def _leads(type: ValueType, steps: Sequence[str]) -> bool:
+def _resolves(type: ValueType, steps: Sequence[str]) -> bool:
     for step in steps:
         if not isinstance(type, ObjectType) or step not in type.fields:
             return False

@@ -3,7 +3,7 @@
 from rabbet.flow.read.report import Report
 
 
-class Doubts:
+class BrokenNames:
     def __init__(self, report: Report) -> None:
         self._report = report
         self.names: set[str] = set()
@@ -12,7 +12,7 @@ class Doubts:
         self.nameless = 0
         """Nodes with no text for an id: each may be what one unknown name means."""
 
-    def cover(self, name: str) -> bool:
+    def may_mean(self, name: str) -> bool:
         """Whether a name that leads nowhere may stand for a node whose id is at fault."""
         if name in self.names or (self.invalid and self._report.guess(name, self.invalid)):
             return True

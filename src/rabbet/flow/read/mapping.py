@@ -3,16 +3,16 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from rabbet.flow.conditions.addresses import listed
+from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Place
 from rabbet.flow.read.forms import Form, WrongForm
 from rabbet.flow.read.report import Report
-from rabbet.flow.read.written import Written
+from rabbet.flow.read.yaml_value import Written
 from rabbet.values import InvalidType
 from rabbet.values.wording import came
 
-_WRITTEN_FOR = {
+_COMMON_SYNONYMS = {
     "nodes": ("steps",),
     "description": ("desc",),
     "id": ("di", "name"),
@@ -25,7 +25,7 @@ _WRITTEN_FOR = {
 """What people write for a required key, and is too unlike it for a guess at its spelling."""
 
 
-class Keys:
+class MappingReader:
     """A key that is misspelt or has a bad value is `in` it, yet has no value.
 
     That is how one mistake gives one fault: it is neither missed nor relied on afterwards.
@@ -54,47 +54,47 @@ class Keys:
 
     def place(self, key: str) -> Place:
         """Of the key's value; of the mapping, where the key is absent."""
-        spot = self.written.entry(key) if key in self.written.keys else self.written
-        return self.report.place(spot, self.at(key))
+        where = self.written.entry(key) if key in self.written.keys else self.written
+        return self.report.place(where, self.at(key))
 
-    def fault(self, code: str, key: str, message: str, spot: Written | None = None) -> None:
+    def fault(self, code: str, key: str, message: str, where: Written | None = None) -> None:
         """At `spot`, or else at the key."""
-        spot = spot or self.written.keys.get(key, self.written)
-        self.report.add(code, spot, self.at(key), message)
+        where = where or self.written.keys.get(key, self.written)
+        self.report.add(code, where, self.at(key), message)
 
     def read(self, forms: Mapping[str, Form]) -> None:
         for key, written in self.written.value.items():
             if key in forms:
-                self._values[key] = self.formed(key, forms[key], written)
+                self._values[key] = self.read_value(key, forms[key], written)
                 if self._values[key] is None:
                     del self._values[key]
 
-    def formed(self, key: str, form: Form, written: Written) -> Any:
+    def read_value(self, key: str, form: Form, written: Written) -> Any:
         """What `form` reads in the key's value or in a part of it; None after a fault."""
         whole = written is self.written.value[key]
         try:
             return form(written)
         except WrongForm as wrong:
             is_value = whole and wrong.written is written
-            spot = self.written.entry(key) if is_value else wrong.written
+            where = self.written.entry(key) if is_value else wrong.written
             value = wrong.written.value
             got = "nothing" if value is None else came(value).replace("an object", "a mapping")
             what = f"`{key}`" if is_value else f"this part of `{key}`"
-            self.fault("key-type", key, f"{what} is {got}; write {wrong.wanted}", spot)
+            self.fault("key-type", key, f"{what} is {got}; write {wrong.wanted}", where)
         except InvalidType as invalid:
             for number, (path, message) in enumerate(invalid.problems, 1):
                 is_deep = invalid.too_deep and number == len(invalid.problems)
-                spot = written.inside(path) if path else self.written.entry(key)
-                self.fault("too-large" if is_deep else "schema-invalid", key, message, spot)
+                where = written.inside(path) if path else self.written.entry(key)
+                self.fault("too-large" if is_deep else "schema-invalid", key, message, where)
         return None
 
-    def strangers(self, known: Collection[str], what: str) -> dict[str, str]:
+    def unknown_keys(self, known: Collection[str], what: str) -> dict[str, str]:
         """What to say of each key that is not `known`."""
         return {key: self._about(key, known, what) for key in self.written.keys if key not in known}
 
     def _about(self, key: str, known: Collection[str], what: str) -> str:
         absent = [each for each in known if each not in self]
-        meant = next((each for each in absent if key in _WRITTEN_FOR.get(each, ())), None)
+        meant = next((each for each in absent if key in _COMMON_SYNONYMS.get(each, ())), None)
         if meant := meant or self.report.guess(key, absent):
             self._misspelt.add(meant)
         cure = f"did you mean `{meant}`?" if meant else f"remove it, or use {listed(list(known))}"
@@ -109,11 +109,11 @@ class Keys:
         self, forms: Mapping[str, Form], required: Mapping[str, str], what: str
     ) -> None:
         """Read a mapping that may have no other keys. `required` has an example for each."""
-        for key, message in self.strangers(forms, what).items():
+        for key, message in self.unknown_keys(forms, what).items():
             self.fault("unknown-key", key, message)
         self.require(required, what)
         self.read(forms)
 
-    def part(self, key: str, written: Written) -> "Keys":
+    def nested(self, key: str, written: Written) -> "MappingReader":
         """A mapping inside the key's value."""
-        return Keys(self.report, written, self._owner, key)
+        return MappingReader(self.report, written, self._owner, key)

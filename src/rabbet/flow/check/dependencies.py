@@ -1,0 +1,195 @@
+"""Looks up the agents, tools and flows that one flow's nodes name.
+
+It also holds the rules that depend on what those do, however deep inside blocks and called flows
+they are: which blocks need `copies`, what may not happen inside a copy, and how deep a flow may
+nest.
+"""
+
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rabbet.flow.check.agents import CheckedAgent, all_faults
+from rabbet.flow.check.library import BUILTIN_TOOLS, WRITING_TOOLS, Library, Missing, summary_fault
+from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.faults import Fault, FlowFaults, causes_of
+from rabbet.flow.nodes import FLOW_SCOPE, AgentSpec, CheckedFlow
+from rabbet.flow.read import FlowFile, Written, limits
+from rabbet.flow.read.flow_file import canonical
+from rabbet.flow.read.parsed import ParsedNode
+from rabbet.flow.snapshot import Signature, Source
+from rabbet.values.types import ValueType
+
+
+class Effects(Struct, frozen=True):
+    """What some nodes do, through the flows that they call too."""
+
+    depth: int = 0
+    writer: str | None = None
+    """One of its agents that can write."""
+    commits: bool = False
+
+
+class Callee(Struct, frozen=True):
+    """A sound flow, with what its callers and its snapshot need."""
+
+    flow: CheckedFlow
+    source: Source
+    output: ValueType
+    effects: Effects
+    calls: tuple[str, ...]
+    tools: dict[str, Signature]
+
+
+class Cycle(Exception):
+    """The flow is among its own callers."""
+
+
+class Dependencies:
+    def __init__(
+        self,
+        file: FlowFile,
+        library: Library,
+        agent: Callable[[str], CheckedAgent],
+        callee: Callable[[str], Callee],
+    ) -> None:
+        self._report = file.report
+        self._library = library
+        self._agent = agent
+        self._looked_up: dict[str, AgentSpec | None] = {}
+        self.agents_of: dict[ParsedNode, list[AgentSpec]] = {}
+        self.callees: dict[ParsedNode, Callee] = {}
+        self.signatures: dict[ParsedNode, Signature] = {}
+        for node in file.nodes:
+            if node.kind == "flow" and node.keys.get("flow"):
+                self._call(node, node.keys.get("flow"), callee)
+            elif node.kind == "tool" and node.keys.get("tool"):
+                self._tool(node, node.keys.get("tool"))
+
+    @property
+    def agents(self) -> dict[str, AgentSpec]:
+        """The sound ones, those of called flows too."""
+        agents = {name: spec for name, spec in self._looked_up.items() if spec}
+        for flow in {each.flow.name: each.flow for each in self.callees.values()}.values():
+            agents |= flow.agents
+        return agents
+
+    def agent(self, node: ParsedNode, key: str, named: Written) -> None:
+        name, place = named.value, self._report.place(named, node.keys.at(key))
+        if name not in self._looked_up:
+            try:
+                agent = self._agent(name)
+            except Missing as missing:
+                node.keys.fault("unknown-agent", key, str(missing), named)
+                return
+            except FlowFaults as broken:
+                what = f"the agent {quoted(name)}"
+                self._report.faults.append(
+                    summary_fault(place, "broken-agent", what, broken.faults)
+                )
+                self._looked_up[name] = None
+            else:
+                self._adopt(all_faults(self._library, agent), place.at)
+                self._looked_up[name] = agent.spec
+        if spec := self._looked_up[name]:
+            self.agents_of.setdefault(node, []).append(spec)
+
+    def _adopt(self, faults: list[Fault], at: str) -> None:
+        """They stay at the line to mend, in another file, and say which node they stop."""
+        self._report.faults += (replace(fault, at=at) for fault in faults)
+
+    def _tool(self, node: ParsedNode, named: Written) -> None:
+        try:
+            if named.value in BUILTIN_TOOLS:
+                cure = "give it to an agent, or run a script with `check`"
+                raise Missing(f"`{named.value}` is built in, and this takes a Python tool; {cure}")
+            self.signatures[node] = self._library.tool(named.value)
+        except Missing as missing:
+            node.keys.fault("unknown-tool", "tool", str(missing), named)
+        except FlowFaults as broken:
+            self._adopt(broken.faults, node.keys.at("tool"))
+
+    def _call(self, node: ParsedNode, named: Written, callee: Callable[[str], Callee]) -> None:
+        try:
+            self.callees[node] = callee(canonical(named.value))
+        except Missing as missing:
+            node.keys.fault("unknown-flow", "flow", str(missing), named)
+        except Cycle as cycle:
+            message = f"these flows call each other without end: {cycle}; use a `loop` instead"
+            node.keys.fault("call-cycle", "flow", message, named)
+        except FlowFaults as broken:
+            code, what = _code_for(broken.faults), f"the flow {quoted(named.value)}"
+            self._report.faults.append(
+                summary_fault(node.keys.place("flow"), code, what, broken.faults)
+            )
+
+
+def _code_for(faults: list[Fault]) -> str:
+    """A cycle, or calls that nest too deep, is the fault of every flow on the way to it."""
+    causes = causes_of(faults)
+    for code in ("call-cycle", "too-large"):
+        if all(cause.code == code and cause.at.endswith(".flow") for cause in causes):
+            return code
+    return "broken-flow"
+
+
+def check_nesting(nodes: Iterable[ParsedNode], dependencies: Dependencies) -> Effects:
+    each = [_effects_of(node, dependencies) for node in nodes]
+    return Effects(
+        depth=max((effects.depth for effects in each), default=0),
+        writer=next((effects.writer for effects in each if effects.writer), None),
+        commits=any(effects.commits for effects in each),
+    )
+
+
+def _effects_of(node: ParsedNode, dependencies: Dependencies) -> Effects:
+    if node.sequences:
+        inner = check_nesting(
+            (n for each in node.sequences.values() for n in each.nodes), dependencies
+        )
+        _check_copies(node, inner.writer)
+        return Effects(inner.depth + 1, inner.writer, inner.commits)
+    blocks = node.position.blocks()
+    agents = dependencies.agents_of.get(node, ())
+    writer = next((a.name for a in agents if not set(a.tools).isdisjoint(WRITING_TOOLS)), None)
+    effects = Effects(0, writer, node.kind == "commit")
+    if callee := dependencies.callees.get(node):
+        effects = Effects(callee.effects.depth + 1, callee.effects.writer, callee.effects.commits)
+        if len(blocks) + effects.depth > limits.MAX_BLOCKS:
+            node.keys.fault("too-large", "flow", f"with the flows it calls, {limits.TOO_DEEP}")
+    if copied := next((block for block in blocks if block.keys.get("copies")), None):
+        _check_in_copy(node, effects, copied, blocks[: blocks.index(copied) + 1])
+    return effects
+
+
+def _check_copies(block: ParsedNode, writer: str | None) -> None:
+    keys = block.keys
+    if not writer or keys.get("copies", "copies" in keys):
+        return
+    items = len(keys.get("map", ())) or keys.get("max", 0)
+    if block.kind == "parallel":
+        key, cure = "parallel", "add `copies: true`"
+    elif block.kind == "map" and min(items, keys.get("concurrency", 1)) > 1:
+        key, cure = block.kind_key, "add `copies: true`, or set `concurrency: 1`"
+    else:
+        return
+    message = f"its branches run at once in one tree, and the agent {quoted(writer)} can write"
+    keys.fault("copies-needed", key, f"{message}; {cure}")
+
+
+def _check_in_copy(
+    node: ParsedNode, effects: Effects, copied: ParsedNode, inner: list[ParsedNode]
+) -> None:
+    """`inner` has the blocks from the node out to `copied`, the nearest with copies."""
+    block = quoted(copied.id)
+    if effects.commits:
+        what = "this commit" if node.kind == "commit" else "a commit of the called flow"
+        message = f"{what} would be made in a copy; commit after {block}, when its work has landed"
+        node.keys.fault("commit-in-copies", node.kind_key, message)
+    if (memory := node.keys.get("memory")) and all(each.id != memory.value for each in inner):
+        outer = (FLOW_SCOPE, *(each.id for each in copied.position.blocks()))
+        if memory.value in outer:
+            cure = f"use {quoted(f'memory: {copied.id}')}, or a block inside it"
+            message = f"one conversation would span the separate copies of {block}; {cure}"
+            node.keys.fault("memory-outside-copies", "memory", message, memory)
