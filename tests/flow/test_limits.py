@@ -9,15 +9,21 @@ from itertools import pairwise
 
 import pytest
 
-from rabbet.flow.check import check_snapshot, snapshot_agent
+from rabbet.flow.check import Checker
+from rabbet.flow.check.library import SnapshotLibrary
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.snapshot import Snapshot, Source
 from tests.support.flow_files import EVERYTHING, SUB, agent_text, faults_of, flow_text, load
 
 
+def checker(snapshot):
+    """One that takes the snapshot's files for new ones, and so applies every rule."""
+    return Checker(SnapshotLibrary(snapshot))
+
+
 def check(text, **others):
     flows = {name: Source(f"{name}.md", each) for name, each in {"main": text, **others}.items()}
-    return check_snapshot(Snapshot("main", flows))
+    return checker(Snapshot("main", flows)).flow("main")
 
 
 def codes(text, **others):
@@ -208,7 +214,7 @@ def test_any_flow_file_gives_a_flow_or_named_faults(tmp_path):
         text = mutated(EVERYTHING, dice)
         sound.flows["main"] = Source("main.md", text)
         try:
-            check_snapshot(sound)
+            checker(sound).flow("main")
         except FlowFaults as refusal:
             seen |= {fault.code for fault in refusal.faults}
             assert all(fault.line >= 1 and fault.column >= 1 for fault in refusal.faults), text
@@ -223,5 +229,7 @@ def test_any_agent_file_gives_an_agent_or_named_faults():
     for _ in range(400):
         source = Source("a.md", mutated(agent_text("a", head), dice))
         with suppress(FlowFaults):
-            sound += bool(snapshot_agent(Snapshot("", {}, {"a": source}), "a").name)
+            sound += bool(
+                checker(Snapshot("", {}, {"a": source})).agent("a", find_tools=False).name
+            )
     assert 0 < sound < 400

@@ -5,6 +5,14 @@ from msgspec import Struct
 from rabbet.flow.nodes import Skill
 from rabbet.values.types import ValueType
 
+FORMAT = 1
+"""The version of the flow language that this release checks files under.
+
+Raise it when the same text would build a different flow, as it does when a key is added or a
+default changes, and keep the old reading where `Report.format` is lower. A rule that only refuses
+more files needs no new format, because a snapshot is not held to the rules again.
+"""
+
 
 class Source(Struct, frozen=True):
     path: str
@@ -43,3 +51,5 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     """The text of each `check` script, by its path as written. Filled in at launch."""
     roots: tuple[str, ...] = ()
     """Where the names were looked up, and where Python tools are found again."""
+    format: int = 1
+    """The `FORMAT` that it was checked under. The default is stored data, and must stay 1."""

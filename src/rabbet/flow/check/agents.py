@@ -20,9 +20,11 @@ class CheckedAgent(Struct, frozen=True):
     """With its skills and `approve`. Its tools are a matter apart: finding them runs Python."""
 
 
-def check_agent(library: Library, name: str, source: Source) -> CheckedAgent:
+def check_agent(
+    library: Library, name: str, source: Source, saved_format: int | None
+) -> CheckedAgent:
     """Raises `FlowFaults` if the file itself is broken."""
-    file = read_agent(source)
+    file = read_agent(source, saved_format)
     keys, report = file.keys, file.keys.report
     for server, entry in file.spec.mcp.items():
         try:
@@ -47,8 +49,10 @@ def _skills(library: Library, agent: str, file: AgentFile) -> tuple[Skill, ...]:
             found = library.skill(canonical(named.value), agent)
         except Missing as missing:
             keys.fault("unknown-skill", "skills", str(missing), named)
+            keys.cannot_build("skills")
         except FlowFaults as broken:
-            keys.report.faults.append(summary_fault(place, "unknown-skill", what, broken.faults))
+            keys.report.record(summary_fault(place, "unknown-skill", what, broken.faults))
+            keys.cannot_build("skills")
         else:
             skills[found.skill.name] = found.skill
             if found.hidden:

@@ -25,13 +25,14 @@ def build_flow(
     built = builder.sequence(file.root)
     # This comes second because it needs the agents that building the nodes has looked up.
     effects = check_nesting(file.root.nodes, dependencies)
+    name, input = keys.needed("name"), keys.needed("input")
     if file.report.faults:
         raise FlowFaults(file.report.in_order())
     flow = CheckedFlow(
-        name=canonical(keys.get("name")),
-        description=keys.get("description"),
+        name=canonical(name),
+        description=keys.get("description", ""),
         file=source.path,
-        input=keys.get("input"),
+        input=input,
         nodes=built,
         agents=dependencies.agents,
         model=keys.get("model"),
@@ -56,21 +57,26 @@ class _Builder:
         self.outputs = OutputTypes(file, cache, external)
         self._dependencies = dependencies
         self._cache = cache
+        self._by_id = file.by_id
         self._references = References(file, self.outputs, cache)
 
     def sequence(self, sequence: ParsedSequence) -> tuple[Node, ...]:
         return tuple(filter(None, map(self._node, sequence.nodes)))
 
     def _node(self, node: ParsedNode) -> Node | None:
-        if not node.kind:
-            return None
-        built: Node | None = getattr(self, f"_{node.kind}")(
-            node,
-            id=node.id,
-            type=self._cache.public(self.outputs.of(node)),
-            continues=node.keys.get("on-fail", False),
-            place=node.keys.place(node.kind_key),
-        )
+        built: Node | None = None
+        output = self.outputs.of(node)
+        if node.kind:
+            built = getattr(self, f"_{node.kind}")(
+                node,
+                id=node.id,
+                type=self._cache.public(output),
+                continues=node.keys.get("on-fail", False),
+                place=node.keys.place(node.kind_key),
+            )
+        # Every node passes here, so no rule can drop one from a saved flow unnoticed.
+        if not built or self._cache.of(output).unknown or self._by_id.get(node.id) is not node:
+            node.keys.cannot_build(node.kind_key)
         return built
 
     def _address(self, node: ParsedNode, key: str) -> tuple[Address, ValueType]:
@@ -98,11 +104,13 @@ class _Builder:
             key, names = "among", self._among(node, agent_from, type)
         for named in names:
             self._dependencies.agent(node, key, named)
+        if node.section is None:
+            keys.cannot_build("id")
         return nodes.AgentNode(
             **common,
             agents=tuple(named.value for named in names),
             agent_from=agent_from,
-            section=node.section,
+            section=node.section or "",
             reads=self._reads(node),
             output=keys.get("output"),
             memory=self._references.block(node, "memory"),
@@ -115,7 +123,7 @@ class _Builder:
 
     def _among(self, node: ParsedNode, address: Address, type: ValueType) -> list[Written]:
         """Those that the address can name."""
-        among: list[Written] = node.keys.get("among", [])
+        among: list[Written] = node.keys.needed("among", [])
         names = [each.value for each in among]
         if type is UNKNOWN or not among:
             return among
@@ -124,6 +132,7 @@ class _Builder:
             self._value_fault(
                 "among-mismatch", node, "agent-from", f"{self._has_type(address, type)}; {cure}"
             )
+            node.keys.cannot_build("agent-from")
             return among
         if sorted(names) != sorted(type.values):
             message = f"`among` must list exactly the values of {quoted(address.text)}"
@@ -131,6 +140,8 @@ class _Builder:
                 "among-mismatch", node, "among", f"{message}; write {listed(type.values)}"
             )
         values = set(type.values)
+        if not values.issubset(names):
+            node.keys.cannot_build("among")
         return [each for each in among if each.value in values]
 
     def _tool(self, node: ParsedNode, **common: Any) -> Node | None:
@@ -234,22 +245,24 @@ class _Builder:
 
     def _map(self, node: ParsedNode, **common: Any) -> Node:
         keys, literal = node.keys, tuple(node.keys.get("map", ()))
-        address, type = self._address(node, "map-from")
-        if type is not UNKNOWN and not isinstance(type, ListType):
-            cure = "point at a list, such as `[string]`"
-            self._value_fault(
-                "key-type", node, "map-from", f"{self._has_type(address, type)}; {cure}"
-            )
+        is_literal = node.kind_key == "map"
         return nodes.MapNode(
             **common,
-            items=literal or address,
-            max=keys.get("max", len(literal)),
+            items=literal if is_literal else self._list_address(node),
+            max=len(literal) if is_literal else keys.needed("max", 0),
             ledger=self._references.ledger(node),
             do=self.sequence(node.body),
             concurrency=keys.get("concurrency", 1),
             fail_fast=keys.get("fail-fast", False),
             copies=keys.get("copies", False),
         )
+
+    def _list_address(self, node: ParsedNode) -> Address:
+        address, type = self._address(node, "map-from")
+        if type is not UNKNOWN and not isinstance(type, ListType):
+            message = f"{self._has_type(address, type)}; point at a list, such as `[string]`"
+            self._value_fault("key-type", node, "map-from", message)
+        return address
 
     def _loop(self, node: ParsedNode, **common: Any) -> Node:
         keys, after, references = node.keys, node.body.end, self._references
@@ -264,7 +277,7 @@ class _Builder:
             **common,
             until=references.condition(node, "loop", keys.get("loop"), after),
             do=do,
-            max=keys.get("max", 1),
+            max=keys.needed("max", 1),
             give_up=give_up and references.condition(node, "give-up", give_up, after),
             carry=carry,
             ledger=ledger,

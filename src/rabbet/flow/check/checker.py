@@ -17,17 +17,18 @@ from rabbet.flow.check.types import TypeCache
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.nodes import AgentSpec, CheckedFlow
-from rabbet.flow.read import FlowFile, read_flow
+from rabbet.flow.read import FlowFile, limits, read_flow
 from rabbet.flow.read.flow_file import canonical
-from rabbet.flow.snapshot import Signature, Snapshot, Source
+from rabbet.flow.snapshot import FORMAT, Signature, Snapshot, Source
 
 _Refusal = Missing | FlowFaults
 
 
 class Checker:
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, saved_format: int | None = None) -> None:
         self.warnings: list[Fault] = []
         self._library = library
+        self._saved_format = saved_format
         self._cache = TypeCache()
         self._flows: dict[str, Callee | _Refusal] = {}
         self._agents: dict[str, CheckedAgent | _Refusal] = {}
@@ -55,7 +56,7 @@ class Checker:
             return
         try:
             source = self._library.flow(name)
-            file = read_flow(source)
+            file = read_flow(source, self._saved_format)
         except (Missing, FlowFaults) as refusal:
             self._flows[name] = refusal
         else:
@@ -80,7 +81,8 @@ class Checker:
         """With its tools not looked for. Raises `Missing`, or `FlowFaults` for a broken file."""
         if name not in self._agents:
             try:
-                agent = check_agent(self._library, name, self._library.agent(name))
+                source = self._library.agent(name)
+                agent = check_agent(self._library, name, source, self._saved_format)
             except (Missing, FlowFaults) as refusal:
                 self._agents[name] = refusal
             else:
@@ -127,6 +129,7 @@ class Checker:
             agents={name: agent.source for name, agent in team.items()},
             skills={name: agent.spec.skills for name, agent in team.items() if agent.spec.skills},
             tools=tools,
+            format=self._saved_format or FORMAT,
         )
 
     def _delegates(self) -> dict[str, CheckedAgent]:
@@ -145,10 +148,43 @@ class Checker:
 
 
 def check_snapshot(snapshot: Snapshot) -> CheckedFlow:
-    """The flow as it was at launch, with no file read. Raises `FlowFaults`."""
-    return Checker(SnapshotLibrary(snapshot)).flow(snapshot.flow)
+    """Build a run's flow again as it was at launch, without reading any file.
+
+    The flow passed its checks then, so it is not held to this release's rules.
+
+    Args:
+        snapshot: What the run stored at launch.
+
+    Raises:
+        FlowFaults: Something that the run needs cannot be built, or a newer Rabbet launched it.
+    """
+    try:
+        return _checker_for(snapshot).flow(snapshot.flow)
+    except RecursionError:  # With the limits off, this is what stops a flow that nests too deep.
+        raise FlowFaults([Place(snapshot.flow).fault("too-large", limits.TOO_DEEP)]) from None
 
 
 def snapshot_agent(snapshot: Snapshot, name: str) -> AgentSpec:
-    """One of its agents. A delegate's Python tools are found only when it is given a task."""
-    return Checker(SnapshotLibrary(snapshot)).agent(name, find_tools=False)
+    """Build one of a run's agents again, in the same way as `check_snapshot`.
+
+    Its Python tools are not looked for: a delegate's are found only when it is given a task.
+
+    Args:
+        snapshot: What the run stored at launch.
+        name: The agent's name.
+
+    Raises:
+        FlowFaults: The agent is not in the snapshot, or cannot be built.
+    """
+    return _checker_for(snapshot).agent(name, find_tools=False)
+
+
+def _checker_for(snapshot: Snapshot) -> Checker:
+    # Unknown keys are waived, so a newer format would be run with its new keys ignored.
+    if snapshot.format > FORMAT:
+        message = (
+            f"the run was saved in format {snapshot.format} of the flow language, and this Rabbet "
+            f"reads up to format {FORMAT}; upgrade Rabbet"
+        )
+        raise FlowFaults([Place(snapshot.flow).fault("unreadable-snapshot", message)])
+    return Checker(SnapshotLibrary(snapshot), snapshot.format)

@@ -82,28 +82,34 @@ class Dependencies:
                 agent = self._agent(name)
             except Missing as missing:
                 node.keys.fault("unknown-agent", key, str(missing), named)
+                node.keys.cannot_build(key)
                 return
             except FlowFaults as broken:
                 what = f"the agent {quoted(name)}"
-                self._report.faults.append(
-                    summary_fault(place, "broken-agent", what, broken.faults)
-                )
+                self._report.record(summary_fault(place, "broken-agent", what, broken.faults))
+                node.keys.cannot_build(key)
                 self._looked_up[name] = None
             else:
                 self._adopt(all_faults(self._library, agent), place.at)
+                if agent.faults:
+                    node.keys.cannot_build(key)
                 self._looked_up[name] = agent.spec
         if spec := self._looked_up[name]:
             self.agents_of.setdefault(node, []).append(spec)
 
     def _adopt(self, faults: list[Fault], at: str) -> None:
         """They stay at the line to mend, in another file, and say which node they stop."""
-        self._report.faults += (replace(fault, at=at) for fault in faults)
+        for fault in faults:
+            self._report.record(replace(fault, at=at))
 
     def _tool(self, node: ParsedNode, named: Written) -> None:
+        # A saved run may have a Python tool whose name has since been given to a built-in one.
+        if named.value in BUILTIN_TOOLS and not self._report.is_saved:
+            cure = "give it to an agent, or run a script with `check`"
+            message = f"`{named.value}` is built in, and this takes a Python tool; {cure}"
+            node.keys.fault("unknown-tool", "tool", message, named)
+            return
         try:
-            if named.value in BUILTIN_TOOLS:
-                cure = "give it to an agent, or run a script with `check`"
-                raise Missing(f"`{named.value}` is built in, and this takes a Python tool; {cure}")
             self.signatures[node] = self._library.tool(named.value)
         except Missing as missing:
             node.keys.fault("unknown-tool", "tool", str(missing), named)
@@ -120,9 +126,7 @@ class Dependencies:
             node.keys.fault("call-cycle", "flow", message, named)
         except FlowFaults as broken:
             code, what = _code_for(broken.faults), f"the flow {quoted(named.value)}"
-            self._report.faults.append(
-                summary_fault(node.keys.place("flow"), code, what, broken.faults)
-            )
+            self._report.record(summary_fault(node.keys.place("flow"), code, what, broken.faults))
 
 
 def _code_for(faults: list[Fault]) -> str:

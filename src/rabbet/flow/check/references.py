@@ -7,6 +7,7 @@ from rabbet.flow.check.types import MIXED, MIXED_CURE, UNKNOWN, OutputTypes, Typ
 from rabbet.flow.conditions import Condition, InvalidCondition, Problem, compile_condition
 from rabbet.flow.conditions.address_hints import about_field, listed
 from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.conditions.parse import parse
 from rabbet.flow.nodes import FLOW_SCOPE, Address
 from rabbet.flow.read import FlowFile, Written
 from rabbet.flow.read.node_reader import IDENTIFIER
@@ -36,6 +37,7 @@ class References:
     ) -> tuple[Address, ValueType]:
         """With its type as the checker knows it, which is `UNKNOWN` after a fault."""
         if written is None:
+            node.keys.cannot_build(key)
             return Address("", (), None), UNKNOWN
         position, path = position or node.position, steps_of(written)
         bare = len(path) == 1 and position.ended(path[0]) is not None
@@ -46,6 +48,8 @@ class References:
             if not self._follows_from_fault(path, bad.depth, position):
                 offset = sum(len(step) + 1 for step in path[: bad.depth])
                 node.keys.fault(bad.code, key, bad.message, self._report.within(written, offset))
+        if self._cache.of(type).unknown:
+            node.keys.cannot_build(key)
         return Address(".".join(path), path, self._cache.public(type), bare), type
 
     def _follow(self, path: tuple[str, ...], position: Position) -> ValueType:
@@ -117,6 +121,7 @@ class References:
             return name
         block = node.position.enclosing(name)
         if block and "ledger" in block.keys:  # On a kind that takes none, which has been told.
+            node.keys.cannot_build(key)
             return name
         if block and block.kind in ("loop", "map"):
             if self._first_to_miss(block, "ledger"):
@@ -128,6 +133,7 @@ class References:
             cure = f"did you mean {quoted(meant)}?" if meant else cure
             what = "enclosing block" if key == "memory" else "enclosing block with a `ledger`"
             node.keys.fault("unknown-scope", key, f"{quoted(name)} is no {what}; {cure}", named)
+        node.keys.cannot_build(key)
         return name
 
     def ledger(self, block: ParsedNode) -> bool:
@@ -151,8 +157,11 @@ class References:
         self, node: ParsedNode, key: str, written: Written | None, position: Position
     ) -> Condition:
         if written is None:
+            node.keys.cannot_build(key)
             return _STAND_IN
         try:
+            if self._report.is_saved:  # A run needs only the tree. The types are all rules.
+                return Condition(written.value, parse(written.value, limit_nesting=False))
             return compile_condition(
                 written.value,
                 lambda name: self._outputs.root(name, position),
@@ -164,6 +173,7 @@ class References:
                     node.keys.fault(
                         problem.code, key, message, self._report.within(written, problem.offset)
                     )
+            node.keys.cannot_build(key)
             return _STAND_IN
 
     def _explained(self, problem: Problem, source: str, position: Position) -> str | None:

@@ -174,11 +174,12 @@ class OutputTypes:
     ) -> ValueType:
         if type := self._known.get((what, node)):
             return type
-        if self._waiting < _LONGEST_CHAIN:
+        is_limited = not self._file.report.is_saved
+        if self._waiting < _LONGEST_CHAIN or not is_limited:
             self._waiting += 1
             type = work(node)
             self._waiting -= 1
-        if type is None or self._cache.of(type).depth > _DEEPEST:
+        if type is None or (self._cache.of(type).depth > _DEEPEST and is_limited):
             type = self._refuse(node)
         self._known[what, node] = type
         return type

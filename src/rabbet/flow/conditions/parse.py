@@ -22,10 +22,10 @@ from rabbet.values.notation import MAX_NESTING
 _RELATIONS = frozenset({"==", "!=", "<", "<=", ">", ">=", "in"})
 
 
-def parse(source: str) -> Expression:
+def parse(source: str, *, limit_nesting: bool = True) -> Expression:
     if not source.strip():
         raise syntax_error("the condition is empty; write a test such as `review.ok`", 0)
-    parser = _Parser(source)
+    parser = _Parser(source, limit_nesting)
     tree = parser.expression()
     if parser.next.kind != "end":
         raise parser.unexpected("an operator such as `==` or `&&`")
@@ -33,8 +33,9 @@ def parse(source: str) -> Expression:
 
 
 class _Parser:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, limit_nesting: bool) -> None:
         self.source = source
+        self.limit_nesting = limit_nesting
         self.rest = tokens(source)
         self.last = self.next = next(self.rest)
         self.nesting = 0
@@ -58,7 +59,7 @@ class _Parser:
         return syntax_error(syntax_hints.about_token(token, wanted), token.start)
 
     def nested(self, rule: Callable[[], Expression]) -> Expression:
-        if self.nesting == MAX_NESTING:
+        if self.limit_nesting and self.nesting == MAX_NESTING:
             message = f"the condition is nested more than {MAX_NESTING} deep; flatten or split it"
             raise InvalidCondition(Problem("too-large", message, self.last.start))
         self.nesting += 1

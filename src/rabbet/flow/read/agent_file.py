@@ -30,9 +30,9 @@ class SkillFile(Struct, frozen=True):
     hidden: bool = False
 
 
-def read_agent(source: Source) -> AgentFile:
+def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
     """Raises `FlowFaults`. Its warnings are in its report."""
-    report = report_on(source)
+    report = report_on(source, saved_format)
     written, body = frontmatter(report, "broken-agent")
     keys, table = MappingReader(report, written), grammar.AGENT
     keys.require(table.required, "an agent")
@@ -43,17 +43,18 @@ def read_agent(source: Source) -> AgentFile:
     servers = keys.get("mcp").value if keys.get("mcp") else {}
     for server in servers.values():
         keys.read_value("mcp", _SERVER, server)
+    name = keys.needed("name")
     if report.faults:
         raise FlowFaults(report.in_order())
 
-    name, stem = canonical(keys.get("name")), name_of(source.path)
+    name, stem = canonical(name), name_of(source.path)
     if name != stem:
         message = f"the agent {quoted(name)} is in the file {quoted(stem)}; give both one name"
         report.warn("name-mismatch", written.entry("name"), "name", message)
     tools = DEFAULT_TOOLS if keys.get("tools") is None else _names(keys, "tools")
     spec = AgentSpec(
         name=name,
-        description=keys.get("description"),
+        description=keys.get("description", ""),
         instructions="\n".join(report.lines[body:]).strip("\n"),
         tools=tuple(tool for tool in tools if tool not in _ANSWERING_TOOLS),
         model=keys.get("model"),
@@ -76,7 +77,7 @@ def _names(keys: MappingReader, key: str) -> tuple[str, ...]:
 
 def read_skill(source: Source) -> SkillFile:
     """Raises `FlowFaults`. Its other keys are for other programs, and are passed over."""
-    report = report_on(source)
+    report = report_on(source, None)
     keys = MappingReader(report, frontmatter(report, "unknown-skill")[0])
     hides = "disable-model-invocation"
     keys.read({"name": forms.text, "description": forms.text, hides: forms.flag})

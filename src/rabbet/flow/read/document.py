@@ -50,6 +50,7 @@ def read_yaml(
         where, message = yaml_errors.explain(error, text, builder.latest)
         if all(fault.line != where.line for fault in report.faults):
             report.add("yaml-syntax", where, "", message)
+        report.cannot_build(where, "")
     if report.faults:
         raise FlowFaults(report.in_order())
     return builder.root or Written(None, start + 1, 1)
@@ -105,6 +106,7 @@ class _Builder:
     def _begin(self, event: Any, here: Written) -> None:
         if event.ctag is not None:
             self._report.add("yaml-syntax", here, "", yaml_errors.TAG)
+            self._report.cannot_build(here, "")  # The tag would be dropped.
         if event.anchor is not None:
             self._anchors[event.anchor] = here
         if isinstance(event, events.ScalarEvent):
@@ -128,9 +130,9 @@ class _Builder:
         self._size += written.size
         if self._size > limits.MAX_BYTES:
             message = "with its aliases written out, this is larger than 1 MB; use fewer of them"
-            raise self._report.refusal("too-large", here, message)
+            self._report.over_limit(here, message)
         if len(self._open) + written.depth > limits.MAX_YAML_DEPTH:
-            raise self._report.refusal("too-large", here, limits.TOO_DEEP)
+            self._report.over_limit(here, limits.TOO_DEEP)
         return written
 
     def _add(self, item: Written) -> None:
@@ -157,6 +159,7 @@ class _Builder:
         if (first := outer.written.keys.get(key.value)) and not outer.repeats:
             outer.repeats = key.value == "id"
             self._report.add("yaml-syntax", key, key.value, yaml_errors.repeated(first, key))
+            self._report.cannot_build(key, key.value)  # The first value would be dropped.
         outer.written.keys[key.value] = outer.key = key
 
     def _merged(self, mapping: Written) -> Written:

@@ -39,9 +39,9 @@ def name_of(path: str | PurePath) -> str:
     return canonical(PurePath(path).stem)
 
 
-def read_flow(source: Source) -> FlowFile:
+def read_flow(source: Source, saved_format: int | None = None) -> FlowFile:
     """Its faults are in its report. Raises `FlowFaults` only if it cannot be read at all."""
-    report = report_on(source)
+    report = report_on(source, saved_format)
     written, body = frontmatter(report, "not-a-flow", _counting_ids(report))
     if "nodes" not in written.keys and PurePath(source.path).parent.name == "agents":
         cure = "name it in a flow's node, as `agent: NAME`"
@@ -70,7 +70,7 @@ def _counting_ids(report: Report) -> KeyWatcher:
         is_in_a_type = "input" in outer or "output" in outer
         ids += key.value == "id" and outer[-1:] in (["nodes"], ["do"]) and not is_in_a_type
         if ids > limits.MAX_NODES:
-            raise report.refusal("too-large", key, limits.TOO_MANY, "nodes")
+            report.over_limit(key, limits.TOO_MANY, "nodes")
 
     return watch
 

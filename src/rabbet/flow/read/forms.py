@@ -16,9 +16,32 @@ _LARGEST_COUNT = 2**53
 
 
 class WrongForm(Exception):
-    def __init__(self, written: Written, wanted: str) -> None:
+    """A value is not what its key takes.
+
+    Args:
+        written: The value, or the part of it, that is wrong.
+        wanted: What to write instead, as the end of the sentence "write …".
+        usable: What was read, if it only breaks a rule and a run could still use it.
+    """
+
+    def __init__(self, written: Written, wanted: str, usable: Any = None) -> None:
         self.written = written
         self.wanted = wanted
+        self.usable = usable
+
+
+def restricted(form: Form, allows: Callable[[Any], bool], wanted: str) -> Form:
+    """Add a rule to a key's form: new files must meet it, and saved ones keep their value.
+
+    Put it around the form of the whole value, and not around that of a list's items.
+    """
+
+    def read(written: Written) -> Any:
+        if not allows(value := form(written)):
+            raise WrongForm(written, wanted, value)
+        return value
+
+    return read
 
 
 def anything(written: Written) -> Written:
@@ -56,13 +79,15 @@ def mapping(wanted: str, least: int = 0) -> Callable[[Written], Written]:
 
 
 def count(least: int) -> Form:
+    wanted = f"a whole number, {least} or more, without quotes"
+
     def read(written: Written) -> int:
         value = written.value
-        if type(value) not in (int, float) or not least <= value < _LARGEST_COUNT or value % 1:
-            raise WrongForm(written, f"a whole number, {least} or more, without quotes")
+        if type(value) not in (int, float) or not least <= value < math.inf or value % 1:
+            raise WrongForm(written, wanted)
         return int(value)
 
-    return read
+    return restricted(read, lambda value: value < _LARGEST_COUNT, wanted)
 
 
 def amount(written: Written) -> float:

@@ -9,12 +9,12 @@ from rabbet.flow.snapshot import Source
 _FENCE = "---"
 
 
-def report_on(source: Source) -> Report:
+def report_on(source: Source, saved_format: int | None) -> Report:
     """Raises `FlowFaults` for a file that is too large to read."""
-    if len(source.text.encode(errors="replace")) > limits.MAX_BYTES:
+    if saved_format is None and len(source.text.encode(errors="replace")) > limits.MAX_BYTES:
         empty = Report(Source(source.path, ""))
         raise empty.refusal("too-large", empty.line(1), limits.TOO_LONG)
-    return Report(source)
+    return Report(source, saved_format)
 
 
 def frontmatter(report: Report, code: str, watch: KeyWatcher | None = None) -> tuple[Written, int]:

@@ -9,8 +9,10 @@ from rabbet.flow.conditions import RESERVED_WORDS
 from rabbet.flow.read import forms
 from rabbet.flow.read.forms import Form
 
+VALUE_NAMES = ("input", "item", "diff")
+"""The names, other than a node's id, that an address can start with."""
 RESERVED_IDS = RESERVED_WORDS | {
-    *("input", "item", "diff", "output", "ok", "error", "previous", "carry", "ledger")
+    *(*VALUE_NAMES, "output", "ok", "error", "previous", "carry", "ledger")
 }
 
 _NODES = "a list of nodes, each starting with `- id:`"
@@ -70,6 +72,10 @@ _ASK: dict[str, Form] = {
 _among = forms.list_of(forms.name, "a list of agents' names", least=1)
 _items = forms.list_of(forms.text, "a list of strings, or use `map-from` for an address", least=1)
 _cases = forms.list_of(forms.anything, "a list of cases, each with `when` and `do`", least=1)
+_TWO_BRANCHES = "two or more branches, as `name: [nodes]`"
+_parallel = forms.restricted(
+    forms.mapping(_TWO_BRANCHES, least=1), lambda branches: len(branches.keys) > 1, _TWO_BRANCHES
+)
 
 KINDS = {
     "agent": KeyTable({"agent": forms.name, **_AGENT}),
@@ -77,9 +83,7 @@ KINDS = {
         {"agent-from": forms.address, "among": _among, **_AGENT}, {"among": "[AGENT, AGENT]"}
     ),
     "choice": KeyTable({"choice": _cases, "default": any_nodes}, {"default": "[]"}),
-    "parallel": KeyTable(
-        {"parallel": forms.mapping("two or more branches, as `name: [nodes]`", 2), **_BRANCHES}
-    ),
+    "parallel": KeyTable({"parallel": _parallel, **_BRANCHES}),
     "map": KeyTable({"map": _items, **_MAP}, {"do": _SOME_NODES}),
     "map-from": KeyTable(
         {"map-from": forms.address, "max": forms.count(1), **_MAP}, {"max": "10", "do": _SOME_NODES}

@@ -46,6 +46,12 @@ class MappingReader:
     def get(self, key: str, default: Any = None) -> Any:
         return self._values.get(key, default)
 
+    def needed(self, key: str, placeholder: Any = None) -> Any:
+        """The value of a required key that a run cannot do without."""
+        if key not in self._values:
+            self.cannot_build(key)
+        return self.get(key, placeholder)
+
     def is_faulty(self, key: str) -> bool:
         return key in self and key not in self._values
 
@@ -61,6 +67,10 @@ class MappingReader:
         """At `spot`, or else at the key."""
         where = where or self.written.keys.get(key, self.written)
         self.report.add(code, where, self.at(key), message)
+
+    def cannot_build(self, key: str) -> None:
+        """Call `Report.cannot_build` for this key."""
+        self.report.cannot_build(self.written.keys.get(key, self.written), self.at(key))
 
     def read(self, forms: Mapping[str, Form]) -> None:
         for key, written in self.written.value.items():
@@ -81,11 +91,14 @@ class MappingReader:
             got = "nothing" if value is None else came(value).replace("an object", "a mapping")
             what = f"`{key}`" if is_value else f"this part of `{key}`"
             self.fault("key-type", key, f"{what} is {got}; write {wrong.wanted}", where)
+            if self.report.is_saved and wrong.written is written and wrong.usable is not None:
+                return wrong.usable
         except InvalidType as invalid:
             for number, (path, message) in enumerate(invalid.problems, 1):
                 is_deep = invalid.too_deep and number == len(invalid.problems)
                 where = written.inside(path) if path else self.written.entry(key)
                 self.fault("too-large" if is_deep else "schema-invalid", key, message, where)
+        self.cannot_build(key)
         return None
 
     def unknown_keys(self, known: Collection[str], what: str) -> dict[str, str]:
@@ -105,12 +118,18 @@ class MappingReader:
             if key not in self:
                 self.fault("missing-key", key, f"{what} needs `{key}`; add `{key}: {example}`")
 
+    def refuse_misspelt(self) -> None:
+        """Refuse even a saved file if an unknown key looks like one that a run would obey."""
+        for key in self._misspelt:
+            self.cannot_build(key)
+
     def read_closed(
         self, forms: Mapping[str, Form], required: Mapping[str, str], what: str
     ) -> None:
         """Read a mapping that may have no other keys. `required` has an example for each."""
         for key, message in self.unknown_keys(forms, what).items():
             self.fault("unknown-key", key, message)
+        self.refuse_misspelt()
         self.require(required, what)
         self.read(forms)
 

@@ -41,7 +41,7 @@ class NodeReader:
             into.nodes.append(node)
             self.nodes.append(node)
             if len(self.nodes) > limits.MAX_NODES:
-                raise self.report.refusal("too-large", item, limits.TOO_MANY, "nodes")
+                self.report.over_limit(item, limits.TOO_MANY, "nodes")
             if is_node:
                 self._node(node, item)
             elif isinstance(item.value, str):
@@ -62,19 +62,33 @@ class NodeReader:
         known = table.forms | grammar.EVERY_NODE
         for key, message in keys.unknown_keys(known, what).items():
             self._unknown_key(node, key, message)
+        keys.refuse_misspelt()
         keys.require({"id": "NAME"} | table.required, what)
         keys.read(known)
         self._parts(node)
 
     def _identify(self, node: ParsedNode, id: Written | None) -> None:
-        name, keys = node.id, node.keys
+        """Make the node known by its id, or note the id as broken."""
         if id is None or not isinstance(id.value, str):
             self.broken_names.nameless += 1
         if id is None:
             return
+        name = str(id.value).lower() if isinstance(id.value, bool) else node.id
+        faults = len(self.report.faults)
+        self._check_id(node, name, id)
+        is_free = node.id and node.id not in self.by_id and node.id not in grammar.VALUE_NAMES
+        # Waived faults are not counted, so a saved node keeps an id that has since been reserved.
+        if is_free and len(self.report.faults) == faults:
+            self.by_id[name] = node.position.sequence.by_id[name] = node
+            return
+        name = name or str(id.value)[:80]
+        self.broken_names.names.add(name)
+        if not (node.id and IDENTIFIER.fullmatch(name)) and name not in grammar.RESERVED_IDS:
+            self.broken_names.invalid.append(name)
+
+    def _check_id(self, node: ParsedNode, name: str, id: Written) -> None:
+        keys = node.keys
         where = keys.written.entry("id")
-        if isinstance(id.value, bool):
-            name = str(id.value).lower()
         if name in grammar.RESERVED_IDS:
             message = f"`{name}` means something else in addresses and conditions; rename the node"
             keys.fault("reserved-id", "id", message, where)
@@ -82,15 +96,10 @@ class NodeReader:
             shown = quoted(name) if name else came(id.value)
             cure = "use the letters a-z and A-Z, digits and `_`, and do not start with a digit"
             keys.fault("invalid-id", "id", f"{shown} cannot be an id; {cure}", where)
-            self.broken_names.invalid.append(name := name or str(id.value)[:80])
         elif first := self.by_id.get(name):
             line = first.keys.place("id").line
             message = f"the node on line {line} has the id {quoted(name)} too; rename one of them"
             keys.fault("duplicate-id", "id", message, where)
-        else:
-            self.by_id[name] = node.position.sequence.by_id[name] = node
-            return
-        self.broken_names.names.add(name)
 
     def _kind_key(self, keys: MappingReader) -> str:
         kinds = [key for key in keys.written.keys if key in grammar.KINDS]
@@ -161,7 +170,7 @@ class NodeReader:
     ) -> None:
         if len(block.position.blocks()) >= limits.MAX_BLOCKS:
             where, at = block.keys.written, block.keys.at(block.kind_key)
-            raise self.report.refusal("too-large", where, limits.TOO_DEEP, at)
+            self.report.over_limit(where, limits.TOO_DEEP, at)
         branch = f"{name}/" if block.kind == "parallel" else ""
         block.sequences[name] = ParsedSequence(block, f"{block.address}/{branch}")
         self.sequence(keys, key, items, block.sequences[name])

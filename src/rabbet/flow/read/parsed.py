@@ -74,7 +74,7 @@ class ParsedNode(Struct, eq=False, kw_only=True):
     options: tuple[Option, ...] | None = None
     """None unless all are sound."""
     args: dict[str, Written | None] = {}
-    section: str = ""
+    section: str | None = None
 
     @property
     def kind(self) -> str:

@@ -29,7 +29,8 @@ def read_question(keys: MappingReader) -> tuple[Option, ...] | None:
     if keys.get("enough") and form in ([], ["confirm"]):
         message = "`enough` adds a way out to `options` or `ask-from`; add options, or remove it"
         keys.fault("ask-form-conflict", "enough", message)
-        return None
+        if not keys.report.is_saved:
+            return None
     options = _options(keys) if form == ["options"] else ()
     if options is not None and (default := keys.get("default")):
         _check_default(keys, default, options)
@@ -41,10 +42,12 @@ def _options(keys: MappingReader) -> tuple[Option, ...] | None:
     if len(written) not in _OPTIONS:
         cure = "give two to four, or leave `options` out for a free answer"
         keys.fault("ask-options-count", "options", f"`options` has {len(written)}; {cure}")
-        return None
+        if not (keys.report.is_saved and written):
+            return None
     options: dict[str, Option] = {}
+    read = []
     for each in written:
-        option = _option(keys, each)
+        read.append(option := _option(keys, each))
         if option and option.label in options:
             message = f"{quoted(option.label)} is an option twice; remove or reword one"
             keys.fault("ask-options-duplicate", "options", message, each)
@@ -53,7 +56,9 @@ def _options(keys: MappingReader) -> tuple[Option, ...] | None:
     if keys.get("enough") in options:
         message = f"{quoted(keys.get('enough'))} is an option too; give `enough` its own label"
         keys.fault("ask-options-duplicate", "enough", message)
-    return tuple(options.values()) if len(options) == len(written) else None
+    if None in read or (len(options) < len(read) and not keys.report.is_saved):
+        return None
+    return tuple(filter(None, read))
 
 
 def _option(keys: MappingReader, written: Written) -> Option | None:

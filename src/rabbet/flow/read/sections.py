@@ -67,6 +67,7 @@ def attach_sections(reader: NodeReader, start: int) -> None:
         elif first := seen.get(section.name):
             message = f"{quoted(f'## {first.name}')} is on line {first.line} too; merge the two"
             report.add("section-duplicate", report.line(section.line), section.name, message)
+            report.cannot_build(report.line(section.line), section.name)
         elif node := reader.by_id.get(section.name):
             seen[section.name] = section
             _attach(report, section, node)
