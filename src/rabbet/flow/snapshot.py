@@ -1,4 +1,7 @@
-"""Everything a flow is made from, as text, so that a run can outlive its files."""
+"""The snapshot: all the text that a flow is made from, which a run stores at launch.
+
+A run is resumed from its snapshot, so it goes on unchanged when its files are edited or deleted.
+"""
 
 from msgspec import Struct
 
@@ -15,41 +18,49 @@ more files needs no new format, because a snapshot is not held to the rules agai
 
 
 class Source(Struct, frozen=True):
+    """A file's path and its text."""
+
     path: str
     text: str
 
 
 class Parameter(Struct, frozen=True):
+    """One parameter of a Python tool."""
+
     type: ValueType | None
     """None where no schema can express the annotation; the tool then checks it when called."""
     required: bool
 
 
 class Signature(Struct, frozen=True):
-    """A Python tool, as far as a flow can see it."""
+    """What the checker knows about a Python tool."""
 
     parameters: dict[str, Parameter]
     returns: ValueType
     returns_json: bool = False
-    """No schema can express its return type, so a `tool` node gives its JSON as text."""
+    """True if no schema can express the return type. A `tool` node then gives its JSON as text."""
     digest: str = ""
-    """Of the code that it is made from, by which a rerun tells whether it has changed."""
+    """A hash of the tool's code, by which a rerun tells whether the tool has changed."""
     uses_tree: bool = False
-    """That code asks its context for the working tree, so a rerun does not reuse its calls."""
+    """True if the code asks its context for the working tree. A rerun does not reuse its calls."""
 
 
 class Snapshot(Struct, frozen=True, omit_defaults=True):
+    """A flow with everything that it names, as it was when it passed its checks."""
+
     flow: str
-    """Which of `flows` is run."""
+    """The name of the one in `flows` that is run."""
     flows: dict[str, Source]
+    """That flow and those that it calls, by name."""
     agents: dict[str, Source] = {}
-    """Those that the flows name; all of the roots' if one of them has `subagent`."""
+    """The agents that the flows name. If one has `subagent`, all the other usable agents too."""
     skills: dict[str, tuple[Skill, ...]] = {}
-    """By agent."""
+    """Each agent's skills, by the agent's name."""
     tools: dict[str, Signature] = {}
+    """The Python tools that the nodes and agents name."""
     scripts: dict[str, str] = {}
     """The text of each `check` script, by its path as written. Filled in at launch."""
     roots: tuple[str, ...] = ()
-    """Where the names were looked up, and where Python tools are found again."""
+    """The folders in which names were looked up, and in which Python tools are found again."""
     format: int = 1
     """The `FORMAT` that it was checked under. The default is stored data, and must stay 1."""

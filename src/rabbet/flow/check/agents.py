@@ -1,4 +1,4 @@
-"""Checking an agent: its file, and the tools, skills and servers that it names."""
+"""Checks an agent: its file, and the tools, skills and MCP servers that it names."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,17 +13,22 @@ from rabbet.flow.snapshot import Source
 
 
 class CheckedAgent(Struct, frozen=True):
+    """An agent whose file could be read."""
+
     source: Source
     file: AgentFile
     spec: AgentSpec
     faults: list[Fault]
-    """With its skills and `approve`. Its tools are a matter apart: finding them runs Python."""
+    """The faults in its `skills` and `approve`.
+
+    Those in its tools come from `tool_faults`, because looking for a tool runs the user's Python.
+    """
 
 
 def check_agent(
     library: Library, name: str, source: Source, saved_format: int | None
 ) -> CheckedAgent:
-    """Raises `FlowFaults` if the file itself is broken."""
+    """Read an agent and find its skills. Raises `FlowFaults` if the file itself is broken."""
     file = read_agent(source, saved_format)
     keys, report = file.keys, file.keys.report
     for server, entry in file.spec.mcp.items():
@@ -63,7 +68,7 @@ def _skills(library: Library, agent: str, file: AgentFile) -> tuple[Skill, ...]:
 
 
 def _check_approvals(file: AgentFile) -> None:
-    """A misspelt name here would let a tool run with nobody's yes."""
+    """Check the names under `approve`, where a misspelling would let a tool run unapproved."""
     keys, tools = file.keys, set(file.spec.tools)
     if file.spec.mcp:  # Its servers' tools are not known before they start.
         return
@@ -77,6 +82,7 @@ def _check_approvals(file: AgentFile) -> None:
 
 
 def tool_faults(library: Library, agent: CheckedAgent) -> list[Fault]:
+    """Look for the agent's Python tools, and return a fault for each that cannot be used."""
     keys, faults = agent.file.keys, []
     for named in keys.get("tools", ()):
         if named.value in BUILTIN_TOOLS or named.value not in agent.spec.tools:
@@ -91,6 +97,10 @@ def tool_faults(library: Library, agent: CheckedAgent) -> list[Fault]:
 
 
 def all_faults(library: Library, agent: CheckedAgent) -> list[Fault]:
-    """What stops it from being used. A misspelt tool may be why `approve` names none."""
+    """Every fault that stops the agent from being used.
+
+    If a tool is missing, faults in `approve` are left out, since the same misspelling may cause
+    both.
+    """
     lost = tool_faults(library, agent)
     return [*lost, *(fault for fault in agent.faults if not (lost and fault.at == "approve"))]

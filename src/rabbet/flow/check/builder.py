@@ -1,4 +1,4 @@
-"""From each draft to its checked node, with the rules of its kind."""
+"""Builds a checked flow from a parsed one, applying the rules of each kind of node."""
 
 from typing import Any
 
@@ -21,6 +21,7 @@ from rabbet.values.types import STRING, EnumType, ListType, StringType, ValueTyp
 def build_flow(
     source: Source, file: FlowFile, dependencies: Dependencies, cache: TypeCache
 ) -> Callee:
+    """Check and build one flow, whose callees are already checked. Raises `FlowFaults`."""
     keys, builder = file.keys, _Builder(file, dependencies, cache)
     built = builder.sequence(file.root)
     # This comes second because it needs the agents that building the nodes has looked up.
@@ -49,7 +50,11 @@ def build_flow(
 
 
 class _Builder:
-    """After a fault it goes on with stand-ins, to find the rest; its nodes are then dropped."""
+    """Builds the nodes. `_node` calls the method that is named after a node's kind.
+
+    After a fault it goes on with placeholders, in order to find the other faults. Wherever it does,
+    it calls `cannot_build`, so that nodes with placeholders are never run.
+    """
 
     def __init__(self, file: FlowFile, dependencies: Dependencies, cache: TypeCache) -> None:
         external = {node: callee.output for node, callee in dependencies.callees.items()}
@@ -122,7 +127,7 @@ class _Builder:
         )
 
     def _among(self, node: ParsedNode, address: Address, type: ValueType) -> list[Written]:
-        """Those that the address can name."""
+        """Check `among` against the address's enum, and return the agents that it can pick."""
         among: list[Written] = node.keys.needed("among", [])
         names = [each.value for each in among]
         if type is UNKNOWN or not among:
@@ -271,7 +276,7 @@ class _Builder:
             first, _ = references.address(node, "carry", node.carry.get("first"))
             next, _ = references.address(node, "carry", node.carry.get("next"), after)
             carry = nodes.Carry(first, next)
-            self.outputs.provided(node, "carry")  # Which is where a mismatch is found.
+            self.outputs.provided(node, "carry")  # Working this out reports a mismatch.
         give_up = keys.get("give-up")
         return nodes.LoopNode(
             **common,

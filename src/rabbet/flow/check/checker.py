@@ -1,4 +1,4 @@
-"""Checking flows and agents, each once, and gathering what a run needs of them."""
+"""The checker's entry points: checking flows and agents, and taking and reading snapshots."""
 
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile
@@ -25,6 +25,17 @@ _Refusal = Missing | FlowFaults
 
 
 class Checker:
+    """Checks flows and agents by name, and remembers each result.
+
+    Args:
+        library: Where the files and tools come from.
+        saved_format: The snapshot's `format`, if the files come from one. The rules are then
+            waived, as `Report` describes.
+
+    Attributes:
+        warnings: The warnings about the agents read so far.
+    """
+
     def __init__(self, library: Library, saved_format: int | None = None) -> None:
         self.warnings: list[Fault] = []
         self._library = library
@@ -33,10 +44,17 @@ class Checker:
         self._flows: dict[str, Callee | _Refusal] = {}
         self._agents: dict[str, CheckedAgent | _Refusal] = {}
         self._callers: dict[str, tuple[Source, FlowFile, Iterator[str]]] = {}
-        """The flows that wait for their callees, outermost first: a stack that cannot overflow."""
+        """The flows waiting for their callees, outermost first. Recursion could overflow."""
 
     def flow(self, name: str) -> CheckedFlow:
-        """Raises `FlowFaults`."""
+        """Check a flow, with the flows, agents and tools that it names.
+
+        Args:
+            name: The flow's name.
+
+        Raises:
+            FlowFaults: The flow is missing, or it or something that it names has faults.
+        """
         self._enter(name)
         while self._callers:
             caller = next(reversed(self._callers))
@@ -78,7 +96,15 @@ class Checker:
             return refusal
 
     def read_agent(self, name: str) -> CheckedAgent:
-        """With its tools not looked for. Raises `Missing`, or `FlowFaults` for a broken file."""
+        """Read an agent, without looking for its tools or raising the faults in what it names.
+
+        Args:
+            name: The agent's name.
+
+        Raises:
+            Missing: There is no such agent.
+            FlowFaults: Its file is broken.
+        """
         if name not in self._agents:
             try:
                 source = self._library.agent(name)
@@ -93,7 +119,15 @@ class Checker:
         return found
 
     def agent(self, name: str, *, find_tools: bool = True) -> AgentSpec:
-        """Raises `FlowFaults`."""
+        """Check an agent.
+
+        Args:
+            name: The agent's name.
+            find_tools: Whether to look for its Python tools too, which runs the user's code.
+
+        Raises:
+            FlowFaults: The agent is missing, or has faults.
+        """
         try:
             agent = self.read_agent(name)
         except Missing as missing:
@@ -103,11 +137,20 @@ class Checker:
         return agent.spec
 
     def lost_tools(self, name: str) -> list[Fault]:
-        """Raises as `read_agent` does."""
+        """The faults for an agent's Python tools that cannot be found. Raises as `read_agent` does.
+
+        Args:
+            name: The agent's name.
+        """
         return tool_faults(self._library, self.read_agent(name))
 
     def snapshot(self, flow: str = "", agents: Iterable[str] = ()) -> Snapshot:
-        """Of a flow or of agents that have passed their checks."""
+        """Gather everything that a run needs, from flows and agents that have passed their checks.
+
+        Args:
+            flow: The name of the flow to run, if there is one.
+            agents: The names of agents to include besides the flow's own.
+        """
         flows: dict[str, Source] = {}
         tools: dict[str, Signature] = {}
         waiting = [flow] if flow else []
@@ -133,7 +176,7 @@ class Checker:
         )
 
     def _delegates(self) -> dict[str, CheckedAgent]:
-        """A broken agent that no node names is left out, and must not stop the flow."""
+        """The agents that `subagent` can use. A broken one gets a warning and is left out."""
         delegates = {}
         for name in self._library.agent_names():
             try:

@@ -23,16 +23,17 @@ from rabbet.values.types import ValueType
 
 
 class Effects(Struct, frozen=True):
-    """What some nodes do, through the flows that they call too."""
+    """What some nodes do, including what the flows that they call do."""
 
     depth: int = 0
+    """How many blocks and calls nest inside them."""
     writer: str | None = None
-    """One of its agents that can write."""
+    """The name of one of their agents that can write files, if any can."""
     commits: bool = False
 
 
 class Callee(Struct, frozen=True):
-    """A sound flow, with what its callers and its snapshot need."""
+    """A flow that passed its checks, with what its callers and its snapshot need to know."""
 
     flow: CheckedFlow
     source: Source
@@ -43,10 +44,22 @@ class Callee(Struct, frozen=True):
 
 
 class Cycle(Exception):
-    """The flow is among its own callers."""
+    """A flow calls itself, directly or through others. The message is the chain of calls."""
 
 
 class Dependencies:
+    """Looks up what one flow names, and reports what is missing or broken.
+
+    Flows and tools are looked up at once, since their output types are needed first. Agents are
+    looked up as the builder comes to them.
+
+    Args:
+        file: The flow.
+        library: Where Python tools are found.
+        agent: Gives an agent by name, or raises `Missing` or `FlowFaults`.
+        callee: Gives a checked flow by name, or raises one of those or `Cycle`.
+    """
+
     def __init__(
         self,
         file: FlowFile,
@@ -69,13 +82,14 @@ class Dependencies:
 
     @property
     def agents(self) -> dict[str, AgentSpec]:
-        """The sound ones, those of called flows too."""
+        """The agents that could be read, including those of called flows."""
         agents = {name: spec for name, spec in self._looked_up.items() if spec}
         for flow in {each.flow.name: each.flow for each in self.callees.values()}.values():
             agents |= flow.agents
         return agents
 
     def agent(self, node: ParsedNode, key: str, named: Written) -> None:
+        """Look up an agent that a node names under `key`, and add it to `agents_of`."""
         name, place = named.value, self._report.place(named, node.keys.at(key))
         if name not in self._looked_up:
             try:
@@ -98,7 +112,7 @@ class Dependencies:
             self.agents_of.setdefault(node, []).append(spec)
 
     def _adopt(self, faults: list[Fault], at: str) -> None:
-        """They stay at the line to mend, in another file, and say which node they stop."""
+        """Report faults from another file. They keep their lines, and `at` names the node here."""
         for fault in faults:
             self._report.record(replace(fault, at=at))
 
@@ -130,7 +144,10 @@ class Dependencies:
 
 
 def _code_for(faults: list[Fault]) -> str:
-    """A cycle, or calls that nest too deep, is the fault of every flow on the way to it."""
+    """The code for a call of a broken flow.
+
+    A cycle, or calls that nest too deep, is the fault of every flow on the way, and keeps its code.
+    """
     causes = causes_of(faults)
     for code in ("call-cycle", "too-large"):
         if all(cause.code == code and cause.at.endswith(".flow") for cause in causes):
@@ -139,6 +156,7 @@ def _code_for(faults: list[Fault]) -> str:
 
 
 def check_nesting(nodes: Iterable[ParsedNode], dependencies: Dependencies) -> Effects:
+    """Apply the rules on copies and depth to these nodes, and return what they do."""
     each = [_effects_of(node, dependencies) for node in nodes]
     return Effects(
         depth=max((effects.depth for effects in each), default=0),
@@ -168,6 +186,7 @@ def _effects_of(node: ParsedNode, dependencies: Dependencies) -> Effects:
 
 
 def _check_copies(block: ParsedNode, writer: str | None) -> None:
+    """Report a block whose branches can write to one working tree at the same time."""
     keys = block.keys
     if not writer or keys.get("copies", "copies" in keys):
         return
@@ -185,7 +204,11 @@ def _check_copies(block: ParsedNode, writer: str | None) -> None:
 def _check_in_copy(
     node: ParsedNode, effects: Effects, copied: ParsedNode, inner: list[ParsedNode]
 ) -> None:
-    """`inner` has the blocks from the node out to `copied`, the nearest with copies."""
+    """Report what a node may not do inside a copy of the working tree.
+
+    `copied` is the nearest block with `copies`, and `inner` the blocks from the node out to that
+    one.
+    """
     block = quoted(copied.id)
     if effects.commits:
         what = "this commit" if node.kind == "commit" else "a commit of the called flow"

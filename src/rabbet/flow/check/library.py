@@ -1,4 +1,7 @@
-"""Where the checker gets what a flow names: the roots on disk, or a run's snapshot."""
+"""The interface through which the checker gets the flows, agents, skills and tools it needs.
+
+The catalogue implements it over folders on disk, and `SnapshotLibrary` over a run's snapshot.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeVar
@@ -18,27 +21,60 @@ _T = TypeVar("_T")
 
 
 class Missing(LookupError):
-    """Nothing has that name. The message holds the cure."""
+    """A library has nothing of that name. The message says what to do about it."""
 
 
 class Library(Protocol):
-    """A look-up raises `Missing`, or `FlowFaults` if it finds a file that it cannot read."""
+    """Finds things by name.
 
-    def flow(self, name: str) -> Source: ...
+    A look-up raises `Missing` if there is no such thing, and `FlowFaults` if it finds a file that
+    it cannot read.
+    """
 
-    def agent(self, name: str) -> Source: ...
+    def flow(self, name: str) -> Source:
+        """Find a flow's file.
 
-    def skill(self, name: str, agent: str) -> SkillFile: ...
+        Args:
+            name: The flow's name.
+        """
 
-    def tool(self, name: str) -> Signature: ...
+    def agent(self, name: str) -> Source:
+        """Find an agent's file.
 
-    def agent_names(self) -> Sequence[str]: ...
+        Args:
+            name: The agent's name.
+        """
+
+    def skill(self, name: str, agent: str) -> SkillFile:
+        """Find a skill.
+
+        Args:
+            name: The skill's name.
+            agent: The name of the agent that lists it.
+        """
+
+    def tool(self, name: str) -> Signature:
+        """Find a Python tool.
+
+        Args:
+            name: The tool's name.
+        """
+
+    def agent_names(self) -> Sequence[str]:
+        """The names of all its agents, which are those that `subagent` can delegate to."""
 
     def check_server(self, name: str, entry: Mapping[str, Any]) -> None:
-        """Raises `ValueError` for an MCP server that could not be started as written."""
+        """Raise `ValueError` if an MCP server could not be started as written.
+
+        Args:
+            name: The server's name under an agent's `mcp`.
+            entry: The mapping under that name.
+        """
 
 
 class SnapshotLibrary:
+    """A `Library` that has only what a run stored at launch."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
 
@@ -59,7 +95,7 @@ class SnapshotLibrary:
         return list(self._snapshot.agents)
 
     def check_server(self, name: str, entry: Mapping[str, Any]) -> None:
-        """They were checked when the snapshot was taken."""
+        """Do nothing, since the servers were checked when the snapshot was taken."""
 
 
 def _stored(what: str, name: str, stored: Mapping[str, _T]) -> _T:
@@ -69,7 +105,7 @@ def _stored(what: str, name: str, stored: Mapping[str, _T]) -> _T:
 
 
 def summary_fault(place: Place, code: str, what: str, faults: Sequence[Fault]) -> Fault:
-    """One fault, where another file is named, that tells of that file's own."""
+    """Sum up another file's faults as one fault, at the place where that file is named."""
     causes = causes_of(faults)
     more = len(causes) - _MOST_QUOTED
     told = [*map(str, causes[:_MOST_QUOTED]), *([f"and {more} more"] if more > 0 else [])]

@@ -1,4 +1,7 @@
-"""Checking what a node refers to: addresses, conditions and enclosing blocks."""
+"""Checks what a node refers to within its flow: addresses, conditions and enclosing blocks.
+
+Much of it works out the most helpful message, and keeps one mistake from giving several faults.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,15 +19,19 @@ from rabbet.values.types import ObjectType, TextType, ValueType
 
 _WORDS = re.compile(r"[\w.-]+")
 _STAND_IN = compile_condition("false", lambda _: None, tuple)
-"""For a faulty condition. A flow with faults is never given out."""
+"""The placeholder for a condition that has a fault. A flow that holds one is never returned."""
 
 
 class _BadAddress(Exception):
+    """An address goes wrong at the step with index `depth`."""
+
     def __init__(self, code: str, depth: int, message: str) -> None:
         self.code, self.depth, self.message = code, depth, message
 
 
 class References:
+    """Resolves the references of one flow's nodes, and reports those that are wrong."""
+
     def __init__(self, file: FlowFile, outputs: OutputTypes, cache: TypeCache) -> None:
         self._file = file
         self._report = file.report
@@ -35,7 +42,11 @@ class References:
     def address(
         self, node: ParsedNode, key: str, written: Written | None, position: Position | None = None
     ) -> tuple[Address, ValueType]:
-        """With its type as the checker knows it, which is `UNKNOWN` after a fault."""
+        """Resolve the address that `key` gives, and return it with its type.
+
+        The type is `UNKNOWN` after a fault. The names that are visible are those at `position`,
+        which is by default just before the node.
+        """
         if written is None:
             node.keys.cannot_build(key)
             return Address("", (), None), UNKNOWN
@@ -108,7 +119,7 @@ class References:
         ) or broken_names.may_mean(step)
 
     def block(self, node: ParsedNode, key: str) -> str | None:
-        """The enclosing block that `memory` or `verdict` names."""
+        """Check the enclosing block that `memory` or `verdict` names, and return its name."""
         if (named := node.keys.get(key)) is None:
             return None
         name: str = named.value
@@ -120,7 +131,7 @@ class References:
         if name in scopes or name in self._file.broken_names.names:
             return name
         block = node.position.enclosing(name)
-        if block and "ledger" in block.keys:  # On a kind that takes none, which has been told.
+        if block and "ledger" in block.keys:  # It takes no `ledger`, which is already a fault.
             node.keys.cannot_build(key)
             return name
         if block and block.kind in ("loop", "map"):
@@ -137,6 +148,7 @@ class References:
         return name
 
     def ledger(self, block: ParsedNode) -> bool:
+        """Whether a block keeps a ledger. The key's value must be the block's own id."""
         named, broken_names = block.keys.get("ledger"), self._file.broken_names
         if named and named.value != block.id and self._file.by_id.get(block.id) is block:
             cure = f"write {quoted(f'ledger: {block.id}')}"
@@ -156,11 +168,12 @@ class References:
     def condition(
         self, node: ParsedNode, key: str, written: Written | None, position: Position
     ) -> Condition:
+        """Parse the condition that `key` gives, and check it against the names at `position`."""
         if written is None:
             node.keys.cannot_build(key)
             return _STAND_IN
         try:
-            if self._report.is_saved:  # A run needs only the tree. The types are all rules.
+            if self._report.is_saved:  # Type checks are only rules: a run needs just the tree.
                 return Condition(written.value, parse(written.value, limit_nesting=False))
             return compile_condition(
                 written.value,
@@ -177,7 +190,10 @@ class References:
             return _STAND_IN
 
     def _explained(self, problem: Problem, source: str, position: Position) -> str | None:
-        """The problem's message, with what only the flow can tell. None for an echo."""
+        """Improve a condition's message with what the flow knows.
+
+        Returns None if the problem only follows from a fault that has been reported.
+        """
         words = (each for each in _WORDS.finditer(source) if each.end() > problem.offset)
         if (word := next(words, None)) is None or word.start() > problem.offset:
             return problem.message
@@ -216,7 +232,10 @@ def _visible(position: Position) -> Iterator[str]:
 
 
 def _why_hidden(name: str, node: ParsedNode | None, position: Position) -> str | None:
-    """For a name that means something elsewhere in the flow. `node` has it as its id."""
+    """Explain why a name that exists elsewhere in the flow is not visible at `position`.
+
+    `node` is the node with that id, if there is one. Returns None if the name exists nowhere.
+    """
     if name == "item":
         return "`item` is visible only inside a map's `do`; read the list itself here"
     if node is None:

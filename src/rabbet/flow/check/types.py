@@ -14,7 +14,7 @@ from rabbet.flow.conditions import FREE_STRING
 from rabbet.flow.conditions.comparable import ANYTHING, kind
 from rabbet.flow.read import FlowFile, Written, limits
 from rabbet.flow.read.parsed import ParsedNode, Position
-from rabbet.flow.read.questions import forms_of
+from rabbet.flow.read.questions import answer_keys
 from rabbet.values import describe
 from rabbet.values.types import (
     BOOLEAN,
@@ -30,16 +30,16 @@ from rabbet.values.types import (
 )
 
 UNKNOWN = ANYTHING
-"""Lost to a fault that has been reported. Everything is allowed of it."""
+"""The type of something that already has a fault. Any use of it is allowed, to avoid a second."""
 MIXED = TextType(title="of no one type")
-"""Like text, it can only be read whole."""
+"""The type of a value that may have several types. Like text, it can only be read whole."""
 MIXED_CURE = "a choice's `output` has a type only if all its cases end on the same type"
 
 _MOST_DESCRIBED = 40
 
 
 def record(fields: Mapping[str, ValueType]) -> ObjectType:
-    """A name that ends in `?` is optional."""
+    """Make an object type. A field whose name ends in `?` is optional."""
     return ObjectType({n.removesuffix("?"): Field(t, n.endswith("?")) for n, t in fields.items()})
 
 
@@ -54,6 +54,7 @@ _STOP = EnumType(("until", "give-up", "cap"))
 
 
 def ending(output: ValueType, more: Mapping[str, ValueType] = {}) -> ObjectType:
+    """The type that a node's id has once the node has ended: `{ ok, output?, error? }`."""
     return record({"ok": BOOLEAN, "output?": output, "error?": _ERROR, **more})
 
 
@@ -62,26 +63,38 @@ def loop_output(last: ValueType) -> ObjectType:
 
 
 def answer(type: ValueType) -> ObjectType:
+    """The output type of a question that has options."""
     return record({"answered": BOOLEAN, "answer?": type, "custom?": BOOLEAN})
 
 
 class TypeInfo(Struct, frozen=True):
+    """What the checker needs to know about a type and everything nested in it."""
+
     bare: ValueType
-    """Without bounds and descriptions. Two types are the same if this is one object."""
+    """The type without bounds and descriptions. Equal types share one such object."""
     depth: int
     parts: int
+    """How many types it is made of, itself included."""
     unknown: bool
+    """Whether it is or contains `UNKNOWN`. `mixed` says the same of `MIXED`."""
     mixed: bool
 
 
 class TypeCache:
+    """Analyses and compares types, looking at each part only once.
+
+    Output types share their parts, so a type written out can be far larger than the flow that makes
+    it. Each part is therefore remembered by its identity.
+    """
+
     def __init__(self) -> None:
         self._info: dict[int, tuple[ValueType, TypeInfo]] = {}
         self._bare: dict[Hashable, ValueType] = {}
 
     def of(self, type: ValueType) -> TypeInfo:
         if id(type) not in self._info:
-            self._info[id(type)] = type, self._analyse(type)  # Kept, so its id stays its own.
+            # The type is stored too, so that Python cannot reuse its id for another.
+            self._info[id(type)] = type, self._analyse(type)
         return self._info[id(type)][1]
 
     def _analyse(self, type: ValueType) -> TypeInfo:
@@ -111,18 +124,22 @@ class TypeCache:
         )
 
     def public(self, type: ValueType) -> ValueType | None:
-        """As a checked flow states it: None where values of it have no one type."""
+        """The type as a checked flow states it, which is None if any part of it is `MIXED`."""
         return None if self.of(type).mixed else type
 
     def common(self, a: ValueType, b: ValueType) -> ValueType | None:
-        """Their type if it is the same."""
+        """The one type that both have, ignoring bounds and descriptions. None if they differ."""
         first, second = self.of(a), self.of(b)
         if first.unknown or second.unknown:
             return UNKNOWN
         return a if a is b else first.bare if first.bare is second.bare else None
 
     def shared(self, a: ValueType, b: ValueType) -> ValueType | None:
-        """Through lists, the object fields of equal name and type. None if that is nothing."""
+        """The type of what values of both types have in common, or None if that is nothing.
+
+        For objects, that is the fields with the same name and type. For lists, it is a list of what
+        their items have in common.
+        """
         if same := self.common(a, b):
             return same
         if isinstance(a, ListType) and isinstance(b, ListType):
@@ -139,6 +156,7 @@ class TypeCache:
         return TEXT if all(each in (TEXT, STRING, FREE_STRING) for each in bare) else None
 
     def describe(self, type: ValueType) -> str:
+        """The type as a message names it. A very large one is named only by its kind."""
         if type is MIXED:
             return f"of no one type ({MIXED_CURE})"
         if self.of(type).parts > _MOST_DESCRIBED or isinstance(type, TextType):
@@ -147,26 +165,38 @@ class TypeCache:
 
 
 _LONGEST_CHAIN = 2 * limits.MAX_BLOCKS
-"""Of types that wait for one another."""
+"""How many types may be waiting for one another at once. It keeps the stack from overflowing."""
 _DEEPEST = limits.MAX_YAML_DEPTH
 
 
 def steps_of(address: Written) -> tuple[str, ...]:
+    """Split an address at its dots."""
     return tuple(address.value.strip().split("."))
 
 
 class OutputTypes:
+    """Gives the types of one flow's nodes, and of the names that its addresses start with.
+
+    A loop's body can read its own later nodes, through `previous` and `carry`, so the types cannot
+    be worked out in one pass from the top. Each is worked out when first needed and then
+    remembered.
+
+    Args:
+        file: The flow.
+        cache: The cache, which is shared with the flows that this one calls.
+        external: The output types of the `flow` and `tool` nodes whose targets were found.
+    """
+
     def __init__(
         self, file: FlowFile, cache: TypeCache, external: dict[ParsedNode, ValueType]
     ) -> None:
-        """`foreign` has the outputs of the `flow` and `tool` nodes whose names were found."""
         self._file = file
         self._cache = cache
         self._external = external
         self._known: dict[tuple[str, ParsedNode], ValueType] = {}
         self._waiting = 0
         self._too_deep = False
-        for node in file.nodes:  # In written order, which leaves few to wait for another.
+        for node in file.nodes:  # Written order keeps the chains of waiting types short.
             self.of(node)
 
     def _memoised(
@@ -192,6 +222,7 @@ class OutputTypes:
         return UNKNOWN
 
     def of(self, node: ParsedNode) -> ValueType:
+        """The type of a node's output."""
         return self._memoised("output", node, self._output)
 
     def root(self, name: str, position: Position) -> ValueType | None:
@@ -210,6 +241,7 @@ class OutputTypes:
         return record({part: self.provided(block, part) for part in block.provides})
 
     def provided(self, block: ParsedNode, part: str) -> ValueType:
+        """The type of `previous`, `carry` or `ledger` inside a block."""
         if part == "ledger":
             return LEDGER
         return self._memoised(part, block, self._carry if part == "carry" else self._endings)
@@ -237,10 +269,12 @@ class OutputTypes:
         return self._external.get(node, UNKNOWN)
 
     def _entry(self, block: ParsedNode, last: ParsedNode, **more: ValueType) -> ValueType:
+        """The type of one branch or item in a block's output. `last` is its last node."""
         in_copies = block.keys.get("copies", "copies" in block.keys)
         return ending(self.of(last), {**more, **LANDING} if in_copies else more)
 
     def _endings(self, loop: ParsedNode) -> ValueType:
+        """The type of one iteration of a loop: the ending of each node in its body, by id."""
         if loop.body.is_unread:
             return UNKNOWN
         return record({id: ending(self.of(node)) for id, node in loop.body.by_id.items()})
@@ -258,7 +292,8 @@ class OutputTypes:
 
     def _item(self, map: ParsedNode) -> ValueType:
         def work(map: ParsedNode) -> ValueType:
-            self._known["item", map] = MIXED  # For a map over a list of its own entries.
+            # A map may run over its own earlier output. This entry ends that recursion.
+            self._known["item", map] = MIXED
             items = self._type_at(map.keys.get("map-from"), map.position)
             return items.item if isinstance(items, ListType) else _after_bad_step(items)
 
@@ -297,7 +332,7 @@ class OutputTypes:
         return _field_type(self.provided(block, steps[0]), steps[1:])
 
     def _through(self, node: ParsedNode, steps: list[str]) -> ValueType:
-        """The type at these steps from a node's ending."""
+        """The type reached by following `steps` from a node's ending."""
         while True:
             match node.kind, steps:
                 case "loop", ["output", "last", id, *rest] if id in node.body.by_id:
@@ -317,14 +352,14 @@ def _field_type(type: ValueType, steps: Sequence[str]) -> ValueType:
 
 
 def _after_bad_step(type: ValueType) -> ValueType:
-    """Past an address's wrong step, which is reported where the address is checked."""
+    """The type beyond a wrong step in an address. `References` is what reports the step."""
     return UNKNOWN if type is not MIXED else type
 
 
 def _answer(node: ParsedNode) -> ValueType:
     if node.options is None:
         return UNKNOWN
-    match forms_of(node.keys):
+    match answer_keys(node.keys):
         case ["confirm"]:
             return CONFIRMATION
         case ["ask-from"]:

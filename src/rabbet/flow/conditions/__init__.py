@@ -1,4 +1,4 @@
-"""Conditions: the part of CEL that a flow may use, type-checked before the run."""
+"""Parses, type-checks and evaluates conditions, which are written in a subset of CEL."""
 
 from rabbet.flow.conditions.comparable import FREE_STRING
 from rabbet.flow.conditions.condition import Condition, compile_condition

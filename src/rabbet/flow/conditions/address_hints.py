@@ -1,4 +1,4 @@
-"""What to tell someone whose address leads nowhere."""
+"""Messages for an address with an unknown name or field, which suggest what was meant."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +13,7 @@ _FOREIGN_WORDS = {
     **dict.fromkeys(("none", "nil", "undefined"), "test for an absent field with `has(a.b)`"),
 }
 _SKIPPED_STEPS = (("output",), ("output", "output"), ("output", "last"), ("last",), ("previous",))
-"""The parts of endings that people leave out."""
+"""The steps that people tend to leave out of an address."""
 
 
 def listed(names: Sequence[str]) -> str:
@@ -21,6 +21,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def about_name(name: str, visible: Iterable[str]) -> str:
+    """The message for an address whose first step is not visible."""
     names = list(visible)
     if name.lower() in _FOREIGN_WORDS:
         cure = _FOREIGN_WORDS[name.lower()]
@@ -32,7 +33,10 @@ def about_name(name: str, visible: Iterable[str]) -> str:
 
 
 def about_field(path: Sequence[str], depth: int, owners: Sequence[ValueType]) -> str:
-    """`path[depth]` is no field of the last of `owners`, the types of the steps before it."""
+    """The message for an address whose step `path[depth]` is not a field.
+
+    `owners` has the type of each step before that one.
+    """
     parent, field, owner = ".".join(path[:depth]), path[depth], owners[-1]
     if corrected := _corrected(path, depth, owners):
         cure = f"write {quoted('.'.join(corrected))}"
@@ -50,7 +54,7 @@ def about_field(path: Sequence[str], depth: int, owners: Sequence[ValueType]) ->
 
 
 def _corrected(path: Sequence[str], depth: int, owners: Sequence[ValueType]) -> list[str] | None:
-    """The address with the steps that it left out, or without an `output` too many."""
+    """The address with forgotten steps put in or an extra `output` taken out, if that fixes it."""
     before, after = path[:depth], path[depth:]
     for steps in _SKIPPED_STEPS:
         if _resolves(owners[-1], [*steps, after[0]]):

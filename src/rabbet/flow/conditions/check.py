@@ -1,4 +1,7 @@
-"""The type of each part of a condition. A wrong part becomes `ANYTHING`, so nothing cascades."""
+"""Type-checks a parsed condition.
+
+A part that is wrong gets the type `ANYTHING`, so that one mistake does not cause more.
+"""
 
 from collections.abc import Callable, Iterable
 
@@ -33,9 +36,10 @@ from rabbet.values.types import (
 )
 
 MAX_REPORTS = 50
-"""Each may cost a search for the nearest name, and nobody reads more."""
+"""Checking stops after this many problems, since each may cost a search for a similar name."""
 
 _Variables = dict[str, ValueType]
+"""The types of the variables that the enclosing `.all()` and `.exists()` have named."""
 
 
 def check(
@@ -44,6 +48,7 @@ def check(
     lookup: Callable[[str], ValueType | None],
     names: Callable[[], Iterable[str]],
 ) -> None:
+    """Raise `InvalidCondition` for wrong types. `compile_condition` has the arguments."""
     checker = _Checker(source, lookup, names)
     checker.test(tree, {})
     if checker.problems:
@@ -81,7 +86,7 @@ class _Checker:
         return quoted(self.source[part.start : part.end])
 
     def test(self, tree: Expression, bound: _Variables) -> ValueType:
-        """A part that must be true or false."""
+        """Check a part that must be true or false."""
         type = self.type_of(tree, bound)
         if isinstance(type, BooleanType):
             return BOOLEAN
@@ -139,7 +144,7 @@ class _Checker:
         return type
 
     def unknown_step(self, path: Path, owners: list[ValueType], bound: _Variables) -> ValueType:
-        """The same wrong step in several addresses is one mistake."""
+        """Report an unknown name or field, once however many addresses repeat it."""
         depth = len(owners)
         if path.names[: depth + 1] in self.unknown_steps:
             return ANYTHING
@@ -157,6 +162,7 @@ class _Checker:
         return self.wrong_type(tree.operand, f"is {kind(type)}; give `size()` a list or a string")
 
     def items(self, tree: Expression, bound: _Variables, user: str) -> ValueType:
+        """The item type of a part that must be a list. `user` names the operator that needs it."""
         type = self.type_of(tree, bound)
         if isinstance(type, ListType):
             return type.item
@@ -166,6 +172,7 @@ class _Checker:
         return self.wrong_type(tree, f"is {kind(type)}; {cure or f'give {user} a list'}")
 
     def item_of(self, tree: ListOf, bound: _Variables) -> ValueType:
+        """The item type of a list literal."""
         types = [self.type_of(item, bound) for item in tree.items]
         if not types or any(type is ANYTHING for type in types):
             return ANYTHING
@@ -210,7 +217,7 @@ class _Checker:
 
 
 def _unlike(a: ValueType, b: ValueType) -> bool:
-    """Whether one could not stand for the other as the type of a list's items."""
+    """Whether two types are too different to be the items of one list."""
     if isinstance(a, ListType) and isinstance(b, ListType):
         return (a.item is ANYTHING) != (b.item is ANYTHING) or _unlike(a.item, b.item)
     return kind(a) != kind(b) or (isinstance(a, ObjectType) and a != b)

@@ -1,4 +1,4 @@
-"""Which two types may be compared: only those whose values could be equal."""
+"""Decides whether two types may be compared, which they may if their values could be equal."""
 
 from msgspec import Struct
 
@@ -19,28 +19,34 @@ from rabbet.values.types import (
 )
 
 FREE_STRING = StringType(title="an answer that the person may type")
-"""The `answer` of an `ask-from`."""
+"""The type of an `ask-from` node's `answer`, which may be any text that the person types."""
 
 ANYTHING = BooleanType(title="anything")
-"""Known by identity: the type of a mistake already reported, and of the items of `[]`."""
+"""The type of a part whose mistake is already reported, and of the items of `[]`.
+
+It fits everywhere. Test for it with `is`.
+"""
 
 TEXT_CURE = "a condition cannot read text; give its node an `output:` type and test a field of that"
 
 
 class Literals(StringType, frozen=True, kw_only=True):
-    """A string that is one of these literals."""
+    """The type of a string literal, or of the items in a list of them."""
 
     constants: tuple[Constant, ...]
 
 
 class Clash(Struct, frozen=True):
+    """A reason why two types cannot be compared."""
+
     code: Code
     cure: str
     offset: int | None = None
-    """Of the literal at fault, if one is."""
+    """Where the literal at fault is, if a literal is at fault."""
 
 
 def kind(type: ValueType) -> str:
+    """A type's broad kind as a message names it, such as "a number"."""
     match type:
         case StringType() | EnumType():
             return "a string"
@@ -57,7 +63,10 @@ def kind(type: ValueType) -> str:
 
 
 def clashes(left: ValueType, right: ValueType) -> list[Clash]:
-    """Types share their parts, so each pair is looked at once."""
+    """Why two types cannot be compared, or an empty list if they can.
+
+    Types share their parts, so each pair of parts is looked at only once.
+    """
     pairs, seen = [(left, right)], set()
     while pairs:
         a, b = pairs.pop()
@@ -93,6 +102,7 @@ def _type_cure(a: ValueType, b: ValueType) -> str:
 
 
 def _one_way(a: ValueType, b: ValueType) -> list[Clash]:
+    """The clashes that depend on which side is which. It is called in both orders."""
     match a, b:
         case EnumType(), Literals():
             unknown = [each for each in b.constants if each.value not in a.values]

@@ -1,4 +1,4 @@
-"""From a condition's text to something that can be asked whether it holds."""
+"""Compiles a condition's text into a `Condition`, which can then be evaluated."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -6,28 +6,48 @@ from typing import Any
 from msgspec import Struct
 
 from rabbet.flow.conditions.check import check
-from rabbet.flow.conditions.evaluate import Evaluation
+from rabbet.flow.conditions.evaluate import Evaluator
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tree import Expression
 from rabbet.values.types import ValueType
 
 
 class Condition(Struct, frozen=True):
+    """A parsed condition.
+
+    Attributes:
+        source: Its text, as written.
+        tree: Its syntax tree.
+    """
+
     source: str
     tree: Expression
 
     def holds(self, names: Mapping[str, Any]) -> bool:
-        """Raises `ConditionFailed` if the answer depends on something absent."""
-        return bool(Evaluation(names).value(self.tree, {}))
+        """Whether the condition is true.
+
+        Args:
+            names: The JSON value of each name that it can read.
+
+        Raises:
+            ConditionFailed: The answer depends on something that is absent.
+        """
+        return bool(Evaluator(names).value(self.tree, {}))
 
 
 def compile_condition(
     source: str, lookup: Callable[[str], ValueType | None], names: Callable[[], Iterable[str]]
 ) -> Condition:
-    """Parse and type-check, or raise `InvalidCondition`.
+    """Parse a condition and check its types.
 
-    `lookup` gives a visible name's type, `ANYTHING` if a fault has hidden it, or else None.
-    `names` lists the visible ones, and is called only to suggest one.
+    Args:
+        source: The condition's text.
+        lookup: Gives the type of a visible name, `ANYTHING` if a fault hides that type, or None if
+            the name is not visible.
+        names: Lists the visible names. It is called only to suggest one.
+
+    Raises:
+        InvalidCondition: The condition has mistakes.
     """
     tree = parse(source)
     check(source, tree, lookup, names)

@@ -1,4 +1,4 @@
-"""What can be wrong with a condition, when it is checked and when it is read."""
+"""The errors that checking and evaluating a condition can raise."""
 
 from typing import Literal
 
@@ -17,13 +17,23 @@ _QUOTED_LENGTH = 80
 
 
 class Problem(Struct, frozen=True):
+    """One mistake in a condition."""
+
     code: Code
+    """The code of the fault that it becomes."""
     message: str
+    """What is wrong, and how to fix it."""
     offset: int
-    """Characters from the start of the condition."""
+    """Where it is, in characters from the start of the condition."""
 
 
 class InvalidCondition(Exception):
+    """A condition cannot be parsed, or its types are wrong.
+
+    Args:
+        *problems: The mistakes, which are kept as the list `problems`.
+    """
+
     def __init__(self, *problems: Problem) -> None:
         super().__init__(*problems)
         self.problems = list(problems)
@@ -33,7 +43,7 @@ class InvalidCondition(Exception):
 
 
 class ConditionFailed(Exception):
-    """It read a failed node's output or an absent field."""
+    """A condition has no value, as when it reads a failed node's output or an absent field."""
 
 
 def syntax_error(message: str, offset: int) -> InvalidCondition:
@@ -41,6 +51,6 @@ def syntax_error(message: str, offset: int) -> InvalidCondition:
 
 
 def quoted(source: str) -> str:
-    """A piece of a condition, fit for a one-line message."""
+    """Put text in backticks for a message, shortened and on one line."""
     shown = "".join(char if char.isprintable() else " " for char in source[:_QUOTED_LENGTH])
     return f"`{shown}…`" if len(source) > _QUOTED_LENGTH else f"`{shown}`"

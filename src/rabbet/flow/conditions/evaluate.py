@@ -1,4 +1,7 @@
-"""The value of a checked condition. As in CEL, a side that decides hides the other's failure."""
+"""Evaluates a checked condition.
+
+As in CEL, an operand that decides `&&` or `||` hides a failure of the other, in either order.
+"""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -19,7 +22,10 @@ from rabbet.flow.conditions.tree import (
 )
 
 MAX_TESTS = 1_000_000
-"""Nested `.all()` and `.exists()` multiply, and nothing can interrupt the walker."""
+"""The most tests in one evaluation, which nothing can interrupt.
+
+Without it, nested `.all()` and `.exists()` could keep the walker busy almost for ever.
+"""
 
 _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -36,10 +42,10 @@ _Variables = dict[str, Any]
 
 
 class _Absent(ConditionFailed):
-    """The one failure that another operand can hide."""
+    """A value is absent. This is the only failure that another operand can hide."""
 
 
-class Evaluation:
+class Evaluator:
     def __init__(self, names: Mapping[str, Any]) -> None:
         self.names = names
         self.tests = 0
@@ -71,7 +77,11 @@ class Evaluation:
                 return self.decide(tree.name == "exists", tests)
 
     def decide(self, deciding: bool, tests: Iterable[tuple[Expression, _Variables]]) -> bool:
-        """`deciding` if any test gives it; else the first failure; else its opposite."""
+        """Evaluate the operands of `&&`, `||`, `.all()` or `.exists()`.
+
+        If any test gives `deciding`, that is the result. Otherwise the first failure is raised, and
+        with no failure the result is the opposite of `deciding`.
+        """
         failure = None
         for test, bound in tests:
             self.tests += 1

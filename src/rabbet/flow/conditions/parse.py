@@ -1,4 +1,4 @@
-"""Tokens into a tree, by recursive descent with CEL's precedence. The first mistake ends it."""
+"""Parses a condition by recursive descent, with CEL's precedence, up to its first mistake."""
 
 from collections.abc import Callable
 
@@ -23,6 +23,10 @@ _RELATIONS = frozenset({"==", "!=", "<", "<=", ">", ">=", "in"})
 
 
 def parse(source: str, *, limit_nesting: bool = True) -> Expression:
+    """Return the condition's tree, or raise `InvalidCondition`.
+
+    `limit_nesting` is False for a saved run's condition, which met the limit of its own release.
+    """
     if not source.strip():
         raise syntax_error("the condition is empty; write a test such as `review.ok`", 0)
     parser = _Parser(source, limit_nesting)

@@ -1,4 +1,4 @@
-"""What to tell someone who wrote another language's syntax, or CEL beyond our part of it."""
+"""Messages for syntax from another language, or from the parts of CEL that are left out."""
 
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.conditions.tokens import RESERVED_WORDS, Token

@@ -1,4 +1,4 @@
-"""A condition's text as tokens, with CEL's numbers, quotes and escapes."""
+"""Splits a condition into tokens, and reads its numbers and strings by CEL's rules."""
 
 import math
 import re
@@ -44,7 +44,11 @@ class Token(Struct, frozen=True):
 
 
 def tokens(source: str) -> Iterator[Token]:
-    """A character that means nothing is a symbol too: the parser knows best what was meant."""
+    """Yield the tokens, and then one of kind `end`.
+
+    An unknown character is yielded as a symbol, since the parser can give the better message for
+    it.
+    """
     for match in _TOKEN.finditer(source):
         if match.lastgroup != "space":
             yield Token(match.lastgroup, match[0], match.start())  # type: ignore[arg-type]
@@ -54,7 +58,7 @@ def tokens(source: str) -> Iterator[Token]:
 def number(token: Token, *, negative: bool) -> int | float:
     text, sign = token.text.lower(), -1 if negative else 1
     if text.startswith("0x") or text.isdigit():
-        digits = text.removeprefix("0x").lstrip("0")[:20] or "0"  # Twenty are already too many.
+        digits = text.removeprefix("0x").lstrip("0")[:20] or "0"  # Twenty digits overflow anyway.
         whole = sign * int(digits, 10 if text.isdigit() else 16)
         if -(2**63) <= whole < 2**63:
             return whole

@@ -1,4 +1,4 @@
-"""A parsed condition.
+"""The syntax tree of a condition.
 
 Chains (`a.b.c`, `a && b && c`) are flat, so a tree is only as deep as its brackets and `!`s.
 """
@@ -9,6 +9,8 @@ from msgspec import Struct
 
 
 class Span(Struct, frozen=True):
+    """Where a part starts and ends, in characters from the start of the condition."""
+
     start: int
     end: int
 
@@ -39,7 +41,7 @@ class Not(Span, frozen=True):
 
 
 class Comparison(Span, frozen=True):
-    """`a < b == c` is `(a < b) == c`."""
+    """A chain of comparisons, which group from the left: `a < b == c` is `(a < b) == c`."""
 
     first: Expression
     links: tuple[tuple[str, Expression], ...]

@@ -1,4 +1,7 @@
-"""From the text of flow, agent and skill files to what they say, with each part's position."""
+"""Parses flow, agent and skill files, and remembers where each part was written.
+
+It finds every fault that can be seen in one file alone. Names and types are left to `flow.check`.
+"""
 
 from rabbet.flow.read.agent_file import AgentFile, SkillFile, read_agent, read_skill
 from rabbet.flow.read.document import read_yaml

@@ -1,4 +1,4 @@
-"""Reading an agent file, and the head of a skill."""
+"""Reads an agent file, and the frontmatter of a skill."""
 
 from pathlib import PurePath
 
@@ -15,23 +15,38 @@ from rabbet.flow.snapshot import Source
 
 DEFAULT_TOOLS = ("read", "grep", "find", "ls")
 _ANSWERING_TOOLS = ("submit", "verdict")
-"""An agent may list them, but it is the node that gives one."""
+"""An agent file may list these, but they are ignored: the node decides which the agent gets."""
 _SERVER = forms.mapping("`{ command, args?, env? }` or `{ url, headers? }`")
 
 
 class AgentFile(Struct, frozen=True):
+    """An agent file that has been read."""
+
     spec: AgentSpec
-    """Without its skills, which are in other files."""
+    """The agent without its skills, which are in other files."""
     keys: MappingReader
+    """Its frontmatter, with the report that has the file's warnings."""
 
 
 class SkillFile(Struct, frozen=True):
+    """A `SKILL.md` that has been read."""
+
     skill: Skill
+    """Its name, description and path."""
     hidden: bool = False
+    """True if it sets `disable-model-invocation`."""
 
 
 def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
-    """Raises `FlowFaults`. Its warnings are in its report."""
+    """Read an agent file, without looking for the tools and skills that it names.
+
+    Args:
+        source: The file's path and text.
+        saved_format: The snapshot's `format`, if the file comes from one. See `Report`.
+
+    Raises:
+        FlowFaults: The file has faults.
+    """
     report = report_on(source, saved_format)
     written, body = frontmatter(report, "broken-agent")
     keys, table = MappingReader(report, written), grammar.AGENT
@@ -76,7 +91,14 @@ def _names(keys: MappingReader, key: str) -> tuple[str, ...]:
 
 
 def read_skill(source: Source) -> SkillFile:
-    """Raises `FlowFaults`. Its other keys are for other programs, and are passed over."""
+    """Read a skill's frontmatter. Keys that Rabbet does not use are for other programs.
+
+    Args:
+        source: The path and text of the `SKILL.md`.
+
+    Raises:
+        FlowFaults: The file has faults.
+    """
     report = report_on(source, None)
     keys = MappingReader(report, frontmatter(report, "unknown-skill")[0])
     hides = "disable-model-invocation"

@@ -1,4 +1,4 @@
-"""Names that an earlier fault has put in doubt, so that their uses are not faults again."""
+"""Tracks the ids that already have a fault, so that using one is not a second fault."""
 
 from rabbet.flow.read.report import Report
 
@@ -7,13 +7,14 @@ class BrokenNames:
     def __init__(self, report: Report) -> None:
         self._report = report
         self.names: set[str] = set()
+        """Names whose uses are not reported."""
         self.invalid: list[str] = []
-        """Ids that cannot be: the rest of the file may spell them properly."""
+        """Ids that are not valid. The rest of the file may refer to them with a valid spelling."""
         self.nameless = 0
-        """Nodes with no text for an id: each may be what one unknown name means."""
+        """How many nodes have no usable id. Each can account for one unknown name."""
 
     def may_mean(self, name: str) -> bool:
-        """Whether a name that leads nowhere may stand for a node whose id is at fault."""
+        """Whether an unknown name may be meant for a node whose id already has a fault."""
         if name in self.names or (self.invalid and self._report.guess(name, self.invalid)):
             return True
         if self.nameless:

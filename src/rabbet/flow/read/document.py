@@ -1,4 +1,4 @@
-"""YAML 1.2 as `Written` values.
+"""Parses YAML 1.2 into `Written` values, which keep their positions.
 
 They are built from the parser's events, with no recursion, so that an alias bomb or a thousand
 brackets is refused before it is expanded.
@@ -33,13 +33,23 @@ _NUMBERS: tuple[tuple[re.Pattern[str], Callable[[str], float]], ...] = (
 )
 
 KeyWatcher = Callable[[Written, list[str]], None]
-"""Told of each key as it is parsed, with the keys that lead to it. It may refuse the file."""
+"""Called with each key as it is parsed and the keys that lead to it. It may raise `FlowFaults`."""
 
 
 def read_yaml(
     report: Report, start: int = 0, end: int | None = None, watch: KeyWatcher | None = None
 ) -> Written:
-    """The document in `report.lines[start:end]`. Raises `FlowFaults`."""
+    """Parse a file, or some of its lines, as one YAML document.
+
+    Args:
+        report: The file's report, which has its lines and collects the faults.
+        start: The index of the first line to parse.
+        end: The index just after the last line. By default, the end of the file.
+        watch: Called with each key as it is parsed.
+
+    Raises:
+        FlowFaults: The YAML is malformed or too large.
+    """
     text = "\n" * start + "\n".join(report.lines[start:end]) + "\n"
     builder = _Builder(report, watch)
     try:
@@ -80,6 +90,8 @@ class _OpenCollection:
 
 
 class _Builder:
+    """Assembles the values from the parser's events, with a stack of the open collections."""
+
     def __init__(self, report: Report, watch: KeyWatcher | None) -> None:
         self.root: Written | None = None
         self.latest = Written(None, 1, 1)
@@ -163,7 +175,7 @@ class _Builder:
         outer.written.keys[key.value] = outer.key = key
 
     def _merged(self, mapping: Written) -> Written:
-        """With the keys that `<<: *anchor` brings, but for those that it writes itself."""
+        """Add the keys that `<<: *anchor` brings. The mapping's own keys win."""
         if _MERGE not in mapping.keys:
             return mapping
         key, merged = mapping.keys.pop(_MERGE), mapping.value.pop(_MERGE)

@@ -1,4 +1,4 @@
-"""Reading a flow file: all that can be said of it without looking at any other."""
+"""Reads a flow file, and finds the faults that can be seen without looking at another file."""
 
 from pathlib import PurePath
 from unicodedata import normalize
@@ -20,27 +20,47 @@ from rabbet.flow.snapshot import Source
 
 
 class FlowFile(Struct, frozen=True):
+    """A flow file that has been read. It may have faults.
+
+    Attributes:
+        report: The faults found so far. The checker adds its own.
+        keys: The frontmatter's keys.
+        budget: The keys under `budget`, if it has one.
+        root: The top-level nodes.
+        nodes: Every node at any depth, in written order.
+        by_id: The nodes that have a usable id.
+        broken_names: The ids that already have a fault.
+    """
+
     report: Report
     keys: MappingReader
     budget: MappingReader | None
     root: ParsedSequence
     nodes: list[ParsedNode]
-    """Every node, in written order."""
     by_id: dict[str, ParsedNode]
     broken_names: BrokenNames
 
 
 def canonical(name: str) -> str:
-    """File systems and editors differ in how they encode an accent."""
+    """A name in Unicode NFC, since file systems and editors differ in how they encode accents."""
     return normalize("NFC", name)
 
 
 def name_of(path: str | PurePath) -> str:
+    """The name that a flow or agent has by its file's name."""
     return canonical(PurePath(path).stem)
 
 
 def read_flow(source: Source, saved_format: int | None = None) -> FlowFile:
-    """Its faults are in its report. Raises `FlowFaults` only if it cannot be read at all."""
+    """Read a flow file. Its faults are left in the result's `report`.
+
+    Args:
+        source: The file's path and text.
+        saved_format: The snapshot's `format`, if the file comes from one. See `Report`.
+
+    Raises:
+        FlowFaults: The file cannot be read at all.
+    """
     report = report_on(source, saved_format)
     written, body = frontmatter(report, "not-a-flow", _counting_ids(report))
     if "nodes" not in written.keys and PurePath(source.path).parent.name == "agents":
@@ -54,15 +74,15 @@ def read_flow(source: Source, saved_format: int | None = None) -> FlowFile:
 
     reader, root = NodeReader(report), ParsedSequence(None, "")
     reader.sequence(keys, "nodes", keys.get("nodes"), root)
-    if report.faults:
-        reader.broken_names.names |= _ids_in(written) - reader.by_id.keys()  # Of nodes left unread.
+    if report.faults:  # A fault may have left nodes unread, and their ids may be used elsewhere.
+        reader.broken_names.names |= _ids_in(written) - reader.by_id.keys()
     if keys.get("nodes"):
         attach_sections(reader, body)
     return FlowFile(report, keys, budget, root, reader.nodes, reader.by_id, reader.broken_names)
 
 
 def _counting_ids(report: Report) -> KeyWatcher:
-    """Parsing is most of the cost, so a flow with too many nodes is not parsed to its end."""
+    """Stop parsing as soon as a flow has too many nodes, since parsing is most of the cost."""
     ids = 0
 
     def watch(key: Written, outer: list[str]) -> None:

@@ -1,4 +1,11 @@
-"""The forms that a key's value can take. Each reads one or raises `WrongForm`; none coerces."""
+"""Converters for the values of keys, such as a count, a duration or a list of names.
+
+Each is called a form. It takes a YAML value and returns the Python value, or raises `WrongForm`.
+None converts between types, so `"2"` is not a count.
+
+A form that raises leaves its key without a value, which refuses a saved run too. To refuse values
+that earlier releases took, wrap the form in `restricted`.
+"""
 
 import math
 import re
@@ -49,7 +56,7 @@ def anything(written: Written) -> Written:
 
 
 def located_text(wanted: str) -> Callable[[Written], Written]:
-    """A string that is not blank, kept with its position for the faults to come."""
+    """A form for a string that is not blank. It keeps the position, for faults found later."""
 
     def read(written: Written) -> Written:
         if isinstance(written.value, str) and written.value.strip():
@@ -136,7 +143,7 @@ addresses = list_of(address, "a list of addresses, such as `[input, sort]`")
 
 
 def names(written: Written) -> list[Written]:
-    """A list, or one string with commas."""
+    """Read names from a list, or from one string with commas between them."""
     if not isinstance(written.value, str):
         return list(list_of(name, "a list of names, or names with commas between")(written))
     found = re.finditer(r"[^,\s]+(?: +[^,\s]+)*", written.value)

@@ -1,4 +1,4 @@
-"""Splitting a Markdown file into its frontmatter and its body."""
+"""Splits a Markdown file into its YAML frontmatter and its body."""
 
 from rabbet.flow.read import limits
 from rabbet.flow.read.document import KeyWatcher, read_yaml
@@ -10,7 +10,7 @@ _FENCE = "---"
 
 
 def report_on(source: Source, saved_format: int | None) -> Report:
-    """Raises `FlowFaults` for a file that is too large to read."""
+    """Start a file's report. Raises `FlowFaults` if a new file is too large to read."""
     if saved_format is None and len(source.text.encode(errors="replace")) > limits.MAX_BYTES:
         empty = Report(Source(source.path, ""))
         raise empty.refusal("too-large", empty.line(1), limits.TOO_LONG)
@@ -18,7 +18,10 @@ def report_on(source: Source, saved_format: int | None) -> Report:
 
 
 def frontmatter(report: Report, code: str, watch: KeyWatcher | None = None) -> tuple[Written, int]:
-    """The mapping, and the index of the body's first line. Without one, the fault is `code`."""
+    """Return the frontmatter's mapping, and the index of the body's first line.
+
+    If the file has no frontmatter, it raises `FlowFaults` with `code` as the fault's code.
+    """
     start = next((index for index, line in enumerate(report.lines) if line), 0)
     opening = report.line(start + 1)
     if report.lines[start] != _FENCE:

@@ -1,4 +1,4 @@
-"""The keys of flows, nodes and agents, and the form of each one's value.
+"""Tables of the keys that flows, nodes and agents take, with the form of each key's value.
 
 `rabbet/schemas` says the same for editors, and a test keeps the two in step.
 """
@@ -22,9 +22,11 @@ any_nodes = forms.list_of(forms.anything, f"{_NODES}, or `[]` for none")
 
 
 class KeyTable(Struct, frozen=True):
+    """The keys of one kind of mapping."""
+
     forms: dict[str, Form]
     required: dict[str, str] = {}
-    """With an example of each."""
+    """The keys that must be there, each with an example value for the fault's message."""
 
 
 FLOW = KeyTable(
@@ -108,7 +110,7 @@ KINDS = {
         {"tool": forms.name, "args": forms.mapping("`{ parameter: ADDRESS }`"), **_ATTEMPTS}
     ),
 }
-"""By the key that gives a node its kind."""
+"""The keys of each kind of node, by the key that gives a node that kind."""
 
 NO_RETRY = {
     "check": "a failing script is `passed: false`, so repeat it in a `loop`",
@@ -116,6 +118,7 @@ NO_RETRY = {
     "ask": "to ask again, put it in a `loop`",
     "flow": "set it on the called flow's own nodes",
 }
+"""The kinds that take no `retry`, each with what to do instead."""
 
 AGENT = KeyTable(
     {

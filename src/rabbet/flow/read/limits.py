@@ -1,11 +1,14 @@
-"""How large a file may be. Sizes and depths count as if aliases were written out."""
+"""The limits on a file's size, and the messages for going over them.
+
+Sizes and depths are counted as if every YAML alias were written out in full.
+"""
 
 from rabbet.values.notation import MAX_NESTING
 
 MAX_BYTES = 1 << 20
 MAX_NODES = 5000
 MAX_BLOCKS = MAX_NESTING
-"""Blocks inside one another, through called flows too."""
+"""How deep blocks may nest, counting those in called flows too."""
 
 MAX_YAML_DEPTH = 4 * MAX_BLOCKS + 2 * MAX_NESTING + 8
 """Room for the deepest flow: a choice takes four levels of YAML, and a JSON Schema object two."""

@@ -1,4 +1,4 @@
-"""Reading a mapping against a table of its keys."""
+"""Reads a YAML mapping against a table of the keys that it may have."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -22,17 +22,23 @@ _COMMON_SYNONYMS = {
     "max": ("limit", "iterations", "max-iterations", "max-items"),
     "among": ("agents",),
 }
-"""What people write for a required key, and is too unlike it for a guess at its spelling."""
+"""Words that people write for a required key, and that a spelling guess would not find."""
 
 
 class MappingReader:
-    """A key that is misspelt or has a bad value is `in` it, yet has no value.
+    """Holds the values read from one mapping, and reports faults at its keys.
 
-    That is how one mistake gives one fault: it is neither missed nor relied on afterwards.
+    A key that is misspelt or has a bad value counts as present (`key in reader`) but has no value.
+    So one mistake gives one fault: the key is not reported as missing, and nothing relies on it.
+
+    Args:
+        report: Where the faults go.
+        written: The mapping.
+        owner: The address of the node that the mapping belongs to.
+        at: The key whose value this mapping is, if it is nested in another.
     """
 
     def __init__(self, report: Report, written: Written, owner: str = "", at: str = "") -> None:
-        """`owner` is the node's address; `at` the key that this mapping is the value of."""
         self.report = report
         self.written = written
         self._owner = owner
@@ -53,18 +59,20 @@ class MappingReader:
         return self.get(key, placeholder)
 
     def is_faulty(self, key: str) -> bool:
+        """Whether the key is present but has no usable value."""
         return key in self and key not in self._values
 
     def at(self, key: str) -> str:
+        """The key as `Fault.at` names it."""
         return ".".join(filter(None, (self._owner, self._at or key)))
 
     def place(self, key: str) -> Place:
-        """Of the key's value; of the mapping, where the key is absent."""
+        """Where the key's value is written, or where the mapping starts if the key is absent."""
         where = self.written.entry(key) if key in self.written.keys else self.written
         return self.report.place(where, self.at(key))
 
     def fault(self, code: str, key: str, message: str, where: Written | None = None) -> None:
-        """At `spot`, or else at the key."""
+        """Call `Report.add` for this key. The fault points at `where`, or else at the key."""
         where = where or self.written.keys.get(key, self.written)
         self.report.add(code, where, self.at(key), message)
 
@@ -73,6 +81,7 @@ class MappingReader:
         self.report.cannot_build(self.written.keys.get(key, self.written), self.at(key))
 
     def read(self, forms: Mapping[str, Form]) -> None:
+        """Read the value of each key that has a form. Other keys are ignored."""
         for key, written in self.written.value.items():
             if key in forms:
                 self._values[key] = self.read_value(key, forms[key], written)
@@ -80,7 +89,7 @@ class MappingReader:
                     del self._values[key]
 
     def read_value(self, key: str, form: Form, written: Written) -> Any:
-        """What `form` reads in the key's value or in a part of it; None after a fault."""
+        """Read the key's value, or a part of it, with `form`. After a fault, return None."""
         whole = written is self.written.value[key]
         try:
             return form(written)
@@ -102,7 +111,7 @@ class MappingReader:
         return None
 
     def unknown_keys(self, known: Collection[str], what: str) -> dict[str, str]:
-        """What to say of each key that is not `known`."""
+        """A message for each key that is not `known`. `what` names the mapping, as in "a flow"."""
         return {key: self._about(key, known, what) for key in self.written.keys if key not in known}
 
     def _about(self, key: str, known: Collection[str], what: str) -> str:
@@ -114,6 +123,7 @@ class MappingReader:
         return f"{what} has no key {quoted(key)}; {cure}"
 
     def require(self, examples: Mapping[str, str], what: str) -> None:
+        """Report each required key that is missing. `examples` has a sample value for each."""
         for key, example in examples.items():
             if key not in self:
                 self.fault("missing-key", key, f"{what} needs `{key}`; add `{key}: {example}`")
@@ -134,5 +144,5 @@ class MappingReader:
         self.read(forms)
 
     def nested(self, key: str, written: Written) -> "MappingReader":
-        """A mapping inside the key's value."""
+        """A reader for a mapping inside the key's value."""
         return MappingReader(self.report, written, self._owner, key)

@@ -1,4 +1,4 @@
-"""Reading the tree of nodes: ids, kinds and keys."""
+"""Reads the tree of a flow's nodes: each node's id, its kind, its keys and its bodies."""
 
 import re
 
@@ -24,13 +24,17 @@ class NodeReader:
         self.report = report
         self.broken_names = BrokenNames(report)
         self.nodes: list[ParsedNode] = []
-        """In written order."""
+        """Every node read so far, in written order."""
         self.by_id: dict[str, ParsedNode] = {}
 
     def sequence(
         self, keys: MappingReader, key: str, items: list[Written] | None, into: ParsedSequence
     ) -> None:
-        """Where `items` is None for a fault, one node of no kind stands for them."""
+        """Read the list of nodes under `key` into a sequence.
+
+        `items` is None if the list is missing or has a fault. One placeholder node with no kind is
+        added then, so that later code knows that some nodes are hidden.
+        """
         if items is None:
             into.nodes.append(
                 ParsedNode(id="", position=into.end, keys=self._no_keys(keys.written))
@@ -102,6 +106,7 @@ class NodeReader:
             keys.fault("duplicate-id", "id", message, where)
 
     def _kind_key(self, keys: MappingReader) -> str:
+        """The one key that gives the node its kind. After a fault, the empty string."""
         kinds = [key for key in keys.written.keys if key in grammar.KINDS]
         if len(kinds) == 1:
             return kinds[0]
@@ -140,6 +145,7 @@ class NodeReader:
         node.keys.fault(code, key, message)
 
     def _parts(self, node: ParsedNode) -> None:
+        """Read what is nested in the node's keys, such as its options, arguments or bodies."""
         keys = node.keys
         match node.kind:
             case "agent" if keys.get("verdict") and "output" in keys.written.keys:
@@ -168,6 +174,7 @@ class NodeReader:
         key: str,
         items: list[Written] | None,
     ) -> None:
+        """Read one of a block's bodies, and keep it under `name`."""
         if len(block.position.blocks()) >= limits.MAX_BLOCKS:
             where, at = block.keys.written, block.keys.at(block.kind_key)
             self.report.over_limit(where, limits.TOO_DEEP, at)

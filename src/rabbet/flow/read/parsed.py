@@ -1,4 +1,7 @@
-"""Nodes as they were read: perhaps faulty, with no name resolved yet."""
+"""The tree of a flow's nodes as parsed, which may have faults and has no names resolved.
+
+`flow.check` turns it into the checked nodes of `flow.nodes`.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,11 @@ from rabbet.flow.read.yaml_value import Written
 
 
 class ParsedSequence(Struct, eq=False):
+    """Nodes that run one after another: the flow's own, or one body of the block `owner`."""
+
     owner: ParsedNode | None
     prefix: str
-    """Of its nodes' addresses."""
+    """What the addresses of its nodes start with."""
     nodes: list[ParsedNode] = []
     by_id: dict[str, ParsedNode] = {}
 
@@ -29,20 +34,20 @@ class ParsedSequence(Struct, eq=False):
 
 
 class Position(Struct, frozen=True):
-    """Just before a sequence's node number `index`: what is visible follows from that."""
+    """A point in the tree, just before the node at `index`. It decides which names are visible."""
 
     sequence: ParsedSequence
     index: int
 
     def outward(self) -> Iterator[Position]:
-        """Itself, then the spot of each block around it."""
+        """This position, then that of each block around it, innermost first."""
         position: Position | None = self
         while position:
             yield position
             position = position.sequence.owner.position if position.sequence.owner else None
 
     def blocks(self) -> list[ParsedNode]:
-        """Those around it, innermost first."""
+        """The blocks around this position, innermost first."""
         return [position.sequence.owner for position in self.outward() if position.sequence.owner]
 
     def ended(self, name: str) -> ParsedNode | None:
@@ -61,20 +66,23 @@ class Position(Struct, frozen=True):
 
 
 class ParsedNode(Struct, eq=False, kw_only=True):
+    """One node, with its keys' values in `keys` and the parts that need more reading as fields."""
+
     id: str
-    """Empty if it has none."""
+    """Empty if the node has no id, or one that is not text."""
     position: Position
     keys: MappingReader
     kind_key: str = ""
-    """Such as `map-from`. Empty where a fault hides the kind, and all that follows from it."""
+    """The key that gives its kind, such as `map-from`. Empty if a fault hides the kind."""
     sequences: dict[str, ParsedSequence] = {}
-    """By branch name, case number or key."""
+    """A block's bodies, by branch name, case number or key."""
     whens: list[Written | None] = []
     carry: MappingReader | None = None
     options: tuple[Option, ...] | None = None
-    """None unless all are sound."""
+    """An `ask` node's options. None if a fault leaves the type of its answer unknown."""
     args: dict[str, Written | None] = {}
     section: str | None = None
+    """The text under its `## id` heading. None if there is no such heading."""
 
     @property
     def kind(self) -> str:

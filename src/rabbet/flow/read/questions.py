@@ -1,4 +1,4 @@
-"""Reading an `ask` node: its form, its options and its default must agree."""
+"""Reads an `ask` node, and checks that its kind of answer, options and default agree."""
 
 from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.conditions.errors import quoted
@@ -10,15 +10,15 @@ from rabbet.flow.read.yaml_value import Written
 _OPTIONS = range(2, 5)
 
 
-def forms_of(keys: MappingReader) -> list[str]:
-    """The keys that decide what kind of answer is wanted. A sound node has at most one."""
+def answer_keys(keys: MappingReader) -> list[str]:
+    """The node's keys that decide what kind of answer is wanted. A valid node has at most one."""
     given = (key for key in ("ask-from", "options", "confirm") if key in keys)
     return [key for key in given if keys.get(key) is not False]
 
 
 def read_question(keys: MappingReader) -> tuple[Option, ...] | None:
-    """Its options; None where a fault leaves them, or its form, in doubt."""
-    form = forms_of(keys)
+    """Return the node's options, or None if a fault leaves the type of its answer unknown."""
+    form = answer_keys(keys)
     if any(map(keys.is_faulty, form)):
         return None
     if len(form) > 1:

@@ -1,4 +1,4 @@
-"""The faults and warnings of one file, as they are found."""
+"""Collects the faults and warnings of one file while it is read and checked."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from rabbet.flow.snapshot import FORMAT, Source
 from rabbet.values import nearest
 
 _MOST_GUESSES = 200
-"""A guess looks at every name, so thousands of faults would make checking quadratic."""
+"""A "did you mean" looks at every name, so guessing for thousands of faults would be quadratic."""
 
 
 class Report:
@@ -37,20 +37,41 @@ class Report:
         self._guesses = 0
 
     def line(self, number: int) -> Written:
-        """The start of a line's text, as something to point at."""
+        """A position for a fault about a whole line, which is where the line's text starts.
+
+        Args:
+            number: The line's number, counting from 1.
+        """
         text = self.lines[number - 1]
         return Written(text, number, len(text) - len(text.lstrip()) + 1)
 
     def place(self, where: Written, at: str) -> Place:
+        """Where a value stands in this file.
+
+        Args:
+            where: The value.
+            at: The node's address and the key, as in `Fault.at`.
+        """
         line = min(where.line, len(self.lines))
         return Place(self.file, line, where.column, at, self.lines[line - 1])
 
     def add(self, code: str, where: Written, at: str, message: str) -> None:
-        """Report a broken rule. The caller should go on, and keep whatever it could read."""
+        """Report a broken rule. The caller should go on, and keep whatever it could read.
+
+        Args:
+            code: The kind of mistake.
+            where: The value to point at.
+            at: The node's address and the key.
+            message: What is wrong, and how to fix it.
+        """
         self.record(self.place(where, at).fault(code, message))
 
     def record(self, fault: Fault) -> None:
-        """Like `add`, for a fault that is already made."""
+        """Report a broken rule, as `add` does.
+
+        Args:
+            fault: The fault, which may be in another file.
+        """
         (self._waived if self.is_saved else self.faults).append(fault)
 
     def cannot_build(self, where: Written, at: str) -> None:
@@ -58,6 +79,10 @@ class Report:
 
         That refuses even a saved file, with the faults waived so far as the explanation. A new file
         is already refused by the fault that led here.
+
+        Args:
+            where: The value to point at, if no waived fault explains the loss.
+            at: The node's address and the key.
         """
         if not self.is_saved:
             return
@@ -68,34 +93,73 @@ class Report:
             self.faults.append(self.place(where, at).fault("unreadable-snapshot", message))
 
     def over_limit(self, where: Written, message: str, at: str = "") -> None:
-        """Stop reading a file that is too large, by raising `FlowFaults`, unless it is saved."""
+        """Stop reading a file that is too large, by raising `FlowFaults`, unless it is saved.
+
+        Args:
+            where: The value at which the limit was passed.
+            message: Which limit it is, and what to do about it.
+            at: The node's address and the key.
+        """
         if not self.is_saved:
             raise self.refusal("too-large", where, message, at)
 
     def warn(self, code: str, where: Written, at: str, message: str) -> None:
+        """Report something that does not refuse the file.
+
+        Args:
+            code: The kind of mistake.
+            where: The value to point at.
+            at: The node's address and the key.
+            message: What is wrong, and how to fix it.
+        """
         self.warnings.append(self.place(where, at).fault(code, message))
 
     def refusal(self, code: str, where: Written, message: str, at: str = "") -> FlowFaults:
-        """For a fault after which nothing more can be read."""
+        """Report a fault after which nothing more can be read, and return the exception to raise.
+
+        It refuses a saved file too, so use `add` or `over_limit` for what is only a rule.
+
+        Args:
+            code: The kind of mistake.
+            where: The value to point at.
+            message: What is wrong, and how to fix it.
+            at: The node's address and the key.
+        """
         self.add(code, where, at, message)
         self.cannot_build(where, at)
         return FlowFaults(self.in_order())
 
     def in_order(self) -> list[Fault]:
-        """This file's own, then those in the files that it names."""
+        """The faults, each once: this file's own by line, then those in the files that it names."""
         return distinct(
             sorted(self.faults, key=lambda f: (f.file != self.file, f.file, f.line, f.column))
         )
 
     def within_guess_budget(self, names: Iterable[str]) -> Iterable[str]:
+        """Count one search for a suggestion, and return nothing to search once there were too many.
+
+        Args:
+            names: The names to search.
+        """
         self._guesses += 1
         return names if self._guesses <= _MOST_GUESSES else ()
 
     def guess(self, name: str, names: Iterable[str]) -> str | None:
+        """The name that was probably meant, or None.
+
+        Args:
+            name: What was written.
+            names: What could have been written.
+        """
         return nearest(name, self.within_guess_budget(names))
 
     def within(self, scalar: Written, offset: int) -> Written:
-        """Where a string's character stands in the file, whatever its quoting and folding."""
+        """Find one character of a string in the file, however the string is quoted or folded.
+
+        Args:
+            scalar: The string. It is returned itself if the character cannot be found.
+            offset: The character's index in the string's value.
+        """
         line, column = scalar.line, scalar.column - 1 + bool(scalar.style)
         if scalar.style in ("|", ">"):
             line, column = line + 1, 0
@@ -103,7 +167,7 @@ class Report:
         for char in "".join(scalar.value[: offset + 1].split()):
             while (column := self.lines[line - 1].find(char, column)) < 0:
                 line, column = line + 1, 0
-                if line > min(len(self.lines), scalar.line + scalar.size):  # It was an escape.
+                if line > min(len(self.lines), scalar.line + scalar.size):  # Written as an escape.
                     return scalar
             column += 1
             found = Written(char, line, column)

@@ -1,4 +1,4 @@
-"""The body of a flow: one `## id` section for each agent node."""
+"""Reads a flow's Markdown body, which has one `## id` section for each agent node."""
 
 import re
 
@@ -21,11 +21,13 @@ class _Section(Struct):
 
 
 class _Body:
+    """The body split into sections, with what is needed to explain a missing one."""
+
     def __init__(self, report: Report, start: int) -> None:
         self.preamble = _Section("", start)
         self.sections: list[_Section] = []
         self.near_headings: dict[str, int] = {}
-        """The lines that would be a section's heading, were they written `## id`."""
+        """The lines that look like a mistyped `## id` heading, such as `### id`, by that id."""
         self.open_fence = 0
         """The line of a code fence that is never closed."""
         section, fence = self.preamble, ""
@@ -107,7 +109,7 @@ def _unknown(reader: NodeReader, section: _Section, without_section: dict[str, P
 def _preamble(
     report: Report, body: _Body, without_section: dict[str, ParsedNode], first_agent: str
 ) -> None:
-    """It is no second fault if it is a section whose heading is mistyped or forgotten."""
+    """Report text before the first section, unless a mistyped or missing heading explains it."""
     where = report.line(body.stray)
     if any(body.near_headings.get(id) == body.stray for id in without_section):
         return
@@ -121,6 +123,7 @@ def _preamble(
 
 
 def _missing(body: _Body, nodes: list[ParsedNode]) -> None:
+    """Report the nodes with no section. An unclosed code fence that hides several is one fault."""
     swallowed = False
     for node in nodes:
         heading, line = quoted(f"## {node.id}"), body.near_headings.get(node.id, 0)

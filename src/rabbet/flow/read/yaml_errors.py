@@ -1,4 +1,4 @@
-"""A YAML parser's complaint, as the line to look at and what to do there."""
+"""Turns the YAML parser's errors into a position and a message that says what to do."""
 
 import re
 
@@ -27,7 +27,10 @@ def unknown_anchor(name: str) -> str:
 
 
 def explain(error: Exception, text: str, latest: Written) -> tuple[Written, str]:
-    """`latest` is the last thing parsed, for an error that has no position."""
+    """Return the position and the message for an error.
+
+    `latest` is the last thing that was parsed, which is used if the error has no position.
+    """
     if isinstance(error, ReaderError):
         before = text[: error.position]
         where = Written(None, before.count("\n") + 1, len(before) - before.rfind("\n"))

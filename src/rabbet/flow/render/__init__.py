@@ -1,4 +1,4 @@
-"""A checked flow's worst case, as figures, as a tree for a terminal, and as a flowchart."""
+"""Shows a checked flow and its worst-case cost: as data, as a text tree, and as a flowchart."""
 
 from rabbet.flow.render.flowchart import mermaid
 from rabbet.flow.render.labels import duration

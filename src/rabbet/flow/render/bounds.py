@@ -1,6 +1,6 @@
-"""The most that a node can cost, and how costs combine.
+"""An upper bound on what a node can cost, and the ways in which such bounds combine.
 
-Time is whole milliseconds: nested loops multiply past what a float can hold.
+Time is in whole milliseconds, because nested loops can multiply it past what a float holds.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 Resource = tuple[str, str]
-"""What serves one visit at a time: a conversation, by scope and agent, or the person."""
+"""Something that serves one visit at a time: a conversation, as (scope, agent), or `PERSON`."""
 
 PERSON: Resource = ("", "")
 
@@ -21,10 +21,10 @@ class Bound(Struct, frozen=True, kw_only=True):
     model_calls: int = 0
     time: int = 0
     resources: frozenset[Resource] = frozenset()
-    """What it may have to wait for, if something that runs beside it has that too."""
+    """The resources that it uses, and may have to wait for if a parallel branch uses them too."""
 
     def outside(self, scope: str) -> Bound:
-        """As seen from outside a memory scope, where nothing shares its conversations."""
+        """The bound as seen from outside a memory scope, where its conversations are not shared."""
         return replace(
             self, resources=frozenset(each for each in self.resources if each[0] != scope)
         )
@@ -62,5 +62,6 @@ def repeated(body: Bound, times: int, concurrency: int = 1) -> Bound:
 
 
 def may_queue(branches: Sequence[Bound]) -> bool:
+    """Whether two of the branches use the same resource, so that one may wait for the other."""
     resources = [each for branch in branches for each in branch.resources]
     return len(set(resources)) < len(resources)

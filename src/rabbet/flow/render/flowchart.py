@@ -1,4 +1,7 @@
-"""A flow as a Mermaid flowchart. Its ids are made up, so no name can be taken for a keyword."""
+"""Draws a flow as a Mermaid flowchart.
+
+The boxes get generated ids, so that no node's name can be taken for a Mermaid keyword.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,10 +16,15 @@ _SHAPES = {"agent": "()", "ask": "[//]", "choice": "{}", "flow": "[[]]"}
 _TERMINAL = "([])"
 
 _Exit = tuple[str, str]
-"""An arrow that has no end yet: the box it leaves, and its label."""
+"""An arrow whose target is not known yet: the id of the box that it leaves, and its label."""
 
 
 def mermaid(flow: CheckedFlow) -> str:
+    """The Mermaid source of a flow's flowchart.
+
+    Args:
+        flow: The flow to draw.
+    """
     chart = _Chart()
     start = chart.box(_TERMINAL, [], flow.name)
     chart.box(_TERMINAL, chart.sequence(plan(flow).nodes, [(start, "")]), "output")
@@ -24,7 +32,7 @@ def mermaid(flow: CheckedFlow) -> str:
 
 
 def _label(*lines: str) -> str:
-    """Whatever Mermaid, Markdown or HTML could act on becomes a character code."""
+    """Quote a label, escaping whatever Mermaid, Markdown or HTML could treat as markup."""
     markup = r"[^\w ,.=!?|/-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) "
     shown = (re.sub(markup, lambda char: f"#{ord(char[0])};", one_line(line)) for line in lines)
     return f'"{"<br>".join(filter(None, shown))}"'
@@ -34,7 +42,7 @@ class _Chart:
     def __init__(self) -> None:
         self.boxes: list[str] = []
         self.arrows: list[str] = []
-        """Kept apart, since naming a box inside a subgraph would move it there."""
+        """These are written last, since naming a box inside a subgraph would move it there."""
         self.ids = (f"n{number}" for number in count(1))
         self.indent = "  "
 

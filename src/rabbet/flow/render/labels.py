@@ -1,4 +1,4 @@
-"""Nodes and durations in a few words, each on one line that is safe to print."""
+"""Describes nodes and durations in a few words, each on one line that is safe to print."""
 
 from rabbet.flow.nodes import (
     Address,
@@ -18,7 +18,11 @@ from rabbet.values.display import counted
 
 
 def duration(seconds: float) -> str:
-    """As in `1h30m`, `45s` and `0.5s`."""
+    """Write a duration as a flow file would, such as `1h30m`, `45s` or `0.5s`.
+
+    Args:
+        seconds: The duration.
+    """
     minutes, rest = divmod(round(seconds * 1000), 60_000)
     hours, minutes = divmod(minutes, 60)
     parts = ((hours, f"{hours}h"), (minutes, f"{minutes}m"), (rest, f"{rest / 1000:g}s"))
@@ -26,17 +30,18 @@ def duration(seconds: float) -> str:
 
 
 def one_line(text: str) -> str:
-    """Without line breaks, or the control characters that a terminal would obey."""
+    """Replace line breaks, and control characters that a terminal would obey, with spaces."""
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())
 
 
 def detail(node: Node) -> str:
+    """A node's main settings, such as `coder, retry 2`."""
     parts = [*_parts(node), node.continues and "on-fail continue"]
     return one_line(", ".join(part for part in parts if isinstance(part, str)))
 
 
 def _parts(node: Node) -> list[str | int | None]:
-    """The strings among these are what there is to say."""
+    """The phrases of a node's detail. A setting that is off gives a value that is not a string."""
     match node:
         case AgentNode():
             return [

@@ -1,4 +1,7 @@
-"""A plan as plain text: the figures in columns, then the tree, so long details spoil nothing."""
+"""Writes a plan as plain text.
+
+The figures come first, in columns, and the tree last, so that a long line cannot misalign them.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +14,11 @@ _HEADER: _Row = ("turns", "calls", "time", "")
 
 
 def plan_lines(plan: Plan) -> list[str]:
+    """A plan as lines for a terminal: a row for each node, then the totals and the notes.
+
+    Args:
+        plan: The plan to write.
+    """
     rows = [_HEADER, _row(plan, one_line(plan.name)), *_sequence(plan.nodes, "")]
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     table = ["  ".join([*map(str.rjust, row, widths), row[3]]).rstrip() for row in rows]
@@ -26,7 +34,7 @@ def _row(part: Plan | PlanNode, text: str) -> _Row:
 
 
 def _prefixes(indent: str, count: int) -> list[tuple[str, str]]:
-    """For each of `count` siblings, what starts its line and what starts its children's."""
+    """For each of `count` siblings, the prefix of its own line and that of its children's lines."""
     return [
         (f"{indent}└─ ", f"{indent}   ") if n == count else (f"{indent}├─ ", f"{indent}│  ")
         for n in range(1, count + 1)

@@ -1,4 +1,4 @@
-"""The bound of every node of a flow and of the flows that it calls, each worked out once."""
+"""Works out the worst-case cost of every node of a flow, and of the flows that it calls."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ _NAMED_IN_A_NOTE = 5
 
 
 class Measures:
-    """A flow's bound depends on the timeout that it inherits, so that is part of each key."""
+    """The bounds of one flow's nodes, and notes on what those bounds leave out.
+
+    Each bound is worked out once for each timeout that the node can inherit from its callers.
+    """
 
     def __init__(self, flow: CheckedFlow, run_timeout: float | None) -> None:
         self._agents = flow.agents

@@ -1,4 +1,4 @@
-"""A flow as a tree, with the worst case of each node and of the whole."""
+"""Builds a flow's plan: its tree of nodes, with the worst case of each and of the whole."""
 
 from __future__ import annotations
 
@@ -14,43 +14,71 @@ from rabbet.flow.render.labels import detail, one_line
 from rabbet.flow.render.measure import Measures
 
 MAX_CALLED_NODES = 2000
-"""Past this, a `flow` node keeps its figures and is shown closed: calls of calls multiply."""
+"""The most nodes of called flows that a plan shows, since calls within calls multiply.
+
+Beyond this, a `flow` node keeps its figures but its nodes are not listed.
+"""
 
 
 class PlanNode(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """Its figures are for one visit, whatever loops and maps are around it."""
+    """One node of a plan. Its figures are for one visit, whatever loops and maps are around it.
+
+    Attributes:
+        id: The node's id.
+        address: Its visit path without iterations and items, as a dry run's script names it.
+        kind: Its kind, such as `agent` or `loop`.
+        detail: Its main settings, in a few words.
+        turns: The most agent turns that it can take.
+        model_calls: The most model calls that it can make.
+        seconds: The longest that it can take.
+        when: A choice's conditions, by case.
+        sequences: The nodes inside it, by branch name, case, `do`, or the called flow's name.
+    """
 
     id: str
     address: str
-    """Its visit path without iterations and items, as a dry run's script names it."""
     kind: str
     detail: str
     turns: int
     model_calls: int
     seconds: float
     when: dict[str, str] = {}
-    """A choice's conditions, by case."""
     sequences: dict[str, list[PlanNode]] = {}
-    """By branch name, case, `do`, or the called flow's name."""
 
 
 class Plan(Struct, frozen=True, kw_only=True, rename="camel"):
+    """A flow's nodes, and the most that a run of it can use.
+
+    Attributes:
+        name: The flow's name.
+        turns: The most agent turns that a run can take.
+        model_calls: The most model calls. A request that is sent again, or to a failover model,
+            still counts as one.
+        seconds: The longest that a run can take.
+        nodes: The top-level nodes.
+        notes: What the figures and the tree leave out.
+    """
+
     name: str
     turns: int
     model_calls: int
-    """Agents' steps. A request that is sent again, or to a failover model, is still one."""
     seconds: float
     nodes: list[PlanNode]
     notes: list[str]
-    """What the figures and the tree leave out."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The plan as JSON data, with camelCase keys."""
         document: dict[str, Any] = msgspec.to_builtins(self)
         return document
 
 
 def plan(flow: CheckedFlow, *, timeout: float | None = None) -> Plan:
-    """`timeout` is the run's option, which wins over every agent node's own."""
+    """Work out the most that a flow can use, without running it.
+
+    Args:
+        flow: The flow.
+        timeout: The run's `timeout` option in seconds, which overrides that of every agent node.
+    """
     measures = Measures(flow, timeout)
     tree = _Tree(measures)
     nodes = tree.sequence(flow.nodes, "", measures.timeout)
@@ -73,7 +101,7 @@ def _figures(bound: Bound) -> _Figures:
 
 
 def _size(node: Node) -> int:
-    """The nodes in it, itself included. A called flow is not entered."""
+    """Count a node and the nodes inside it, but not those of the flows that it calls."""
     inner = () if isinstance(node, CallNode) else sequences(node).values()
     return 1 + sum(_size(each) for sequence in inner for each in sequence)
 
@@ -109,6 +137,7 @@ class _Tree:
         )
 
     def expands(self, callee: CheckedFlow) -> bool:
+        """Whether there is still room to show a called flow's nodes. If so, the room is taken."""
         if id(callee) not in self.sizes:
             self.sizes[id(callee)] = sum(map(_size, callee.nodes))
         if self.sizes[id(callee)] > self.room:
