@@ -1,9 +1,9 @@
-"""Evals: suites of cases, the metrics that grade them, and reports that say how sure they are."""
+"""Evals: run an agent or a flow on a suite of cases, grade the outputs, and report the results."""
 
 from rabbet.evals import metrics
 from rabbet.evals.cases import Case
 from rabbet.evals.errors import EvalError
-from rabbet.evals.files.finding import load_suite
+from rabbet.evals.files.lookup import load_suite
 from rabbet.evals.metrics import Grade, Metric, Trial
 from rabbet.evals.reports import html_report, json_report, junit_report
 from rabbet.evals.results import Report

@@ -1,4 +1,4 @@
-"""Finding the earlier run that `--baseline` names, in the store or in a saved report."""
+"""Loads the earlier eval that `--baseline` names, from the store or from a saved report."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ class _SavedCase(Struct):
     name: str
     status: str
     samples: list[_SavedSample] = []
-    """A report that was trimmed for keeping has none."""
+    """Empty if the saved report was trimmed. The case's own status is then used."""
 
 
 class _SavedReport(Struct):
@@ -34,7 +34,10 @@ class _SavedReport(Struct):
 
 
 async def find_baseline(given: str | Path, model: str, store: Store) -> Baseline:
-    """`given` is a JSON report's path, or the start of the id of an eval or of a run in it."""
+    """Load a baseline from a JSON report's path, or by the start of an eval's or a run's id.
+
+    `model` picks among the reports in a file that has several.
+    """
     if isinstance(given, Path) or not given.isalnum() or Path(given).is_file():
         return _saved(Path(given), model)
     try:
@@ -44,6 +47,7 @@ async def find_baseline(given: str | Path, model: str, store: Store) -> Baseline
 
 
 async def last_baseline(suite: str, store: Store, preferred_model: str | None) -> Baseline:
+    """Load the suite's latest finished eval, on `preferred_model` if there is one on it."""
     finished = [run for run in await store.evals(suite) if run.ended and not run.interrupted]
     if not finished:
         raise EvalError(f"{suite} has no finished run in this store: run it once first")

@@ -1,4 +1,4 @@
-"""A case, its name, and what can be known to be wrong with it before a model is called."""
+"""Defines a test case, names it, and finds its mistakes before any model is called."""
 
 import hashlib
 from collections import Counter
@@ -19,18 +19,30 @@ NAME_LENGTH = 60
 
 
 class Case(Struct, frozen=True):
+    """One input to test the target with, and what is expected of the output.
+
+    Attributes:
+        input: What the agent or flow is given.
+        expect: The expected output. Unless a metric reads it, the output must have equal text, or
+            equal values in the fields that are given.
+        name: The name that pairs it with the same case in a baseline. By default it is made from
+            the input.
+        skip: A reason not to run the case.
+        metrics: Metrics for this case alone, which apply in addition to the suite's.
+    """
+
     input: Any
     expect: Any = None
     name: str = ""
-    """What pairs it with the same case in a baseline. By default, made from the input."""
     skip: str | None = None
-    """Why it is not run."""
     metrics: Sequence[MetricLike] = ()
-    """Besides the suite's."""
 
 
-def settled(cases: Sequence[Case]) -> list[Case]:
-    """Each with JSON data and a name. Names do not change when other cases come and go."""
+def normalise_cases(cases: Sequence[Case]) -> list[Case]:
+    """Convert the cases' values to JSON data, and name those that have no name.
+
+    A name comes from the case's input, so it stays the same when other cases are added or removed.
+    """
     taken = Counter(case.name for case in cases)
     done = []
     for case in cases:
@@ -50,7 +62,11 @@ def _name_for(input: str, taken: Counter[str]) -> str:
 
 
 def metrics_for(case: Case, shared: Sequence[Metric]) -> list[Metric]:
-    """An `expect` that no metric reads is never ignored: it has its plain meaning."""
+    """The metrics that grade a case: the suite's, which are `shared`, and then its own.
+
+    If none of them reads the case's `expect`, a plain comparison is added so that it is not
+    ignored.
+    """
     metrics = [*shared, *map(as_metric, case.metrics)]
     if case.expect is not None and not any(metric.reads_expect for metric in metrics):
         return [as_expected(), *metrics]
@@ -60,7 +76,7 @@ def metrics_for(case: Case, shared: Sequence[Metric]) -> list[Metric]:
 def case_problems(
     case: Case, target: Target, shared: Sequence[Metric]
 ) -> Iterator[tuple[str, str]]:
-    """Each with the key that it is about. A skipped case may be as wrong as it likes."""
+    """Yield each mistake in a case as (key, message). A skipped case is not checked."""
     if case.skip:
         return
     if why := mismatch(case.input, target.input):

@@ -1,4 +1,4 @@
-"""Comparing a run with another, case by case."""
+"""Compares one eval with another, case by case."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,25 +9,41 @@ from msgspec import Struct
 from rabbet.evals.statistics import SIGNIFICANCE, paired_p_value, pass_rate
 
 Outcomes = Mapping[tuple[str, int], bool]
-"""Whether each (case, repeat) passed. A crash did not; one whose metric broke is not here."""
+"""Whether each (case, repeat) passed.
+
+A sample whose run crashed counts as failed. One whose metric broke is left out.
+"""
 
 
 class Baseline(Struct, frozen=True):
+    """An earlier eval, reduced to what a comparison needs."""
+
     id: str
     model: str
     outcomes: Outcomes
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
+    """How an eval compares with a baseline.
+
+    Attributes:
+        baseline: The baseline's id.
+        model: The baseline's model.
+        verdict: `better` or `worse` if the paired test is significant, and otherwise `no evidence`.
+        p_value: The test's two-sided p-value.
+        cases: How many cases both evals have.
+        before: The baseline's pass rate over those cases.
+        after: This eval's pass rate over those cases.
+        improved: The names of the cases that pass more often than before.
+        regressed: The names of the cases that pass less often than before.
+    """
+
     baseline: str
     model: str
-    """The baseline's."""
     verdict: Literal["better", "worse", "no evidence"]
     p_value: float
     cases: int
-    """How many both runs have."""
     before: float | None
-    """The pass rate over those, as is `after`."""
     after: float | None
     improved: list[str]
     regressed: list[str]
@@ -38,7 +54,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
 
 
 def compare(outcomes: Outcomes, baseline: Baseline) -> Comparison:
-    """Only samples with a partner count: unequal repeats would tilt the test to one side."""
+    """Compare only the samples that both evals have, since unequal repeats would bias the test."""
     pairs: defaultdict[str, list[tuple[bool, bool]]] = defaultdict(list)
     for key, passed in outcomes.items():
         if key in baseline.outcomes:

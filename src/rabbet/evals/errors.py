@@ -1,7 +1,7 @@
-"""The one refusal of this package. A suite's file has faults instead, as a flow's does."""
+"""The error for a suite that cannot be run. Mistakes in a suite's file raise `FlowFaults`."""
 
 from rabbet.errors import RabbetError
 
 
 class EvalError(RabbetError, ValueError):
-    """A suite cannot be run as asked. No model was called."""
+    """A suite cannot be run as asked. It is raised before any model is called."""

@@ -1,4 +1,4 @@
-"""What it means for an output to be as expected, and for an expectation to be possible at all."""
+"""Compares outputs with expected values, and checks that a type allows an expected value."""
 
 import json
 import math
@@ -13,17 +13,18 @@ from rabbet.values.types import Field, ObjectType, TextType, ValueType
 
 
 def text_of(value: Any) -> str:
-    """JSON data as a person reads it."""
+    """A string as it is, and any other JSON data as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def shown(value: Any, width: int = 120) -> str:
+def preview(value: Any, width: int = 120) -> str:
+    """A value as JSON for a message, cut to `width` characters."""
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def comparable(text: str, ignore_case: bool = False) -> str:
-    """Without the differences that nobody can see."""
+    """Normalise what a reader cannot see: Unicode forms, line endings and space at the ends."""
     text = unicodedata.normalize("NFC", text.replace("\r\n", "\n")).strip()
     return text.casefold() if ignore_case else text
 
@@ -31,7 +32,11 @@ def comparable(text: str, ignore_case: bool = False) -> str:
 def differences(
     expected: Any, actual: Any, *, whole: bool, ignore_case: bool = False, path: str = ""
 ) -> Iterator[str]:
-    """Unless `whole`, an object may have more fields than those expected. Null means absent."""
+    """Yield a message for each place where `actual` is not as expected.
+
+    Unless `whole` is true, an object may have more fields than those expected. A null field counts
+    as an absent one.
+    """
     parts: list[tuple[str, Any, Any]] = []
     if isinstance(expected, dict) and isinstance(actual, dict):
         names = expected | actual if whole else expected
@@ -40,7 +45,7 @@ def differences(
         parts = [(f"{path}[{at}]", item, actual[at]) for at, item in enumerate(expected)]
     elif not _equal(expected, actual, ignore_case):
         where = f"{path.removeprefix('.')}: " if path else ""
-        yield f"{where}expected {shown(expected)}, got {shown(actual)}"
+        yield f"{where}expected {preview(expected)}, got {preview(actual)}"
     for inner, wanted, got in parts:
         yield from differences(wanted, got, whole=whole, ignore_case=ignore_case, path=inner)
 
@@ -54,18 +59,19 @@ def _equal(expected: Any, actual: Any, ignore_case: bool) -> bool:
     return len(kinds) == 1 and bool(expected == actual)
 
 
-def impossible(expected: Any, output: ValueType | None, *, whole: bool) -> str | None:
-    """Why no output of this type can be as expected, if none can."""
+def why_impossible(expected: Any, output: ValueType | None, *, whole: bool) -> str | None:
+    """Explain why no output of this type could match `expected`, or return None if one could."""
     if output is None:
         return None
     if isinstance(output, TextType):
         if isinstance(expected, str):
             return None
-        return f"the output is untyped text, so it can never be {shown(expected)}: expect text"
+        return f"the output is untyped text, so it can never be {preview(expected)}: expect text"
     return mismatch(expected, output if whole else _partial(output))
 
 
 def _partial(type: ValueType) -> ValueType:
+    """The type with every field made optional, at any depth of objects."""
     if not isinstance(type, ObjectType):
         return type
     fields = {name: Field(_partial(field.type), True) for name, field in type.fields.items()}

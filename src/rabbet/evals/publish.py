@@ -1,4 +1,4 @@
-"""A finished sample, or a skipped case, goes to the store and to observers."""
+"""Publishes each result as it comes: as an event for observers, and as a row in the store."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from rabbet.store.evals import EvalResult, EvalRun
 from rabbet.store.recorder import keeps_content
 
 
-async def keep(store: Store, run: EvalRun, case: Case, sample: Sample | None) -> None:
+async def publish_result(store: Store, run: EvalRun, case: Case, sample: Sample | None) -> None:
+    """Publish a finished sample, or a skipped case if `sample` is None."""
     spend = sample.spend if sample else Spend()
     errored = bool(sample and sample.error)
     shared: dict[str, Any] = {

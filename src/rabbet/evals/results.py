@@ -1,4 +1,4 @@
-"""What a suite's run found: its samples, its cases and their sums."""
+"""The results of running a suite: each sample, each case, and the report that sums them up."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -13,20 +13,29 @@ from rabbet.store.evals import CaseStatus
 
 
 class Sample(Struct, frozen=True, kw_only=True):
-    """One repeat of one case."""
+    """The result of one repeat of one case.
+
+    Attributes:
+        repeat: Which repeat it is, counting from 1.
+        run: The id of the target's run.
+        passed: Whether the run succeeded and every metric passed.
+        error: Whether the run or a metric broke. A sample with an error fails, and has no score.
+        reason: Why it failed.
+        output: The target's output, as JSON data.
+        grades: Each metric's name and grade.
+        spend: The tokens and cost of the target and the metrics together.
+        duration: How long the target took, in milliseconds. The metrics are not counted.
+    """
 
     repeat: int
     run: str
     passed: bool
     error: Literal["run", "metric"] | None = None
-    """What broke. A sample with an error has failed, and has no score."""
     reason: str | None = None
     output: Any = None
     grades: tuple[tuple[str, Grade], ...] = ()
     spend: Spend = Spend()
-    """The target's and the metrics'."""
     duration: float = 0.0
-    """The target's alone, in milliseconds."""
 
     @property
     def status(self) -> CaseStatus:
@@ -34,9 +43,11 @@ class Sample(Struct, frozen=True, kw_only=True):
 
     @property
     def score(self) -> float | None:
+        """The mean of its metrics' scores. None if no metric gave one, or after an error."""
         return None if self.error else mean_score(grade.score for _, grade in self.grades)
 
     def to_dict(self) -> dict[str, Any]:
+        """The sample as it stands in the JSON report."""
         grades = [
             _present(name=name, passed=grade.passed, score=grade.score, reason=grade.reason)
             for name, grade in self.grades
@@ -55,7 +66,15 @@ class Sample(Struct, frozen=True, kw_only=True):
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
-    """A case passes if each of its samples does. A skipped one has none."""
+    """The result of one case, which passes if all of its samples do.
+
+    Attributes:
+        name: The case's name.
+        input: Its input.
+        expect: What it expected.
+        skip: Why it was skipped, if it was.
+        samples: One for each repeat. A skipped case has none.
+    """
 
     name: str
     input: Any
@@ -65,6 +84,7 @@ class CaseResult(Struct, frozen=True, kw_only=True):
 
     @property
     def passes(self) -> int:
+        """How many of its samples passed."""
         return sum(sample.passed for sample in self.samples)
 
     @property
@@ -75,17 +95,19 @@ class CaseResult(Struct, frozen=True, kw_only=True):
 
     @property
     def errored(self) -> bool:
+        """Whether the run or a metric broke in any sample."""
         return any(sample.error for sample in self.samples)
 
     @property
     def flaky(self) -> bool:
+        """Whether some samples passed and some failed. A broken metric does not count as either."""
         return self.passes > 0 and any(
             not sample.passed and sample.error != "metric" for sample in self.samples
         )
 
     @property
     def label(self) -> str:
-        """The one word that says most about it."""
+        """Its outcome in one word: `error`, `flaky`, `passed`, `failed` or `skipped`."""
         return "error" if self.errored else "flaky" if self.flaky else self.status
 
     @property
@@ -95,21 +117,26 @@ class CaseResult(Struct, frozen=True, kw_only=True):
 
     @property
     def reason(self) -> str | None:
+        """Why it failed or was skipped."""
         return self.telling.reason if self.telling else self.skip
 
     @property
     def score(self) -> float | None:
+        """The mean of its samples' scores, or None if none has one."""
         return mean_score(sample.score for sample in self.samples)
 
     @property
     def spend(self) -> Spend:
+        """The tokens and cost of all its samples."""
         return sum((sample.spend for sample in self.samples), Spend())
 
     @property
     def duration(self) -> float:
+        """The target's time over all samples, in milliseconds."""
         return sum(sample.duration for sample in self.samples)
 
     def to_dict(self) -> dict[str, Any]:
+        """The case as it stands in the JSON report."""
         return _present(
             name=self.name,
             status=self.status,
@@ -126,7 +153,20 @@ class CaseResult(Struct, frozen=True, kw_only=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    """One suite on one model. The counts are of cases, and `failed` includes `errored`."""
+    """The results of one suite on one model. Its counts are of cases, and not of samples.
+
+    Attributes:
+        id: The eval's id, by which it can be named as a baseline.
+        suite: The suite's name.
+        target: The name of the agent or flow that was tested.
+        model: The model's name, or several names with commas between.
+        repeat: How many samples were to be taken of each case.
+        cases: The cases' results. After an interruption, those with no sample yet are left out.
+        duration: How long the whole eval took, in milliseconds.
+        interrupted: Whether it was stopped before the end.
+        min_pass_rate: The suite's minimum pass rate, if it has one.
+        comparison: How it compares with the baseline, if one was given.
+    """
 
     id: str
     suite: str
@@ -134,31 +174,34 @@ class Report(Struct, frozen=True, kw_only=True):
     model: str
     repeat: int
     cases: Sequence[CaseResult]
-    """If it was interrupted, those that had a sample by then."""
     duration: float = 0.0
     interrupted: bool = False
     min_pass_rate: float | None = None
     comparison: Comparison | None = None
-    """With the baseline."""
 
     @property
     def passed(self) -> int:
+        """How many cases passed in every sample."""
         return sum(case.status == "passed" for case in self.cases)
 
     @property
     def failed(self) -> int:
+        """How many cases failed in any sample, including those counted in `errored`."""
         return sum(case.status == "failed" for case in self.cases)
 
     @property
     def errored(self) -> int:
+        """How many cases had a run or a metric break."""
         return sum(case.errored for case in self.cases)
 
     @property
     def skipped(self) -> int:
+        """How many cases were skipped."""
         return sum(case.status == "skipped" for case in self.cases)
 
     @property
     def flaky(self) -> list[str]:
+        """The names of the cases that passed in some samples and failed in others."""
         return [case.name for case in self.cases if case.flaky]
 
     @property
@@ -168,14 +211,17 @@ class Report(Struct, frozen=True, kw_only=True):
 
     @property
     def interval(self) -> tuple[float, float]:
+        """The 95% Wilson confidence interval of the pass rate."""
         return wilson(self.pass_rate or 0.0, self.passed + self.failed)
 
     @property
     def spend(self) -> Spend:
+        """The tokens and cost of all samples, metrics included."""
         return sum((case.spend for case in self.cases), Spend())
 
     @property
     def outcomes(self) -> Outcomes:
+        """Whether each (case, repeat) passed, leaving out samples in which a metric broke."""
         return {
             (case.name, sample.repeat): sample.passed
             for case in self.cases
@@ -184,14 +230,24 @@ class Report(Struct, frozen=True, kw_only=True):
         }
 
     def as_baseline(self) -> Baseline:
+        """This report, reduced to what a comparison needs."""
         return Baseline(self.id, self.model, self.outcomes)
 
     def compared_with(self, other: "Report") -> Comparison:
+        """Test whether this report is better or worse than another, on the cases that both have.
+
+        Args:
+            other: The report to use as the baseline.
+        """
         return compare(self.outcomes, other.as_baseline())
 
     @property
     def shortfall(self) -> str | None:
-        """Why it is not `ok`. A minimum rate or a baseline takes the place of "no case fails"."""
+        """Why the report is not `ok`, or None if it is.
+
+        By default any failed case is a reason. A minimum pass rate or a baseline replaces that
+        rule.
+        """
         least, compared = self.min_pass_rate, self.comparison
         if self.interrupted:
             return "it was interrupted"
@@ -205,9 +261,11 @@ class Report(Struct, frozen=True, kw_only=True):
 
     @property
     def ok(self) -> bool:
+        """Whether the suite passed as a whole. If not, `shortfall` says why."""
         return self.shortfall is None
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as the JSON data that `rabbet eval --json` prints."""
         return {
             "suite": self.suite,
             "id": self.id,

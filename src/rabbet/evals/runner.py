@@ -1,4 +1,4 @@
-"""Running a suite: its samples at once, each stored and announced as it ends."""
+"""Runs a suite: takes its samples concurrently, publishes each, and builds the reports."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import Protocol, TypedDict
 
 from msgspec.structs import replace
 
@@ -16,10 +16,11 @@ from rabbet.evals.baseline import find_baseline, last_baseline
 from rabbet.evals.cases import Case, metrics_for
 from rabbet.evals.comparison import Baseline, compare
 from rabbet.evals.errors import EvalError
-from rabbet.evals.keeping import keep
+from rabbet.evals.metrics import Metric
+from rabbet.evals.publish import publish_result
 from rabbet.evals.results import CaseResult, Report, Sample
 from rabbet.evals.sampling import take_sample
-from rabbet.evals.targets import ModelChoice
+from rabbet.evals.targets import ModelChoice, Target
 from rabbet.events import new_run_id
 from rabbet.models import name_of, resolve_model
 from rabbet.models.replay import Cassette, Take
@@ -27,29 +28,53 @@ from rabbet.store import open_store
 from rabbet.store.evals import EvalRun
 from rabbet.store.recorder import current_recorder
 
-if TYPE_CHECKING:
-    from rabbet.evals.suite import Suite
-
 CONCURRENCY = 4
 
 
 class EvalOptions(TypedDict, total=False):
+    """The options of `Suite.run` and `Suite.compare`.
+
+    Attributes:
+        repeat: How many samples to take of each case, in place of the suite's `repeat`.
+        concurrency: How many samples run at once, in place of the suite's `concurrency`.
+        baseline: An earlier eval to compare with: its `Report`, its id, the path of its JSON
+            report, or `"last"`.
+        record: A file in which to save the models' replies.
+        replay: A file from which to take every reply, so that no model is called.
+        store: Where to store the results. By default it is the store that `record()` writes to, if
+            that is on, and otherwise the usual one.
+    """
+
     repeat: int | None
     concurrency: int | None
     baseline: str | Path | Report | None
-    """An earlier report, its id, `last`, or the path of its JSON."""
     record: str | Path | None
-    """Keep the models' replies in this file."""
     replay: str | Path | None
-    """Take every reply from this file, and call no model."""
     store: str | Path | None
-    """By default the one that `record()` writes to, if it is on."""
+
+
+class SuiteDefinition(Protocol):
+    """What the runner reads of a `Suite`, whose module imports this one."""
+
+    name: str
+    target: Target
+    cases: list[Case]
+    metrics: list[Metric]
+    repeat: int
+    timeout: float | None
+    min_pass_rate: float | None
+    concurrency: int | None
 
 
 class Evaluation:
-    """A suite on one model or several. If `run` is cancelled, `reports` has what was finished."""
+    """One run of a suite, on one model or on several in turn.
 
-    def __init__(self, suite: Suite, models: Sequence[ModelChoice], options: EvalOptions) -> None:
+    If `run` is cancelled, `reports` still has the results that were finished.
+    """
+
+    def __init__(
+        self, suite: SuiteDefinition, models: Sequence[ModelChoice], options: EvalOptions
+    ) -> None:
         check_options(options, EvalOptions)
         self.reports: list[Report] = []
         self._suite = suite
@@ -65,7 +90,7 @@ class Evaluation:
 
     @property
     def events(self) -> int:
-        """How many `agent.eval.completed` there will be."""
+        """How many `agent.eval.completed` events the run will emit."""
         skipped = len(self._suite.cases) - len(self._cases)
         return len(self._models) * (len(self._cases) * self._repeat + skipped)
 
@@ -86,7 +111,8 @@ class Evaluation:
         if isinstance(given, Report):
             found = given.as_baseline()
         elif given == "last":
-            # Alone, a model is tried against whatever came before. Among others, against itself.
+            # One model is compared with the latest run on any model. When there are several,
+            # each is compared with its own latest run.
             own = self._label(model) if len(self._models) > 1 else None
             found = await last_baseline(suite.name, self._store, own)
         else:
@@ -99,7 +125,7 @@ class Evaluation:
         return found
 
     async def _check(self) -> None:
-        """Whatever would fail every case alike is one refusal, before anything is spent."""
+        """Raise what would fail every case, such as a missing key, before anything is spent."""
         shared = self._suite.metrics
         with self._take():
             for model in self._models if self._cases else ():
@@ -113,7 +139,7 @@ class Evaluation:
         with self._take():
             for each in suite.target.models(model) if self._cases else ():
                 if prepare := getattr(resolve_model(each), "prepare", None):
-                    await prepare()  # A download is no part of the first case's time.
+                    await prepare()  # So that a download is not timed as part of the first case.
         run = EvalRun(
             id=new_run_id(),
             suite=suite.name,
@@ -128,7 +154,7 @@ class Evaluation:
             await self._store.begin_eval(run)
             for case in suite.cases:
                 if case.skip:
-                    await keep(self._store, run, case, None)
+                    await publish_result(self._store, run, case, None)
             await self._sample_all(run, model, samples)
             interrupted = False
         finally:
@@ -142,11 +168,11 @@ class Evaluation:
             for case, repeat in jobs:
                 sample = await self._sample(run, case, repeat, model)
                 samples[case.name].append(sample)
-                await keep(self._store, run, case, sample)
+                await publish_result(self._store, run, case, sample)
 
-        # Each case once before any twice, so that an interrupted run covers as many as it can.
+        # Every case runs once before any is repeated, so an interrupted run covers the most cases.
         jobs = ((case, repeat) for repeat in range(1, self._repeat + 1) for case in self._cases)
-        # The embedded model answers in turn, and time in its queue would count as the case's.
+        # The embedded model serves one request at a time, and queueing would count as case time.
         at_once = self._concurrency or (1 if run.model.startswith("local/") else CONCURRENCY)
         try:
             async with asyncio.TaskGroup() as workers:
@@ -206,6 +232,7 @@ class Evaluation:
         return ", ".join(map(name_of, self._suite.target.models(model)))
 
     def _take(self, *label: str) -> AbstractContextManager[Take | None]:
+        """A context that records or replays model replies under this label, if asked to."""
         return self._cassette.take(*label) if self._cassette else nullcontext()
 
     def _save_recording(self) -> None:

@@ -1,4 +1,7 @@
-"""How sure a pass rate is, and whether two runs differ. The unit is the case, never the repeat."""
+"""The statistics of evals: a pass rate, its interval, and a test of whether two runs differ.
+
+They all count cases and not samples, because repeats of one case are not independent evidence.
+"""
 
 import math
 from collections.abc import Iterable
@@ -6,7 +9,7 @@ from fractions import Fraction
 
 SIGNIFICANCE = 0.05
 EXACT_UP_TO = 1000
-"""Changed cases. Beyond this the normal curve is as good, and far quicker."""
+"""The most changed cases for the exact test. Beyond it, the normal curve is as good and quicker."""
 
 _Z = 1.959963984540054  # The normal quantile that leaves SIGNIFICANCE in the two tails.
 
@@ -29,7 +32,7 @@ def wilson(rate: float, cases: int) -> tuple[float, float]:
 
 
 def paired_p_value(differences: Iterable[int]) -> float:
-    """The two-sided sign-flip test, on each case's passes in one run less those in the other.
+    """The two-sided sign-flip test. Each difference is a case's passes in one run minus the other.
 
     If the runs are alike, each difference is as likely to have either sign. With one repeat, this
     is McNemar's exact test.
@@ -39,7 +42,8 @@ def paired_p_value(differences: Iterable[int]) -> float:
         beyond = max(0, abs(sum(changed)) - math.gcd(*changed))  # Corrected for continuity.
         return math.erfc(beyond / math.sqrt(2 * sum(size * size for size in changed)))
     lesser_side = (sum(map(abs, changed)) - abs(sum(changed))) // 2
-    chances = [1.0] + [0.0] * lesser_side  # Of each total, up to that, for one side.
+    # `chances[n]` is the probability that the differences with one given sign add up to n.
+    chances = [1.0] + [0.0] * lesser_side
     for size in map(abs, changed):
         shifted = [0.0] * size + chances
         chances = [(left + taken) / 2 for left, taken in zip(chances, shifted, strict=False)]

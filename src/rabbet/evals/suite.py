@@ -1,4 +1,4 @@
-"""`Suite`: cases, a target and metrics, checked against each other."""
+"""Defines `Suite`, which checks its cases and metrics against its target and runs them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from rabbet.agent import Agent
 from rabbet.blocking import block_on
-from rabbet.evals.cases import Case, case_problems, settled
+from rabbet.evals.cases import Case, case_problems, normalise_cases
 from rabbet.evals.errors import EvalError
 from rabbet.evals.metrics.metric import MetricLike, as_metric, fraction
 from rabbet.evals.results import Report
@@ -16,7 +16,24 @@ from rabbet.runtime import Flow
 
 
 class Suite:
-    """`timeout` is seconds for one case's run, and as long again for its metrics."""
+    """A set of cases for one agent or flow, with the metrics that grade them.
+
+    Args:
+        name: The name that groups the suite's runs in the store and the dashboard.
+        target: The `Agent` or the loaded flow to test.
+        cases: The cases. There must be at least one, and no two may have the same name.
+        metrics: The metrics for every case, each a `Metric` or a function of the `Trial`. A case
+            passes if all of them do.
+        repeat: How many independent samples to take of each case.
+        timeout: The seconds allowed for one case's run, and as long again for its metrics.
+        min_pass_rate: The lowest pass rate, from 0 to 1, at which a report is `ok`. Without this or
+            a baseline, every case must pass.
+        concurrency: How many samples run at once. By default 4, or 1 on the embedded model.
+
+    Raises:
+        EvalError: A case or a metric does not fit the target's types, or the cases are not as
+            above.
+    """
 
     def __init__(
         self,
@@ -36,7 +53,7 @@ class Suite:
             fraction("min_pass_rate", min_pass_rate)
         self.name = name
         self.target = as_target(target)
-        self.cases = settled(list(cases))
+        self.cases = normalise_cases(list(cases))
         self.metrics = [as_metric(metric) for metric in metrics]
         self.repeat = repeat
         self.timeout = timeout
@@ -59,17 +76,38 @@ class Suite:
                 yield f"the {key} of case {case.name!r}: {why}"
 
     async def run(self, model: ModelChoice = None, **options: Unpack[EvalOptions]) -> Report:
-        """Run every case. What fails is in the report; only what stops all of it raises."""
+        """Run every case, and return the report. A case that fails or crashes does not raise.
+
+        Args:
+            model: The model for every agent under test. By default, each keeps its own.
+            **options: `repeat`, `concurrency`, `baseline`, `record`, `replay` and `store`, as
+                `EvalOptions` describes them.
+
+        Raises:
+            EvalError: The options cannot be followed, as when the baseline does not exist.
+            ModelUnavailable: A model cannot be used at all, as when its key is missing.
+        """
         [report] = await self.compare([model], **options)
         return report
 
     def run_sync(self, model: ModelChoice = None, **options: Unpack[EvalOptions]) -> Report:
+        """Call `run` from code that is not async.
+
+        Args:
+            model: The model for every agent under test. By default, each keeps its own.
+            **options: The same options as `run` takes.
+        """
         return block_on(self.run(model, **options))
 
     async def compare(
         self, models: Sequence[ModelChoice], **options: Unpack[EvalOptions]
     ) -> list[Report]:
-        """Run it on each model in turn."""
+        """Run the suite on each model in turn, and return a report for each.
+
+        Args:
+            models: The models. None stands for the agents' own.
+            **options: The same options as `run` takes.
+        """
         return await Evaluation(self, models, options).run()
 
     def __repr__(self) -> str:

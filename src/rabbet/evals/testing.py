@@ -1,4 +1,4 @@
-"""A suite as pytest tests: one for each case, and one for the suite as a whole."""
+"""Runs a suite as pytest tests: one for each case, and one for the suite as a whole."""
 
 import copy
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Unpack
 
 import pytest
 
-from rabbet.evals.files.finding import load_suite
+from rabbet.evals.files.lookup import load_suite
 from rabbet.evals.reports.junit import failure_text
 from rabbet.evals.results import Report
 from rabbet.evals.runner import EvalOptions
@@ -21,9 +21,15 @@ WHOLE_SUITE = "(suite)"
 def as_tests(
     suite: Suite | str | Path, model: ModelChoice = None, **options: Unpack[EvalOptions]
 ) -> Callable[..., None]:
-    """Assign it to a name that starts with `test_`. The selected cases run once, together.
+    """Make a pytest test of a suite. Assign the result to a name that starts with `test_`.
 
-    With a minimum pass rate or a baseline, a last test applies them and a failed case is `xfail`.
+    The cases that pytest selects run together, once. With a minimum pass rate or a baseline, a
+    failed case is `xfail`, and a last test applies that rule.
+
+    Args:
+        suite: A `Suite`, or a name or path for `load_suite`.
+        model: The model for every agent under test. By default, each keeps its own.
+        **options: The same options as `Suite.run` takes.
     """
     loaded = suite if isinstance(suite, Suite) else load_suite(suite)
     is_gated = loaded.min_pass_rate is not None or options.get("baseline") is not None

@@ -1,1 +1,1 @@
-"""Suites and case tables, read from files."""
+"""Reads suites from YAML and Python files, and cases from CSV and JSON Lines files."""

@@ -1,11 +1,11 @@
-"""A suite's `cases`, from its own list or from a table, each checked where it is written."""
+"""Reads a suite's `cases`, from a list or a table, and reports each fault at its own line."""
 
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rabbet.evals.cases import Case, case_problems, settled
+from rabbet.evals.cases import Case, case_problems, normalise_cases
 from rabbet.evals.files.case_tables import CaseTable, skip_reason
 from rabbet.evals.files.metric_forms import MetricReader
 from rabbet.evals.matching import comparable, text_of
@@ -33,7 +33,15 @@ logger = logging.getLogger("rabbet")
 
 
 class CaseReader:
-    """`target` or `shared` is None if it had a fault, and then no case is blamed for that."""
+    """Reads one suite's cases, and checks each against the target and the metrics.
+
+    Args:
+        report: Where the faults go.
+        target: What the suite tests. If that had a fault it is None, and no case is checked against
+            it.
+        shared: The suite's metrics. If they had a fault it is None, and no `expect` is checked.
+        metrics: The reader for a case's own metrics.
+    """
 
     def __init__(
         self,
@@ -65,8 +73,11 @@ class CaseReader:
         return self._cases
 
     def _warn_of_unchecked(self) -> None:
-        """Among cases that expect something, one that does not is likely a gap or a footnote."""
-        ran = [case for case in settled(self._cases) if not case.skip]
+        """Warn of cases with no `expect` among others that have one.
+
+        Such a case is probably unfinished, or a footnote in a spreadsheet.
+        """
+        ran = [case for case in normalise_cases(self._cases) if not case.skip]
         unchecked = [case.name for case in ran if case.expect is None and not case.metrics]
         if unchecked and len(unchecked) < len(ran):
             logger.warning(
@@ -85,7 +96,7 @@ class CaseReader:
         self._add(values, None if keys.is_faulty("expect") else own, keys.place)
 
     def _as_written(self, written: Written) -> Any:
-        """Where text is wanted, `3.10` is not `3.1`."""
+        """Keep an unquoted number's own spelling where text is wanted, so `3.10` is not `3.1`."""
         text = self._report.lines[written.line - 1][written.column - 1 :][: written.size]
         is_bare = isinstance(written.value, int | float) and not text.startswith("&")
         return text if is_bare else written.plain()
@@ -112,20 +123,20 @@ class CaseReader:
         def place(line: int) -> Place:
             return Place(str(path), line, 1, "cases", lines[line - 1][:200])
 
-        def complain(line: int, code: str, message: str) -> None:
+        def report_fault(line: int, code: str, message: str) -> None:
             faults.append(place(line).fault(code, message))
 
-        table = CaseTable(target.input, target.output, complain)
+        table = CaseTable(target.input, target.output, report_fault)
         for found in _READERS[path.suffix.lower()](table, text):
             self._add(found.values, [], dict.fromkeys(_KEYS, place(found.line)).__getitem__)
         if len(faults) > before:
             return
         ignored = listed(table.ignored)
         if not self._cases:
-            complain(1, "broken-table", "the table has no cases; add a row")
+            report_fault(1, "broken-table", "the table has no cases; add a row")
         elif ignored and self._shared == [] and all(case.expect is None for case in self._cases):
             why = f"nothing would be checked, as {ignored} is not read; name the answers `expect`"
-            complain(1, "unknown-key", why)
+            report_fault(1, "unknown-key", why)
         elif ignored:
             logger.warning("%s: these columns are not read: %s", path.name, ignored)
 

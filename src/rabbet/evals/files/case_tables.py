@@ -1,4 +1,4 @@
-"""Cases from a CSV or JSON Lines file, whose columns say where each value goes."""
+"""Reads cases from a CSV or JSON Lines file, whose column names say where each value goes."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -9,76 +9,85 @@ from msgspec import Struct
 
 from rabbet.evals.files.cells import BOOLEANS, cell_value
 from rabbet.evals.files.table import TITLE_LINES, Row, Table, TableError, read_table
-from rabbet.evals.matching import comparable, shown, text_of
+from rabbet.evals.matching import comparable, preview, text_of
 from rabbet.values import ValueType, describe, load_json, nearest
 from rabbet.values.types import ListType, ObjectType, TextType
 
 KEYS = ("input", "expect", "name", "skip")
 _COLUMN = re.compile(rf"({'|'.join(KEYS)})\s*(\.\s*\w.*)?", re.IGNORECASE)
 
-Place = tuple[str, ...]
-"""One of `KEYS`, and then fields."""
+ColumnPath = tuple[str, ...]
+"""Where a column's values go: one of `KEYS`, and then any field names, as in `expect.kind`."""
 
 
-class Found(Struct, frozen=True):
-    """A case as its file has it."""
+class TableCase(Struct, frozen=True):
+    """One case's values as read from a table, and the line that they are on."""
 
     line: int
     values: dict[str, Any]
 
 
 class CaseTable:
-    """`complain` is given a line, a fault's code and its message, and reading goes on."""
+    """Reads the cases of one table, converting each cell to the target's type for its column.
+
+    Args:
+        input: The target's input type.
+        output: The target's output type, or None if that is not known.
+        report_fault: Called with the line, code and message of each fault. Reading then goes on.
+    """
 
     def __init__(
-        self, input: ValueType, output: ValueType | None, complain: Callable[[int, str, str], None]
+        self,
+        input: ValueType,
+        output: ValueType | None,
+        report_fault: Callable[[int, str, str], None],
     ) -> None:
         self.ignored: list[str] = []
-        """Columns of the user's own, such as notes."""
+        """The columns that are not read, such as the user's own notes."""
         self._types = {"input": input, "expect": output}
-        self._complain = complain
-        self._places: dict[str, tuple[Place, ValueType | None] | None] = {}
+        self._report_fault = report_fault
+        self._places: dict[str, tuple[ColumnPath, ValueType | None] | None] = {}
 
-    def from_csv(self, text: str) -> Iterator[Found]:
+    def from_csv(self, text: str) -> Iterator[TableCase]:
         try:
             table = read_table(text, _known_columns)
         except TableError as error:
-            return self._complain(error.line, "table-syntax", str(error))
+            return self._report_fault(error.line, "table-syntax", str(error))
         if table is None:
             cure = "add a header such as `input,expect`"
             why = f"none of the first {TITLE_LINES} lines names an `input` column: {cure}"
-            return self._complain(1, "missing-key", why)
+            return self._report_fault(1, "missing-key", why)
         if self._are_usable(table.header.cells, table.header.line):
             found = (self._from_row(row, table) for row in table.rows)
             yield from filter(None, found)
         return None
 
-    def from_json_lines(self, text: str) -> Iterator[Found]:
+    def from_json_lines(self, text: str) -> Iterator[TableCase]:
         for line, written in enumerate(text.split("\n"), 1):
             if not written.strip():
                 continue
             try:
                 record = load_json(written)
                 if not isinstance(record, dict):
-                    raise ValueError(f"it is {shown(record, 40)}")
+                    raise ValueError(f"it is {preview(record, 40)}")
             except ValueError as error:
                 example = '{"input": "…", "expect": "…"}'
                 why = f"each line must be one JSON object, such as {example}; {error}"
-                self._complain(line, "table-syntax", why)
+                self._report_fault(line, "table-syntax", why)
                 continue
             if self._are_usable(record, line):
                 values: dict[str, Any] = {}
                 for key, value in record.items():
                     if (known := self._places[key]) and value is not None:
                         _put(values, known[0], value)
-                yield Found(line, values)
+                yield TableCase(line, values)
 
-    def _from_row(self, row: Row, table: Table) -> Found | None:
+    def _from_row(self, row: Row, table: Table) -> TableCase | None:
         header = table.header.cells
         width = max(at for at, name in enumerate(header, 1) if name)
         if any(row.cells[width:]):
-            cure = f"put a cell that holds {shown(table.delimiter)} in quotes, or name the column"
-            self._complain(
+            cure = f"put a cell that holds {preview(table.delimiter)} in quotes, or name the column"
+            self._report_fault(
                 row.line, "table-syntax", f"this row has more cells than the header: {cure}"
             )
             return None
@@ -87,7 +96,7 @@ class CaseTable:
         for name, cell in zip(header, row.cells, strict=False):
             if cell and (known := self._places[name]):
                 place, type = known
-                # A whole typed output may be expected as text, by `contains` or by a judge.
+                # Even for a typed output, `expect` may be plain text for `contains` or a judge.
                 is_text = place == ("expect",) and isinstance(type, ObjectType | ListType)
                 is_text = is_text and cell[0] not in "{["
                 try:
@@ -95,32 +104,33 @@ class CaseTable:
                         values, place, cell if is_text else cell_value(cell, type, table.delimiter)
                     )
                 except ValueError as error:
-                    self._complain(row.line, "key-type", f"column `{name}`: {error}")
+                    self._report_fault(row.line, "key-type", f"column `{name}`: {error}")
                     sound = False
-        return Found(row.line, values) if sound else None
+        return TableCase(row.line, values) if sound else None
 
     def _are_usable(self, names: Iterable[str], line: int) -> bool:
         usable = True
-        placed: dict[Place, str] = {}
+        placed: dict[ColumnPath, str] = {}
         for name in names:
             if name not in self._places:
                 try:
                     self._places[name] = self._place(name)
                 except ValueError as error:
                     self._places[name] = None
-                    self._complain(line, "unknown-key", f"column `{name}`: {error}")
+                    self._report_fault(line, "unknown-key", f"column `{name}`: {error}")
                     usable = False
             if known := self._places[name]:
                 place = known[0]
                 overlapping = (n for p, n in placed.items() if place[: len(p)] == p[: len(place)])
                 if other := next(overlapping, None):
                     why = f"`{other}` and `{name}` give the same value: keep one"
-                    self._complain(line, "twin-keys", why)
+                    self._report_fault(line, "twin-keys", why)
                     usable = False
                 placed[place] = name
         return usable
 
-    def _place(self, name: str) -> tuple[Place, ValueType | None] | None:
+    def _place(self, name: str) -> tuple[ColumnPath, ValueType | None] | None:
+        """A column's path and type, or None if it is ignored. A bad name is a `ValueError`."""
         first, *fields = name.split(".")
         key = _plain(first)
         if key not in KEYS:
@@ -147,7 +157,7 @@ class CaseTable:
 
 
 def skip_reason(value: Any) -> str | None:
-    """A reason is asked for, but a column of yes and no is understood as well."""
+    """Read a `skip` value, which is a reason or a yes or no. None means that the case runs."""
     text = "" if value is None else text_of(value).strip()
     if text.lower() in BOOLEANS:
         return "skipped" if BOOLEANS[text.lower()] else None
@@ -159,12 +169,12 @@ def _plain(name: str) -> str:
 
 
 def _known_columns(cells: list[str]) -> int:
-    """None count in a line that names no input."""
+    """Count the known column names in a line. A line with no `input` column counts as 0."""
     keys = [known[1].lower() for cell in cells if (known := _COLUMN.fullmatch(cell))]
     return len(keys) if "input" in keys else 0
 
 
-def _put(values: dict[str, Any], place: Place, value: Any) -> None:
+def _put(values: dict[str, Any], place: ColumnPath, value: Any) -> None:
     for key in place[:-1]:
         values = values.setdefault(key, {})
     values[place[-1]] = value

@@ -1,9 +1,9 @@
-"""A table's cell, which is always text, as a value of the type that its column has."""
+"""Converts the text of a table's cell to a value of its column's type."""
 
 import re
 from typing import Any
 
-from rabbet.evals.matching import comparable, shown
+from rabbet.evals.matching import comparable, preview
 from rabbet.values import ValueType, describe, load_json
 from rabbet.values.types import (
     BooleanType,
@@ -24,11 +24,11 @@ _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,'\s])[0-9]{3}(\1[0-9]{3})*((?!\1
 
 
 def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
-    """Raises `ValueError` where it cannot be read. Whether it fits the type is checked later."""
+    """Convert a cell, or raise `ValueError`. Whether the value fits the type is checked later."""
     match type:
         case BooleanType():
             if cell.lower() not in BOOLEANS:
-                raise ValueError(f"{shown(cell)} is not a boolean: write true or false")
+                raise ValueError(f"{preview(cell)} is not a boolean: write true or false")
             return BOOLEANS[cell.lower()]
         case NumberType() | IntegerType():
             return _number(cell, type, delimiter)
@@ -41,22 +41,22 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
             try:
                 return load_json(cell)
             except ValueError:
-                raise ValueError(f"{shown(cell)} is not JSON of type {describe(type)}") from None
+                raise ValueError(f"{preview(cell)} is not JSON of type {describe(type)}") from None
     return cell
 
 
 def _number(cell: str, type: ValueType, delimiter: str) -> int | float:
     written = cell.replace("\N{MINUS SIGN}", "-")
-    if doubtful := _THOUSANDS_OR_DECIMALS.fullmatch(written):
-        # A sheet saved with semicolons comes from where the comma is the decimal mark.
-        if doubtful[1] == "," or delimiter == ";" or isinstance(type, IntegerType):
-            whole, decimal = written.replace(doubtful[1], ""), written.replace(",", ".") + "0"
+    if ambiguous := _THOUSANDS_OR_DECIMALS.fullmatch(written):
+        # Spreadsheets use semicolons in locales where the comma is the decimal mark.
+        if ambiguous[1] == "," or delimiter == ";" or isinstance(type, IntegerType):
+            whole, decimal = written.replace(ambiguous[1], ""), written.replace(",", ".") + "0"
             cure = f"write {whole} or {decimal}"
-            raise ValueError(f"{shown(cell)} could be thousands or decimals: {cure}")
+            raise ValueError(f"{preview(cell)} could be thousands or decimals: {cure}")
     elif grouped := _GROUPED.fullmatch(written):
         written = written.replace(grouped[1], "")
     if not _NUMBER.fullmatch(written):
-        raise ValueError(f"{shown(cell)} is not a number: write one such as -12.5, with no unit")
+        raise ValueError(f"{preview(cell)} is not a number: write one such as -12.5, with no unit")
     if written.lstrip("+-").isdigit():
         return int(written)
     number = float(written.replace(",", "."))

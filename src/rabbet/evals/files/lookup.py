@@ -1,4 +1,4 @@
-"""A suite by its name or its path, whether it is written in YAML or in Python."""
+"""Finds and loads a suite by its name or its path, whether it is written in YAML or Python."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,15 @@ SUFFIXES = (".yaml", ".yml", ".py")
 
 
 def load_suite(name_or_path: str | Path) -> Suite:
-    """A name is looked up in each root's `evals/`. Raises `FlowFaults`, with every fault in it."""
+    """Load a suite from a YAML file, or from a Python file that defines `suite`.
+
+    Args:
+        name_or_path: The file's path, or a name to look up in each root's `evals/` folder. A string
+            is a path if it has a `/` or ends in `.yaml`, `.yml` or `.py`.
+
+    Raises:
+        FlowFaults: There is no such suite, or it has faults. All of them are listed.
+    """
     given = name_or_path
     is_path = isinstance(given, Path) or os.sep in given or given.lower().endswith(SUFFIXES)
     path = absolute(given) if is_path else _named(str(given))

@@ -1,4 +1,4 @@
-"""Metrics as a suite's file writes them: `exact`, `regex: …`, or `judge: { criteria: …, … }`."""
+"""Reads the metrics in a suite's YAML, such as `exact`, `regex: …` or `judge: { … }`."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -28,12 +28,16 @@ def _names(written: Written) -> list[str]:
 
 
 class _Kind(Struct, frozen=True):
-    """`options` are `build`'s arguments. A value that is no mapping is the first of them."""
+    """How one metric is written in YAML.
+
+    `options` has the form of each argument of `build`. If the metric's value is not a mapping, it
+    is taken as the first option.
+    """
 
     build: Callable[..., Metric]
     options: Mapping[str, Form]
     example: str = ""
-    """Of the first option, where that is required."""
+    """An example value of the first option. It is set only if that option is required."""
 
 
 _COMPARING: dict[str, Form] = {"value": Written.plain, "ignore-case": forms.flag}
@@ -62,7 +66,7 @@ _A_LIST = forms.list_of(forms.anything, "a list of metrics, such as `[exact]`")
 
 
 class MetricReader:
-    """After a fault, which goes to the report, a reading is None."""
+    """Builds metrics from YAML. Faults go to the report, and what has a fault is read as None."""
 
     def __init__(self, report: Report, folder: Path, output: ValueType | None) -> None:
         self._report = report

@@ -1,4 +1,4 @@
-"""Running a Python file that holds a suite or its metrics."""
+"""Runs a Python file that holds a suite or its metrics."""
 
 import hashlib
 import sys
@@ -8,10 +8,10 @@ from types import ModuleType
 
 
 def load_module(path: Path) -> ModuleType:
-    """Raises `ValueError`, with the line that failed."""
+    """Run a file as a new module. If it fails, raise `ValueError` with the line that failed."""
     module = ModuleType(f"_rabbet_evals_{hashlib.sha256(bytes(path)).hexdigest()[:16]}")
     module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # Where dataclasses and pydantic look names up.
+    sys.modules[module.__name__] = module  # Dataclasses and pydantic look up names there.
     try:
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:

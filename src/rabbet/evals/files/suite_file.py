@@ -1,4 +1,4 @@
-"""A suite in YAML, with every fault in it and in its cases found before a model is called."""
+"""Reads a suite from YAML, and finds every fault in it and its cases before a model is called."""
 
 from pathlib import Path
 
@@ -37,7 +37,7 @@ _FORMS: dict[str, Form] = {
 
 
 def read_suite(path: Path) -> Suite:
-    """Raises `FlowFaults`."""
+    """Read the suite at `path`. Raises `FlowFaults`."""
     report = Report(read_source(path, "not-a-suite"))
     written = read_yaml(report)
     if not isinstance(written.value, dict):
@@ -56,7 +56,11 @@ def read_suite(path: Path) -> Suite:
 
 
 def _own_roots(folder: Path) -> list[Path]:
-    """The root that holds its `evals/`; and before that its own folder, if that is another."""
+    """The roots in which a suite in `folder` looks for its target first.
+
+    These are the folder itself, unless it is named `evals`, and then the parent of the nearest
+    `evals`.
+    """
     holders = [each.parent for each in (folder, *folder.parents) if each.name == "evals"]
     return holders[:1] if folder.name == "evals" else [folder, *holders[:1]]
 
@@ -75,7 +79,7 @@ def _target(keys: MappingReader, roots: list[Path]) -> Target | None:
             spec, snapshot = catalogue.agent(name)
             return AgentFile(Team(snapshot, tree=Path.cwd()), spec.name)
         except FlowFaults as refusal:
-            # A name that leads nowhere is this file's fault. Any other is in a file of its own.
+            # An unknown name is reported in this file. Other faults stay in their own files.
             here = keys.place(given[0])
             keys.report.faults += [
                 fault if Path(fault.file).is_absolute() else here.fault(fault.code, fault.message)

@@ -1,4 +1,4 @@
-"""CSV as spreadsheets save it: any delimiter, a title above the header, and blank rows."""
+"""Reads CSV as spreadsheets save it: with any delimiter, a title or blank rows."""
 
 import csv
 import re
@@ -30,9 +30,10 @@ class Table(Struct, frozen=True):
 
 
 def read_table(text: str, known_columns: Callable[[list[str]], int]) -> Table | None:
-    """None if no line is the header. `text` has plain newlines.
+    """Find the header and the delimiter, and read the rows. Return None if there is no header.
 
-    The header is the first line with the most known columns, since a title may have one too.
+    The header is the first line with the most known columns, since a title may happen to contain a
+    column's name. The lines of `text` must end in plain newlines.
     """
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = [f"{line}\n" for line in text.split("\n")]

@@ -1,6 +1,9 @@
-"""What decides whether a case passed. Each is used like a function, hence the lower-case names."""
+"""The metrics, which decide whether a case passed.
 
-from rabbet.evals.metrics.conduct import max_time, max_tokens, max_usd, tools
+Most are classes, but they are called like functions and so have lower-case names.
+"""
+
+from rabbet.evals.metrics.behaviour import max_time, max_tokens, max_usd, tools
 from rabbet.evals.metrics.graded import judge, semantic
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, all_of, any_of, function
 from rabbet.evals.metrics.output import condition, contains, exact, fields, regex

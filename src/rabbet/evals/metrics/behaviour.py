@@ -1,13 +1,23 @@
-"""Binary metrics over how the target got to its answer. A judge's use counts in none of them."""
+"""Pass-or-fail metrics on how the target worked: its tool calls, tokens, cost and time.
+
+What other metrics use, such as a judge's tokens, is not counted.
+"""
 
 from collections.abc import Iterator, Sequence
 
-from rabbet.evals.metrics.metric import Grade, Metric, Trial, verdict
+from rabbet.evals.metrics.metric import Grade, Metric, Trial, pass_unless
 from rabbet.tools import SUBMIT_TOOL
 
 
 class tools(Metric):
-    """The model called each of these tools, and none of `never`. With `only`, no other either."""
+    """Passes if the model called the right tools.
+
+    Args:
+        *called: The tools that must each be called at least once.
+        never: The tools that must not be called.
+        in_order: Whether the calls of `called` must come in that order. Others may come between.
+        only: Whether to fail on any tool that is not in `called`. `submit` is always allowed.
+    """
 
     name = "tools"
 
@@ -22,7 +32,7 @@ class tools(Metric):
         self._only = only
 
     async def grade(self, trial: Trial) -> Grade:
-        return verdict(self._failures([call.name for call in trial.calls]))
+        return pass_unless(self._failures([call.name for call in trial.calls]))
 
     def _failures(self, made: list[str]) -> Iterator[str]:
         missing = [name for name in self._called if name not in made]
@@ -45,10 +55,18 @@ class _Limit(Metric):
 
     def _within(self, used: float) -> Grade:
         over = f"{self.form.format(used)} is over the limit of {self.form.format(self._limit)}"
-        return verdict([over] if used > self._limit else [])
+        return pass_unless([over] if used > self._limit else [])
 
 
 class max_tokens(_Limit):
+    """Passes if the target stayed within a number of tokens.
+
+    The case is an error if the server reports no token counts.
+
+    Args:
+        limit: The most tokens, prompt and completion together.
+    """
+
     name, form = "max-tokens", "{:,} tokens"
 
     async def grade(self, trial: Trial) -> Grade:
@@ -58,6 +76,14 @@ class max_tokens(_Limit):
 
 
 class max_usd(_Limit):
+    """Passes if the target stayed within a cost.
+
+    The case is an error if a model's price is unknown, unless the known cost is already over.
+
+    Args:
+        limit: The highest cost, in US dollars.
+    """
+
     name, form = "max-usd", "${:.4g}"
 
     async def grade(self, trial: Trial) -> Grade:
@@ -71,7 +97,11 @@ class max_usd(_Limit):
 
 
 class max_time(_Limit):
-    """In seconds."""
+    """Passes if the target finished in time. Unlike the suite's `timeout`, it stops nothing.
+
+    Args:
+        limit: The longest time, in seconds.
+    """
 
     name, form = "max-time", "{:.4g} s"
 

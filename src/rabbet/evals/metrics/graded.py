@@ -1,4 +1,4 @@
-"""Metrics that ask a model and give a score. What they use counts in the case's cost."""
+"""Metrics that use a model to give a score. What they use counts in the case's cost."""
 
 import json
 import math
@@ -7,9 +7,9 @@ from typing import Any
 
 from rabbet.agent import Agent
 from rabbet.durable.scope import current_scope
-from rabbet.evals.matching import shown, text_of
+from rabbet.evals.matching import preview, text_of
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, fraction, scored
-from rabbet.evals.metrics.output import AgainstValue
+from rabbet.evals.metrics.output import ValueMetric
 from rabbet.models import Model, Settings, embed, resolve_model
 from rabbet.models.replay import replayable
 from rabbet.values import ValueType
@@ -41,7 +41,17 @@ _JUDGEMENT = ObjectType(
 
 
 class judge(Metric):
-    """A model scores the output by `criteria`. It does not follow the model under test."""
+    """Asks a model to score the output from 0 to 1, and passes if the score is high enough.
+
+    The judge sees the input, the output and any `expect`.
+
+    Args:
+        criteria: What a good answer is like, in plain words.
+        model: The judge's model. By default it is the default model, and not the one under test, so
+            that every variant has the same judge.
+        threshold: The lowest score that passes.
+        settings: The settings for the judge's model calls.
+    """
 
     name = "judge"
     reads_expect = True
@@ -77,8 +87,16 @@ class judge(Metric):
         return scored(float(judged.output["score"]), self._threshold, judged.output["reason"])
 
 
-class semantic(AgainstValue):
-    """The score is the cosine between the embeddings of the output and of the expected text."""
+class semantic(ValueMetric):
+    """Passes if the output means nearly the same as the expected text.
+
+    The score is the cosine of the two texts' embeddings.
+
+    Args:
+        value: The expected text. By default it is the case's `expect`.
+        model: The embedding model. The default needs the `local` extra.
+        threshold: The lowest score that passes.
+    """
 
     name = "semantic"
 
@@ -90,7 +108,7 @@ class semantic(AgainstValue):
         self._threshold = fraction("threshold", threshold)
 
     def unusable(self, value: Any, output: ValueType | None) -> str | None:
-        return None if text_of(value).strip() else f"`semantic` needs text, not {shown(value)}"
+        return None if text_of(value).strip() else f"`semantic` needs text, not {preview(value)}"
 
     async def prepare(self) -> None:
         await replayable(embed, self._model, [])

@@ -1,4 +1,4 @@
-"""The `Metric` interface, and the ways to make one metric of several."""
+"""The `Metric` base class, what a metric takes and returns, and ways to combine metrics."""
 
 from __future__ import annotations
 
@@ -16,19 +16,27 @@ from rabbet.values import ValueType, as_json
 
 
 class Trial(Struct, frozen=True, kw_only=True):
-    """What the target did with one case."""
+    """What the target did with one case, which is what a metric grades.
+
+    Attributes:
+        input: The case's input.
+        expect: The case's `expect`, or None.
+        output: What the target returned. An agent's has its output type, and a flow's is JSON data.
+        calls: The tool calls that the target's models made.
+        spend: The target's tokens and cost.
+        duration: How long the target took, in milliseconds.
+    """
 
     input: Any
     expect: Any = None
     output: Any
-    """Of the agent's output type; a flow's is JSON data."""
     calls: tuple[ToolCall, ...] = ()
     spend: Spend = Spend()
     duration: float = 0.0
-    """In milliseconds."""
 
     @property
     def data(self) -> Any:
+        """The output as JSON data."""
         return as_json(self.output)
 
     @property
@@ -38,31 +46,60 @@ class Trial(Struct, frozen=True, kw_only=True):
 
 
 class Grade(Struct, frozen=True):
+    """One metric's judgement of one trial.
+
+    Attributes:
+        passed: Whether the trial passed this metric.
+        reason: Why, in words for the report.
+        score: A score from 0 to 1. A metric that only passes or fails gives none.
+    """
+
     passed: bool
     reason: str | None = None
     score: float | None = None
-    """From 0 to 1. Only a graded metric gives one."""
 
 
 class Metric:
-    """Override `grade`. An exception in it makes the case an error, which has no score."""
+    """The base class of metrics. A subclass overrides `grade`, and may override the checks.
+
+    Metrics can be combined as `a & b`, `a | b` and `~a`.
+
+    Attributes:
+        name: What reports call the metric.
+        reads_expect: Whether it uses the case's `expect`. If no metric of a case does, the output
+            is also compared with `expect` directly.
+    """
 
     name = "metric"
     reads_expect = False
 
     async def grade(self, trial: Trial) -> Grade:
+        """Grade one trial. An exception here makes the case an error, which has no score.
+
+        Args:
+            trial: What the target did with the case.
+        """
         raise NotImplementedError
 
     def problems(self, output: ValueType | None) -> Iterable[str]:
-        """Why it cannot grade outputs of this type. None is a type that is not known."""
+        """The reasons why this metric cannot grade the target. It is asked when a suite is made.
+
+        Args:
+            output: The target's output type, or None if that is not known.
+        """
         return ()
 
     def expect_problems(self, expect: Any, output: ValueType | None) -> Iterable[str]:
-        """Why it cannot grade a case with this `expect`."""
+        """The reasons why this metric cannot grade a case. It is asked when a suite is made.
+
+        Args:
+            expect: The case's `expect`, or None.
+            output: The target's output type, or None if that is not known.
+        """
         return ()
 
     async def prepare(self) -> None:
-        """Called before the first case. Raises `ModelUnavailable` if it could grade none."""
+        """Get ready before the first case. Raise `ModelUnavailable` if no case could be graded."""
 
     def __and__(self, other: MetricLike) -> Metric:
         return all_of(self, other)
@@ -81,6 +118,7 @@ MetricLike = Metric | Callable[[Trial], Any]
 
 
 def as_metric(given: MetricLike) -> Metric:
+    """Wrap a plain function as a metric. A `Metric` is returned as it is."""
     if isinstance(given, Metric):
         return given
     if not callable(given):
@@ -88,18 +126,21 @@ def as_metric(given: MetricLike) -> Metric:
     return function(given)
 
 
-def verdict(failures: Iterable[str]) -> Grade:
+def pass_unless(failures: Iterable[str]) -> Grade:
+    """A grade that passes if there are no failures, and otherwise has them as its reason."""
     reason = "; ".join(failures)
     return Grade(not reason, reason or None)
 
 
 def scored(score: float, threshold: float, why: str = "") -> Grade:
+    """A grade that passes if the score reaches the threshold."""
     passed = score >= threshold
     reason = f"scored {score:.2f}" + ("" if passed else f", under {threshold:g}")
     return Grade(passed, f"{reason}: {why}" if why else reason, score)
 
 
 def fraction(name: str, value: float) -> float:
+    """Return the value, or raise `ValueError` with its `name` if it is not from 0 to 1."""
     if not 0 <= value <= 1:
         raise ValueError(f"{name} must be from 0 to 1, not {value}")
     return float(value)
@@ -111,7 +152,13 @@ def mean_score(scores: Iterable[float | None]) -> float | None:
 
 
 class function(Metric):
-    """Any function of the `Trial`, sync or async. It returns a boolean, a score or a `Grade`."""
+    """Makes a metric of a function. A plain function in a list of metrics is wrapped in this.
+
+    Args:
+        grader: A function of the `Trial`, sync or async. It returns a boolean, a score from 0 to 1,
+            or a `Grade`.
+        threshold: The lowest score that passes, if the function returns a score.
+    """
 
     reads_expect = True
 
@@ -127,8 +174,8 @@ class function(Metric):
         if isinstance(given, Grade):
             score = None if given.score is None else fraction("a score", given.score)
             return Grade(bool(given.passed), given.reason and str(given.reason), score)
-        if type(given).__name__ == "bool":  # NumPy's too.
-            return verdict([] if given else ["returned False"])
+        if type(given).__name__ == "bool":  # By name, so that NumPy's bool counts too.
+            return pass_unless([] if given else ["returned False"])
         if isinstance(given, Real):
             return scored(fraction("a score", float(given)), self._threshold)
         raise TypeError(f"it returned {given!r:.80}: return True, False, a score or a Grade")
@@ -158,14 +205,14 @@ class _Composite(Metric):
 
 
 class _Junction(_Composite):
-    settled_by: bool
+    decided_by: bool
 
     async def grade(self, trial: Trial) -> Grade:
-        """Stops at the part that settles it, so that a cheap check can spare a judge."""
+        """Stop at the first part that decides the result, so a cheap check can save a judge."""
         grades = []
         for part in self.parts:
             grades.append(await part.grade(trial))
-            if grades[-1].passed == self.settled_by:
+            if grades[-1].passed == self.decided_by:
                 break
         passed = grades[-1].passed
         reasons = (grade.reason for grade in grades if grade.reason and grade.passed == passed)
@@ -173,11 +220,11 @@ class _Junction(_Composite):
 
 
 class _All(_Junction):
-    word, settled_by = "all", False
+    word, decided_by = "all", False
 
 
 class _Any(_Junction):
-    word, settled_by = "any", True
+    word, decided_by = "any", True
 
 
 class _Not(_Composite):
@@ -191,8 +238,18 @@ class _Not(_Composite):
 
 
 def all_of(*metrics: MetricLike) -> Metric:
+    """A metric that passes if all of these do, like `a & b`. It stops at the first that fails.
+
+    Args:
+        *metrics: One or more metrics, or functions of the `Trial`.
+    """
     return _All(metrics)
 
 
 def any_of(*metrics: MetricLike) -> Metric:
+    """A metric that passes if any of these does, like `a | b`. It stops at the first that passes.
+
+    Args:
+        *metrics: One or more metrics, or functions of the `Trial`.
+    """
     return _Any(metrics)

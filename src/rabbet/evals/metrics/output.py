@@ -1,11 +1,11 @@
-"""Binary metrics over what the target answered."""
+"""Pass-or-fail metrics on the target's output."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from rabbet.evals.matching import comparable, differences, impossible, shown, text_of
-from rabbet.evals.metrics.metric import Grade, Metric, Trial, verdict
+from rabbet.evals.matching import comparable, differences, preview, text_of, why_impossible
+from rabbet.evals.metrics.metric import Grade, Metric, Trial, pass_unless
 from rabbet.flow.conditions import Condition, ConditionFailed, InvalidCondition, compile_condition
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tokens import tokens
@@ -13,17 +13,28 @@ from rabbet.values import ValueType, as_json, describe, nearest
 from rabbet.values.types import ObjectType, TextType
 
 
-class AgainstValue(Metric):
-    """Compares the output with a value of its own or, given none, with the case's `expect`."""
+class ValueMetric(Metric):
+    """A metric that compares the output with its own value or, if it has none, with `expect`."""
 
     def __init__(self, value: Any = None) -> None:
         self._value = as_json(value)
         self.reads_expect = value is None
 
     def wanted(self, trial: Trial) -> Any:
+        """The value to compare the output with.
+
+        Args:
+            trial: The trial, whose `expect` is used if the metric has no value of its own.
+        """
         return trial.expect if self.reads_expect else self._value
 
     def unusable(self, value: Any, output: ValueType | None) -> str | None:
+        """Why the metric cannot compare outputs with a value, or None if it can.
+
+        Args:
+            value: The metric's own value, or a case's `expect`.
+            output: The target's output type, or None if that is not known.
+        """
         return None
 
     def problems(self, output: ValueType | None) -> Iterator[str]:
@@ -39,8 +50,13 @@ class AgainstValue(Metric):
             yield why
 
 
-class exact(AgainstValue):
-    """The whole output equals the value. Space around a text does not count."""
+class exact(ValueMetric):
+    """Passes if the whole output equals the value. Space around a text does not count.
+
+    Args:
+        value: The expected output. By default it is the case's `expect`.
+        ignore_case: Whether upper and lower case count as equal.
+    """
 
     name = "exact"
     whole = True
@@ -50,24 +66,29 @@ class exact(AgainstValue):
         self._ignore_case = ignore_case
 
     def unusable(self, value: Any, output: ValueType | None) -> str | None:
-        return impossible(value, output, whole=self.whole)
+        return why_impossible(value, output, whole=self.whole)
 
     async def grade(self, trial: Trial) -> Grade:
         wanted = self.wanted(trial)
-        return verdict(
+        return pass_unless(
             differences(wanted, trial.data, whole=self.whole, ignore_case=self._ignore_case)
         )
 
 
 class as_expected(exact):
-    """Equal text, or equal values in the fields given: what `expect` means by itself."""
+    """The comparison for an `expect` that no metric reads: equal text, or equal given fields."""
 
     name = "expect"
     whole = False
 
 
 class fields(as_expected):
-    """The fields that `expect` gives, or only these of them, have equal values."""
+    """Passes if the output has the same values as the case's `expect` in some of its fields.
+
+    Args:
+        *names: The fields to compare. By default, all those that `expect` gives.
+        ignore_case: Whether upper and lower case count as equal.
+    """
 
     name = "fields"
 
@@ -91,14 +112,20 @@ class fields(as_expected):
 
     def unusable(self, value: Any, output: ValueType | None) -> str | None:
         if not isinstance(value, dict):
-            return f"`fields` needs values by field, not {shown(value)}"
+            return f"`fields` needs values by field, not {preview(value)}"
         if self._names and value.keys().isdisjoint(self._names):
             return f"`fields` has nothing to compare with: expect {' or '.join(self._names)}"
         return super().unusable(value, output)
 
 
-class contains(AgainstValue):
-    """The output's text holds this text, or each of these."""
+class contains(ValueMetric):
+    """Passes if the output's text contains some text. A typed output's text is its JSON.
+
+    Args:
+        value: The text to find, or a list of texts that must all be there. By default it is the
+            case's `expect`.
+        ignore_case: Whether upper and lower case count as equal.
+    """
 
     name = "contains"
 
@@ -109,13 +136,13 @@ class contains(AgainstValue):
     def unusable(self, value: Any, output: ValueType | None) -> str | None:
         texts = _listed(value)
         if not texts or any(isinstance(t, dict | list) or not text_of(t).strip() for t in texts):
-            return f"`contains` needs text to look for, not {shown(value)}"
+            return f"`contains` needs text to look for, not {preview(value)}"
         return None
 
     async def grade(self, trial: Trial) -> Grade:
         text = comparable(trial.text, self._ignore_case)
-        return verdict(
-            f"{shown(wanted)} is not in {shown(trial.data)}"
+        return pass_unless(
+            f"{preview(wanted)} is not in {preview(trial.data)}"
             for wanted in _listed(self.wanted(trial))
             if comparable(text_of(wanted), self._ignore_case) not in text
         )
@@ -125,8 +152,13 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-class regex(AgainstValue):
-    """A Python regular expression matches somewhere in the output's text."""
+class regex(ValueMetric):
+    """Passes if a regular expression matches somewhere in the output's text.
+
+    Args:
+        value: The pattern, in Python's syntax. By default it is the case's `expect`.
+        ignore_case: Whether upper and lower case count as equal.
+    """
 
     name = "regex"
 
@@ -138,17 +170,22 @@ class regex(AgainstValue):
         try:
             re.compile(value)
         except (re.error, TypeError, OverflowError, RecursionError) as error:
-            return f"{shown(value)} is no regular expression: {error}"
+            return f"{preview(value)} is no regular expression: {error}"
         return None
 
     async def grade(self, trial: Trial) -> Grade:
         pattern = self.wanted(trial)
         found = re.search(pattern, comparable(trial.text), self._flags)
-        return verdict([] if found else [f"/{pattern}/ does not match {shown(trial.data)}"])
+        return pass_unless([] if found else [f"/{pattern}/ does not match {preview(trial.data)}"])
 
 
 class condition(Metric):
-    """A condition, as in a flow, over the typed `output` and the case's `expect`."""
+    """Passes if a condition is true of the typed output.
+
+    Args:
+        source: A condition as a flow would write it, which can read `output` and `expect`. An
+            example is `output.total <= expect.total`.
+    """
 
     name = "condition"
 
@@ -176,7 +213,7 @@ class condition(Metric):
         if self.reads_expect:
             if expect is None:
                 yield "the condition reads `expect`: give the case one"
-            elif why := impossible(expect, output, whole=False):
+            elif why := why_impossible(expect, output, whole=False):
                 yield why
 
     async def grade(self, trial: Trial) -> Grade:
@@ -184,6 +221,6 @@ class condition(Metric):
             holds = self._condition.holds({"output": trial.data, "expect": trial.expect})
         except ConditionFailed as absent:
             return Grade(False, str(absent))
-        return verdict(
-            [] if holds else [f"`{self._condition.source}` is false of {shown(trial.data)}"]
+        return pass_unless(
+            [] if holds else [f"`{self._condition.source}` is false of {preview(trial.data)}"]
         )

@@ -1,4 +1,4 @@
-"""Reports for people and for programs. Each takes one `Report`, or one for each model."""
+"""Writes reports as HTML, JSON or JUnit XML, from one `Report` or from one for each model."""
 
 from rabbet.evals.reports.document import json_report
 from rabbet.evals.reports.junit import junit_report

@@ -1,4 +1,4 @@
-"""The JSON document, which has the same keys for one model as for several."""
+"""The JSON report, whose main keys are the same for one model as for several."""
 
 from typing import Any
 
@@ -7,6 +7,12 @@ from rabbet.evals.statistics import pass_rate, wilson
 
 
 def json_report(*reports: Report) -> dict[str, Any]:
+    """The JSON data that `rabbet eval --json` prints.
+
+    Args:
+        *reports: One report, or one for each model. With several, the totals are over all of them,
+            and `models` has each one, compared with the first.
+    """
     first, *others = reports
     if not others:
         return first.to_dict()
@@ -24,7 +30,7 @@ def json_report(*reports: Report) -> dict[str, Any]:
             for count in ("passed", "failed", "errored", "skipped")
         },
         "passRate": rate,
-        # Like a repeat, another model's try at a case is not another case.
+        # A case that ran on several models still counts once, as a repeated case does.
         "interval": list(wilson(rate or 0.0, len({case.name for case in ran}))),
         "cases": [
             {key: value for key, value in case.items() if key != "samples"}

@@ -1,4 +1,4 @@
-"""JUnit XML, for CI systems: a `testsuite` for each model, and a `testcase` for each case."""
+"""The JUnit XML report, which CI systems read."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -8,6 +8,11 @@ from rabbet.values.display import visible
 
 
 def junit_report(*reports: Report) -> str:
+    """JUnit XML, with a `testsuite` for each report and a `testcase` for each case.
+
+    Args:
+        *reports: One report, or one for each model.
+    """
     root = Element("testsuites", _counts(*reports), name=visible(reports[0].suite))
     for report in reports:
         name = f"{report.suite} [{report.model}]" if len(reports) > 1 else report.suite
@@ -23,7 +28,7 @@ def junit_report(*reports: Report) -> str:
 
 
 def _counts(*reports: Report) -> dict[str, str]:
-    """In JUnit, an error is not a failure as well."""
+    """The totals as JUnit counts them, in which an error is not also a failure."""
     return {
         "tests": str(sum(len(report.cases) for report in reports)),
         "failures": str(sum(report.failed - report.errored for report in reports)),
@@ -43,6 +48,7 @@ def _add_case(suite: Element, classname: str, case: CaseResult) -> None:
 
 
 def failure_text(case: CaseResult) -> str:
+    """A failed case's input, and the reason and output of each sample that failed."""
     lines = [f"input: {text_of(case.input)}"]
     for sample in (sample for sample in case.samples if not sample.passed):
         lines.append(

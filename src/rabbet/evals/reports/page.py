@@ -1,4 +1,4 @@
-"""One HTML file with no script, which loads nothing."""
+"""The HTML report, which is one file that has no script and loads nothing."""
 
 from importlib.resources import files
 
@@ -9,6 +9,11 @@ from rabbet.values.display import visible
 
 
 def html_report(*reports: Report) -> str:
+    """A self-contained HTML page of the results.
+
+    Args:
+        *reports: One report, or one for each model, which are then shown side by side.
+    """
     from jinja2 import Environment, StrictUndefined
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)

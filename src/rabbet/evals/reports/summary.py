@@ -1,4 +1,4 @@
-"""What every kind of report says, in the same words."""
+"""The phrases and figures that the terminal and HTML reports share."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from rabbet.values.display import counted, dollars
 
 
 def percent(rate: float | None) -> str:
-    """Never rounded to none or all."""
+    """A rate as a percentage. It is 0% or 100% only if the rate is exactly that."""
     if rate is None:
         return "n/a"
     tenths = round(rate * 1000)
@@ -49,7 +49,7 @@ def comparison_text(comparison: Comparison) -> str:
 
 
 def comparisons(report: Report, first: Report) -> Iterator[tuple[str, Comparison]]:
-    """Each with what it is against."""
+    """Yield the report's comparisons, each after the name of what it is compared with."""
     if report.comparison:
         yield f"the baseline {report.comparison.baseline}", report.comparison
     if report is not first:
@@ -57,7 +57,7 @@ def comparisons(report: Report, first: Report) -> Iterator[tuple[str, Comparison
 
 
 def side_by_side(reports: Sequence[Report]) -> dict[str, list[CaseResult | None]]:
-    """By name, each report's case. An interrupted one lacks some."""
+    """For each case's name, its result in each report, or None where an interruption left none."""
     rows: dict[str, list[CaseResult | None]] = {}
     for at, report in enumerate(reports):
         for case in report.cases:
