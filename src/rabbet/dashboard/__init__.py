@@ -1,4 +1,4 @@
-"""The dashboard: pages over a store, drawn on the server and kept live by server-sent events."""
+"""The dashboard: web pages over a store, rendered on the server and updated as it changes."""
 
 from rabbet.dashboard.server import serving
 

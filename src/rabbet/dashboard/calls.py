@@ -1,4 +1,4 @@
-"""What became of a tool call, in one word."""
+"""Works out the status that a page shows for a tool call."""
 
 from rabbet.agent.facts import Replied, ToolEnded
 from rabbet.events import Step
@@ -7,7 +7,7 @@ from rabbet.store.journal.usage import ANSWER_TOOLS
 
 
 def call_status(turn: TurnTrace, step: Step, index: int) -> str:
-    """`done`, `failed`, `refused` (an answer that was sent back), or `pending`."""
+    """Return `done`, `failed`, `pending`, or `refused` for an answer that was sent back."""
     call = step.tool_calls[index]
     if step is turn.steps[-1] and _has_no_end(turn, index):
         return "pending"
@@ -17,7 +17,10 @@ def call_status(turn: TurnTrace, step: Step, index: int) -> str:
 
 
 def _has_no_end(turn: TurnTrace, index: int) -> bool:
-    """A step makes up an error for a call that has not ended, so only the facts can tell."""
+    """Whether a call in the last step is still unfinished.
+
+    A `Step` shows such a call as an error, so only the turn's facts can tell the two apart.
+    """
     for entry in reversed(turn.entries):
         if isinstance(entry.fact, ToolEnded) and entry.fact.call == index:
             return False

@@ -1,4 +1,4 @@
-"""Where a chart's marks go. Places are percentages, so the SVG fits any width with no script."""
+"""Lays out bar and line charts. Positions are percentages, so the SVG fits any width unscripted."""
 
 import itertools
 import math
@@ -8,18 +8,18 @@ from typing import Literal
 from msgspec import Struct
 
 _ROUND = (1, 2, 4, 6, 8, 10)
-"""Tops of an axis whose halves are round too."""
+"""The leading digits that the top of an axis may have, chosen so that half of it is round too."""
 
 
 class Series(Struct, frozen=True):
     name: str
     tone: Literal["main", "soft", "bad", "gap"]
     values: Sequence[float | None]
-    """One for each slot. None is a gap."""
+    """One value for each slot. None leaves a gap."""
 
 
 class Slot(Struct, frozen=True):
-    """A place along the horizontal axis."""
+    """One position on the horizontal axis, with the page that it links to."""
 
     label: str
     href: str
@@ -27,6 +27,8 @@ class Slot(Struct, frozen=True):
 
 
 class Mark(Struct, frozen=True):
+    """A bar, point or whisker. Its coordinates are percentages from the top left."""
+
     tone: str
     x: float
     top: float
@@ -34,15 +36,19 @@ class Mark(Struct, frozen=True):
 
 
 class Chart(Struct, frozen=True, kw_only=True):
+    """Everything that the template needs to draw a chart."""
+
     slots: Sequence[Slot]
     series: Sequence[Series]
     write: Callable[[float], str]
+    """Formats a value for the axis and the readings."""
     top: float
+    """The value at the top of the vertical axis."""
     bars: Sequence[Mark] = ()
     points: Sequence[Mark] = ()
     whiskers: Sequence[Mark] = ()
     lines: Sequence[tuple[str, str]] = ()
-    """Each with its tone and its SVG points."""
+    """Each unbroken line, as its tone and its SVG points."""
 
     @property
     def step(self) -> float:
@@ -59,6 +65,7 @@ class Chart(Struct, frozen=True, kw_only=True):
         return [self.slots[place].label for place in places]
 
     def reading(self, index: int) -> str:
+        """One slot's label and values, as one line of text."""
         values = ((series.name, series.values[index]) for series in self.series)
         figures = [f"{name} {self.write(value)}" for name, value in values if value is not None]
         slot = self.slots[index]
@@ -68,7 +75,7 @@ class Chart(Struct, frozen=True, kw_only=True):
 def stacked_bars(
     slots: Sequence[Slot], series: Sequence[Series], write: Callable[[float], str], least: float
 ) -> Chart:
-    """`least` is the lowest that the axis may end at."""
+    """Lay out a stacked bar chart, whose vertical axis goes up to at least `least`."""
     columns = list(zip(*(each.values for each in series), strict=True))
     top = round_top(max(least, *(sum(filter(None, column)) for column in columns)))
     bars = []
@@ -89,7 +96,10 @@ def lines(
     least: float,
     intervals: Sequence[tuple[float, float] | None] = (),
 ) -> Chart:
-    """A line breaks at a gap, since joining across it would claim values that nobody measured."""
+    """Lay out a line chart, with a whisker for each of `intervals`.
+
+    A line breaks at a gap, since joining across it would suggest values that nobody measured.
+    """
     top = round_top(max([least, *(value or 0 for each in series for value in each.values)]))
     points: list[Mark] = []
     strokes = []
@@ -121,6 +131,7 @@ def lines(
 
 
 def round_top(highest: float) -> float:
+    """The smallest round number that is at least `highest`."""
     unit: float = 10 ** math.floor(math.log10(highest))
     return next((unit * step for step in _ROUND if unit * step >= highest), highest)
 

@@ -1,4 +1,8 @@
-"""Who gets in: only a holder of the token, by a name of ours, from no other site's page."""
+"""Access control and security headers for the dashboard.
+
+A request must have the token, must use one of the server's own host names, and must not come from
+another site's page.
+"""
 
 import hmac
 import ipaddress
@@ -26,6 +30,14 @@ _HEADERS = {
 
 
 class Guard:
+    """Checks each request, and adds the headers to each response.
+
+    Args:
+        token: The secret that a browser must give, in the URL at first and then in a cookie.
+        address: The IP address that the server listens on.
+        names: Host names to accept besides this machine's own.
+    """
+
     def __init__(self, token: str, address: str, names: Collection[str]) -> None:
         self.token = token
         self._address = ipaddress.ip_address(address)
@@ -35,13 +47,14 @@ class Guard:
 
     @property
     def own_host(self) -> str:
-        """How a browser on this machine reaches the listener."""
+        """The host for a URL by which a browser on this machine reaches the server."""
         if self._address.is_unspecified:
             return "127.0.0.1" if self._address.version == 4 else "[::1]"
         return str(self._address) if self._address.version == 4 else f"[{self._address}]"
 
     @web.middleware
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """The middleware that refuses a request with a wrong host, origin or token."""
         written = request.headers.get("Host", "").lower()
         host = _HOST.fullmatch(written)
         if not host or not self._is_ours(host["six"] or host["name"]):
@@ -52,7 +65,7 @@ class Guard:
         origin = request.headers.get("Origin")
         if origin is not None and origin.lower() not in (f"http://{written}", f"https://{written}"):
             raise web.HTTPForbidden(text="The dashboard takes no requests from other sites.\n")
-        # Browsers share cookies between ports, so each port has a name of its own.
+        # Browsers share cookies between ports, so the cookie's name includes the port.
         cookie = f"rabbet-{host['port'] or 0}"
         if self._matches(request.query.get("token", "")):
             request[_COOKIE_TO_SET] = cookie
@@ -64,7 +77,7 @@ class Guard:
         return await handler(request)
 
     async def seal(self, request: web.Request, response: web.StreamResponse) -> None:
-        """Runs for every response, refusals and streams included."""
+        """Add the security headers and the cookie to any response, even a refusal or a stream."""
         response.headers.update(_HEADERS)
         is_static = isinstance(response, web.FileResponse)
         response.headers["Cache-Control"] = "private, no-cache" if is_static else "no-store"

@@ -1,4 +1,7 @@
-"""A suite's evals over time, from the store's counts alone: there may be thousands of results."""
+"""Sums up a suite's evals over time.
+
+It uses only the counts that the store gives for each case, since there may be thousands of results.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,13 +13,13 @@ from rabbet.store import CaseRecord, EvalRun, Store
 
 
 class Rate(Struct, frozen=True):
-    """Both are None if nothing ran."""
+    """A pass rate and its 95% interval. Both are None if nothing ran."""
 
     value: float | None
     interval: tuple[float, float] | None
 
 
-class Standing(Struct, frozen=True, kw_only=True):
+class EvalSummary(Struct, frozen=True, kw_only=True):
     """How one eval went. The counts are of cases, and `failed` includes `errored`."""
 
     run: EvalRun
@@ -28,17 +31,22 @@ class Standing(Struct, frozen=True, kw_only=True):
     skipped: int
 
 
-async def history(store: Store, runs: Sequence[EvalRun], case: str | None = None) -> list[Standing]:
-    """One suite's latest evals, given newest first, in the order run. With `case`, only that."""
+async def history(
+    store: Store, runs: Sequence[EvalRun], case: str | None = None
+) -> list[EvalSummary]:
+    """Sum up a suite's latest evals. `runs` is newest first, and the result is oldest first.
+
+    With `case`, only that case is counted.
+    """
     records: defaultdict[str, list[CaseRecord]] = defaultdict(list)
     for record in await store.case_history(runs[0].suite, len(runs)):
         if case is None or record.case == case:
             records[record.eval_id].append(record)
-    return [_standing(run, records[run.id], case) for run in reversed(runs)]
+    return [_summary(run, records[run.id], case) for run in reversed(runs)]
 
 
 def label(record: CaseRecord) -> str:
-    """The word that a report has for such a case."""
+    """A case's outcome in the one word that an eval's report would use."""
     if record.errored:
         return "error"
     if record.failed:
@@ -47,16 +55,16 @@ def label(record: CaseRecord) -> str:
 
 
 def case_rate(records: Sequence[CaseRecord]) -> Rate:
-    """One case's trials are its repeats, in however many evals."""
+    """One case's pass rate over all its samples in these evals."""
     trials = sum(record.passed + record.failed for record in records)
     return _rate(pass_rate([(sum(record.passed for record in records), trials)]), trials)
 
 
-def _standing(run: EvalRun, records: list[CaseRecord], case: str | None) -> Standing:
+def _summary(run: EvalRun, records: list[CaseRecord], case: str | None) -> EvalSummary:
     tried = [each for each in records if each.passed or each.failed]
     shares = ((each.passed, each.passed + each.failed) for each in tried)
     failed = sum(each.failed > 0 for each in records)
-    return Standing(
+    return EvalSummary(
         run=run,
         cases={record.case: record for record in records},
         rate=_rate(pass_rate(shares), len(tried)) if case is None else case_rate(records),

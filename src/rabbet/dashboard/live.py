@@ -1,6 +1,7 @@
-"""Telling an open page that the store has changed, whichever process changed it.
+"""The `/events` stream, which tells an open page that some process has changed the store.
 
-An event carries only the store's pulse. A page that was drawn at another one fetches itself again.
+An event carries only the store's pulse, a value that changes when the store does. A page that was
+rendered at another pulse fetches itself again.
 """
 
 import asyncio
@@ -14,7 +15,8 @@ from rabbet.store import StoreError
 
 POLL_SECONDS = 0.25
 QUIET_POLLS = 60
-"""After so many with no change the pulse is sent anyway, or a proxy would close the stream."""
+"""After this many polls with no change the pulse is sent anyway, so that proxies keep the stream.
+"""
 
 routes = web.RouteTableDef()
 

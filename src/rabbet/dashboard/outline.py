@@ -1,7 +1,7 @@
-"""A run as nested rows: the visits that it has made, and the flow's nodes that are still to come.
+"""Builds the outline on a run's page: nested rows for its visits and the nodes still to come.
 
-A run may have thousands of visits, so a long list shows one page of its members, the page of the
-chosen one, and any that need attention.
+A run may have thousands of visits. So a long list shows only the page of rows that has the chosen
+visit, and the rows that need attention.
 """
 
 import itertools
@@ -20,40 +20,43 @@ from rabbet.store import TurnTrace, VisitTrace
 
 PAGE = 50
 ROWS = 600
-"""Past so many, a block is drawn without its inside, unless the chosen visit is there."""
+"""After this many rows, blocks are drawn collapsed, unless they hold the chosen visit."""
 
 _URGENT = ("running", "waiting", "failed", "interrupted")
-_CHORES = {
+_RUNTIME_VISITS = {
     "open": "copy the tree for {}",
     "land": "land the copies",
     "diff": "read the diff for {}",
 }
+"""Labels for the visits that the runtime makes by itself, which have no node."""
 
 
 class Row(Struct, kw_only=True):
+    """One line of the outline, with the lines nested under it."""
+
     path: str
     label: str
     kind: str
     status: str
-    """A visit's, or `pending` or `skipped`."""
+    """The visit's status, or `pending` or `skipped` for a node that has no visit."""
     branch: str = ""
     note: str = ""
     bar: Bar | None = None
     spend: Spend = Spend()
     children: Sequence["Row | Gap"] = ()
     in_turn: bool = False
-    """A step or a call, whose `path` is its place in the page."""
+    """True for a part of an agent's turn. Its `path` is then an anchor in the page."""
 
 
 class Gap(Struct, frozen=True):
-    """Rows that are left out. To choose `path` brings its page into view."""
+    """Stands for `count` rows that are left out. Choosing `path` brings them into view."""
 
     path: str
     count: int
 
 
 class _Member(Struct, frozen=True):
-    """A row that is drawn only if it is to be shown."""
+    """A row that is not built yet, so that building it costs nothing if it is left out."""
 
     path: str
     status: str
@@ -61,10 +64,13 @@ class _Member(Struct, frozen=True):
 
 
 def is_within(path: str, outer: str) -> bool:
+    """Whether a visit's path is `outer` or lies inside it."""
     return path.startswith(outer) and path[len(outer) : len(outer) + 1] in ("", *"/#[:")
 
 
 class Outline:
+    """Builds the rows of one page. `chosen` is the path of the visit that the reader selected."""
+
     def __init__(self, timeline: Timeline, chosen: str | None) -> None:
         self._timeline = timeline
         self._chosen = chosen or ""
@@ -73,6 +79,7 @@ class Outline:
     def sequence(
         self, nodes: Sequence[Node], visits: Sequence[VisitTrace], prefix: str = ""
     ) -> list[Row | Gap]:
+        """The rows for a sequence: its visits so far, and then the nodes that have not begun."""
         by_id, begun = {node.id: node for node in nodes}, {visit.name for visit in visits}
         members = [self._visited(visit, by_id.get(visit.name)) for visit in visits]
         members += (
@@ -83,7 +90,7 @@ class Outline:
         return self._shown(members)
 
     def turn(self, turn: TurnTrace) -> list[Row]:
-        """Its model calls and tool calls, with its delegates under the calls that ran them."""
+        """The rows for a turn's model calls and tool calls, with each delegate under its call."""
         rows = []
         for step in turn.steps:
             place = f"turn-{turn.key}-{step.iteration}"
@@ -102,7 +109,7 @@ class Outline:
         return rows + [self._delegate(delegate, "pending") for delegate in unplaced]
 
     def _delegate(self, turn: TurnTrace, status: str) -> Row:
-        """`status` is its call's, for a turn that has no ending of its own."""
+        """The row for a delegate's turn. An unfinished turn takes its call's `status`."""
         took = (turn.last_active - turn.started) * 1000
         row = self._timed(f"turn-{turn.key}", turn.agent, "agent", turn.started, took)
         row.spend, row.children = turn.spend, self.turn(turn)
@@ -117,11 +124,11 @@ class Outline:
         return _Member(visit.path, visit.status, partial(self._node, visit.path, node, visit))
 
     def _node(self, path: str, node: Node | None, visit: VisitTrace | None) -> Row:
-        """The runtime's own visits have no node, and a node still to come has no visit."""
+        """One node's row. A runtime visit has no `node`, and a future node has no `visit`."""
         if visit:
             row = self._spanning(path, visit.name, visit.kind, [visit])
-            if chore := _CHORES.get(visit.kind):
-                row.label, row.kind = chore.format(visit.name.partition(":")[0]), ""
+            if label := _RUNTIME_VISITS.get(visit.kind):
+                row.label, row.kind = label.format(visit.name.partition(":")[0]), ""
         else:
             assert node is not None
             row = Row(path=path, label=node.id, kind=node.kind, status="pending")
@@ -201,6 +208,7 @@ class Outline:
             yield _Member(path if taken else "-", "done", partial(draw, label, nodes, taken))
 
     def _spanning(self, path: str, label: str, kind: str, visits: Sequence[VisitTrace]) -> Row:
+        """A row whose time bar and cost cover all of these visits."""
         row = Row(path=path, label=label, kind=kind, status=_status_of(visits))
         if visits:
             row.bar = self._timeline.bar(visits[0].started, visits[-1].ended)
@@ -211,6 +219,7 @@ class Outline:
         return self._drawn < ROWS or is_within(self._chosen, path)
 
     def _shown(self, members: Sequence[_Member]) -> list[Row | Gap]:
+        """Build the chosen page of rows and the urgent ones, with a `Gap` for those left out."""
         places = range(len(members))
         chosen = next((i for i in places if is_within(self._chosen, members[i].path)), 0)
         first = chosen - chosen % PAGE

@@ -1,4 +1,4 @@
-"""Reading a URL's values. One that will not do is a 400 that says what would."""
+"""Reads the query parameters of a URL. A bad value gives a 400 that says what is allowed."""
 
 import re
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from aiohttp import web
 HOUR, DAY = 3600, 86400
 
 RANGES = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "all": None}
-"""How far back each reaches, in seconds."""
+"""The time ranges that a page offers, with how many seconds back each one reaches."""
 
 
 def text(request: web.Request, name: str) -> str | None:
@@ -22,6 +22,7 @@ def choice(request: web.Request, name: str, choices: Collection[str]) -> str | N
 
 
 def whole(request: web.Request, name: str) -> int | None:
+    """A parameter that must be a whole number, or None if it is absent."""
     value = matching(request, name, r"[0-9]{1,10}", "a whole number")
     return None if value is None else int(value)
 

@@ -1,4 +1,4 @@
-"""A stored eval as the report that `rabbet eval` gives, so that both tell the same figures."""
+"""Rebuilds an eval's `Report` from the store, so that pages show the figures of `rabbet eval`."""
 
 from collections import defaultdict
 

@@ -1,4 +1,4 @@
-"""A run's own time: the clock stands still while no process holds the run.
+"""Places visits on a run's timeline, which leaves out the time when no process was running it.
 
 Otherwise a question that waited for a day would leave all the work a pixel wide.
 """
@@ -15,7 +15,7 @@ from rabbet.store.facts import Ended, Launched, Resumed
 
 
 class Bar(Struct, frozen=True):
-    """`left` and `width` are percentages of the run."""
+    """A bar on the timeline. `left` and `width` are percentages, and `duration` is milliseconds."""
 
     left: float
     width: float
@@ -24,15 +24,15 @@ class Bar(Struct, frozen=True):
 
 class Timeline:
     def __init__(self, trace: Trace, marks: Sequence[Entry]) -> None:
-        """`marks` are the facts of the run as a whole."""
+        """`marks` are the journal entries about the run as a whole, such as its launch and end."""
         summary = trace.summary
         self._start = summary.started
         self.pauses = list(_pauses(trace, marks))
         self._end = summary.ended or time.time()
         if summary.ended is None and summary.status != "running":
-            self._end = _last_sign_of_life(trace, self._end)
+            self._end = _last_activity(trace, self._end)
         self.length = max(self._elapsed(self._end), 0.001)
-        """In milliseconds."""
+        """The run's time without its pauses, in milliseconds."""
 
     def bar(self, started: float, ended: float | None) -> Bar:
         start, end = self._elapsed(started), self._elapsed(ended or self._end)
@@ -46,16 +46,17 @@ class Timeline:
 
 
 def _pauses(trace: Trace, marks: Sequence[Entry]) -> Iterator[tuple[float, float]]:
-    """From each time that a process let go of the run, or died, to the next one's taking it up."""
-    turning = [mark for mark in marks if isinstance(mark.fact, Launched | Resumed | Ended)]
-    for before, mark in itertools.pairwise(turning):
+    """Yield each span from when a process left the run, or died, until another resumed it."""
+    boundaries = [mark for mark in marks if isinstance(mark.fact, Launched | Resumed | Ended)]
+    for before, mark in itertools.pairwise(boundaries):
         if isinstance(before.fact, Ended):
             yield before.time, mark.time
         elif isinstance(mark.fact, Resumed):
-            yield max(before.time, _last_sign_of_life(trace, mark.time)), mark.time
+            yield max(before.time, _last_activity(trace, mark.time)), mark.time
 
 
-def _last_sign_of_life(trace: Trace, before: float) -> float:
+def _last_activity(trace: Trace, before: float) -> float:
+    """The time of the last thing that the run recorded before the time `before`."""
     moments = [entry.time for entry in trace.turn.entries] if trace.turn else []
     for visit in trace.by_path.values():
         moments += (visit.started, visit.ended or visit.started)

@@ -1,4 +1,7 @@
-"""Figures, times and values as a page writes them. All give plain text, which templates escape."""
+"""Template filters that format numbers, costs and times.
+
+They all return plain text, which the templates escape.
+"""
 
 import time
 from collections.abc import Callable
@@ -14,7 +17,7 @@ def figure(number: float) -> str:
 
 
 def compact(number: float) -> str:
-    """Three significant figures, as in `950`, `1.23k` and `40M`."""
+    """Write a number to three significant figures, as in `950`, `1.23k` and `40M`."""
     number = float(f"{number:.3g}")
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if number >= size:
@@ -25,7 +28,7 @@ def compact(number: float) -> str:
 def percent(share: float | None) -> str:
     if share is None:
         return NOTHING
-    # One failure in thousands must not read as none, nor one success as all.
+    # A share that is only close to 0% or 100% must not be rounded to it.
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else f"{round(share * 100, 1):g}%"
@@ -54,13 +57,14 @@ def duration(milliseconds: float | None) -> str:
 
 
 def moment(when: float) -> str:
-    """In the server's time zone, with the year only if it is another."""
+    """Write a time in the server's time zone, with the year only if it is not this one."""
     local = time.localtime(when)
     year = "" if local.tm_year == time.localtime().tm_year else f" {local.tm_year}"
     return time.strftime(f"%b {local.tm_mday}{year}, %H:%M:%S", local)
 
 
 def instant(when: float) -> str:
+    """Write a time in ISO 8601."""
     return time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(when))
 
 

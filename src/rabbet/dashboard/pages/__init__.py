@@ -1,1 +1,1 @@
-"""One module for each part of the site: its routes, and what its templates are given."""
+"""The pages. Each module has the routes of one part of the site, and the data for its templates."""

@@ -1,4 +1,4 @@
-"""`/evals`: pass rates over time, by suite and by case; one eval; and two side by side.
+"""The `/evals` pages: pass rates over time by suite and by case, one eval, and two compared.
 
 A line never joins two models, since that would draw a change of model as a change over time.
 """
@@ -11,7 +11,7 @@ from aiohttp import web
 
 from rabbet.dashboard import query, words
 from rabbet.dashboard.charts import Chart, Series, Slot, lines, stacked_bars
-from rabbet.dashboard.history import Standing, case_rate, history, label
+from rabbet.dashboard.history import EvalSummary, case_rate, history, label
 from rabbet.dashboard.reports import full_report
 from rabbet.dashboard.site import Context, link, page
 from rabbet.store import EvalRun, Store
@@ -19,9 +19,9 @@ from rabbet.store import EvalRun, Store
 T = TypeVar("T")
 
 SUITES, CASES = 12, 100
-"""On one page."""
+"""How many suites, and how many cases, one page lists."""
 GLANCE, HISTORY, COLUMNS = 20, 60, 24
-"""A suite's latest evals: on the front page, on its own, and in its table of cases."""
+"""How many of a suite's latest evals are shown in the list, on its page, and in its case table."""
 
 _WORST_FIRST = ("error", "failed", "flaky", "skipped", "passed")
 
@@ -46,7 +46,7 @@ async def suites(request: web.Request, store: Store) -> Context:
 @routes.get("/evals/suite")
 @page("suite.html")
 async def suite(request: web.Request, store: Store) -> Context:
-    """With `case`, that case alone."""
+    """One suite's history. With `?case=`, the history of that case alone."""
     name, case = request.query.get("name", ""), request.query.get("case")
     if not (runs := (await store.evals(name))[:HISTORY]):
         raise web.HTTPNotFound(text=f"No suite named {name[:80]!r} has been run into this store.")
@@ -117,12 +117,12 @@ def _paged(request: web.Request, items: list[T], size: int) -> tuple[list[T], Co
     }
 
 
-def _by_model(past: Sequence[Standing]) -> dict[str, list[Standing]]:
+def _by_model(past: Sequence[EvalSummary]) -> dict[str, list[EvalSummary]]:
     models = sorted({each.run.model for each in past})
     return {model: [each for each in past if each.run.model == model] for model in models}
 
 
-def _case_row(name: str, columns: Sequence[Standing]) -> Context:
+def _case_row(name: str, columns: Sequence[EvalSummary]) -> Context:
     records = [each.cases.get(name) for each in columns]
     return {
         "name": name,
@@ -136,14 +136,14 @@ def _slot(run: EvalRun, case: str | None, note: str = "") -> Slot:
     return Slot(to_the_minute, link(f"/evals/{run.id}", case=case), note)
 
 
-def _rates(past: Sequence[Standing], case: str | None = None) -> Chart:
+def _rates(past: Sequence[EvalSummary], case: str | None = None) -> Chart:
     slots = [_slot(each.run, case, words.interval(each.rate.interval)) for each in past]
     rates = Series("passed", "main", [each.rate.value for each in past])
     intervals = [each.rate.interval for each in past]
     return lines(slots, [rates], words.percent, least=1, intervals=intervals)
 
 
-def _coverage(past: Sequence[Standing], case: str | None) -> Chart:
+def _coverage(past: Sequence[EvalSummary], case: str | None) -> Chart:
     series = [
         Series("passed", "main", [each.passed for each in past]),
         Series("failed", "bad", [each.failed for each in past]),

@@ -1,4 +1,4 @@
-"""`/`: what ran, how it went and what it cost, over time."""
+"""The front page, which charts what ran, how it went and what it cost over time."""
 
 import time
 from collections.abc import Callable

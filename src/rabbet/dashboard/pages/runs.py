@@ -1,4 +1,4 @@
-"""`/runs`: the list, with its filters, search and pages."""
+"""The `/runs` page, which lists runs with filters, search and paging."""
 
 import time
 from typing import Any, get_args

@@ -1,4 +1,4 @@
-// What scripts add to pages that work without them: no reloads, keys, and charts' readings.
+// Adds navigation without reloads, keyboard shortcuts and chart readings. Pages work without it.
 import { problemOf, refresh } from "./live.js";
 
 const toast = document.getElementById("toast");

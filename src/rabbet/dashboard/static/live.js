@@ -48,7 +48,7 @@ function showState(state) {
   light.textContent = state === "live" ? "Live" : "Offline";
 }
 
-// A browser allows six connections to a host, so a hidden tab gives its own back.
+// A browser allows six connections to a host, so a hidden tab closes its event stream.
 function listen() {
   source?.close();
   if (document.hidden || !page().dataset.events) return;
@@ -64,7 +64,7 @@ function listen() {
   };
 }
 
-// A long model call writes nothing, and yet its bar should grow.
+// A long model call writes nothing to the store, so a timer keeps its bar growing.
 setInterval(() => {
   if (document.hidden || !document.querySelector("#run-status .is-running")) return;
   heard = "tick";

@@ -1,7 +1,7 @@
 // Makes one tree look like another in place, so that focus, selection, scrolling, open panels
 // and typed text all stay as the reader left them. Elements with an id keep their identity.
 
-// The reader's to change, not the server's.
+// The reader controls these, so an update from the server leaves them alone.
 const READERS = new Set(["open", "data-busy"]);
 
 export function morph(old, fresh) {
