@@ -89,7 +89,7 @@ async def fill(store, root, runs, visits):
             start = now - 60 - MONTH * (1 - number / runs)
             pace = chance.lognormvariate(-1.5, 0.8)
             first, *rest = (
-                journal.draft(start + entry.seq * pace, [entry.fact])[0] for entry in entries
+                journal.encode(start + entry.seq * pace, [entry.fact])[0] for entry in entries
             )
             lease = journal.create(db, chance.randbytes(8).hex(), first)
             journal.append(db, lease.run, rest, lease)

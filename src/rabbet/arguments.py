@@ -6,10 +6,13 @@ from typing import Any
 MAX_INPUT_BYTES = 10 * 1024 * 1024
 
 
-def check_options(given: Mapping[str, object], declared: Any) -> None:
-    """For keyword options that are declared once, as a `TypedDict`, for several calls."""
-    if unknown := given.keys() - declared.__optional_keys__:
-        known = ", ".join(declared.__annotations__)
+def check_options(given: Mapping[str, object], declared: Any, *others: str) -> None:
+    """For keyword options that are declared once, as a `TypedDict`, for several calls.
+
+    `others` are the keywords that the call takes besides.
+    """
+    if unknown := given.keys() - declared.__optional_keys__ - {*others}:
+        known = ", ".join([*declared.__annotations__, *others])
         raise TypeError(f"unknown option {min(unknown)!r}: the options are {known}")
 
 

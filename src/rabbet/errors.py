@@ -15,3 +15,17 @@ class StoreError(RabbetError):
 
 class LeaseLost(StoreError):
     """Another process has taken the run over, so this one may no longer write to it."""
+
+    @classmethod
+    def of(cls, run: str) -> "LeaseLost":
+        return cls(
+            f"this process no longer holds run {run}: another took it over, or it was let go; "
+            f"`rabbet show {run}` says how it stands"
+        )
+
+
+class RunFailure(RabbetError):
+    """A run failed. `kind` is one of `rabbet.events.FailureKind`."""
+
+    kind: str
+    message: str

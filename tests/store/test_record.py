@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from rabbet import Agent, AgentError, ScriptedModel, observers, record
-from rabbet.events import AgentStarted, EvalCompleted
+from rabbet.events import EvalCompleted
 from rabbet.models.scripted import call, submit
 from rabbet.store import EvalResult, open_store
 from tests.support.journals import python
@@ -113,12 +113,10 @@ async def test_evals_are_recorded_but_the_runners_fuller_result_stands(store):
     assert [each.suite for each in await store.evals()] == ["s"]
 
 
-async def test_a_flows_agents_are_left_to_its_journal(store):
-    about = {"agent_name": "a", "model": "p/m", "provider": "p", "streaming": False, "input": ""}
+async def test_a_durable_runs_turns_are_left_to_its_journal(store):
     with record(store):
-        observers.emit(AgentStarted(run_id="in", visit="sort", conversation_id=None, **about))
-        observers.emit(AgentStarted(run_id="out", conversation_id=None, **about))
-    assert [(run.run, run.status) for run in await store.runs()] == [("out", "interrupted")]
+        run = await agent("Once.").run("Go.", store=store.place)
+    assert [(each.run, each.resumable) for each in await store.runs()] == [(run.id, True)]
 
 
 async def test_a_broken_store_is_logged_and_harms_no_run(tmp_path, caplog):

@@ -3,62 +3,100 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack
 
 from msgspec.structs import replace
 
-from rabbet.agent.conversations import Conversations, MemoryConversations, default_conversations
+from rabbet.agent.conversations import Conversations, MemoryConversations, is_awaited
+from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.delegate import Delegate
 from rabbet.agent.history import Trim, whole
+from rabbet.agent.read_ahead import reading_ahead
 from rabbet.agent.result import Output, Progress, Result, ResultChunk
-from rabbet.agent.run import Job, finish, run
+from rabbet.agent.runner import Job, TurnRunner
 from rabbet.arguments import MAX_INPUT_BYTES, check_items, check_options, check_type
 from rabbet.blocking import block_on
 from rabbet.durable.approvals import Approver
 from rabbet.durable.budget import Budget
+from rabbet.durable.importing import refuse_while_importing
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.events import Observer
-from rabbet.models import Media, Message, Model, Settings, UserMessage, resolve_model, unpriced
+from rabbet.models import Media, Message, Model, Settings, UserMessage
 from rabbet.models.providers import PROVIDERS
 from rabbet.tools import SUBMIT_TOOL, Tool, Toolset, as_tool, submit_tool
 from rabbet.values.types import ValueType
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeForm
+    from typing_extensions import TypeForm, TypeVar
+
+    from rabbet.durable.options import AgentRunOptions
+    from rabbet.durable.result import Run
+
+    Deps = TypeVar("Deps", default=Any)
+else:
+    from typing import TypeVar
+
+    Deps = TypeVar("Deps")
 
 
 class PromptOptions(TypedDict, total=False):
+    """The keywords of `Agent.prompt` besides `deps`. Its docstring describes them."""
+
     conversation: str | None
-    """The id of a conversation to go on with, and to add this turn to."""
     history: Sequence[Message]
-    """Earlier messages, for a caller who keeps them itself."""
     media: Sequence[Media]
     model: str | Model | None
-    deps: Any
-    """Whatever the tools need, as `context.deps`."""
     approver: Approver | None
     tree: str | Path
-    """Where the built-in tools work; by default, the working directory."""
     observer: Observer | None
-    """Hears the events of this run and its children."""
     run_id: str
 
 
-class Agent(Generic[Output]):
-    """With `output`, its answer is a `submit` call of that type; without, its last reply's text."""
+class Agent(AgentDefinition, Generic[Output, Deps]):
+    """A model, its instructions and its tools. One agent can run any number of turns at once.
+
+    `Agent[Output, Deps]` is generic in the type of its answer and in that of its `deps`.
+
+    Args:
+        name: What runs, events and other agents call it.
+        instructions: The system prompt, or a function of the run's `deps`, sync or async, that
+            gives it.
+        description: What another agent is told of this one, when it has it as a tool.
+        model: `provider/name`, or a `Model`. By default RABBET_MODEL, else the embedded model.
+        failover: The models to try in turn when `model` fails.
+        settings: Temperature, reasoning and the like.
+        tools: Functions, `@tool`s, built-in tools, MCP servers and other agents.
+        output: The answer's type. The agent then answers by calling `submit` with a value of that
+            type. Without it, the answer is the text of the last reply.
+        max_steps: The most model calls in one attempt.
+        retry: How many more attempts to make after a `provider` or `schema` failure.
+        budget: A cap on each turn's tokens or dollars, its retries and delegates included.
+        approver: A function of the `PendingCall` that approves or denies it.
+        conversations: Where to keep conversations, if not in memory or in the store.
+        trim: A function that shortens the messages before each request.
+        deps_type: The type of the `deps` that its runs take, for type checkers.
+    """
+
+    def __class_getitem__(cls, types: Any) -> Any:
+        # Before Python 3.13, a type variable has no default when the program runs.
+        both = types if isinstance(types, tuple) else (types, Any)
+        return super().__class_getitem__(both)  # type: ignore[misc]
 
     def __init__(
         self,
         name: str,
-        instructions: str | Callable[[Any], str | Awaitable[str]] | None = None,
+        instructions: str | Callable[[Deps], str | Awaitable[str]] | None = None,
         *,
         description: str = "",
         model: str | Model | None = None,
         failover: Sequence[str | Model] = (),
         settings: Settings | None = None,
-        tools: Iterable[Tool | Toolset | Agent[Any] | Callable[..., Any]] = (),
+        tools: Iterable[Tool | Toolset | Agent[Any, Any] | Callable[..., Any]] = (),
         output: TypeForm[Output] | ValueType | dict[str, Any] | None = None,
         max_steps: int = 100,
         retry: int = 0,
@@ -66,6 +104,7 @@ class Agent(Generic[Output]):
         approver: Approver | None = None,
         conversations: Conversations | None = None,
         trim: Trim | None = None,
+        deps_type: type[Deps] | None = None,
     ) -> None:
         if max_steps < 1 or retry < 0:
             raise ValueError("max_steps must be 1 or more, and retry 0 or more")
@@ -91,7 +130,8 @@ class Agent(Generic[Output]):
         self.budget = budget
         self.approver = approver
         self.trim = trim
-        self._conversations = conversations
+        self.own_conversations = conversations
+        self.made_in = _module_being_run()
         self._memory = MemoryConversations()
 
         names = [tool.name for tool in self.tools]
@@ -101,57 +141,117 @@ class Agent(Generic[Output]):
         if twice := sorted({name for name in names if names.count(name) > 1}):
             raise ValueError(f"{name} has two tools named {twice[0]!r}: rename one")
 
-    async def prompt(self, text: str, **options: Unpack[PromptOptions]) -> Result[Output]:
-        """Run one turn. A failure raises `AgentError`."""
-        return await finish(run(self, self._job(text, options, streaming=False)))
+    async def prompt(
+        self, text: str, *, deps: Deps | None = None, **options: Unpack[PromptOptions]
+    ) -> Result[Output]:
+        """Run one turn in this process, with no store. For a turn that is durable, use `run`.
 
-    def prompt_sync(self, text: str, **options: Unpack[PromptOptions]) -> Result[Output]:
-        """`prompt`, for code that is not async. It works in a notebook too."""
-        return block_on(self.prompt(text, **options))
+        Args:
+            text: The user's message.
+            deps: Whatever the tools need, as `context.deps`.
+            conversation: The id of a conversation to go on with, and to add this turn to.
+            history: Earlier messages, for a caller who keeps them itself.
+            media: Images and PDFs that go with the message.
+            model: The model for this turn, in place of the agent's.
+            approver: The approver for this turn, in place of the agent's.
+            tree: Where the built-in tools work. By default, the working directory.
+            observer: A function that hears the events of this turn and of its delegates.
+            run_id: An id of your own for the run.
+
+        Raises:
+            AgentError: The turn failed.
+        """
+        async for chunk in TurnRunner(self, self._job(text, deps, options)).run():
+            last = chunk
+        assert isinstance(last, ResultChunk)
+        return last.result
+
+    def prompt_sync(
+        self, text: str, *, deps: Deps | None = None, **options: Unpack[PromptOptions]
+    ) -> Result[Output]:
+        """`prompt`, for code that is not async. It works in a notebook too.
+
+        Args:
+            text: The user's message.
+            deps: Whatever the tools need, as `context.deps`.
+            **options: As for `prompt`.
+        """
+        return block_on(self.prompt(text, deps=deps, **options))
 
     def stream(
-        self, text: str, **options: Unpack[PromptOptions]
+        self, text: str, *, deps: Deps | None = None, **options: Unpack[PromptOptions]
     ) -> AsyncGenerator[Progress | ResultChunk[Output], None]:
-        """Run one turn, yielding its text and tool calls as they come, and last its result."""
-        return run(self, self._job(text, options, streaming=True))
+        """Run one turn, yielding its text and tool calls as they come, and last its result.
+
+        Args:
+            text: The user's message.
+            deps: Whatever the tools need, as `context.deps`.
+            **options: As for `prompt`.
+        """
+        job = replace(self._job(text, deps, options), streaming=True)
+        chunks = TurnRunner(self, job).run()
+        if job.conversation is None:
+            return chunks
+        return reading_ahead(chunks, partial(is_awaited, self.conversations, job.conversation))
+
+    async def run(
+        self, text: str, *, deps: Deps | None = None, **options: Unpack[AgentRunOptions]
+    ) -> Run[Output]:
+        """Run one turn durably: it can wait for an approval for days, and survives a crash.
+
+        A failure is a value: see `Run.ok` and `Run.error`.
+
+        Args:
+            text: The user's message.
+            deps: Whatever the tools need, as `context.deps`. They are not stored, so a resume
+                must be given them again.
+            conversation: The id of a conversation in the store, to go on with and to add to.
+            media: Images and PDFs that go with the message. They are stored with the run.
+            **options: As for `Flow.run`: `ask="park"`, `tags`, `run_id`, `store` and the others.
+
+        Raises:
+            Refused: The run cannot start, for instance because the model's key is missing.
+        """
+        from rabbet.runtime.launch import launch  # The store loads only for those who use it.
+
+        session = await launch(self, text, {**options, "deps": deps})
+        return await session.run()
+
+    def run_sync(
+        self, text: str, *, deps: Deps | None = None, **options: Unpack[AgentRunOptions]
+    ) -> Run[Output]:
+        """`run`, for code that is not async.
+
+        Args:
+            text: The user's message.
+            deps: Whatever the tools need, as `context.deps`.
+            **options: As for `run`.
+        """
+        return block_on(self.run(text, deps=deps, **options))
 
     def as_tool(
         self, name: str | None = None, description: str | None = None, needs_approval: bool = False
     ) -> Tool:
-        """A tool that hands this agent a task. Its usage counts in its caller's."""
-        return Delegate(self, name, description, needs_approval)
+        """A tool that hands this agent a task. Its usage counts in its caller's.
 
-    @property
-    def conversations(self) -> Conversations:
-        if self._conversations is not None:
-            return self._conversations
-        return default_conversations() or self._memory
+        Args:
+            name: What the calling model calls it. By default, the agent's name.
+            description: What the calling model is told. By default, the agent's description.
+            needs_approval: Whether a person must approve each task.
+        """
+        return Delegate(self, self.prompt, name, description, needs_approval)
 
-    async def instructions_for(self, deps: Any) -> str:
-        given = self.instructions if isinstance(self.instructions, str) else self.instructions(deps)
-        return given if isinstance(given, str) else await given
-
-    def unpriced(self, model: Model) -> list[str]:
-        """The models with no known price that a run on `model` may call, delegates' included."""
-        names = list(unpriced(model))
-        for delegate in (tool.agent for tool in self.tools if isinstance(tool, Delegate)):
-            names += delegate.unpriced(resolve_model(delegate.model, delegate.failover))
-        return list(dict.fromkeys(names))
-
-    def _job(self, text: str, options: PromptOptions, *, streaming: bool) -> Job:
-        check_type("a prompt", text, isinstance(text, str), "a string")
-        if len(text.encode(errors="replace")) > MAX_INPUT_BYTES:
-            raise ValueError("the prompt is larger than 10 MB: give the agent a tool that reads it")
-        check_options(options, PromptOptions)
-        media, history = options.get("media", ()), options.get("history", ())
-        check_items("media", media, Media, "a list of Media(type, data)")
+    def _job(self, text: str, deps: Any, options: PromptOptions) -> Job:
+        refuse_while_importing()
+        check_options(options, PromptOptions, "deps")
+        history = options.get("history", ())
         check_items("history", history, Message, "messages, such as an earlier result.messages")
         outer = current_scope.get() or Scope()
         return Job(
-            message=UserMessage(text, tuple(media)),
+            message=user_message(text, options),
             outer=replace(
                 outer,
-                deps=options.get("deps", outer.deps),
+                deps=outer.deps if deps is None else deps,
                 approver=options.get("approver") or self.approver or outer.approver,
                 tree=Path(options["tree"]).absolute() if "tree" in options else outer.tree,
             ),
@@ -159,13 +259,29 @@ class Agent(Generic[Output]):
             collector=None if self.output is None else submit_tool(self.output),
             earlier=whole(history),
             conversation=options.get("conversation"),
-            streaming=streaming,
             run_id=options.get("run_id"),
             observer=options.get("observer"),
         )
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
+
+
+def user_message(text: str, options: Mapping[str, Any]) -> UserMessage:
+    check_type("a prompt", text, isinstance(text, str), "a string")
+    if len(text.encode(errors="replace")) > MAX_INPUT_BYTES:
+        raise ValueError("the prompt is larger than 10 MB: give the agent a tool that reads it")
+    media = options.get("media", ())
+    check_items("media", media, Media, "a list of Media(type, data)")
+    return UserMessage(text, tuple(media))
+
+
+def _module_being_run() -> str:
+    """The module whose top level is running, where another process may find the agent again."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__", "")) if frame else ""
 
 
 def _check_model(model: object, name: str) -> None:

@@ -1,38 +1,72 @@
-"""Where conversations are kept between turns."""
+"""Where conversations are kept between turns, and how their turns queue."""
 
 import asyncio
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Protocol
 
 from rabbet.models.messages import Message
 
 
 class Conversations(Protocol):
-    async def load(self, id: str, /) -> list[Message]:
-        """All of its messages; none for an id that is new."""
+    """Keeps conversations. Pass any object with these two methods as `conversations=`."""
 
-    async def extend(self, id: str, messages: Sequence[Message], /) -> None: ...
+    async def load(self, id: str, /) -> list[Message]:
+        """All of a conversation's messages, in order; none for an id that is new.
+
+        Args:
+            id: The conversation's id.
+        """
+
+    async def extend(self, id: str, messages: Sequence[Message], /) -> None:
+        """Add messages at the end of a conversation.
+
+        Args:
+            id: The conversation's id.
+            messages: What a turn has added.
+        """
 
 
 class MemoryConversations:
+    """Keeps conversations for as long as the process lives."""
+
     def __init__(self) -> None:
         self._messages: dict[str, list[Message]] = {}
 
     async def load(self, id: str, /) -> list[Message]:
+        """All of a conversation's messages.
+
+        Args:
+            id: The conversation's id.
+        """
         return list(self._messages.get(id, ()))
 
     async def extend(self, id: str, messages: Sequence[Message], /) -> None:
+        """Add messages at the end of a conversation.
+
+        Args:
+            id: The conversation's id.
+            messages: What a turn has added.
+        """
         self._messages.setdefault(id, []).extend(messages)
+
+
+class SharedConversations(ABC):
+    """Conversations that several processes use, so that a queue in this one is not enough."""
+
+    @abstractmethod
+    def hold(self, id: str, /) -> AbstractAsyncContextManager[None]:
+        """Wait until no other turn has the conversation, and keep the others out."""
 
 
 _default: Conversations | None = None
 
 
 def use_by_default(conversations: Conversations | None) -> None:
-    """Set the keeper for agents that name none. With None, each keeps its own in memory."""
+    """Set where agents keep conversations if they name no place. With None, each in its memory."""
     global _default
     _default = conversations
 
@@ -41,32 +75,49 @@ def default_conversations() -> Conversations | None:
     return _default
 
 
-_last_in_line: dict[tuple[int, str], Future[None]] = {}
-_line_lock = threading.Lock()
+def hold(conversations: Conversations, id: str) -> AbstractAsyncContextManager[None]:
+    if isinstance(conversations, SharedConversations):
+        return conversations.hold(id)
+    return one_turn_at_a_time(conversations, id)
+
+
+def saved_part(stored: Sequence[Message], position: int, turn: Sequence[Message]) -> int:
+    """How many of a turn's messages an earlier process added to the conversation.
+
+    If other turns have come in the middle of it, none count, and the turn is added again whole.
+    """
+    there = list(stored[position : position + len(turn)])
+    return len(there) if there == list(turn[: len(there)]) else 0
+
+
+_queues: dict[tuple[int, str], list[Future[None]]] = {}
+_queues_lock = threading.Lock()
+
+
+def is_awaited(conversations: Conversations, conversation: str) -> bool:
+    """Whether a turn in this process waits behind the one that has the conversation."""
+    return len(_queues.get((id(conversations), conversation), ())) > 1
 
 
 @asynccontextmanager
-async def one_turn_at_a_time(keeper: Conversations, conversation: str) -> AsyncIterator[None]:
+async def one_turn_at_a_time(conversations: object, conversation: str) -> AsyncIterator[None]:
     """Queue behind the conversation's other turns, on whatever thread or event loop they run."""
-    line = (id(keeper), conversation)
-    mine: Future[None] = Future()
-    mine.set_running_or_notify_cancel()  # So that a waiter who gives up cannot cancel it.
-    with _line_lock:
-        ahead = _last_in_line.get(line)
-        _last_in_line[line] = mine
-
-    def leave(_: object = None) -> None:
-        with _line_lock:
-            if _last_in_line.get(line) is mine:
-                del _last_in_line[line]
-        mine.set_result(None)
-
+    name = (id(conversations), conversation)
+    my_turn: Future[None] = Future()
+    my_turn.set_running_or_notify_cancel()  # So that giving up on it does not cancel it.
+    with _queues_lock:
+        queue = _queues.setdefault(name, [])
+        queue.append(my_turn)
+        is_first = len(queue) == 1
     try:
-        if ahead:
-            await asyncio.wrap_future(ahead)
+        if not is_first:
+            await asyncio.wrap_future(my_turn)
         yield
     finally:
-        if ahead:
-            ahead.add_done_callback(leave)
-        else:
-            leave()
+        with _queues_lock:
+            was_first = queue[0] is my_turn
+            queue.remove(my_turn)
+            if not queue:
+                del _queues[name]
+            elif was_first:
+                queue[0].set_result(None)

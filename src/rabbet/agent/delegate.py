@@ -1,15 +1,12 @@
 """An agent as another agent's tool."""
 
-from __future__ import annotations
+from collections.abc import Awaitable, Callable
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
+from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.result import Result
 from rabbet.models import portable_name
 from rabbet.tools import Context, Tool, ToolError, tool
-
-if TYPE_CHECKING:
-    from rabbet.agent.agent import Agent
 
 
 def whole_output(agent: str, result: Result[Any]) -> Any:
@@ -24,10 +21,15 @@ class Delegate(Tool):
     idempotent = True
 
     def __init__(
-        self, agent: Agent[Any], name: str | None, description: str | None, needs_approval: bool
+        self,
+        agent: AgentDefinition,
+        prompt: Callable[[str], Awaitable[Result[Any]]],
+        name: str | None,
+        description: str | None,
+        needs_approval: bool,
     ) -> None:
         async def hand_over(task: str) -> Any:
-            return whole_output(agent.name, await agent.prompt(task))
+            return whole_output(agent.name, await prompt(task))
 
         self.agent = agent
         self.needs_approval = needs_approval

@@ -1,12 +1,17 @@
-"""What a turn writes down as it goes. Its whole state is a fold over these.
+"""What an agent's turn writes down as it goes. Its whole state is a fold over these facts.
 
-A fact's `key` names its turn. A delegate's turn is its caller's key, `>`, and the call's place.
-`call` is a position in the latest reply: servers reuse ids, so those cannot name a call.
+A fact's `key` names its turn. The facts about tool calls are in `rabbet.durable.facts`, since
+`tool` nodes write them too. Tags and fields are the stored format.
 """
 
-from typing import Any
+from collections.abc import Iterable
 
+from rabbet.durable.facts import CallFact
+from rabbet.durable.facts import Decided as Decided
+from rabbet.durable.facts import ToolEnded as ToolEnded
+from rabbet.durable.facts import ToolStarted as ToolStarted
 from rabbet.durable.journal import Fact
+from rabbet.events import Spend
 from rabbet.models.messages import AssistantMessage, UserMessage
 from rabbet.models.model import FinishReason, Usage
 
@@ -18,10 +23,21 @@ class Prompted(Fact, frozen=True, tag="prompted"):
     model: str
     message: UserMessage
     after: str | None = None
-    """The turn before this one in the same conversation."""
+    """In a flow, the turn before this one in the same conversation."""
+    instructions: str = ""
+    """A Python agent's. An agent file's are in the run's snapshot."""
+    conversation: str | None = None
+
+
+class ConversationJoined(Fact, frozen=True, tag="conversation-joined"):
+    """The turn took its place in its conversation, after this many messages."""
+
+    position: int
 
 
 class Replied(Fact, frozen=True, tag="replied"):
+    records_effect = True
+
     message: AssistantMessage
     usage: Usage
     finish_reason: FinishReason
@@ -33,34 +49,17 @@ class Replied(Fact, frozen=True, tag="replied"):
 class AttemptLost(Fact, frozen=True, tag="attempt-lost"):
     """A request that gave no reply, and what it used all the same."""
 
+    records_effect = True
+
     reason: str
     failover: bool = False
     usage: Usage | None = None
     cost: float | None = None
 
 
-class Decided(Fact, frozen=True, tag="decided"):
-    """An approver's word on a call."""
-
-    call: int
-    approved: bool
-    reason: str = ""
+TurnFact = Prompted | ConversationJoined | Replied | AttemptLost | CallFact
 
 
-class ToolStarted(Fact, frozen=True, tag="tool-started"):
-    call: int
-    started: float = 0.0
-
-
-class ToolEnded(Fact, frozen=True, tag="tool-ended"):
-    call: int
-    result: Any
-    is_error: bool = False
-    needs_approval: bool = False
-    started: float = 0.0
-    duration: float = 0.0
-    answers: bool = False
-    """Whether the call was offered as the turn's answer: accepted unless `is_error`."""
-
-
-TurnFact = Prompted | Replied | AttemptLost | Decided | ToolStarted | ToolEnded
+def spend_of(facts: Iterable[Fact]) -> Spend:
+    paid = (fact for fact in facts if isinstance(fact, Replied | AttemptLost))
+    return sum((Spend.of(fact.usage.tokens, fact.cost) for fact in paid if fact.usage), Spend())

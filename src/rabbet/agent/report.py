@@ -4,11 +4,11 @@ import asyncio
 import time
 from typing import Any
 
-from rabbet.agent.calls import explain
 from rabbet.agent.result import AgentError
-from rabbet.agent.turn import Turn, result_text, shown_arguments
-from rabbet.durable.approvals import Suspended
+from rabbet.agent.turn import Turn, shown_arguments
 from rabbet.durable.budget import Meter
+from rabbet.durable.calls import explain, result_text
+from rabbet.durable.halts import Stopped, Waiting
 from rabbet.durable.scope import Scope
 from rabbet.events import (
     AgentCompleted,
@@ -58,15 +58,12 @@ class Reporter:
 
     def completed(self, output: Any, finish_reason: str) -> None:
         if observers.hears(self._scope.runs):
-            try:
-                text = result_text(as_json(output))
-            except ValueError:  # A validator made something of it that JSON cannot hold.
-                text = result_text(self._turn.accepted and shown_arguments(self._turn.accepted))
+            text = output_text(output, self._turn)
             observers.emit(AgentCompleted(**self._ending(text, finish_reason)))
 
     def failed(self, error: BaseException) -> None:
         if observers.hears(self._scope.runs):
-            kind, message = _cause(error)
+            kind, message = cause_of(error)
             ending = self._ending(self._turn.text, "cancelled" if kind == "cancelled" else "error")
             if kind == "provider" and self._turn.failovers:
                 ending["failover_attempts"] += 1  # The last of the list was given up on too.
@@ -108,7 +105,19 @@ class Reporter:
         }
 
 
-def _cause(error: BaseException) -> tuple[FailureKind, str]:
+def output_text(output: Any, turn: Turn) -> str:
+    """A turn's answer: its text, or a typed answer's JSON."""
+    return result_text(output_data(output, turn))
+
+
+def output_data(output: Any, turn: Turn) -> Any:
+    try:
+        return as_json(output)
+    except ValueError:  # A validator made something of it that JSON cannot hold.
+        return turn.accepted and shown_arguments(turn.accepted)
+
+
+def cause_of(error: BaseException) -> tuple[FailureKind, str]:
     match error:
         case AgentError():
             return error.kind, error.message
@@ -116,7 +125,9 @@ def _cause(error: BaseException) -> tuple[FailureKind, str]:
             return "cancelled", "the stream was abandoned"
         case asyncio.CancelledError() | KeyboardInterrupt():
             return "cancelled", "the run was cancelled"
-        case Suspended():
+        case Stopped():
+            return "cancelled", "the run was stopped"
+        case Waiting():
             return "cancelled", "the run waits for a person"
         case _:
             return "unavailable", explain(error)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rabbet.agent.turn import Turn
 from rabbet.durable.budget import Meter
-from rabbet.errors import RabbetError
+from rabbet.errors import RunFailure
 from rabbet.events import FailureKind, Step, Tokens
 from rabbet.models.messages import Message
 from rabbet.models.model import Reset, Text
@@ -23,7 +23,13 @@ else:
 
 
 class Account:
-    """What a run did and used, its retries and delegates included."""
+    """What a turn did and used, its retries and delegates included.
+
+    Args:
+        run_id: The id of the run, as its events give it.
+        turn: What the turn did.
+        meter: What it used.
+    """
 
     def __init__(self, run_id: str, turn: Turn, meter: Meter) -> None:
         self.run_id = run_id
@@ -55,6 +61,8 @@ class Account:
 
 
 class Result(Account, Generic[Output]):
+    """What `Agent.prompt` gives: the answer, and an account of the turn."""
+
     output: Output
     """The submitted value; for an agent with no output type, its text."""
     finish_reason: str
@@ -69,7 +77,19 @@ class Result(Account, Generic[Output]):
         return f"Result(output={self.output!r}, finish_reason={self.finish_reason!r})"
 
 
-class AgentError(Account, RabbetError):
+class AgentError(Account, RunFailure):
+    """A turn failed. Like a `Result`, it has the turn's `steps`, `messages`, `tokens` and `cost`.
+
+    Args:
+        kind: `provider`, `schema`, `budget` or `unavailable`.
+        message: The cause, and the cure if one is known.
+        run_id: The id of the run that failed.
+        turn: What the turn did before it failed.
+        meter: What it used.
+    """
+
+    kind: FailureKind
+
     def __init__(
         self,
         kind: FailureKind,

@@ -1,29 +1,20 @@
 """A turn's state, as a fold over its facts, so that it can be taken up at any point."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from rabbet.agent.facts import (
-    AttemptLost,
-    Decided,
-    Prompted,
-    Replied,
-    ToolEnded,
-    ToolStarted,
-    TurnFact,
-)
+from rabbet.agent.facts import AttemptLost, ConversationJoined, Prompted, Replied, TurnFact
+from rabbet.durable.calls import CallState, result_text
+from rabbet.durable.facts import CallFact, ToolEnded
+from rabbet.durable.journal import Fact
 from rabbet.events import Step, ToolCall
 from rabbet.models.messages import Call, Message, ToolMessage
 from rabbet.models.model import Usage
 from rabbet.values import load_json
 
 MAX_REFUSALS = 5
-
-
-def result_text(result: Any) -> str:
-    return result if isinstance(result, str) else msgspec.json.encode(result).decode()
 
 
 def shown_arguments(call: Call) -> Any:
@@ -36,39 +27,52 @@ def shown_arguments(call: Call) -> Any:
 class Exchange:
     """One reply, and what has become of each of its calls."""
 
-    __slots__ = ("calls", "decided", "ended", "failovers", "replied", "started")
+    __slots__ = ("calls", "failovers", "open_count", "replied", "states")
 
     def __init__(self, replied: Replied, failovers: int) -> None:
         self.replied = replied
         self.failovers = failovers
         self.calls = replied.message.calls
-        self.decided: dict[int, Decided] = {}
-        self.started: dict[int, list[float]] = {}
-        """When each call was started: more than once, if a crash cut it off."""
-        self.ended: dict[int, ToolEnded] = {}
+        self.states = [CallState() for _ in self.calls]
+        self.open_count = len(self.calls)
+
+    @property
+    def unended(self) -> list[int]:
+        """The positions of the calls that have no result."""
+        return [index for index, state in enumerate(self.states) if not state.ended]
 
     def ending(self, index: int) -> ToolEnded:
         """A call's result. One that was cut off gets one too, or no server would go on."""
-        if ended := self.ended.get(index):
-            return ended
-        if not (starts := self.started.get(index)):
+        state = self.states[index]
+        if state.ended:
+            return state.ended
+        if not state.starts:
             return ToolEnded(self.replied.key, index, "Not run: the turn ended first.", True)
         why = "The call was cut off before it returned. It may or may not have taken effect."
-        return ToolEnded(self.replied.key, index, why, True, started=starts[-1])
+        return ToolEnded(self.replied.key, index, why, True, started=state.starts[-1])
+
+    def approved_args(self, index: int) -> dict[str, Any] | None:
+        """The arguments that an approver put in place of the model's."""
+        decided = self.states[index].decided
+        return decided.args if decided else None
 
     def results(self) -> list[Message]:
-        endings = ((call, self.ending(index)) for index, call in enumerate(self.calls))
-        return [
-            ToolMessage(call.id, call.name, result_text(ended.result), ended.is_error)
-            for call, ended in endings
-        ]
+        messages: list[Message] = []
+        for index, call in enumerate(self.calls):
+            ended = self.ending(index)
+            text = result_text(ended.result)
+            args = self.approved_args(index)
+            if args is not None and args != shown_arguments(call):
+                text += f"\n\n(The approver changed the arguments to {result_text(args)}.)"
+            messages.append(ToolMessage(call.id, call.name, text, ended.is_error))
+        return messages
 
     def tool_call(self, index: int) -> ToolCall:
-        call, ended = self.calls[index], self.ending(index)
+        call, ended, args = self.calls[index], self.ending(index), self.approved_args(index)
         return ToolCall(
             id=call.id,
             name=call.name,
-            args=shown_arguments(call),
+            args=shown_arguments(call) if args is None else args,
             result=ended.result,
             duration=ended.duration,
             needs_approval=ended.needs_approval,
@@ -78,20 +82,28 @@ class Exchange:
 
 
 class Turn:
-    """`price` is for replies that were not priced when they came: prices are slow to load."""
+    """One user's message to an agent, and all that the agent did about it.
+
+    Of `facts`, those that are no turn's are passed over. `price` is for replies that were not
+    priced when they came, since prices are slow to load.
+    """
 
     def __init__(
-        self, facts: Iterable[TurnFact] = (), price: Callable[[Usage], float | None] | None = None
+        self, facts: Iterable[Fact] = (), price: Callable[[Usage], float | None] | None = None
     ) -> None:
         self._price = price
         self._messages: list[Message] = []
         self._failovers_before = 0
+        self.facts: list[TurnFact] = []
+        self.position: int | None = None
+        """How many messages its conversation had before it."""
         self.prompts: list[Prompted] = []
         self.exchanges: list[Exchange] = []
         self.failovers = 0
         self._begin_attempt()
         for fact in facts:
-            self.apply(fact)
+            if isinstance(fact, TurnFact):
+                self.apply(fact)
 
     def _begin_attempt(self) -> None:
         self.latest: Exchange | None = None
@@ -100,7 +112,7 @@ class Turn:
         self.accepted: Call | None = None
 
     def apply(self, fact: TurnFact) -> None:
-        latest = self.latest
+        self.facts.append(fact)
         match fact:
             case Replied():
                 self.latest = Exchange(fact, self.failovers - self._failovers_before)
@@ -108,28 +120,43 @@ class Turn:
                 self.exchanges.append(self.latest)
                 self._messages.append(fact.message)
                 self.steps_taken += 1
-            case ToolEnded() if latest and fact.call not in latest.ended:
-                latest.ended[fact.call] = fact
-                if fact.answers and fact.is_error:
-                    self.refusals.append(fact.result)
-                elif fact.answers:
-                    self.accepted = latest.calls[fact.call]
-                if not self.has_open_calls:
-                    self._messages += latest.results()
-            case ToolStarted() if latest:
-                latest.started.setdefault(fact.call, []).append(fact.started)
-            case Decided() if latest:
-                latest.decided[fact.call] = fact
             case Prompted():
                 self._messages = [*self.messages, fact.message]
                 self.prompts.append(fact)
                 self._begin_attempt()
             case AttemptLost():
                 self.failovers += fact.failover
+            case ConversationJoined():
+                self.position = fact.position
+            case _ if self.latest and not self.latest.states[fact.call].ended:
+                self._apply_to_call(self.latest, fact)
+
+    def _apply_to_call(self, latest: Exchange, fact: CallFact) -> None:
+        latest.states[fact.call].apply(fact)
+        if not isinstance(fact, ToolEnded):
+            return
+        if fact.answers and fact.is_error:
+            self.refusals.append(fact.result)
+        elif fact.answers:
+            self.accepted = latest.calls[fact.call]
+        latest.open_count -= 1
+        if not latest.open_count:
+            self._messages += latest.results()
 
     @property
     def has_open_calls(self) -> bool:
-        return self.latest is not None and len(self.latest.ended) < len(self.latest.calls)
+        return self.latest is not None and self.latest.open_count > 0
+
+    @property
+    def cut_off_calls(self) -> list[int]:
+        """The positions of the latest reply's calls that were started and have no result."""
+        latest = self.latest
+        return [at for at in latest.unended if latest.states[at].starts] if latest else []
+
+    @property
+    def has_begun_calls(self) -> bool:
+        """Whether any tool has been started, and so may have had an effect."""
+        return any(state.starts for each in self.exchanges for state in each.states)
 
     @property
     def is_settled(self) -> bool:
@@ -144,8 +171,20 @@ class Turn:
         return self._messages
 
     @property
+    def final_messages(self) -> list[Message]:
+        """Those that a resume cannot change: all but a reply whose calls are still open."""
+        return self._messages[:-1] if self.has_open_calls else self._messages
+
+    @property
     def text(self) -> str:
         return self.latest.replied.message.text if self.latest else ""
+
+    def priced_facts(self) -> Iterator[TurnFact]:
+        """Its facts as a journal keeps them, for a turn that had none while it ran."""
+        for fact in self.facts:
+            if self._price and isinstance(fact, Replied | AttemptLost) and fact.usage:
+                fact = replace(fact, cost=self._price(fact.usage))
+            yield fact
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -1,4 +1,4 @@
-"""The dashboard's hands: a run goes on in a `rabbet resume` process of its own.
+"""How the dashboard answers, resumes and stops runs: each goes on in a process of its own.
 
 So it outlives the dashboard, and its tools run in its working tree, as from the command line.
 """
@@ -11,12 +11,12 @@ import tempfile
 import threading
 from pathlib import Path
 
+from rabbet.durable.facts import Resumed
 from rabbet.errors import Refused
-from rabbet.runtime import control
+from rabbet.runtime.answers import Answer, record_answer
 from rabbet.runtime.stopping import stop
-from rabbet.runtime.takeover import launch_of
+from rabbet.runtime.takeover import StoredRun
 from rabbet.store import Store
-from rabbet.store.facts import Resumed, Wait
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 60
@@ -30,26 +30,28 @@ class DetachedControl:
         self._path = None if "://" in store.target else store.target
 
     async def answer(self, run: str, wait: str, value: str | bool) -> None:
-        waits = {each.wait.id: each.wait for each in await self._store.waits(run)}
-        if wait not in waits:
+        if not any(each.wait.id == wait for each in await self._store.waits(run)):
             raise Refused(f"run {run} does not wait for this any more: it was answered, or is over")
         # Shielded, so that closing the page cannot leave a run answered and not resumed.
-        await asyncio.shield(self._answer(run, waits[wait], value))
+        await asyncio.shield(self._answer(run, Answer(value, wait)))
 
-    async def _answer(self, run: str, wait: Wait, value: str | bool) -> None:
-        await control.record_answer(self._store, run, wait, value)
+    async def _answer(self, run: str, answer: Answer) -> None:
+        await record_answer((await StoredRun.find(self._store, run)).program(), answer)
         if not await self._is_idle(run):
             return  # The process that holds it hears the answer.
         try:
-            await self.resume(run)
+            await self._start_process(run, "--unless-over")
         except Refused as refusal:
             if await self._is_idle(run):
                 raise Refused(f"Your answer is kept, but the run cannot go on: {refusal}") from None
 
     async def resume(self, run: str) -> None:
         """Returns once the new process has taken the run up."""
-        entries = await self._store.read_turns(run, "")
-        _, options = launch_of(run, entries)
+        await self._start_process(run)
+
+    async def _start_process(self, run: str, *flags: str) -> None:
+        options = (await StoredRun.find(self._store, run)).options
+        entries = await self._store.read_keys(run, [""])
         if (status := (await self._store.summary(run)).status) in ("running", "done"):
             raise Refused(f"run {run} is {status}, so there is nothing to resume")
         # On Temporal the workers run the tools, so the launcher's folder need not be here.
@@ -59,7 +61,7 @@ class DetachedControl:
         # A file, since a pipe would break with the dashboard.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as said:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rabbet", "resume", run],
+                [sys.executable, "-P", "-m", "rabbet", "resume", *flags, "--", run],
                 cwd=tree,
                 env=os.environ | ({"RABBET_STORE": self._path} if self._path else {}),
                 stdin=subprocess.DEVNULL,

@@ -1,4 +1,4 @@
-"""Seeing a run through from the command line: its progress, its questions and its result."""
+"""Running a program in the foreground: its progress, its questions and its result."""
 
 import os
 import stat
@@ -8,17 +8,18 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, Literal
 
+from rabbet.cli.errors import UsageError
 from rabbet.cli.interrupts import events_to, until_interrupted
 from rabbet.cli.options import Ask
 from rabbet.cli.questions import TerminalAsker
-from rabbet.cli.render.outcome import report
+from rabbet.cli.render.outcome import report, show_dry_run
 from rabbet.cli.render.output import Status, say, show_json
 from rabbet.cli.render.progress import progress
-from rabbet.runtime import Run
-from rabbet.runtime.perform.people import Asker
-from rabbet.runtime.takeover import launch_of, stored_run
+from rabbet.durable.facts import Options
+from rabbet.durable.questions import Asker
+from rabbet.runtime import Flow, Run
+from rabbet.runtime.takeover import StoredRun, stored_run
 from rabbet.store import open_store
-from rabbet.store.facts import Options
 
 
 class Foreground:
@@ -55,16 +56,28 @@ class Foreground:
         return report(run, self._as_json)
 
 
-def go_to_run(run: str) -> Options:
-    """A stored run's options. Its tree becomes the working directory, as its tools expect."""
+def dry_run_flow(
+    program: object, input: Any, script: Path | None, events: Path | None, as_json: bool
+) -> Status:
+    if not isinstance(program, Flow):
+        raise UsageError(
+            "--dry-run is for flows: to test an agent with no model, use ScriptedModel"
+        )
+    with events_to(events):
+        run = program.dry_run(input, script=script)
+    show_dry_run(run, prompts=script is None)
+    return report(run, as_json)
+
+
+def go_to_run(run: str) -> StoredRun:
+    """Find a stored run. Its tree becomes the working directory, as its tools expect."""
     store = open_store()
-    run = until_interrupted(store.find(run))
-    _, options = launch_of(run, until_interrupted(store.read_turns(run, "")))
-    if Path(options.tree).is_dir():
+    stored = until_interrupted(StoredRun.find(store, run))
+    if Path(stored.options.tree).is_dir():
         if "://" not in store.target:
             os.environ["RABBET_STORE"] = store.target  # It may have been a relative path.
-        os.chdir(options.tree)
-    return options
+        os.chdir(stored.options.tree)
+    return stored
 
 
 def _stdin_is_a_terminal() -> bool:

@@ -1,4 +1,4 @@
-"""An MCP server with one tool for each flow. A call is a run like any other, kept in the store."""
+"""An MCP server with one tool for each program. A call is a stored run like any other."""
 
 import sys
 from collections.abc import Sequence
@@ -9,16 +9,18 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
+from rabbet.agent import Agent
 from rabbet.cli.errors import UsageError
 from rabbet.cli.render.output import faults_text, say
+from rabbet.durable.options import RunOptions
+from rabbet.errors import RabbetError
 from rabbet.flow.faults import FlowFaults
+from rabbet.models import portable_name
 from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
-from rabbet.runtime.flow import RunOptions
-from rabbet.store import StoreError
-from rabbet.values import json_schema, mismatch
+from rabbet.values import as_json, json_schema, mismatch, value_type_of
 from rabbet.values.display import as_text
-from rabbet.values.types import Field, ObjectType, ValueType
+from rabbet.values.types import STRING, TEXT, Field, ObjectType, ValueType
 
 
 def own_flows() -> list[Flow]:
@@ -34,16 +36,29 @@ def own_flows() -> list[Flow]:
     return flows
 
 
-async def serve(flows: Sequence[Flow], options: RunOptions) -> None:
-    by_name = {flow.name: flow for flow in reversed(flows)}
+class _Served:
+    """A flow or an agent, with the types that MCP is told."""
+
+    def __init__(self, program: Agent[Any] | Flow) -> None:
+        self.run = program.run
+        self.description = program.description
+        if isinstance(program, Flow):
+            self.name, self.input, self.output = program.name, program.input, program.output
+        else:
+            self.name, self.input = portable_name(program.name), STRING
+            self.output = TEXT if program.output is None else value_type_of(program.output)
+
+
+async def serve(programs: Sequence[Agent[Any] | Flow], options: RunOptions) -> None:
+    by_name = {each.name: each for each in map(_Served, reversed(programs))}
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_tool(flow) for flow in by_name.values()])
+        return types.ListToolsResult(tools=[_tool(program) for program in by_name.values()])
 
     async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if (flow := by_name.get(params.name)) is None:
+        if (program := by_name.get(params.name)) is None:
             return _error(f"There is no flow {params.name!r}. The flows are: {', '.join(by_name)}.")
-        return await _run(flow, params.arguments or {}, options)
+        return await _run(program, params.arguments or {}, options)
 
     server = Server("rabbet", on_list_tools=list_tools, on_call_tool=call_tool)
     async with stdio_server() as (incoming, outgoing):
@@ -56,32 +71,33 @@ def _as_object(type: ValueType, name: str) -> ObjectType:
     return type if isinstance(type, ObjectType) else ObjectType({name: Field(type)})
 
 
-def _tool(flow: Flow) -> types.Tool:
+def _tool(program: _Served) -> types.Tool:
     return types.Tool(
-        name=flow.name,
-        description=flow.description,
-        input_schema=json_schema(_as_object(flow.input, "input")),
-        output_schema=json_schema(_as_object(flow.output, "output")) if flow.output else None,
+        name=program.name,
+        description=program.description,
+        input_schema=json_schema(_as_object(program.input, "input")),
+        output_schema=json_schema(_as_object(program.output, "output")) if program.output else None,
     )
 
 
-async def _run(flow: Flow, arguments: dict[str, Any], options: RunOptions) -> types.CallToolResult:
-    if wrong := mismatch(arguments, _as_object(flow.input, "input")):
+async def _run(
+    program: _Served, arguments: dict[str, Any], options: RunOptions
+) -> types.CallToolResult:
+    if wrong := mismatch(arguments, _as_object(program.input, "input")):
         return _error(wrong)
     try:
-        input = arguments if isinstance(flow.input, ObjectType) else arguments["input"]
-        run = await flow.run(input, **options)
-    except (FlowFaults, StoreError) as refusal:
+        input: Any = arguments if isinstance(program.input, ObjectType) else arguments["input"]
+        run = await program.run(input, **options)
+    except RabbetError as refusal:
         return _error(str(refusal))
     if run.error:
         return _error(f"Run {run.id} failed at {run.path}: {run.error.kind}: {run.error.message}")
     if run.output is None:
         return _error(f"Run {run.id} is {run.status}, and has no output.")
+    output = as_json(run.output)
     return types.CallToolResult(
-        content=[types.TextContent(text=as_text(run.output))],
-        structured_content=run.output
-        if isinstance(flow.output, ObjectType)
-        else {"output": run.output},
+        content=[types.TextContent(text=as_text(output))],
+        structured_content=output if isinstance(program.output, ObjectType) else {"output": output},
     )
 
 

@@ -1,8 +1,9 @@
 """Kinds of value, and the options that several commands share."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import click
 
@@ -27,6 +28,27 @@ def _amount(written: str) -> float:
     if not re.fullmatch(r"\d{0,9}\.?\d{1,9}(e-\d{1,2})?", written):
         raise click.BadParameter(f"{written!r} is no amount of dollars: write it as 0.50")
     return float(written)
+
+
+def _tag(written: str) -> tuple[str, str]:
+    name, equals, value = written.partition("=")
+    if not (name and equals):
+        raise click.BadParameter(f"{written!r} is no tag: write it as user=u1")
+    return name, value
+
+
+def json_value(written: str) -> Any:
+    from rabbet.values import load_json
+
+    try:
+        return load_json(written)
+    except ValueError as error:
+        cure = """text goes in quotes, as in '"paid"'"""
+        raise click.BadParameter(f"it is not JSON ({error}); {cure}") from None
+
+
+def tags(help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option("--tag", "tags", type=_tag, multiple=True, metavar="NAME=VALUE", help=help)
 
 
 Ask = Literal["prompt", "park", "default"]

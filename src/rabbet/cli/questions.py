@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from rabbet.cli.render.output import say
-from rabbet.flow.walk.questions import checked_answer, labels
+from rabbet.durable.questions import checked_answer, labels
 from rabbet.flow.walk.visits import Question
 from rabbet.values.display import visible
 

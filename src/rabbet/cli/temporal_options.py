@@ -8,7 +8,7 @@ import click
 from rabbet.cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from rabbet.store.facts import Options
+    from rabbet.durable.facts import Options
     from rabbet.temporal import Temporal
 
 NAMESPACE = click.option("--namespace", default="default", help="The Temporal namespace.")

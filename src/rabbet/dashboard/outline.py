@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from rabbet.dashboard.calls import call_status
 from rabbet.dashboard.timeline import Bar, Timeline
+from rabbet.durable.keys import VisitPath
 from rabbet.events import Spend
 from rabbet.flow.nodes import ChoiceNode, LoopNode, MapNode, Node, ParallelNode, sequences
 from rabbet.flow.render.labels import detail
@@ -63,17 +64,12 @@ class _Member(Struct, frozen=True):
     draw: Callable[[], Row]
 
 
-def is_within(path: str, outer: str) -> bool:
-    """Whether a visit's path is `outer` or lies inside it."""
-    return path.startswith(outer) and path[len(outer) : len(outer) + 1] in ("", *"/#[:")
-
-
 class Outline:
     """Builds the rows of one page. `chosen` is the path of the visit that the reader selected."""
 
     def __init__(self, timeline: Timeline, chosen: str | None) -> None:
         self._timeline = timeline
-        self._chosen = chosen or ""
+        self._chosen = VisitPath(chosen or "")
         self._drawn = 0
 
     def sequence(
@@ -216,12 +212,12 @@ class Outline:
         return row
 
     def _has_room(self, path: str) -> bool:
-        return self._drawn < ROWS or is_within(self._chosen, path)
+        return self._drawn < ROWS or self._chosen.is_within(path)
 
     def _shown(self, members: Sequence[_Member]) -> list[Row | Gap]:
         """Build the chosen page of rows and the urgent ones, with a `Gap` for those left out."""
         places = range(len(members))
-        chosen = next((i for i in places if is_within(self._chosen, members[i].path)), 0)
+        chosen = next((i for i in places if self._chosen.is_within(members[i].path)), 0)
         first = chosen - chosen % PAGE
         urgent = itertools.islice((i for i in places if members[i].status in _URGENT), PAGE)
         shown = {*range(first, first + PAGE), *urgent}

@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 
 from rabbet.dashboard import words
 from rabbet.dashboard.calls import call_status
-from rabbet.dashboard.cutting import Cutter
+from rabbet.dashboard.truncation import Truncator
 from rabbet.errors import Refused
 from rabbet.runtime.control import RunControl
 from rabbet.store import Store, StoreError, UnknownRun
@@ -63,15 +63,15 @@ def page(template: str) -> Callable[[View], Handler]:
             run = await run_of(request) if "run" in request.match_info else None
             # Read first, so that a change made while the page is drawn refreshes it.
             pulse = await store.pulse(run)
-            cutter = Cutter(request)
+            truncator = Truncator(request)
             frame = {
                 "events": link("/events", run=run),
                 "pulse": pulse,
                 "waiting": len(await store.waits()),
-                "cut": cutter.cut,
+                "cut": truncator.cut,
             }
             response = render(template, frame | await view(request, store))
-            return cutter.whole() or response
+            return truncator.whole() or response
 
         return handle
 

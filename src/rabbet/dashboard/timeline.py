@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from rabbet.durable.facts import Ended, Resumed
 from rabbet.durable.journal import Entry
 from rabbet.store import Trace
-from rabbet.store.facts import Ended, Launched, Resumed
+from rabbet.store.facts import Launched
 
 
 class Bar(Struct, frozen=True):

@@ -11,7 +11,12 @@ from rabbet.models import Usage, cost_of
 
 
 class Budget(Struct, frozen=True, kw_only=True):
-    """Checked before each model call, so the calls in flight may overshoot it."""
+    """A cap on a run. It is checked before each model call, so calls in flight may overshoot it.
+
+    Attributes:
+        tokens: The most tokens to use, prompt and completion together.
+        usd: The most dollars to spend. Every model of the run must then have a known price.
+    """
 
     tokens: int | None = None
     usd: float | None = None
@@ -39,12 +44,29 @@ class Meter:
         self._uncounted: Usage | None = None
 
     def charge(self, usage: Usage) -> None:
+        """Count a request, and leave its price to be looked up when the cost is read."""
+        with self._lock:
+            for meter in self._count(usage):
+                meter._unpriced.append(usage)
+
+    def charge_priced(self, usage: Usage, cost: float | None) -> None:
+        with self._lock:
+            for meter in self._count(usage):
+                meter._usd += Spend.of(usage.tokens, cost)
+
+    def _count(self, usage: Usage) -> tuple[Meter, ...]:
+        meters = (self, *self._chain)
+        for meter in meters:
+            meter._tokens += usage.tokens
+            if not usage.counted:
+                meter._uncounted = usage
+        return meters
+
+    def charge_unknown(self) -> None:
+        """Count a request that was cut off before the server said what it had used."""
         with self._lock:
             for meter in (self, *self._chain):
-                meter._tokens += usage.tokens
-                meter._unpriced.append(usage)
-                if not usage.counted:
-                    meter._uncounted = usage
+                meter._usd += Spend(partial=True)
 
     def carry_over(self, spend: Spend) -> None:
         """Count what an earlier process spent, for this meter alone."""

@@ -1,36 +1,33 @@
-"""A turn's time limit, which stands still while a person thinks over a call."""
+"""A time limit that stands still while the work waits for a person or for its conversation."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from rabbet.durable.approvals import Approver, PendingCall, call_back
 
+class Clock:
+    """Do the work inside `timer`. With `seconds` None, there is no limit."""
 
-class TurnClock:
-    """Run the turn inside `timer`."""
-
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float | None) -> None:
         self.timer = asyncio.timeout(seconds)
-        self.too_long = f"the turn took longer than {seconds:g} s"
+        self.too_long = f"took longer than {seconds or 0:g} s"
         self._loop = asyncio.get_running_loop()
         self._pauses = 0
         self._left = seconds
 
-    def pausing(self, approver: Approver) -> Approver:
-        async def approve(call: PendingCall) -> bool | str:
-            # A sync tool's own agent asks from another loop, which cannot move this one's timer.
-            step = int(asyncio.get_running_loop() is self._loop)
-            self._pause(step)
-            try:
-                answer: bool | str = await call_back(approver, call)
-                return answer
-            finally:
-                self._pause(-step)
-
-        return approve
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        # An agent inside a sync tool runs on another loop, which cannot move this one's timer.
+        step = int(asyncio.get_running_loop() is self._loop)
+        self._pause(step)
+        try:
+            yield
+        finally:
+            self._pause(-step)
 
     def _pause(self, step: int) -> None:
         self._pauses += step
-        if not step or self.timer.expired():
+        if not step or self._left is None or self.timer.expired():
             return
         if (deadline := self.timer.when()) is not None:
             self._left = deadline - self._loop.time()

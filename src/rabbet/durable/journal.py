@@ -1,7 +1,8 @@
-"""The port to a run's append-only record. Unlike the bus, it may never drop an error."""
+"""What a run's session needs of the store: an append-only list of facts, behind a lease."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from typing import ClassVar, Protocol
 
 from msgspec import Struct
 
@@ -9,11 +10,16 @@ from msgspec import Struct
 class Fact(Struct, frozen=True, omit_defaults=True, tag_field="fact"):
     """Something that happened and cannot be worked out again. Its tag and fields are stored."""
 
+    records_effect: ClassVar[bool] = False
+    """It says what was paid for or done, so a write of it that fails is tried once more."""
+
     key: str
     """The visit or turn that it belongs to; empty for the run as a whole."""
 
 
 class Entry(Struct, frozen=True):
+    """A fact as the journal keeps it."""
+
     seq: int
     """Grows with each fact of a run, in the order written."""
     time: float
@@ -26,11 +32,45 @@ class Lease(Struct, frozen=True):
     run: str
     visit: str
     fence: int
-    """Higher for each new holder, so that a holder who was replaced can write no more."""
+    """Differs for each new holder, so that a holder who was replaced can write no more."""
+
+
+class Listener(Protocol):
+    """Is told what other processes do to a run that this one holds."""
+
+    heard: int
+    """The `seq` up to which it knows the answers and stops."""
+
+    def hear(self, signals: Sequence[Entry]) -> None: ...
+
+    def wrote(self, seq: int) -> None: ...
+
+    def lose_lease(self) -> None: ...
 
 
 class Journal(Protocol):
-    async def append(self, run: str, facts: Sequence[Fact], lease: Lease | None) -> None:
-        """Return once all of `facts` are durable. Only an answer or a stop needs no lease."""
+    """`rabbet.store.Store` implements this, and documents each method."""
 
-    async def read(self, run: str, after: int = 0) -> list[Entry]: ...
+    async def append(self, run: str, facts: Sequence[Fact], lease: Lease | None) -> None: ...
+
+    async def read_keys(
+        self, run: str, keys: Collection[str], kinds: Collection[type[Fact]] = ()
+    ) -> list[Entry]: ...
+
+    async def read_kinds(self, run: str, kinds: Collection[type[Fact]]) -> list[Entry]: ...
+
+    async def read_turns(
+        self, run: str, key: str, kinds: Collection[type[Fact]] = ()
+    ) -> list[Entry]: ...
+
+    async def signals(self, run: str, after: int = 0) -> list[Entry]: ...
+
+    def watch(self, lease: Lease, listener: Listener) -> AbstractContextManager[None]: ...
+
+    async def renew(self, lease: Lease) -> None: ...
+
+    async def let_go(
+        self, lease: Lease, facts: Sequence[Fact], unless_answered: Collection[str] = ()
+    ) -> bool: ...
+
+    async def release(self, lease: Lease) -> None: ...

@@ -1,27 +1,98 @@
-"""What an agent's run inherits from the flow or the tool call that it is part of."""
+"""What a turn or a tool call inherits from the run and the tool call that it is part of."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from rabbet.agent.facts import TurnFact
 from rabbet.durable.approvals import Approver, PendingCall
 from rabbet.durable.budget import Meter
+from rabbet.durable.clock import Clock
+from rabbet.durable.facts import Answered
+from rabbet.durable.halts import Halt, Stopped
+from rabbet.durable.journal import Fact
+from rabbet.errors import StoreError
 
 
 class TurnLog(Protocol):
-    """Makes turns durable."""
+    """Where turns and tool calls write their facts: a run's journal, or `record()`."""
 
-    async def recall(self, key: str) -> Sequence[TurnFact]: ...
+    async def write(self, facts: Sequence[Fact]) -> None: ...
 
-    async def write(self, facts: Sequence[TurnFact]) -> None: ...
 
-    async def may_repeat(self, call: PendingCall, starts: int) -> bool:
-        """Whether to run again a call that was cut off. Raises `Suspended` until a person says."""
+class DurableVisit(Protocol):
+    """What a turn or a tool call can do only inside a visit of a durable run."""
+
+    @property
+    def run(self) -> str: ...
+
+    async def recall(self, key: str) -> Sequence[Fact]:
+        """What has been written under `key`, by this process or an earlier one."""
+
+    def check(self) -> None:
+        """Raise if no further call may start."""
+
+    def show_text(self, key: str, text: str) -> None:
+        """Pass a piece of a reply to the readers of the run's stream."""
+
+    def was_asked(self, call: PendingCall) -> bool:
+        """Whether the run has parked for this call's approval before."""
+
+    async def settle(self, call: PendingCall, key: str, index: int, starts: int) -> Answered:
+        """What a person says of a call in doubt. Raises `Waiting` until one has."""
+
+
+class RunningCall:
+    """A tool call in progress, as the agents that its tool runs see it.
+
+    The tool's code stands between those agents and the run. It may catch what they raise, or
+    leave them running, so what halts them is also noted here.
+    """
+
+    __slots__ = ("_outer", "_turns", "abandoned", "claimed", "halt")
+
+    def __init__(self, outer: "RunningCall | None") -> None:
+        self.halt: BaseException | None = None
+        self.abandoned = False
+        """The call timed out or was cancelled. A sync tool's thread runs on regardless."""
+        self.claimed: dict[int, object] = {}
+        """The numbers that its turns have taken, since one call may run several."""
+        self._outer = outer
+        self._turns: set[Future[None]] = set()
+
+    def check(self) -> None:
+        if self.abandoned:
+            raise Stopped
+        if self._outer:
+            self._outer.check()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Wraps each turn. One that is halted lets the others get as far as they can first.
+
+        Otherwise a `TaskGroup` would cancel them in mid-call, and leave those calls in doubt.
+        """
+        if self.halt:
+            raise self.halt
+        mine: Future[None] = Future()
+        mine.set_running_or_notify_cancel()  # So that a waiter who gives up cannot cancel it.
+        self._turns.add(mine)
+        try:
+            try:
+                yield
+            finally:
+                self._turns.discard(mine)
+                mine.set_result(None)
+        except (Halt, StoreError) as halt:
+            self.halt = self.halt or halt
+            for other in list(self._turns):
+                await asyncio.wrap_future(other)
+            raise
 
 
 class Scope(Struct, frozen=True, kw_only=True):
@@ -29,14 +100,28 @@ class Scope(Struct, frozen=True, kw_only=True):
     """The enclosing runs, outermost first."""
     visit: str | None = None
     key: str = ""
-    """The place in the outermost run, which stays the same across a resume."""
+    """The place in the run, which stays the same across a resume."""
     meter: Meter | None = None
     approver: Approver | None = None
     deps: Any = None
+    tags: Mapping[str, str] = {}
     tree: Path | None = None
+    clock: Clock | None = None
     log: TurnLog | None = None
-    started: Iterator[int] = field(default_factory=itertools.count)
-    """Numbers the runs that start here, since one tool call may start several."""
+    durable: DurableVisit | None = None
+    caller: RunningCall | None = None
+    conversations: tuple[str, ...] = ()
+    """Those that an enclosing turn holds. Queueing for one of them would never end."""
+
+    def check(self) -> None:
+        """Raise if no further model call or tool call may start here."""
+        if self.durable:
+            self.durable.check()
+            if self.caller:
+                self.caller.check()
+
+    def off_the_clock(self) -> AbstractContextManager[None]:
+        return self.clock.paused() if self.clock else nullcontext()
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("rabbet_scope", default=None)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from rabbet.agent import Agent, AgentError
+from rabbet.agent.recording import local_recorder
 from rabbet.events import Observer
 from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
@@ -11,8 +12,8 @@ from rabbet.models import Model, default_model_name, resolve_model
 from rabbet.runtime import Flow
 from rabbet.runtime.perform.team import Team
 from rabbet.store import open_store
+from rabbet.store.record_writer import RecordWriter
 from rabbet.store.recorder import keeps_content
-from rabbet.store.transcriber import Heard, Transcriber
 from rabbet.tools.threads import off_loop
 from rabbet.values import ValueType, value_type_of
 from rabbet.values.types import STRING, TEXT
@@ -59,21 +60,16 @@ class AgentTarget:
     async def run(
         self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
     ) -> Any:
-        heard: list[Heard] = []
-
-        def hear(event: Any) -> None:
-            observer(event)
-            if isinstance(event, Heard) and event.visit is None:
-                heard.append(event)
-
+        # A sample is a turn that is recorded, so that `record(content=False)` holds for it too.
+        writer = RecordWriter(open_store(store), content=keeps_content())
+        outer = local_recorder.set(writer)
         try:
             result = await self.agent(model).prompt(
-                input, model=model, run_id=run_id, observer=hear
+                input, model=model, run_id=run_id, observer=observer
             )
         finally:
-            # Unlike a flow, an agent keeps no journal of its own.
-            transcriber = Transcriber(open_store(store), content=keeps_content())
-            await off_loop(transcriber.write, heard)
+            local_recorder.reset(outer)
+            await off_loop(writer.close)
         return result.output
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from rabbet.durable.questions import Option as Option
 from rabbet.flow.conditions import Condition
 from rabbet.flow.faults import Place
 from rabbet.values.types import ValueType
@@ -34,13 +35,9 @@ class Address(Struct, frozen=True):
     """A node's id alone, which stands for its output."""
 
 
-class Option(Struct, frozen=True, omit_defaults=True):
-    label: str
-    description: str | None = None
-
-
 class _Node(Struct, frozen=True, kw_only=True):
     kind: ClassVar[str]
+    is_block: ClassVar[bool] = False
 
     id: str
     type: ValueType | None
@@ -106,6 +103,7 @@ class CommitNode(_Node, frozen=True, kw_only=True):
 
 class CallNode(_Node, frozen=True, kw_only=True):
     kind = "flow"
+    is_block = True
 
     flow: CheckedFlow
     input: Address
@@ -118,6 +116,7 @@ class Case(Struct, frozen=True):
 
 class ChoiceNode(_Node, frozen=True, kw_only=True):
     kind = "choice"
+    is_block = True
 
     cases: tuple[Case, ...]
     default: tuple[Node, ...]
@@ -125,6 +124,7 @@ class ChoiceNode(_Node, frozen=True, kw_only=True):
 
 class ParallelNode(_Node, frozen=True, kw_only=True):
     kind = "parallel"
+    is_block = True
 
     branches: dict[str, tuple[Node, ...]]
     fail_fast: bool = False
@@ -133,6 +133,7 @@ class ParallelNode(_Node, frozen=True, kw_only=True):
 
 class MapNode(_Node, frozen=True, kw_only=True):
     kind = "map"
+    is_block = True
 
     items: tuple[str, ...] | Address
     max: int
@@ -151,6 +152,7 @@ class Carry(Struct, frozen=True):
 
 class LoopNode(_Node, frozen=True, kw_only=True):
     kind = "loop"
+    is_block = True
 
     until: Condition
     do: tuple[Node, ...]

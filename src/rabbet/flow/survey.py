@@ -1,6 +1,5 @@
 """Finding things in a checked flow."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from rabbet.flow.check import BUILTIN_TOOLS
@@ -19,8 +18,6 @@ from rabbet.flow.nodes import (
     ToolNode,
     sequences,
 )
-
-_COUNT = re.compile(r"#\d+|\[\d+\]")
 
 
 def placed_nodes(flow: CheckedFlow) -> Iterator[tuple[Node, CheckedFlow]]:
@@ -90,12 +87,3 @@ def addresses_of(node: Node) -> list[Address]:
         case LoopNode() if node.carry:
             given = (node.carry.first, node.carry.next)
     return [each for each in given if isinstance(each, Address)]
-
-
-def address_of(path: str) -> str:
-    """A visit's path without its iterations and items: `deliver/work/code`."""
-    return _COUNT.sub("", path)
-
-
-def is_within(path: str, outer: str) -> bool:
-    return path == outer or path.startswith((f"{outer}/", f"{outer}#", f"{outer}["))

@@ -1,135 +1,92 @@
-"""The faults that depend on how and where a flow is run, found before it costs anything."""
+"""Starting a run of any program, or joining the run that has its id already."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-import msgspec
-from msgspec.structs import replace
+from msgspec import Struct
 
-from rabbet import workspace
-from rabbet.agent.run import unpriced_message
-from rabbet.arguments import MAX_INPUT_BYTES
-from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
-from rabbet.flow.nodes import AgentNode, AskNode, CheckedFlow, CheckNode
-from rabbet.flow.snapshot import Snapshot
-from rabbet.flow.survey import every_node, needs_git, placed_nodes
-from rabbet.flow.walk import SEMANTICS
-from rabbet.models import Model, ModelUnavailable, default_model_name, resolve_model, unpriced
-from rabbet.runtime.catalogue.roots import read_source
-from rabbet.store.facts import Launched, Options
-from rabbet.values import Mismatch, as_json, describe, load_json, normalised
-from rabbet.values.types import EnumType, StringType
+from rabbet.agent.definition import AgentDefinition
+from rabbet.arguments import check_options
+from rabbet.durable.importing import refuse_while_importing
+from rabbet.durable.live import LiveText
+from rabbet.durable.log import RunLog
+from rabbet.durable.options import AgentRunOptions, RunConfig, RunOptions
+from rabbet.durable.result import Run
+from rabbet.durable.session import RunSession
+from rabbet.events import new_run_id
+from rabbet.runtime.programs import AgentProgram, FlowFiles, FlowProgram, Source, program_of
+from rabbet.runtime.programs.agent import prepare_agent
+from rabbet.runtime.programs.flow import prepare_flow
+from rabbet.runtime.takeover import StoredRun, go_on
+from rabbet.store import RunHeld, open_store
+from rabbet.store.errors import RunExists
+from rabbet.store.facts import Launched
+from rabbet.store.watcher import POLL_SECONDS
+
+
+class JoinedRun(Struct):
+    """A run that was launched before under the same id. `run` gives how it ends or waits."""
+
+    stored: StoredRun
+    given: Mapping[str, Any]
+
+    async def run(self) -> Run:
+        store, id, given = self.stored.store, self.stored.id, self.given
+        has_person = callable(given.get("ask")) or given.get("approver")
+        while True:
+            is_waiting = (await store.summary(id)).status == "waiting"
+            if is_waiting and not (has_person or (await store.prospects(id))[0]):
+                return await self.stored.result(given["program"])
+            with suppress(RunHeld):
+                return await go_on(self.stored, given, unless_over=True)
+            await asyncio.sleep(POLL_SECONDS)
 
 
 async def launch(
-    flow: CheckedFlow, snapshot: Snapshot, input: Any, options: Options, model: Model | None
-) -> Launched:
-    """The first fact of a run. Raises `FlowFaults`, with all that there are."""
-    tree, nodes = Path(options.tree), list(every_node(flow))
-    faults: list[Fault] = []
+    source: Source, input: Any, given: Mapping[str, Any], live: LiveText | None = None
+) -> RunSession | JoinedRun:
+    """Check and store a new run. `given` are the keywords of `Flow.run` or `Agent.run`."""
+    launched, config = await prepare(source, input, given, live)
     try:
-        input = checked_input(flow, input)
-    except FlowFaults as refusal:
-        faults += refusal.faults
-    scripts = {}
-    for node in nodes:
-        if isinstance(node, CheckNode):
-            try:
-                scripts[node.script] = read_source(tree / node.script, "check-script-missing").text
-            except FlowFaults as refusal:
-                [unread] = refusal.faults
-                faults.append(node.place.fault(unread.code, f"{unread.file}: {unread.message}"))
-        elif isinstance(node, AskNode) and options.ask == "default" and _needs_a_person(node):
-            cure = "give it a `default`, or use `rabbet run` with `--ask prompt` or `--ask park`"
-            faults.append(node.place.fault("unattended-ask", f"nobody is there to answer; {cure}"))
-    if (first := next(filter(needs_git, nodes), None)) and not await workspace.is_repository(tree):
-        why = f"this needs git, and {tree} is not in a repository; run it in one, or `git init`"
-        faults.append(first.place.fault("not-a-repository", why))
-    if options.temporal is None:  # Workers have keys of their own.
-        faults += model_faults(flow, options, model)
-    if faults:
-        in_order = sorted(faults, key=lambda f: (f.file != flow.file, f.file, f.line, f.column))
-        raise FlowFaults(distinct(in_order))
-    return Launched("", replace(snapshot, scripts=scripts), input, options, SEMANTICS)
+        return await create(source, launched, config, given.get("run_id"))
+    except RunExists as exists:
+        store, run = open_store(config.store), given["run_id"]
+        first = (await store.read_page(run))[0].fact
+        if not isinstance(first, Launched) or _request(first) != _request(launched):
+            cure = "only the same program, input, conversation and tags can join it"
+            raise RunExists(f"{exists} ({cure})") from None
+        again = {**given, "program": source, "live": live}
+        return JoinedRun(await StoredRun.find(store, run), again)
 
 
-def check_limits(options: Options) -> None:
-    """Raises `ValueError` for a value that could not be stored, or makes no sense."""
-    for name, kind in (("timeout", int | float), ("max_usd", int | float), ("max_tokens", int)):
-        given = getattr(options, name)
-        if given is not None and not (isinstance(given, kind) and 0 <= given < 2**63):
-            wanted = "a whole number" if kind is int else "a number"
-            raise ValueError(f"{name} must be {wanted}, 0 or more, and not {given!r}")
+async def prepare(
+    source: Source, input: Any, given: Mapping[str, Any], live: LiveText | None = None
+) -> tuple[Launched, RunConfig]:
+    refuse_while_importing()
+    if isinstance(source, AgentDefinition):
+        check_options(given, AgentRunOptions, "deps")
+        return await prepare_agent(source, input, {**given, "live": live})
+    check_options(given, RunOptions, "deps")
+    return await prepare_flow(source, input, {**given, "live": live})
 
 
-def parse_input(flow: CheckedFlow, text: str) -> Any:
-    """An input as it is typed: text for a string or an enum, and JSON for all else."""
-    _limit(flow, len(text))
-    wanted = flow.input
-    if isinstance(wanted, StringType) or (isinstance(wanted, EnumType) and text[:1] != '"'):
-        return text
-    try:
-        return load_json(text)
-    except ValueError as error:
-        raise _mismatch(flow, f"it must be JSON, and is not: {error}") from None
+async def create(
+    source: Source, launched: Launched, config: RunConfig, run: str | None
+) -> RunSession:
+    store, run = open_store(config.store), run or new_run_id()
+    program = program_of(store, run, launched, source)
+    if isinstance(program, FlowProgram) and isinstance(source, FlowFiles):
+        program.flow = source.checked  # It has just been checked.
+    walk = program.walk([launched])
+    log = RunLog(store, await store.create(run, launched), is_new=True)
+    if isinstance(program, AgentProgram):
+        program.remember()
+    return RunSession(program=program, config=config, log=log, walk=walk)
 
 
-def checked_input(flow: CheckedFlow, input: Any) -> Any:
-    try:
-        data = as_json(input)
-        _limit(flow, len(data.encode() if isinstance(data, str) else msgspec.json.encode(data)))
-        return normalised(data, flow.input)
-    except (Mismatch, ValueError) as error:
-        raise _mismatch(flow, str(error)) from None
-
-
-def _limit(flow: CheckedFlow, size: int) -> None:
-    if size > MAX_INPUT_BYTES:
-        why = "the input is larger than 10 MB; pass a path instead, for an agent or a tool to read"
-        raise FlowFaults([flow.input_place.fault("too-large", why)])
-
-
-def _mismatch(flow: CheckedFlow, why: str) -> FlowFaults:
-    message = f"the input does not fit `{describe(flow.input)}`: {why}"
-    return FlowFaults([flow.input_place.fault("input-mismatch", message)])
-
-
-def _needs_a_person(node: AskNode) -> bool:
-    return node.default is None and node.enough is None
-
-
-def model_faults(flow: CheckedFlow, options: Options, given: Model | None) -> list[Fault]:
-    """One for each model that cannot be used, or has no price under a budget in dollars."""
-    places: dict[str | Model, Place] = {}
-    for model, place in _models(flow, options, given):
-        places.setdefault(model, place)
-    faults = []
-    for model, place in places.items():
-        try:
-            resolved = resolve_model(model)
-            if options.max_usd is not None and (names := unpriced(resolved)):
-                raise ModelUnavailable(unpriced_message(names))
-        except ModelUnavailable as error:
-            faults.append(place.fault("model-unavailable", str(error)))
-    return faults
-
-
-def _models(
-    flow: CheckedFlow, options: Options, given: Model | None
-) -> Iterator[tuple[str | Model, Place]]:
-    """Each model that a node may call, and where that is written. A run's own is in no file."""
-    for node, setter in placed_nodes(flow):
-        if not isinstance(node, AgentNode):
-            continue
-        unwritten = replace(node.place, source_line="")
-        for agent in (flow.agents[name] for name in node.agents):
-            choices = (
-                (given or options.model, unwritten),
-                (node.model, node.model_place),
-                (setter.model, setter.model_place),
-                (agent.model, agent.model_place),
-                (options.default_model or default_model_name(), unwritten),
-            )
-            yield next((model, place) for model, place in choices if model)
-            yield from ((model, agent.failover_place) for model in agent.failover)
+def _request(launched: Launched) -> tuple[object, ...]:
+    """What was asked for, as against how it is to be run."""
+    agent = launched.agent and (launched.agent.conversation, launched.agent.media)
+    return launched.name, launched.input, launched.options.tags, agent

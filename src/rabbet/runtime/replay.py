@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from rabbet.durable.facts import Resumed, VisitDone
 from rabbet.durable.journal import Fact
+from rabbet.durable.walk import HALTS
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.walk import Change, Entered, Failed, Forgotten, Left, Walk
-from rabbet.flow.walk.endings import HALTS
-from rabbet.store.facts import Launched, Resumed, VisitDone
+from rabbet.store.facts import Launched
 
 
 def replay(

@@ -1,70 +1,81 @@
-"""Ending a run from outside, and clearing up after one that no process holds."""
+"""Stopping a run from outside, and clearing up after one that no process holds."""
 
 import asyncio
+import time
 from contextlib import suppress
 from pathlib import Path
 
+from rabbet.blocking import block_on
+from rabbet.durable.facts import OVER, Ended
+from rabbet.durable.halts import uninterrupted
 from rabbet.durable.journal import Lease
+from rabbet.durable.walk import STOPPED
 from rabbet.errors import Refused
-from rabbet.flow.check import check_snapshot
-from rabbet.flow.survey import uses_copies
-from rabbet.flow.walk.endings import STOPPED
-from rabbet.runtime.holding import POLL_SECONDS
-from rabbet.runtime.takeover import launch_of
+from rabbet.runtime.programs import FlowProgram
+from rabbet.runtime.takeover import StoredRun
 from rabbet.store import RunHeld, Store, open_store
-from rabbet.store.facts import Ended, StopAsked
-from rabbet.store.journal.waits import OVER
-from rabbet.workspace import Copies
 
+_POLL_SECONDS = 0.05
 _HOLDER_SECONDS = 30
 _WORKERS_SECONDS = 10
 
 
 async def stop(run: str, *, store: str | Path | None = None) -> list[str]:
-    """End a run, and give the git branches that hold work which did not land.
+    """End a run, in whatever process it is running. Once this returns, no further call starts.
 
-    If a live process holds it, that process is asked to, and is waited for.
+    Args:
+        run: The run's id, or a unique prefix of it.
+        store: The store that has the run.
+
+    Returns:
+        The git branches that hold work which did not land.
+
+    Raises:
+        Refused: The run ended by itself first, or its process does not respond.
     """
-    opened = open_store(store)
-    run = await opened.find(run)
-    if (status := (await opened.summary(run)).status) in OVER:
-        raise Refused(f"run {run} has already ended: it is {status}")
-    _, options = launch_of(run, await opened.read_turns(run, ""))
-    await opened.append(run, [StopAsked("")], None)
-    lease = await (_from_workers if options.temporal else _from_holder)(opened, run)
+    stored = await StoredRun.find(open_store(store), run)
+    opened, run = stored.store, stored.id
+    await opened.ask_to_stop(run)
+    lease = await (_from_workers if stored.options.temporal else _from_holder)(opened, run)
     try:
-        branches = await put_away(opened, run)
-        if (await opened.summary(run)).status not in OVER:
+        if (status := (await opened.summary(run)).status) in ("done", "failed"):
+            raise Refused(f"run {run} ended before it could be stopped: it is {status}")
+        branches = await put_away(stored)
+        if status not in OVER:
             await opened.append(run, [Ended("", "stopped", error=STOPPED)], lease)
     finally:
-        await opened.release(lease)
+        await uninterrupted(opened.release(lease))
     return branches
 
 
-async def put_away(store: Store, run: str, *, for_good: bool = False) -> list[str]:
-    """Remove a flow's worktrees, and give the branches that then hold their work."""
-    launched, options = launch_of(run, await store.read_turns(run, ""))
-    if not (Path(options.tree).is_dir() and uses_copies(check_snapshot(launched.snapshot))):
-        return []
-    copies = Copies(Path(options.tree), run)
-    branches = await copies.shelve()
-    if for_good:
-        await copies.forget()
-    return list(branches.values())
+def stop_sync(run: str, *, store: str | Path | None = None) -> list[str]:
+    """`stop`, for code that is not async.
+
+    Args:
+        run: The run's id, or a unique prefix of it.
+        store: The store that has the run.
+    """
+    return block_on(stop(run, store=store))
+
+
+async def put_away(stored: StoredRun, *, for_good: bool = False) -> list[str]:
+    """Remove a run's worktrees, and give the branches that then hold their work."""
+    program = stored.program()
+    return await program.put_away(for_good=for_good) if isinstance(program, FlowProgram) else []
 
 
 async def _from_holder(store: Store, run: str) -> Lease:
-    for _ in range(int(_HOLDER_SECONDS / POLL_SECONDS)):
+    deadline = time.monotonic() + _HOLDER_SECONDS
+    while time.monotonic() < deadline:
         with suppress(RunHeld):
             return await store.acquire(run)
-        await asyncio.sleep(POLL_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
     raise Refused(f"run {run} is asked to stop, and its process has not yet done so")
 
 
 async def _from_workers(store: Store, run: str) -> Lease:
     """If no worker hears the stop, taking the lease fences the workflow out."""
-    for _ in range(int(_WORKERS_SECONDS / POLL_SECONDS)):
-        if (await store.summary(run)).status != "running":
-            break
-        await asyncio.sleep(POLL_SECONDS)
+    deadline = time.monotonic() + _WORKERS_SECONDS
+    while (await store.summary(run)).status == "running" and time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS)
     return await store.acquire(run, force=True)

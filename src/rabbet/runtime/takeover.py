@@ -1,40 +1,75 @@
-"""Taking up a stored run: its lease, its flow as it was at launch, and its walk."""
+"""Taking up a stored run: its lease, its options, its program and its walk."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from rabbet import workspace
-from rabbet.durable.journal import Entry, Fact
+from rabbet.durable.facts import (
+    OVER,
+    Answered,
+    Ended,
+    Options,
+    Parked,
+    Resumed,
+    Reused,
+    StopAsked,
+    Superseded,
+    VisitDone,
+)
+from rabbet.durable.halts import uninterrupted
+from rabbet.durable.importing import refuse_while_importing
+from rabbet.durable.log import RunLog
+from rabbet.durable.options import Engine, RunConfig
+from rabbet.durable.result import Run
+from rabbet.durable.session import RunSession
 from rabbet.errors import Refused
-from rabbet.flow.check import check_snapshot
-from rabbet.flow.faults import FlowFaults
-from rabbet.flow.nodes import CheckedFlow
-from rabbet.flow.survey import uses_tree
-from rabbet.flow.walk import SEMANTICS, Ok, Walk
-from rabbet.runtime.catalogue import changed_files, changed_tools
-from rabbet.runtime.holding import Holding
-from rabbet.runtime.launch import check_limits, model_faults
-from rabbet.runtime.log import RunLog
-from rabbet.runtime.perform.performer import Hooks
-from rabbet.runtime.perform.tree import branch_of
-from rabbet.runtime.replay import replay
-from rabbet.runtime.result import Run
-from rabbet.runtime.reuse.earlier import Earlier
+from rabbet.flow import walk as flow_walk
+from rabbet.runtime.programs import LaunchedProgram, Source, program_of
 from rabbet.store import Store
-from rabbet.store.facts import Ended, Launched, Options, Resumed, VisitBegun, VisitDone
+from rabbet.store.facts import Launched
 
-DECIDED_BY_THE_FLOW = ("unconverged", "condition", "too-many", "empty-message")
+_TO_RESUME = (Launched, Resumed, VisitDone, Parked, Answered, StopAsked, Ended, Reused, Superseded)
+"""The facts that a resume needs at once. A turn's are read when its visit is performed."""
+
+
+class StoredRun(Struct, frozen=True):
+    """How a durable run was launched, and the options that are now in force."""
+
+    store: Store
+    id: str
+    launched: Launched
+    options: Options
+
+    @classmethod
+    async def find(cls, store: Store, prefix: str) -> "StoredRun":
+        run = await store.find(prefix)
+        facts = [entry.fact for entry in await store.read_keys(run, [""], [Launched, Resumed])]
+        if not (
+            facts and isinstance(facts[0], Launched) and isinstance(facts[-1], Launched | Resumed)
+        ):
+            raise Refused(
+                f"run {run} is a turn that `record()` kept: of stored runs, only flows can go on, "
+                "and agents that were started with `agent.run`"
+            )
+        return cls(store, run, facts[0], facts[-1].options)
+
+    def program(self, source: Source | None = None) -> LaunchedProgram:
+        return program_of(self.store, self.id, self.launched, source)
+
+    async def result(self, source: Source | None = None) -> Run:
+        """The run as the store has it now, with its output typed."""
+        return await self.program(source).typed(await stored_run(self.store, self.id))
 
 
 async def stored_run(store: Store, run: str) -> Run:
-    """A run as the store has it now."""
+    """A run as the store has it now, with its output as JSON data."""
     summary = await store.summary(run)
     output = None
     if summary.status == "done":
-        facts = (entry.fact for entry in reversed(await store.read_turns(run, "")))
-        output = next(fact.output for fact in facts if isinstance(fact, Ended))
+        last = (await store.read_keys(run, [""], [Ended]))[-1].fact
+        output = last.output if isinstance(last, Ended) else None
     return Run(
         id=run,
         status=summary.status,
@@ -46,111 +81,84 @@ async def stored_run(store: Store, run: str) -> Run:
     )
 
 
-def launch_of(run: str, entries: Sequence[Entry]) -> tuple[Launched, Options]:
-    """How a flow's run was launched, and the options now in force."""
-    launched = entries[0].fact
-    if not isinstance(launched, Launched):
-        raise Refused(f"run {run} is an agent's, recorded from a program: only flows can go on")
-    resumes = (entry.fact for entry in reversed(entries) if isinstance(entry.fact, Resumed))
-    return launched, next(resumes, launched).options
+async def go_on(stored: StoredRun, given: Mapping[str, Any], *, unless_over: bool) -> Run:
+    """Drive a stored run as far as it can go. `given` are the keywords of `resume`.
+
+    Only a person's resume goes on with a run that has failed or was stopped. Whatever else takes
+    a run up passes `unless_over`, so that it cannot undo a stop that came just before.
+    """
+    refuse_while_importing()
+    config, source = RunConfig.for_resume(stored.options, given), given.get("program")
+    if (await stored.store.summary(stored.id)).status in (OVER if unless_over else ("done",)):
+        return await stored.result(source)
+    if engine := engine_of(stored, config):
+        changes = any(given.get(name) is not None for name in ("max_tokens", "max_usd", "in_doubt"))
+        if joined := await engine.join(stored.id, config, changes=changes):
+            return await stored.program(source).typed(joined)
+    session = await take_over(
+        stored, replace(config, engine=engine), source, unless_over=unless_over
+    )
+    return await (session.run() if session else stored.result(source))
+
+
+def engine_of(stored: StoredRun, config: RunConfig) -> Engine | None:
+    """A run stays where it was launched, so that it is never driven in two places."""
+    place = stored.options.temporal
+    if place and not config.engine:
+        cure = f"use `rabbet resume`, or pass engine=rabbet.temporal.Temporal({place['address']!r})"
+        raise Refused(f"run {stored.id} is on Temporal: {cure}")
+    return config.engine if place else None
 
 
 async def take_over(
-    store: Store,
-    run: str,
-    hooks: Hooks,
-    max_tokens: int | None = None,
-    max_usd: float | None = None,
-) -> Holding:
-    """Raises `RunHeld` if a live process has it, and `Refused` if it cannot go on."""
-    lease = await store.acquire(run)
+    stored: StoredRun, config: RunConfig, source: Source | None = None, *, unless_over: bool
+) -> RunSession | None:
+    """Raises `RunHeld` if a live process has the run, and `Refused` if it cannot go on.
+
+    Gives None for a run that turns out to be done, or with `unless_over` to be over.
+    """
+    store, run = stored.store, stored.id
+    lease, session = await store.acquire(run), None
     try:
-        entries = await store.read(run)
-        launched, options = launch_of(run, entries)
-        if launched.semantics != SEMANTICS:
-            raise Refused(f"run {run} was made by a newer Rabbet: upgrade to resume it")
-        if max_tokens is not None:
-            options = replace(options, max_tokens=max_tokens)
-        if max_usd is not None:
-            options = replace(options, max_usd=max_usd)
-        check_limits(options)
-        flow = check_snapshot(launched.snapshot)
-        if not options.temporal and (faults := model_faults(flow, options, hooks.model)):
-            raise FlowFaults(faults)
-        await _check_tree(flow, RunLog(store, lease, entries), options)
-
+        summary = await store.summary(run)
+        if summary.status in (OVER if unless_over else ("done",)):
+            return None
+        entries = await store.read_kinds(run, _TO_RESUME)
         facts = [entry.fact for entry in entries]
-        walk = replay(flow, facts)
-        lost = await _lost_copies(workspace.Copies(Path(options.tree), run), facts)
-        resumed = Resumed("", options, (*_failed_visits(run, walk), *lost))
-        if resumed.forgotten:
-            walk = replay(flow, [*facts, resumed])
-        earlier = await earlier_run(store, launched)
+        _check_may_go_on(stored, config, is_superseded=Superseded("") in facts)
+        log = RunLog(store, lease, entries, began=entries[-1].seq)
+        program = stored.program(source)
+        walk = program.walk(facts)
+        forgotten, notes = await program.check_resume(config, log, walk)
+        resumed = Resumed("", config.saved, forgotten)
+        if forgotten:
+            walk = program.walk([*facts, resumed])
         await store.append(run, [resumed], lease)
-    except BaseException:
-        await store.release(lease)
-        raise
-    notes = [f"{len(lost)} of the run's copies are gone, so they are done again."] if lost else []
-    return Holding(
-        store=store,
-        lease=lease,
-        flow=flow,
-        launched=launched,
-        options=options,
-        walk=walk,
-        hooks=hooks,
-        entries=entries,
-        earlier=earlier,
-        notes=(*notes, *_what_changed(run, launched, options.tree)),
-    )
+        log.began = (await store.read_keys(run, [""], [Resumed]))[-1].seq
+        session = RunSession(
+            program=program, config=config, log=log, walk=walk, spent=summary.spend, notes=notes
+        )
+        return session
+    finally:
+        if session is None:
+            await uninterrupted(store.release(lease))
 
 
-async def earlier_run(store: Store, launched: Launched) -> Earlier | None:
-    """The run that this one reuses, unless that has been pruned."""
-    if launched.rerun_of and (entries := await store.read(launched.rerun_of)):
-        return Earlier(launched.rerun_of, [entry.fact for entry in entries], launched.rerun_from)
-    return None
-
-
-def _failed_visits(run: str, walk: Walk) -> tuple[str, ...]:
-    if not (walk.result and (origin := walk.result.origin)):
-        return ()
-    if origin.error.kind in DECIDED_BY_THE_FLOW or not origin.keys:
+def _check_may_go_on(stored: StoredRun, config: RunConfig, *, is_superseded: bool) -> None:
+    run = stored.id
+    if stored.launched.semantics > flow_walk.SEMANTICS:
+        raise Refused(f"run {run} was made by a newer Rabbet: upgrade to resume it")
+    if is_superseded:
         raise Refused(
-            f"run {run} failed with `{origin.error.kind}` at {origin.path}, which the flow itself "
-            f"decided, so it would fail the same way: {origin.error.message}. Mend the flow, and "
-            f"use `rabbet rerun {run}`."
+            f"run {run} cannot go on, since a later message has come in its conversation: "
+            "send a new message instead"
         )
-    return origin.keys
+    check_deps(stored, config.deps, "resume")
 
 
-async def _lost_copies(copies: workspace.Copies, facts: Sequence[Fact]) -> list[str]:
-    """The copies that were opened and never came to landing, and of which nothing is left."""
-    opened: dict[str, None] = {}
-    for fact in facts:
-        match fact:
-            case VisitDone(key, Ok()) if ":open@" in key:
-                opened[key] = None
-            case VisitBegun(kind="land", detail={"copies": over}) | Resumed(forgotten=over):
-                for name in over:
-                    opened.pop(name, None)
-    return [name for name in opened if not await copies.exists(name)]
-
-
-async def _check_tree(flow: CheckedFlow, log: RunLog, options: Options) -> None:
-    tree = Path(options.tree)
-    if uses_tree(flow) and not options.temporal and not tree.is_dir():
-        raise Refused(f"run {log.run} works in {tree}, which is gone: put it back, then resume")
-    branch = await branch_of(log, tree)
-    if branch and await workspace.current_branch(tree) != branch:
-        raise Refused(f"run {log.run} commits on {branch}: `git switch {branch}`, then resume")
-
-
-def _what_changed(run: str, launched: Launched, tree: str) -> Iterator[str]:
-    if files := changed_files(launched.snapshot, tree):
-        yield (
-            f"Changed since the launch: {', '.join(files)}. The run goes on with them as they "
-            f"were; `rabbet rerun {run}` uses today's."
+def check_deps(stored: StoredRun, deps: Any, function: str) -> None:
+    if stored.options.has_deps and deps is None:
+        raise Refused(
+            f"run {stored.id} was given `deps`, which this process lacks: its application goes on "
+            f"with it, in a `Runtime` or with `rabbet.{function}({stored.id!r}, deps=…)`"
         )
-    if not launched.options.temporal and (tools := changed_tools(launched.snapshot)):
-        yield f"These Python tools have changed or gone since the launch: {', '.join(tools)}."

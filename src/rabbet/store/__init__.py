@@ -3,13 +3,13 @@
 from rabbet.errors import LeaseLost, StoreError
 from rabbet.store.errors import NotWaiting, RunHeld, UnknownRun
 from rabbet.store.evals import CaseRecord, EvalResult, EvalRun
-from rabbet.store.journal.rollups import Overview
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.tally import Stats
 from rabbet.store.journal.waits import OpenWait
 from rabbet.store.opening import open_store
 from rabbet.store.recorder import Recorder, record
 from rabbet.store.store import Store
+from rabbet.store.views.overview import Overview
 from rabbet.store.views.trace import Attempt, Trace, VisitTrace
 from rabbet.store.views.turns import TurnTrace
 

@@ -1,4 +1,7 @@
-"""What a run's Temporal workers pass each other: kept beside its journal, and pruned with it."""
+"""What a run's Temporal workers pass each other, such as payloads too large for Temporal.
+
+They are kept in the table `parcels`, and pruned with the run.
+"""
 
 from rabbet.store.backends.channel import Channel
 

@@ -1,6 +1,6 @@
-"""The store's refusals. Each is a `StoreError`, so one `except` covers them all."""
+"""The errors by which the store refuses a request. Each is a `StoreError`."""
 
-from rabbet.errors import StoreError
+from rabbet.errors import Refused, StoreError
 
 
 class UnknownRun(StoreError):
@@ -8,12 +8,22 @@ class UnknownRun(StoreError):
 
 
 class RunHeld(StoreError):
-    """A live process holds the lease."""
+    """A live process holds the run.
+
+    Args:
+        message: What to tell a person.
+        host: The machine that the process is on.
+        pid: Its process id.
+    """
 
     def __init__(self, message: str, host: str = "", pid: int = 0) -> None:
         super().__init__(message)
         self.host = host
         self.pid = pid
+
+
+class RunExists(Refused, StoreError):
+    """The store already has a run with this id."""
 
 
 class NotWaiting(StoreError):

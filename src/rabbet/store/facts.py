@@ -1,38 +1,65 @@
-"""What a run's journal holds besides its agents' turns. Tags and fields are the stored format."""
+"""Every kind of fact that a journal can hold. Tags and fields are the stored format.
 
-from typing import Any, Literal
+The facts of any run are defined in `rabbet.durable.facts`, and those of an agent's turn in
+`rabbet.agent.facts`. Here are those that name a kind of program, and those that only
+old stores hold.
+"""
+
+from typing import Any
 
 from msgspec import Struct
 
 from rabbet.agent.facts import TurnFact
+from rabbet.durable.facts import (
+    Answered,
+    BlockEntered,
+    Ended,
+    NodeLeft,
+    Options,
+    Parked,
+    Resumed,
+    Reused,
+    StopAsked,
+    Superseded,
+    VisitBegun,
+    VisitDone,
+)
+from rabbet.durable.facts import Wait as Wait
 from rabbet.durable.journal import Fact
-from rabbet.events import Failure, Spend, Step
+from rabbet.events import Step
 from rabbet.flow.snapshot import Snapshot
-from rabbet.flow.walk.visits import Failed, Ok, Question
-
-Status = Literal["running", "waiting", "done", "failed", "stopped", "interrupted"]
-AskMode = Literal["prompt", "park", "default"]
+from rabbet.models.messages import Media, Message
 
 
-class Options(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How a run was asked for. The budget is the one in force, whoever set it."""
+class Reference(Struct, frozen=True):
+    """Where another process finds a Python program: a name at the top level of a module."""
 
-    tree: str
-    model: str | None = None
-    default_model: str | None = None
-    """The configured default at launch, so that a resume uses the same."""
-    timeout: float | None = None
-    max_tokens: int | None = None
-    max_usd: float | None = None
-    ask: AskMode = "default"
-    temporal: dict[str, str] | None = None
-    """Where the run's workflow lives, if on Temporal. Never a key."""
+    file: str
+    module: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.name}"
+
+
+class AgentLaunch(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the run of a Python agent stores besides its input. The agent itself is code."""
+
+    name: str
+    reference: Reference | None = None
+    """None if the agent has no name at the top level of a module."""
+    digest: str = ""
+    """Of its definition, by which a rerun tells whether it has changed."""
+    conversation: str | None = None
+    media: tuple[Media, ...] = ()
+    history: tuple[Message, ...] = ()
+    """For a rerun: the conversation as the earlier run found it."""
 
 
 class Launched(Fact, frozen=True, tag="launched"):
-    """The first fact of a flow's run."""
+    """The first fact of a durable run. A flow's has `snapshot`, and an agent's has `agent`."""
 
-    snapshot: Snapshot
+    snapshot: Snapshot | None
     input: Any
     options: Options
     semantics: int
@@ -40,70 +67,11 @@ class Launched(Fact, frozen=True, tag="launched"):
     rerun_of: str | None = None
     rerun_from: str | None = None
     """The visit that a rerun forces."""
+    agent: AgentLaunch | None = None
 
-
-class Resumed(Fact, frozen=True, tag="resumed"):
-    options: Options
-    forgotten: tuple[str, ...] = ()
-    """The keys of visits whose outcomes so far are set aside."""
-
-
-class BlockEntered(Fact, frozen=True, tag="block-entered"):
-    """Keyed by visit path, as is `NodeLeft`."""
-
-    kind: str
-
-
-class NodeLeft(Fact, frozen=True, tag="node-left"):
-    """A block ended, or a leaf failed. A leaf that went well has only its `VisitDone`."""
-
-    kind: str
-    error: Failure | None = None
-
-
-class VisitBegun(Fact, frozen=True, tag="visit-begun"):
-    kind: str
-    detail: dict[str, Any] = {}
-    """For people: `agent` and `ledger`; `tool` and `args`; `question`; `script`; `message`."""
-
-
-class VisitDone(Fact, frozen=True, tag="visit-done"):
-    """An outcome that was fed to the walker. Resume feeds them again, in the order written."""
-
-    outcome: Ok | Failed
-
-
-class Wait(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Something that only a person can settle.
-
-    A `question` is answered as its `Question` says, an `approval` with a boolean, and a `doubt`
-    (a call that a crash cut off) with "retry" or "fail".
-    """
-
-    id: str
-    """Unique in the run, and the same each time the visit comes to it."""
-    visit: str
-    """The visit's path."""
-    kind: Literal["question", "approval", "doubt"]
-    question: Question | None = None
-    tool: str | None = None
-    args: Any = None
-    deadline: float | None = None
-
-
-class Parked(Fact, frozen=True, tag="parked"):
-    """`wait` is open until it is answered, its visit is done or left, or the run is over."""
-
-    wait: Wait
-
-
-class Answered(Fact, frozen=True, tag="answered"):
-    wait: str
-    value: str | bool
-
-
-class StopAsked(Fact, frozen=True, tag="stop-asked"):
-    pass
+    @property
+    def name(self) -> str:
+        return self.snapshot.flow if self.snapshot else self.agent.name if self.agent else ""
 
 
 class Branched(Fact, frozen=True, tag="branched"):
@@ -120,26 +88,8 @@ class TreeRead(Fact, frozen=True, tag="tree-read"):
     state: str
 
 
-class Reused(Fact, frozen=True, tag="reused"):
-    """A rerun took this visit's outcome from another run. Its turns are copied, unpriced."""
-
-    run: str
-    source: str
-    """The visit's key there."""
-    saved: Spend
-
-
-class Ended(Fact, frozen=True, tag="ended"):
-    """A process let go of the run. Only `done` is final: after the others, a resume may follow."""
-
-    status: Status
-    output: Any = None
-    error: Failure | None = None
-    path: str | None = None
-
-
 class AgentBegun(Fact, frozen=True, tag="agent-begun"):
-    """A library agent's run as `record()` heard it: the first fact, or a delegate's, by its key."""
+    """In stores of format 1, what `record()` wrote in place of `Prompted`. It is only read."""
 
     agent: str
     model: str
@@ -149,6 +99,8 @@ class AgentBegun(Fact, frozen=True, tag="agent-begun"):
 
 
 class StepHeard(Fact, frozen=True, tag="step-heard"):
+    """In stores of format 1, a recorded reply together with its calls. It is only read."""
+
     step: Step
 
 
@@ -163,6 +115,7 @@ AnyFact = (
     | Parked
     | Answered
     | StopAsked
+    | Superseded
     | Branched
     | TreeRead
     | Reused

@@ -120,7 +120,29 @@ CREATE TABLE eval_results (
 )
 """
 
-STEPS = [_FIRST]
+# A run that waited under format 1 is due at once if it may have an answer or a deadline.
+_SECOND = """
+ALTER TABLE runs ADD COLUMN resumable INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE runs ADD COLUMN conversation TEXT;
+ALTER TABLE runs ADD COLUMN tags TEXT;
+ALTER TABLE runs ADD COLUMN due DOUBLE PRECISION;
+UPDATE runs SET resumable = 0 WHERE kind = 'agent';
+UPDATE runs SET due = 0 WHERE status = 'waiting' AND run IN
+    (SELECT run FROM waits WHERE answered = 1 OR instr(body, '"deadline"') > 0);
+CREATE INDEX due_runs ON runs (due) WHERE due IS NOT NULL;
+
+CREATE TABLE run_tags (
+    run {name} NOT NULL,
+    name {name} NOT NULL,
+    value {name} NOT NULL,
+    PRIMARY KEY (run, name)
+);
+CREATE INDEX runs_by_tag ON run_tags (value, run);
+
+CREATE TABLE conversations (conversation {name} PRIMARY KEY, run {name} NOT NULL, key TEXT NOT NULL)
+"""
+
+STEPS = [_FIRST, _SECOND]
 
 
 def check_version(version: int, target: str) -> None:

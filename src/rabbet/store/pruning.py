@@ -13,7 +13,7 @@ SETTLED = ("done", "failed", "stopped", "interrupted")
 BATCH = 200
 """Runs deleted in one transaction, so that live runs can write in between."""
 
-_TABLES = ("facts", "waits", "leases", "reuses", "parcels", "runs")
+_TABLES = ("facts", "waits", "leases", "reuses", "parcels", "run_tags", "runs")
 _SELECT = "SELECT run, status, remote, started, coalesce(ended, resumed) FROM runs"
 
 

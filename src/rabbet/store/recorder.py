@@ -1,31 +1,35 @@
-"""`record()`: an observer that takes agents' runs and evals to the store, from its own thread."""
+"""`record()`: keeping the turns of `prompt` and `stream` in the store, from a thread of its own."""
 
 import atexit
 import logging
 import os
 import sys
 import threading
-import time
-from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
 from rabbet.agent.conversations import default_conversations, use_by_default
+from rabbet.agent.recording import record_turns_with
 from rabbet.errors import StoreError
 from rabbet.events import EvalCompleted, Event, observers
 from rabbet.store.opening import open_store
+from rabbet.store.record_writer import RecordWriter
 from rabbet.store.store import Store
-from rabbet.store.transcriber import Heard, Transcriber
 
 GATHER_SECONDS = 0.1
-LARGEST_BATCH = 1000
-BACKLOG = 5000
 
 logger = logging.getLogger("rabbet")
 
 
 class Recorder:
+    """What `record()` gives. As a context manager, it stops recording when the block ends.
+
+    Args:
+        store: Where it writes.
+        content: Whether it keeps prompts, outputs, arguments and results.
+    """
+
     def __init__(self, store: Store, *, content: bool) -> None:
         self.store = store
         self.content = content
@@ -34,9 +38,8 @@ class Recorder:
         self._start(in_child=bool(processes and processes.parent_process()))
 
     def _start(self, *, in_child: bool) -> None:
-        self._events: deque[Heard] = deque()
-        self._transcriber = Transcriber(self.store, content=self.content)
-        self._writing = threading.RLock()
+        self._writer = RecordWriter(self.store, content=self.content)
+        record_turns_with(self._writer)
         self._closed = threading.Event()
         threading.Thread(target=self._serve, name="rabbet-record", daemon=True).start()
         if in_child:
@@ -49,16 +52,8 @@ class Recorder:
         self.close()
 
     def flush(self) -> None:
-        """Return once all that was heard so far is written. A failure is logged, not raised."""
-        with self._writing:
-            left = len(self._events)
-            while left:
-                batch = [self._events.popleft() for _ in range(min(left, LARGEST_BATCH))]
-                left -= len(batch)
-                try:
-                    self._transcriber.write(batch)
-                except Exception as error:
-                    logger.error("%d events were not recorded: %s", len(batch), error)
+        """Return once all that has happened so far is written. A failure is logged, not raised."""
+        self._writer.flush()
 
     def close(self) -> None:
         """Stop recording, and flush."""
@@ -69,12 +64,11 @@ class Recorder:
             self._unsubscribe()
         if self.content and default_conversations() is self.store.conversations:
             use_by_default(None)
-        with self._writing:
-            self.flush()
-            try:
-                self._transcriber.let_go()
-            except StoreError as error:
-                logger.error("unfinished runs were not let go: %s", error)
+        record_turns_with(None)
+        try:
+            self._writer.close()
+        except StoreError as error:
+            logger.error("unfinished runs were not let go: %s", error)
 
     def _listen(self) -> None:
         # Subscribed afresh each time, since `observers.reset()` may have dropped it.
@@ -85,11 +79,8 @@ class Recorder:
             use_by_default(self.store.conversations)
 
     def _hear(self, event: Event) -> None:
-        # An event with a visit is part of a flow's run, which has its own journal.
-        if isinstance(event, Heard) and (event.visit is None or isinstance(event, EvalCompleted)):
-            self._events.append(event)
-            if len(self._events) > BACKLOG:
-                time.sleep(0.0005)  # A program that never waits leaves the writer no time.
+        if isinstance(event, EvalCompleted):
+            self._writer.add(event)
 
     def _serve(self) -> None:
         while not self._closed.wait(GATHER_SECONDS):
@@ -108,8 +99,13 @@ _current: Recorder | None = None
 def record(store: str | Path | Store | None = None, *, content: bool = True) -> Recorder:
     """From here on, write this process's agent runs, evals and conversations to the store.
 
-    With `content=False`, keep only names, times, tokens and costs. A process has one recorder:
-    the same arguments give it again, and others close it and start a new one.
+    A process has one recorder: the same arguments give it again, and others close it and start
+    a new one.
+
+    Args:
+        store: A file's path, a `postgresql://` URL or a `Store`. By default RABBET_STORE, or else
+            the user's own store.
+        content: With False, keep only names, times, tokens and costs.
     """
     global _current
     store = store if isinstance(store, Store) else open_store(store)

@@ -1,13 +1,16 @@
-"""The store's face. Each method hands a piece of SQL work to the writer or to the reader."""
+"""`Store`: each of its methods hands a piece of SQL work to the writing or the reading thread."""
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from rabbet.durable.journal import Entry, Fact, Lease
-from rabbet.errors import StoreError
+from rabbet.durable.facts import OVER, Answered, StopAsked
+from rabbet.durable.journal import Entry, Fact, Lease, Listener
+from rabbet.errors import Refused
 from rabbet.store import evals, pruning
 from rabbet.store.backends.channel import Channel
 from rabbet.store.backends.database import Connection, Database, Work
@@ -15,90 +18,241 @@ from rabbet.store.blobs import Blobs
 from rabbet.store.codec import plain
 from rabbet.store.conversations import StoredConversations
 from rabbet.store.evals import CaseRecord, EvalResult, EvalRun
-from rabbet.store.facts import Answered, Launched, StopAsked
-from rabbet.store.journal import entries as journal
-from rabbet.store.journal import leases, rollups, waits
-from rabbet.store.journal.rollups import Overview
+from rabbet.store.facts import Launched
+from rabbet.store.journal import entries, leases, summary, waits
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.waits import OpenWait
-from rabbet.store.views import pulse, queries
+from rabbet.store.views import overview, pulse, queries
+from rabbet.store.views.overview import Overview
 from rabbet.store.views.trace import Trace, fold
+from rabbet.store.watcher import Watcher
 
 
 class Store:
-    """Runs, evals and conversations. Get one from `open_store`, and use it from any loop."""
+    """Runs, evals and conversations. Get one from `open_store`, and use it from any event loop.
+
+    Args:
+        place: What `open_store` was given. Unlike `target`, it may hold a password.
+        database: The SQLite file or the PostgreSQL database.
+    """
 
     def __init__(self, place: str | Path, database: Database) -> None:
         self.place = place
-        """What `open_store` takes. Unlike `target`, it may hold a password."""
         self.target = database.target
         self.database = database
         self.writer = Channel(database, writes=True)
-        self.keeper = leases.Keeper(self.writer)
+        self.keeper = leases.LeaseHolder(self.writer)
         self._reader = Channel(database, writes=False)
-        self.conversations = StoredConversations(self._reader, self.writer)
-        self.blobs = Blobs(self._reader, self.writer)
-        self._abandoned: set[Lease] = set()
+        self._watcher = Watcher(self._reader)
+        self.conversations = StoredConversations(self._reader, self.writer, self.keeper)
+        self.blobs = self.parcels = Blobs(self._reader, self.writer)
         self.writer.use(lambda db: None)  # A store that cannot be used says so at once.
 
     def __repr__(self) -> str:
         return f"Store({self.target!r})"
 
     def close(self, *, wait: bool = True) -> None:
-        """Finish what is queued and let go of threads and files. Any later use takes them again."""
+        """Finish what is queued and let go of threads and files. Any later use takes them again.
+
+        Args:
+            wait: Whether to return only once that is done.
+        """
         self._reader.rest(wait=wait)
         self.writer.rest(wait=wait)
 
-    # The journal
+    # Leases
 
     async def create(self, run: str, launched: Launched) -> Lease:
-        [first] = journal.draft(time.time(), [launched])
-        return await self._lease(run, lambda db: journal.create(db, run, first))
+        """Begin a run's journal, and take its lease. Raises `RunExists` if the id is taken.
+
+        Args:
+            run: The new run's id.
+            launched: Its first fact.
+        """
+        [first] = entries.encode(time.time(), [launched])
+        return await self._lease(run, lambda db: entries.create(db, run, first))
 
     async def acquire(self, run: str, visit: str = "", *, force: bool = False) -> Lease:
-        """Take the run, or one visit. Unless forced, raises `RunHeld` while its holder lives."""
+        """Take a lease. Raises `RunHeld` while another holder lives.
+
+        Args:
+            run: The run's id.
+            visit: The key of one visit, or nothing for the whole run.
+            force: Take it even from a live holder, who can then write no more.
+        """
 
         def take(db: Connection) -> Lease:
             if not force:
-                leases.check_free(db, run, visit, self._abandoned)
+                leases.check_free(db, run, visit)
             return leases.take(db, run, visit)
 
         return await self._lease(run, take)
 
+    async def renew(self, lease: Lease) -> None:
+        """Make sure of a lease before acting on it. Raises `LeaseLost`.
+
+        Args:
+            lease: The lease, which is then good for another 30 s.
+        """
+        await self.writer.submit(lambda db: leases.confirm(db, lease), lease.run)
+
     async def release(self, lease: Lease) -> None:
-        """Never fails: a lease that cannot be struck out is left to expire."""
-        self.keeper.forget(lease)
-        try:
-            await self.writer.submit(lambda db: leases.drop(db, lease), lease.run)
-        except StoreError:
-            self._abandoned.add(lease)
+        """Give up a lease. It never fails: one that cannot be deleted is left to expire.
+
+        Args:
+            lease: The lease.
+        """
+        await self.keeper.release(lease)
+
+    async def let_go(
+        self, lease: Lease, facts: Sequence[Fact], unless_answered: Collection[str] = ()
+    ) -> bool:
+        """Write a holder's last facts and give up its lease, in one step. Says whether it did.
+
+        Args:
+            lease: The run's lease.
+            facts: The last facts.
+            unless_answered: The ids of waits. If one has its answer, nothing is done.
+        """
+        encoded = entries.encode(time.time(), facts)
+
+        def end(db: Connection) -> bool:
+            if unless_answered and waits.any_answered(db, lease.run, unless_answered):
+                return False
+            entries.append(db, lease.run, encoded, lease)
+            leases.drop(db, lease)
+            return True
+
+        if ended := await self.writer.submit(end, lease.run):
+            self.keeper.forget(lease)
+        return ended
+
+    def watch(self, lease: Lease, listener: Listener) -> AbstractContextManager[None]:
+        """While the block lasts, tell a holder of answers, of stops and of a lost lease.
+
+        It hears of any answer or stop that came before one of its appends, before that returns.
+
+        Args:
+            lease: The holder's lease.
+            listener: Who is told.
+        """
+        return self._watcher.watch(lease, listener)
+
+    # The journal
 
     async def append(self, run: str, facts: Sequence[Fact], lease: Lease | None) -> None:
-        """Write all of `facts` or none. If cancelled, they are written all the same, in order."""
+        """Write all of the facts or none. If cancelled, they are written all the same, in order.
+
+        Args:
+            run: The run's id.
+            facts: What to write.
+            lease: The run's or a visit's. Only an answer or a stop needs none.
+        """
         if lease is None and not all(isinstance(fact, Answered | StopAsked) for fact in facts):
             raise ValueError("only an answer or a stop can be appended without a lease")
-        drafts = journal.draft(time.time(), facts)
-        await self.writer.submit(lambda db: journal.append(db, run, drafts, lease), run)
+        encoded = entries.encode(time.time(), facts)
+        head = await self.writer.submit(lambda db: entries.append(db, run, encoded, lease), run)
+        if lease:
+            await self._watcher.after_append(lease, head)
 
-    async def answer(self, run: str, wait_id: str, value: str | bool) -> None:
-        """Settle an open wait. Of two answers at once, one raises `NotWaiting`."""
+    async def answer(
+        self,
+        run: str,
+        wait_id: str,
+        value: str | bool,
+        args: dict[str, Any] | None = None,
+        result: Any = None,
+    ) -> None:
+        """Settle an open wait, unchecked. Of two answers at once, one raises `NotWaiting`.
+
+        Args:
+            run: The run's id.
+            wait_id: The wait's id.
+            value: The answer.
+            args: For an approval, the arguments to use in place of the call's.
+            result: For a call in doubt that did happen, what it gave.
+        """
 
         def settle(db: Connection) -> None:
-            answered = Answered(waits.check_open(db, run, plain(wait_id)), wait_id, value)
-            journal.append(db, run, journal.draft(time.time(), [answered]), None)
+            key = waits.check_open(db, run, plain(wait_id))
+            answered = Answered(key, wait_id, value, args, result)
+            entries.append(db, run, entries.encode(time.time(), [answered]), None)
 
         await self.writer.submit(settle, run)
 
-    async def read(self, run: str, after: int = 0) -> list[Entry]:
-        return await self._reader.submit(lambda db: journal.read(db, run, after))
+    async def ask_to_stop(self, run: str) -> None:
+        """Tell whoever holds or next takes the run to stop it. Raises `Refused` if it is over.
 
-    async def read_turns(self, run: str, key: str) -> list[Entry]:
-        """The facts of one visit or turn, with those of its delegates."""
-        return await self._reader.submit(lambda db: journal.read_turns(db, run, key))
+        Args:
+            run: The run's id.
+        """
+
+        def ask(db: Connection) -> None:
+            if (status := summary.load(db, run).status) in OVER:
+                raise Refused(f"run {run} has already ended: it is {status}")
+            entries.append(db, run, entries.encode(time.time(), [StopAsked("")]), None)
+
+        await self.writer.submit(ask, run)
+
+    async def read(self, run: str, after: int = 0) -> list[Entry]:
+        """A run's journal, in order.
+
+        Args:
+            run: The run's id.
+            after: Leave out the entries up to this `seq`.
+        """
+        return await self._reader.submit(lambda db: entries.read(db, run, after))
+
+    async def read_page(self, run: str, after: int = 0) -> list[Entry]:
+        """The next few entries of a journal, or none at its end.
+
+        Args:
+            run: The run's id.
+            after: The `seq` to go on from.
+        """
+        return await self._reader.submit(lambda db: entries.read_page(db, run, after))
+
+    async def read_kinds(self, run: str, kinds: Collection[type[Fact]]) -> list[Entry]:
+        """A run's facts of some kinds, in order.
+
+        Args:
+            run: The run's id.
+            kinds: The classes of the facts.
+        """
+        return await self._reader.submit(lambda db: list(entries.scan(db, run, kinds)))
+
+    async def read_keys(
+        self, run: str, keys: Collection[str], kinds: Collection[type[Fact]] = ()
+    ) -> list[Entry]:
+        """The facts that have exactly one of these keys, in order.
+
+        Args:
+            run: The run's id.
+            keys: The keys. The run's own facts have the empty one.
+            kinds: Only facts of these classes; by default, all.
+        """
+        return await self._reader.submit(lambda db: entries.read_keys(db, run, keys, kinds))
+
+    async def read_turns(
+        self, run: str, key: str, kinds: Collection[type[Fact]] = ()
+    ) -> list[Entry]:
+        """The facts of one visit or turn, with those of its delegates.
+
+        Args:
+            run: The run's id.
+            key: The key of the visit or turn.
+            kinds: Only facts of these classes; by default, all.
+        """
+        return await self._reader.submit(lambda db: entries.read_turns(db, run, key, kinds))
 
     async def signals(self, run: str, after: int = 0) -> list[Entry]:
-        """The answers and stops, which other processes may have written. Cheap enough to poll."""
-        return await self._reader.submit(lambda db: journal.signals(db, run, after))
+        """A run's answers and stops, which other processes may have written.
+
+        Args:
+            run: The run's id.
+            after: Leave out the entries up to this `seq`.
+        """
+        return await self._reader.submit(lambda db: entries.signals(db, run, after))
 
     # Queries
 
@@ -121,6 +275,8 @@ class Store:
         text: str | None = None,
         limit: int | None = 50,
         before: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        conversation: str | None = None,
     ) -> list[RunSummary]:
         """Newest first. `before` is the `cursor` of the last run of the previous page."""
         wanted = queries.Filter(
@@ -132,8 +288,27 @@ class Store:
             until=until,
             text=text,
             before=before,
+            tags=tags or {},
+            conversation=conversation,
         )
         return await self._reader.submit(lambda db: queries.runs(db, wanted, limit))
+
+    async def due_runs(self) -> list[queries.DueRun]:
+        """The runs that nobody holds, and that could go on now."""
+        return await self._reader.submit(queries.due_runs)
+
+    async def prospects(self, run: str) -> tuple[queries.DueRun | None, bool]:
+        """The run's entry in `due_runs`, if it has one, and whether it is running.
+
+        Args:
+            run: The run's id.
+        """
+
+        def read(db: Connection) -> tuple[queries.DueRun | None, bool]:
+            is_running = queries.summarise(db, run).status == "running"
+            return next(iter(queries.due_runs(db, run)), None), is_running
+
+        return await self._reader.submit(read)
 
     async def names(self) -> list[str]:
         """The flows and agents that have runs."""
@@ -152,7 +327,7 @@ class Store:
         self, since: float | None = None, until: float | None = None, bucket: int | None = None
     ) -> Overview:
         """Sums over the runs that started in a range, in buckets of whole minutes (in seconds)."""
-        return await self._reader.submit(lambda db: rollups.overview(db, since, until, bucket))
+        return await self._reader.submit(lambda db: overview.overview(db, since, until, bucket))
 
     async def pulse(self, run: str | None = None) -> str:
         """A text that changes when the store, or one run, does. Cheap enough to poll."""
@@ -161,7 +336,7 @@ class Store:
     async def trace(self, run: str) -> Trace:
         return await self._reader.submit(
             lambda db: fold(
-                queries.summarise(db, run), waits.open_waits(db, run), journal.read(db, run)
+                queries.summarise(db, run), waits.open_waits(db, run), entries.read(db, run)
             )
         )
 
@@ -224,20 +399,9 @@ class Store:
         return await self._reader.submit(lambda db: evals.case_history(db, suite, limit))
 
     async def _lease(self, run: str, take: Work[Lease]) -> Lease:
-        taken: list[Lease] = []
-
-        def work(db: Connection) -> Lease:
-            taken[:] = [take(db)]
-            return taken[0]
-
-        try:
-            lease = await self.writer.submit(work, run)
-        except asyncio.CancelledError:
-            # The work goes ahead regardless, and nobody would be left to release its lease.
-            self.writer.submit(lambda db: leases.drop(db, *taken), run).cancel()
-            raise
-        self.keeper.keep(lease)
-        return lease
+        taken = await self.keeper.take(run, lambda db: (take(db), None))
+        assert taken is not None
+        return taken[0]
 
 
 def _several(status: str | Collection[str] | None) -> Collection[str]:

@@ -1,4 +1,4 @@
-"""Flows on Temporal: `Temporal` is the engine that launches them, and `serve` is a worker."""
+"""Runs on Temporal: `Temporal` is the engine that launches them, and `serve` is a worker."""
 
 try:
     import temporalio  # noqa: F401
@@ -8,6 +8,6 @@ except ImportError as error:
     ) from error
 
 from rabbet.temporal.client.engine import Temporal
-from rabbet.temporal.worker.serve import serve
+from rabbet.temporal.serving import serve
 
 __all__ = ["Temporal", "serve"]

@@ -1,38 +1,48 @@
-"""What a launcher, a workflow and its activities say to each other."""
+"""What a client, a workflow and its activities say to each other."""
 
 from msgspec import Struct
+from temporalio.exceptions import FailureError
 
+from rabbet.durable.facts import Answered, StopAsked, Wait
 from rabbet.durable.journal import Lease
-from rabbet.flow.walk import Failed, Ok
-from rabbet.runtime.perform.people import InDoubt
-from rabbet.store.facts import Answered, StopAsked, Wait
+from rabbet.durable.options import InDoubt
+from rabbet.durable.walk import Failed, Ok
+from rabbet.flow.walk import Visit as FlowVisit
+from rabbet.runtime.programs.agent_walk import TurnVisit
 
 WORKFLOW = "rabbet"
 
 
-class Spell(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One stretch of a run on Temporal, from a launch or a resume until it ends or waits.
+class Assignment(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A workflow's input: drive this run, from a launch or a resume until it ends or waits.
 
-    The flow, the input and the options are in the store. The workflow's id is the run's.
+    The program, the input and the options are in the store. The workflow's id is the run's.
     """
 
     lease: Lease
-    """The launcher's, handed on. Whoever takes the run next thereby fences this workflow out."""
+    """The client's, handed on. Whoever takes the run next thereby fences this workflow out."""
     in_doubt: InDoubt | None = None
-    has_approver: bool = False
-    """The launcher decides approvals, so they wait for it whatever `--ask` says."""
     observed: bool = False
-    """The launcher has observers, so the workers pass their agents' events on."""
+    """The client has observers, so the workers pass their agents' events on."""
 
 
-class Waits(Struct, frozen=True, tag="waits"):
-    """A `Waiting` outcome, as JSON."""
+class Halted(Struct, frozen=True, tag="waits"):
+    """A visit that parked on `wait`; or, with none, one that found the run stopped."""
 
-    wait: Wait
+    wait: Wait | None = None
 
+
+AnyVisit = FlowVisit | TurnVisit
 
 Signal = Answered | StopAsked
 """What any process may write in a run's journal."""
 
 Answers = dict[str, Ok | Failed]
-"""The outcomes of `ask` visits that were put to the person at the launcher, by visit key."""
+"""The outcomes of `ask` visits that were put to the person at the client, by visit key."""
+
+
+def cause_of(error: BaseException) -> str:
+    """The words at the root of one of Temporal's chains of failures."""
+    while isinstance(error, FailureError) and error.cause:
+        error = error.cause
+    return error.message if isinstance(error, FailureError) else "its workflow was cancelled"

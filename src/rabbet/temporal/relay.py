@@ -12,7 +12,7 @@ from rabbet.store import Store
 from rabbet.store.codec import from_json, to_json
 from rabbet.store.journal.processes import Holder, this_process
 
-_PARCEL = "events"
+_BLOB = "events"
 _KINDS = {each.kind: each for each in (AgentStarted, StepCompleted, AgentCompleted, AgentFailed)}
 
 
@@ -35,7 +35,7 @@ class Relay:
         async with self._in_order:
             if events := [self._heard.popleft() for _ in range(len(self._heard))]:
                 batch = _Batch(this_process(), [(event.kind, event) for event in events])
-                await self._store.blobs.add(self._run, _PARCEL, to_json(batch))
+                await self._store.blobs.add(self._run, _BLOB, to_json(batch))
 
     def close(self) -> None:
         if self._unsubscribe:
@@ -56,8 +56,8 @@ class Relayed:
 
     async def take(self) -> list[Event]:
         """Those since the last call. A worker in this process has told its observers itself."""
-        parcels = await self._store.blobs.read(self._run, _PARCEL, self._taken)
-        self._taken += len(parcels)
-        batches = (from_json(parcel, _Batch) for parcel in parcels)
+        blobs = await self._store.blobs.read(self._run, _BLOB, self._taken)
+        self._taken += len(blobs)
+        batches = (from_json(blob, _Batch) for blob in blobs)
         pairs = (pair for each in batches if each.sender != this_process() for pair in each.events)
         return [msgspec.convert(fields, _KINDS[kind]) for kind, fields in pairs]

@@ -11,25 +11,22 @@ from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any
 
-from msgspec.structs import replace
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
 
-from rabbet.durable.journal import Entry, Fact, Lease
+from rabbet.durable.driver import Driver
+from rabbet.durable.facts import Answered, Wait
+from rabbet.durable.halts import Stopped, Waiting
+from rabbet.durable.journal import Fact
+from rabbet.durable.log import Signals
+from rabbet.durable.program import Outcome
+from rabbet.durable.result import Run
+from rabbet.durable.walk import HALTS, Failed, Ok, Visit
 from rabbet.events import Failure
-from rabbet.flow.check import check_snapshot
-from rabbet.flow.walk import Failed, Ok, Visit
-from rabbet.flow.walk.endings import HALTS
 from rabbet.flow.walk.visits import CommitVisit
-from rabbet.runtime.driver import Driver
-from rabbet.runtime.log import RunLog
-from rabbet.runtime.perform.people import Waiting
-from rabbet.runtime.perform.performer import Outcome
-from rabbet.runtime.replay import replay
-from rabbet.runtime.result import Run
-from rabbet.store.facts import Answered, Launched, StopAsked, Wait
-from rabbet.temporal.messages import WORKFLOW, Answers, Signal, Spell, Waits
+from rabbet.runtime.programs import walk_of
+from rabbet.temporal.messages import WORKFLOW, Answers, Assignment, Halted, Signal, cause_of
 from rabbet.temporal.worker.activities import Activities
 
 VISITS_AT_ONCE = 500
@@ -53,41 +50,38 @@ _NEXT_HISTORY = Wait(id="", visit="", kind="question")
 
 
 @workflow.defn(name=WORKFLOW)
-class FlowWorkflow:
-    """It is the driver's `Performer` and its `Journal`."""
+class RunWorkflow:
+    """It gives the driver its performer and its way to write, both as activities."""
 
     @workflow.init
-    def __init__(self, spell: Spell, answers: Answers) -> None:
-        self._spell = spell
+    def __init__(self, assignment: Assignment, answers: Answers) -> None:
+        self._assignment = assignment
         self._answers = answers
-        self._driver: Driver | None = None
+        self._signals = Signals()
         self._slots = asyncio.Semaphore(VISITS_AT_ONCE)
         self._one_commit = asyncio.Lock()
-        self._stop_asked = False
         self._has_moved = False
         """Whether this history has an outcome that the next would not have to get again."""
 
     @workflow.run
-    async def run(self, spell: Spell, answers: Answers) -> Run:
+    async def run(self, assignment: Assignment, answers: Answers) -> Run:
         try:
             standing = await self._drive()
         except (FailureError, asyncio.CancelledError) as error:
             failure = Failure("unavailable", cause_of(error))
             standing = {"status": "interrupted", "error": failure}
-        run = Run(id=spell.lease.run, **standing)
-        ended: tuple[Run, Lease | None] = await workflow.execute_activity_method(
-            Activities.let_go, args=[spell, run], activity_id="let-go", **_ACTIVITY
+        run = Run(id=assignment.lease.run, **standing)
+        ended: Run | None = await workflow.execute_activity_method(
+            Activities.let_go, args=[assignment, run], activity_id="let-go", **_ACTIVITY
         )
-        run, lease = ended
-        if lease:
-            workflow.continue_as_new(args=[replace(spell, lease=lease, in_doubt=None), {}])
-        return run
+        if ended is None:
+            workflow.continue_as_new(args=[assignment, self._answers])
+        return ended
 
     @workflow.signal
     def hear(self, fence: int, signals: list[Signal]) -> None:
         """The answers and stops that a worker found in the store."""
-        if fence == self._spell.lease.fence:
-            self._stop_asked |= any(isinstance(signal, StopAsked) for signal in signals)
+        if fence == self._assignment.lease.fence:
             self._tell_driver(signals)
 
     @workflow.signal
@@ -104,25 +98,24 @@ class FlowWorkflow:
         ):
             if self._has_moved and workflow.info().is_continue_as_new_suggested():
                 return Waiting(_NEXT_HISTORY)
-            outcome: Ok | Failed | Waits = await workflow.execute_activity_method(
+            outcome: Ok | Failed | Halted = await workflow.execute_activity_method(
                 Activities.perform,
-                args=[self._spell, visit],
+                args=[self._assignment, visit],
                 activity_id=_activity_id(visit.key),
                 cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
                 **_ACTIVITY,
             )
-        if not isinstance(outcome, Waits):
+        if not isinstance(outcome, Halted):
             self._has_moved |= isinstance(outcome, Ok) or outcome.kind not in HALTS
             return outcome
-        if outcome.wait.deadline:
-            left = max(outcome.wait.deadline - workflow.time(), 0) + 0.01
-            asyncio.get_running_loop().call_later(left, self._tell_driver, [])
+        if outcome.wait is None:
+            raise Stopped
         return Waiting(outcome.wait)
 
-    async def append(self, run: str, facts: Sequence[Fact], lease: Lease | None) -> None:
+    async def _write(self, facts: Sequence[Fact]) -> None:
         await workflow.execute_local_activity_method(
             Activities.record,
-            args=[self._spell, facts],
+            args=[self._assignment, facts],
             start_to_close_timeout=timedelta(minutes=5),
             retry_policy=_RETRY,
         )
@@ -130,32 +123,22 @@ class FlowWorkflow:
     async def _drive(self) -> dict[str, Any]:
         # Generators cannot be saved, so each history starts by replaying the order fed so far.
         facts = await workflow.execute_activity_method(
-            Activities.recall, self._spell, activity_id="recall", **_ACTIVITY
+            Activities.recall, self._assignment, activity_id="recall", **_ACTIVITY
         )
-        assert isinstance(facts[0], Launched)
-        walk = replay(check_snapshot(facts[0].snapshot), facts)
-        log = RunLog(self, self._spell.lease)
-        driver = self._driver = Driver(walk, self, log, lambda change: None, workflow.time)
-        if not self._stop_asked:
+        driver = Driver(walk_of(facts), self, self._write, self._signals, clock=workflow.time)
+        self._signals.on_change = driver.wake
+        try:
             await driver.drive()
-        if self._stop_asked:  # It may have come while nothing was running.
-            if not walk.result:
-                walk.stop()
-            await driver.drive()
+        finally:
+            await driver.cancel_all()
         if _NEXT_HISTORY in driver.parked.values():
-            workflow.continue_as_new(args=[self._spell, self._answers])
+            workflow.continue_as_new(args=[self._assignment, self._answers])
         return driver.standing()
 
     def _tell_driver(self, signals: Sequence[Signal]) -> None:
-        if self._driver:
-            self._driver.hear([Entry(0, 0, signal) for signal in signals])
-
-
-def cause_of(error: BaseException) -> str:
-    """The words at the root of one of Temporal's chains of failures."""
-    while isinstance(error, FailureError) and error.cause:
-        error = error.cause
-    return error.message if isinstance(error, FailureError) else "its workflow was cancelled"
+        for signal in signals:
+            self._signals.add(signal)
+        self._signals.on_change()
 
 
 def _activity_id(key: str) -> str:

@@ -43,7 +43,7 @@ def plan(flow: str, mermaid: bool, timeout: float | None, as_json: bool) -> None
     """Show a flow's tree, its worst case, and what past runs took."""
     from rabbet.flow import render
     from rabbet.runtime.catalogue import find_flow
-    from rabbet.runtime.past import past_runs
+    from rabbet.runtime.past_runs import past_runs
 
     checked, _ = find_flow(flow)
     if mermaid:

@@ -1,4 +1,4 @@
-"""`rabbet mcp`: flows as another program's tools."""
+"""`rabbet mcp`: flows and agents as another program's tools."""
 
 from importlib.util import find_spec
 
@@ -13,16 +13,16 @@ from rabbet.cli.options import (
 
 
 @command
-@click.argument("flows", metavar="[FLOW]...", nargs=-1)
+@click.argument("programs", metavar="[PROGRAM]...", nargs=-1)
 @MODEL
 @MAX_TOKENS
 @MAX_USD
 def mcp(
-    flows: tuple[str, ...], model: str | None, max_tokens: int | None, max_usd: float | None
+    programs: tuple[str, ...], model: str | None, max_tokens: int | None, max_usd: float | None
 ) -> None:
-    """Serve flows as typed MCP tools, over stdio.
+    """Serve flows and agents as typed MCP tools, over stdio.
 
-    By default: all of the project's own.
+    PROGRAM is a flow's name or path, or FILE.py:NAME. By default: all of the project's own flows.
     """
     if find_spec("mcp") is None:
         raise UsageError(
@@ -30,7 +30,7 @@ def mcp(
         )
     from rabbet.cli.interrupts import until_interrupted
     from rabbet.cli.mcp_server import own_flows, serve
-    from rabbet.runtime import load_flow
+    from rabbet.runtime.loading import load_program
 
-    served = [load_flow(flow) for flow in flows] if flows else own_flows()
+    served = [load_program(program) for program in programs] if programs else own_flows()
     until_interrupted(serve(served, {"model": model, "max_tokens": max_tokens, "max_usd": max_usd}))

@@ -17,12 +17,14 @@ from rabbet.cli.options import (
     MODEL,
     TIMEOUT,
     Ask,
+    json_value,
+    tags,
 )
 from rabbet.cli.render.output import Status, say, say_unlanded
 
 
 @command
-@click.argument("flow")
+@click.argument("program")
 @click.argument("input", required=False)
 @click.option("--input-file", metavar="FILE", help="Read the input there; - is stdin.")
 @MODEL
@@ -30,6 +32,10 @@ from rabbet.cli.render.output import Status, say, say_unlanded
 @MAX_TOKENS
 @MAX_USD
 @ASK
+@tags("Store this with the run. Repeatable.")
+@click.option("--run-id", metavar="ID", help="An id of your own. It joins a run that has it.")
+@click.option("--conversation", metavar="ID", help="For an agent: the conversation to go on with.")
+@click.option("--media", type=FILE, multiple=True, help="For an agent: an image or a PDF.")
 @click.option("--dry-run", is_flag=True, help="Walk the flow with no model, script, tool or git.")
 @click.option("--script", type=FILE, help="The dry run's answers, in YAML or JSON.")
 @EVENTS
@@ -41,7 +47,7 @@ from rabbet.cli.render.output import Status, say, say_unlanded
 @temporal_options.API_KEY
 @click.option("--detach", is_flag=True, help="Return as soon as the run is on Temporal.")
 def run(
-    flow: str,
+    program: str,
     input: str | None,
     input_file: str | None,
     model: str | None,
@@ -49,45 +55,42 @@ def run(
     max_tokens: int | None,
     max_usd: float | None,
     ask: Ask | None,
+    tags: tuple[tuple[str, str], ...],
+    run_id: str | None,
+    conversation: str | None,
+    media: tuple[Path, ...],
     dry_run: bool,
     script: Path | None,
     events: Path | None,
     as_json: bool,
     **cluster: Any,
 ) -> Status:
-    """Run a flow.
+    """Run a flow or an agent.
 
-    FLOW is a name or a path. INPUT is text, or JSON for a typed input; if it starts with a dash,
-    put -- before it.
+    PROGRAM is a flow's name or path, or FILE.py:NAME or module:NAME. INPUT is text, or JSON for a
+    typed input; if it starts with a dash, put -- before it.
     """
-    from rabbet.cli.foreground import Foreground
-    from rabbet.cli.inputs import read_input
-    from rabbet.cli.interrupts import events_to
-    from rabbet.cli.render.outcome import report, show_rehearsal
-    from rabbet.runtime import load_flow
+    from rabbet.cli.foreground import Foreground, dry_run_flow
+    from rabbet.cli.inputs import agent_options, read_input
+    from rabbet.durable.options import RunConfig
+    from rabbet.runtime.loading import load_program
 
     if script and not dry_run:
         raise UsageError("--script is for a dry run: add --dry-run")
-    loaded = load_flow(flow)
+    loaded = load_program(program)
     made_up = dry_run and input is None and input_file is None
-    value = None if made_up else read_input(loaded, input, input_file)
+    value: Any = None if made_up else read_input(loaded, input, input_file)
     if dry_run:
-        with events_to(events):
-            rehearsal = loaded.dry_run(value, script=script)
-        show_rehearsal(rehearsal, prompts=script is None)
-        return report(rehearsal, as_json)
-    foreground = Foreground(events, as_json)
-    return foreground.see(
-        loaded.run(
-            value,
-            model=model,
-            timeout=timeout,
-            max_tokens=max_tokens,
-            max_usd=max_usd,
-            ask=foreground.asker(ask),
-            engine=temporal_options.engine_at(**cluster),
-        )
-    )
+        return dry_run_flow(loaded, value, script, events, as_json)
+    options: dict[str, Any] = {"model": model, "timeout": timeout, "run_id": run_id}
+    options |= {"max_tokens": max_tokens, "max_usd": max_usd, "tags": dict(tags)}
+    try:
+        options |= agent_options(loaded, value, conversation, media)
+        RunConfig.for_launch(options)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    foreground, engine = Foreground(events, as_json), temporal_options.engine_at(**cluster)
+    return foreground.see(loaded.run(value, ask=foreground.asker(ask), engine=engine, **options))
 
 
 @command
@@ -97,6 +100,8 @@ def run(
     type=click.Choice(["retry", "fail"]),
     help="For a call that was cut off and is not idempotent.",
 )
+# For the dashboard, whose answer must not undo a stop that came just after it.
+@click.option("--unless-over", is_flag=True, hidden=True)
 @MAX_TOKENS
 @MAX_USD
 @EVENTS
@@ -105,6 +110,7 @@ def run(
 @temporal_options.API_KEY
 def resume(
     run: str,
+    unless_over: bool,
     events: Path | None,
     as_json: bool,
     address: str | None,
@@ -112,21 +118,25 @@ def resume(
     **given: Any,
 ) -> Status:
     """Go on with a run at the call that was cut off."""
-    from rabbet import runtime
     from rabbet.cli.foreground import Foreground, go_to_run
+    from rabbet.runtime.takeover import go_on
 
-    foreground, options = Foreground(events, as_json), go_to_run(run)
+    foreground, stored = Foreground(events, as_json), go_to_run(run)
     ask, engine = (
-        foreground.same_asker(options),
-        temporal_options.engine_of(options, address, api_key),
+        foreground.same_asker(stored.options),
+        temporal_options.engine_of(stored.options, address, api_key),
     )
-    return foreground.see(runtime.resume(run, ask=ask, engine=engine, **given))
+    given |= {"ask": ask, "engine": engine}
+    return foreground.see(go_on(stored, given, unless_over=unless_over))
 
 
 @command
 @click.argument("run")
 @click.argument("value")
 @click.option("--visit", metavar="PATH", help="Which visit, if several wait.")
+@click.option("--reason", metavar="TEXT", help="With no: what the model is told.")
+@click.option("--args", type=json_value, metavar="JSON", help="With yes: the arguments to use.")
+@click.option("--result", type=json_value, metavar="JSON", help="With done: what the call gave.")
 @EVENTS
 @AS_JSON
 @temporal_options.OTHER_ADDRESS
@@ -135,6 +145,9 @@ def answer(
     run: str,
     value: str,
     visit: str | None,
+    reason: str | None,
+    args: Any,
+    result: Any,
     events: Path | None,
     as_json: bool,
     address: str | None,
@@ -142,17 +155,22 @@ def answer(
 ) -> Status:
     """Answer what a run waits for, and go on with it.
 
-    VALUE is a label, yes or no, or text.
+    VALUE is a label, yes or no, or text. For a call in doubt it is retry, fail or done.
     """
-    from rabbet import runtime
+    from rabbet import Approve, runtime
     from rabbet.cli.foreground import Foreground, go_to_run
 
-    foreground, options = Foreground(events, as_json), go_to_run(run)
+    foreground, stored = Foreground(events, as_json), go_to_run(run)
     ask, engine = (
-        foreground.same_asker(options),
-        temporal_options.engine_of(options, address, api_key),
+        foreground.same_asker(stored.options),
+        temporal_options.engine_of(stored.options, address, api_key),
     )
-    return foreground.see(runtime.answer(run, value, visit=visit, ask=ask, engine=engine))
+    if args is not None and not (isinstance(args, dict) and value.lower() in ("y", "yes", "true")):
+        raise UsageError("--args takes a JSON object, and goes only with yes")
+    said = value if args is None else Approve(args)
+    return foreground.see(
+        runtime.answer(run, said, visit=visit, reason=reason, result=result, ask=ask, engine=engine)
+    )
 
 
 @command
@@ -180,9 +198,9 @@ def rerun(
     from rabbet import runtime
     from rabbet.cli.foreground import Foreground, go_to_run
 
-    foreground, options = Foreground(events, as_json), go_to_run(run)
-    asker = foreground.asker(ask) if ask else foreground.same_asker(options)
-    engine = temporal_options.engine_of(options, address, api_key)
+    foreground, stored = Foreground(events, as_json), go_to_run(run)
+    asker = foreground.asker(ask) if ask else foreground.same_asker(stored.options)
+    engine = temporal_options.engine_of(stored.options, address, api_key)
     return foreground.see(runtime.rerun(run, ask=asker, engine=engine, **given))
 
 

@@ -11,6 +11,7 @@ from rabbet.cli.options import (
     AS_JSON,
     count,
     duration,
+    tags,
 )
 from rabbet.cli.render.output import say, say_unlanded, show, show_json
 from rabbet.values.display import counted
@@ -29,7 +30,9 @@ _STATUS = click.option(
 @click.option("--name", "--flow", help="Only this flow's or agent's.")
 @click.option("--model", help="Only those that used this model.")
 @click.option("--since", type=duration, help="Only the last 2h, say, or 7d.")
-@click.option("--search", help="Text in the start of the input or result.")
+@click.option("--search", help="Text in a tag, or in the start of the input or result.")
+@tags("Only those with this tag. Repeatable.")
+@click.option("--conversation", metavar="ID", help="Only the turns of this conversation.")
 @click.option("--limit", type=count, default=50, help="How many: 50 by default, and 0 is all.")
 @AS_JSON
 def runs(
@@ -38,6 +41,8 @@ def runs(
     model: str | None,
     since: float | None,
     search: str | None,
+    tags: tuple[tuple[str, str], ...],
+    conversation: str | None,
     limit: int,
     as_json: bool,
 ) -> None:
@@ -52,6 +57,8 @@ def runs(
         model=model,
         since=since and time.time() - since,
         text=search,
+        tags=dict(tags),
+        conversation=conversation,
         limit=limit + 1 if limit else None,
     )
     found = until_interrupted(query)
@@ -94,14 +101,15 @@ def export(run: str, script: bool) -> None:
 
     from rabbet.cli.interrupts import until_interrupted
     from rabbet.runtime.dry.export import script_of
-    from rabbet.runtime.takeover import launch_of
+    from rabbet.runtime.takeover import StoredRun
     from rabbet.store import open_store
 
     store = open_store()
     run = until_interrupted(store.find(run))
     entries = until_interrupted(store.read(run))
     if script:
-        launch_of(run, entries)
+        if until_interrupted(StoredRun.find(store, run)).launched.agent:
+            raise UsageError(f"run {run} is an agent's, and only a flow has a dry run's script")
         return show_json(script_of([entry.fact for entry in entries]))
     for entry in entries:
         line = {"run": run, "seq": entry.seq, "time": entry.time, **msgspec.to_builtins(entry.fact)}
@@ -125,6 +133,7 @@ def prune(
     """Delete old runs. Those that are running or waiting stay, unless --status names them."""
     from rabbet.cli.interrupts import until_interrupted
     from rabbet.runtime.stopping import put_away
+    from rabbet.runtime.takeover import StoredRun
     from rabbet.store import open_store
 
     if older_than is None and keep is None and not status:
@@ -137,7 +146,7 @@ def prune(
         doomed = set(await choose(dry_run=True))
         for run in await store.runs(status=_UNFINISHED, kind="flow", limit=None):
             if run.run in doomed:
-                say_unlanded(await put_away(store, run.run, for_good=True))
+                say_unlanded(await put_away(await StoredRun.find(store, run.run), for_good=True))
         return await choose()
 
     pruned = until_interrupted(choose(dry_run=True) if dry_run else delete())

@@ -4,11 +4,12 @@ import json
 import shlex
 
 from rabbet.cli.render.output import Status, say, say_unlanded, show, show_json, spent
-from rabbet.flow.walk.questions import labels
+from rabbet.durable.facts import Wait
+from rabbet.durable.questions import labels
 from rabbet.runtime import Run
 from rabbet.runtime.dry.run import DryRun
-from rabbet.runtime.takeover import DECIDED_BY_THE_FLOW
-from rabbet.store.facts import Wait
+from rabbet.runtime.programs.flow import DECIDED_BY_THE_FLOW
+from rabbet.values import as_json as as_json_data
 from rabbet.values.display import as_text, brief, counted
 
 _STATUS = {"done": Status.DONE, "running": Status.DONE, "waiting": Status.WAITING}
@@ -28,11 +29,11 @@ def report(run: Run, as_json: bool) -> Status:
     if as_json:
         show_json(run.to_dict())
     elif run.output is not None:
-        show(as_text(run.output))
+        show(as_text(as_json_data(run.output)))
     return _STATUS.get(run.status, Status.FAILED)
 
 
-def show_rehearsal(run: DryRun, *, prompts: bool) -> None:
+def show_dry_run(run: DryRun, *, prompts: bool) -> None:
     for visit in run.visits:
         if prompts and visit.prompt:
             say(f"--- {visit.path}\n{visit.prompt}\n")
@@ -45,7 +46,8 @@ def waiting_text(run: str, wait: Wait) -> str:
     if wait.kind == "doubt":
         return (
             f"{wait.visit} is in doubt: {call} was cut off, and may have taken effect.\n"
-            f"  rabbet resume {run} --in-doubt retry|fail"
+            f"  rabbet resume {run} --in-doubt retry|fail\n"
+            f"  rabbet answer {run} done --result JSON --visit {shlex.quote(wait.visit)}"
         )
     what, form = f"waits for approval to run {call}", "yes|no"
     if question := wait.question:

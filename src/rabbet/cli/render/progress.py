@@ -1,6 +1,5 @@
 """Showing a run as it goes: a live tree of visits on a terminal, and plain lines elsewhere."""
 
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from rabbet.cli.render.output import say, seconds
+from rabbet.durable.keys import VisitPath
 from rabbet.events import Event, FlowStarted, StepCompleted, VisitEnded, VisitStarted, observers
 from rabbet.values.display import brief, counted
 
@@ -63,7 +63,7 @@ class Progress:
 
     def around(self, path: str) -> list[str]:
         """The blocks that a visit is in, outermost first."""
-        prefixes = (path[: cut.start()] for cut in re.finditer(r"[/#\[]", path))
+        prefixes = reversed(VisitPath(path).enclosing)
         return [prefix for prefix in prefixes if prefix in self.rows]
 
     def started(self, path: str) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import Any
 
-from rabbet.agent.turn import result_text
 from rabbet.cli.interrupts import until_interrupted
 from rabbet.cli.render.output import seconds, spent
+from rabbet.durable.calls import result_text
+from rabbet.durable.result import wait_dict
 from rabbet.flow.walk import Ok
-from rabbet.runtime.result import wait_dict
 from rabbet.store import RunSummary, open_store
 from rabbet.store.views.trace import Trace, VisitTrace
 from rabbet.store.views.turns import TurnTrace
@@ -53,6 +53,9 @@ def trace_text(trace: Trace, *, whole: bool) -> str:
     lines = [f"run {summary.run}: {summary.name}, {summary.status}"]
     took = "" if summary.duration is None else f"{seconds(summary.duration)}, "
     lines.append(f"{_clock(summary.started)}, {took}{spent(summary.spend)}")
+    if summary.conversation:
+        lines.append(f"conversation: {brief(summary.conversation)}")
+    lines += (f"tag: {brief(name)}={brief(value)}" for name, value in summary.tags.items())
     if error := summary.error:
         lines.append(
             f"{error.kind}{f' at {summary.path}' if summary.path else ''}: {error.message}"

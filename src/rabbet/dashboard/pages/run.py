@@ -7,9 +7,10 @@ import msgspec
 from aiohttp import web
 
 from rabbet.dashboard import query
-from rabbet.dashboard.outline import Outline, is_within
+from rabbet.dashboard.outline import Outline
 from rabbet.dashboard.site import Context, page, run_of
 from rabbet.dashboard.timeline import Timeline
+from rabbet.durable.keys import VisitPath
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.nodes import CheckedFlow
@@ -27,14 +28,15 @@ routes = web.RouteTableDef()
 async def run(request: web.Request, store: Store) -> Context:
     run, chosen = await run_of(request), query.text(request, "visit")
     trace = await store.trace(run)
-    flow = trace.launched and _flow(msgspec.json.encode(trace.launched.snapshot))
+    snapshot = trace.launched and trace.launched.snapshot
+    flow = _flow(msgspec.json.encode(snapshot)) if snapshot else None
     timeline = Timeline(trace, await store.read_turns(run, "") if trace.launched else ())
     outline = Outline(timeline, chosen)
     nodes = flow.nodes if flow else ()
     inside = [
         visit
         for visit in trace.by_path.values()
-        if visit.attempts and (not chosen or is_within(visit.path, chosen))
+        if visit.attempts and (not chosen or VisitPath(visit.path).is_within(chosen))
     ]
     block = trace.by_path.get(chosen or "")
     return {

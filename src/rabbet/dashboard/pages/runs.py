@@ -8,8 +8,8 @@ from aiohttp import web
 from rabbet.dashboard import query
 from rabbet.dashboard.query import DAY, RANGES
 from rabbet.dashboard.site import Context, page
+from rabbet.durable.facts import Status
 from rabbet.store import Store
-from rabbet.store.facts import Status
 
 PAGE = 50
 STATUSES = get_args(Status)

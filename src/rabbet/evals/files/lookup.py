@@ -3,12 +3,15 @@
 import os
 from pathlib import Path
 
+from rabbet.agent import Agent
+from rabbet.errors import Refused
 from rabbet.evals.files.modules import load_module
 from rabbet.evals.files.suite_file import read_suite
 from rabbet.evals.suite import Suite
 from rabbet.flow.faults import FlowFaults, Place
 from rabbet.flow.read.flow_file import canonical
 from rabbet.runtime.catalogue.roots import absolute, missing, roots_around
+from rabbet.runtime.programs.references import is_reference, load_written
 from rabbet.values import nearest
 
 SUFFIXES = (".yaml", ".yml", ".py")
@@ -19,12 +22,15 @@ def load_suite(name_or_path: str | Path) -> Suite:
 
     Args:
         name_or_path: The file's path, or a name to look up in each root's `evals/` folder. A string
-            is a path if it has a `/` or ends in `.yaml`, `.yml` or `.py`.
+            is a path if it has a `/` or ends in `.yaml`, `.yml` or `.py`. `FILE.py:NAME` and
+            `module:NAME` name a `Suite` in Python.
 
     Raises:
         FlowFaults: There is no such suite, or it has faults. All of them are listed.
     """
     given = name_or_path
+    if isinstance(given, str) and is_reference(given):
+        return _from_reference(given)
     is_path = isinstance(given, Path) or os.sep in given or given.lower().endswith(SUFFIXES)
     path = absolute(given) if is_path else _named(str(given))
     if not path.is_file():
@@ -58,6 +64,16 @@ def _from_python(path: Path) -> Suite:
     if not isinstance(suite, Suite):
         raise _unknown(path, "the file has no suite; add `suite = Suite(…)`")
     return suite
+
+
+def _from_reference(written: str) -> Suite:
+    try:
+        found, _ = load_written(written, (Suite, Agent), Path.cwd())
+    except Refused as refusal:
+        raise _unknown(written, str(refusal)) from None
+    if not isinstance(found, Suite):
+        raise _unknown(written, f"this is an agent; give a YAML suite with `agent: {written}`")
+    return found
 
 
 def _unknown(where: str | Path, message: str) -> FlowFaults:

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from rabbet.errors import Refused
 from rabbet.evals.files.case_reader import CaseReader
 from rabbet.evals.files.metric_forms import MetricReader, fraction
 from rabbet.evals.suite import Suite
-from rabbet.evals.targets import AgentFile, FlowTarget, Target
+from rabbet.evals.targets import AgentFile, FlowTarget, Target, as_target
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.read import Report, Written, forms, read_yaml
 from rabbet.flow.read.forms import Form, WrongForm
@@ -13,7 +14,9 @@ from rabbet.flow.read.mapping import MappingReader
 from rabbet.runtime import Flow
 from rabbet.runtime.catalogue import Catalogue
 from rabbet.runtime.catalogue.roots import read_source, roots_around
+from rabbet.runtime.loading import load_program
 from rabbet.runtime.perform.team import Team
+from rabbet.runtime.programs.references import is_reference
 
 
 def _cases(written: Written) -> Written:
@@ -45,7 +48,7 @@ def read_suite(path: Path) -> Suite:
         raise report.refusal("not-a-suite", written, f"the file has no keys; {cure}")
     keys = MappingReader(report, written)
     keys.read_closed(_FORMS, {"name": path.stem, "cases": "cases.csv"}, "a suite")
-    target = _target(keys, _own_roots(path.parent))
+    target = _target(keys, path.parent)
     reader = MetricReader(report, path.parent, target.output if target else None)
     metrics = reader.read(keys, "metrics")
     cases = CaseReader(report, target, metrics, reader).read(keys, path.parent)
@@ -65,13 +68,20 @@ def _own_roots(folder: Path) -> list[Path]:
     return holders[:1] if folder.name == "evals" else [folder, *holders[:1]]
 
 
-def _target(keys: MappingReader, roots: list[Path]) -> Target | None:
+def _target(keys: MappingReader, folder: Path) -> Target | None:
     given = [key for key in ("flow", "agent") if key in keys]
     if not given:
         keys.fault("missing-key", "flow", "a suite needs `flow` or `agent`; add `flow: NAME`")
     elif len(given) > 1:
         keys.fault("twin-keys", "agent", "a suite tests a `flow` or an `agent`; keep one")
-    elif name := keys.get(given[0]):
+    elif (name := keys.get(given[0])) and is_reference(name):
+        is_beside = (folder / name.rpartition(":")[0]).is_file()
+        try:
+            return as_target(load_program(name, folder if is_beside else None))
+        except Refused as refusal:
+            keys.fault(f"unknown-{given[0]}", given[0], str(refusal))
+    elif name:
+        roots = _own_roots(folder)
         catalogue = Catalogue(dict.fromkeys([*roots, *roots_around(None, Path.cwd())]))
         try:
             if given == ["flow"]:

@@ -1,7 +1,6 @@
 """The walker: a synchronous state machine over a checked flow."""
 
-from rabbet.flow.walk.endings import Ending
-from rabbet.flow.walk.machine import Change, Entered, Left, Withdrawn
+from rabbet.durable.walk import Change, Ending, Entered, Left, Withdrawn
 from rabbet.flow.walk.visits import Failed, Forgotten, Ok, Visit
 from rabbet.flow.walk.walk import SEMANTICS, Walk
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rabbet.durable.walk import Ending, Entered, Left, Origin
 from rabbet.flow.nodes import (
     FLOW_SCOPE,
     Address,
@@ -19,9 +20,9 @@ from rabbet.flow.nodes import (
     ParallelNode,
 )
 from rabbet.flow.walk import leaves
-from rabbet.flow.walk.endings import CANCELLED, Ending, NodeFailed, Origin, climbed
+from rabbet.flow.walk.endings import CANCELLED, NodeFailed, climbed
 from rabbet.flow.walk.frame import Frame
-from rabbet.flow.walk.machine import Entered, Fork, Left, Steps
+from rabbet.flow.walk.machine import Fork, Steps
 from rabbet.flow.walk.visits import LandVisit, OpenVisit, ToolVisit
 from rabbet.values import mismatch, narrowed
 from rabbet.values.display import as_text

@@ -1,47 +1,10 @@
-"""How a node ended, and how a failure climbs."""
-
-from __future__ import annotations
+"""How a node fails, and how that failure reaches the blocks around it."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from msgspec import Struct
-
+from rabbet.durable.walk import Ending, Origin
 from rabbet.events import Failure, FailureKind
 
-HALTS = ("stopped", "budget")
-"""Nothing catches these."""
-
-
-class Origin(Struct, frozen=True):
-    """Where a failure that is still climbing began."""
-
-    error: Failure
-    path: str
-    keys: tuple[str, ...] = ()
-    """The visits that a resume must try afresh."""
-
-    @property
-    def halts(self) -> bool:
-        return self.error.kind in HALTS
-
-
-class Ending(Struct, frozen=True):
-    output: Any = None
-    """None is absence: the language has no null."""
-    error: Failure | None = None
-    origin: Origin | None = None
-    """Set until the failure is caught."""
-
-    @property
-    def value(self) -> dict[str, Any]:
-        """As addresses and conditions read it."""
-        if self.error:
-            return {"ok": False, "error": self.error.to_dict()}
-        return {"ok": True} if self.output is None else {"ok": True, "output": self.output}
-
-
-STOPPED = Failure("stopped", "the run was stopped")
 CANCELLED = Ending(error=Failure("cancelled", "another branch failed first"))
 
 

@@ -104,11 +104,12 @@ class Frame(Struct, frozen=True, kw_only=True):
 
         `instead` may turn a failure into an answer.
         """
-        attempt, retries_left = 0, retry
+        attempt, retries_left, continues = 0, retry, None
         while True:
             attempt += 1
             key = self.key(name, attempt)
-            outcome = yield visit(key)
+            outcome = yield replace(visit(key), continues=continues) if continues else visit(key)
+            continues = (continues or key) if _is_unknown(outcome) else None
             if isinstance(outcome, Failed):
                 outcome = instead(outcome) or outcome
             match outcome:
@@ -121,3 +122,13 @@ class Frame(Struct, frozen=True, kw_only=True):
                     retries_left -= 1
                 case _:
                     raise NodeFailed(outcome.kind, outcome.message, key)
+
+
+def _is_unknown(fed: Ok | Failed | Forgotten) -> bool:
+    """Whether the attempt may have taken effect. Journals of format 1 say so only in words."""
+    outcome = fed.outcome if isinstance(fed, Forgotten) else fed
+    return isinstance(outcome, Failed) and (
+        outcome.unfinished
+        or outcome.kind == "timeout"
+        or outcome.message.endswith("It may have taken effect.")
+    )

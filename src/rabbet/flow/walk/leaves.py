@@ -70,7 +70,7 @@ def agent(node: AgentNode, frame: Frame, path: str) -> Steps[Any]:
             return ledger.record(node.id, outcome.value) if ledger else outcome.value
         # The run failed here, and a resume will bring it back with fresh retries.
         yield SetAside(key)
-        failure = outcome if conversation.last else None
+        failure = outcome if conversation.turns else None
 
 
 def _attempts(
@@ -80,10 +80,14 @@ def _attempts(
     prompt, retries_left = visit.prompt, node.retry
     while True:
         key = next(keys)
-        fed = yield replace(visit, key=key, prompt=prompt, after=conversation.last)
+        fed = yield replace(visit, key=key, prompt=prompt, earlier=conversation.turns)
         outcome = fed.outcome if isinstance(fed, Forgotten) else fed
-        starts_over = isinstance(outcome, Failed) and outcome.kind == "timeout" and not node.memory
-        conversation.last = None if starts_over else key
+        # Once a tool has run, starting over would let the model run it again.
+        timed_out_idle = (
+            isinstance(outcome, Failed) and outcome.kind == "timeout" and not outcome.unfinished
+        )
+        starts_over = timed_out_idle and not node.memory
+        conversation.turns = () if starts_over else (*conversation.turns, key)
         if not isinstance(fed, Failed):
             return key, outcome
         if not retries_left or fed.kind not in ("provider", "timeout", "schema"):

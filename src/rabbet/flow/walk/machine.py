@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from rabbet.flow.nodes import Node
-from rabbet.flow.walk.endings import CANCELLED, Ending
+from rabbet.durable.walk import Change, Ending, Withdrawn
+from rabbet.flow.walk.endings import CANCELLED
 from rabbet.flow.walk.visits import Failed, Forgotten, Ok, Visit
 
 
@@ -29,10 +29,11 @@ class Fork(Struct):
 class Conversation:
     """Yielded to take its turn in a conversation, which has one visit at a time."""
 
-    __slots__ = ("holder", "last", "queue")
+    __slots__ = ("holder", "queue", "turns")
 
     def __init__(self) -> None:
-        self.last: str | None = None
+        self.turns: tuple[str, ...] = ()
+        """The keys of its turns so far."""
         self.holder: _Strand | None = None
         self.queue: deque[_Strand] = deque()
 
@@ -45,26 +46,6 @@ class SetAside(Struct):
 
 T = TypeVar("T")
 Steps = Generator[Visit | Fork | Conversation | SetAside, Any, T]
-
-
-class Entered(Struct, frozen=True):
-    path: str
-    node: Node
-
-
-class Left(Struct, frozen=True):
-    path: str
-    node: Node
-    ending: Ending
-
-
-class Withdrawn(Struct, frozen=True):
-    """A visit left `pending` unfinished, and is to be cancelled."""
-
-    key: str
-
-
-Change = Entered | Left | Visit | Withdrawn
 
 
 class _Strand:

@@ -2,38 +2,8 @@
 
 from typing import Any
 
-from rabbet.flow.walk.visits import Failed, Ok, Question
-
-_YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
-
-
-def yes_or_no(answer: object) -> bool:
-    if isinstance(answer, bool):
-        return answer
-    if (meant := _YES_OR_NO.get(str(answer).strip().lower())) is None:
-        raise ValueError(f"answer yes or no, not {answer!r}")
-    return meant
-
-
-def labels(question: Question) -> list[str]:
-    return [*(option.label for option in question.options), *filter(None, [question.enough])]
-
-
-def checked_answer(question: Question, answer: object) -> str | bool:
-    """The answer as it is recorded. Raises `ValueError`, with the choices, if it will not do."""
-    if question.confirm:
-        return yes_or_no(answer)
-    if not isinstance(answer, str):
-        raise ValueError(f"the answer must be text, not {answer!r}")
-    choices = labels(question)
-    if answer in choices:
-        return answer
-    alike = [label for label in choices if label.casefold() == answer.strip().casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    if choices and not (question.custom and answer.strip()):
-        raise ValueError(f"answer one of {', '.join(map(repr, choices))}, not {answer!r}")
-    return answer
+from rabbet.durable.questions import Question, labels
+from rabbet.durable.walk import Failed, Ok
 
 
 def answered(question: Question, answer: str | bool | None) -> Ok | Failed:

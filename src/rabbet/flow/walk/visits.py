@@ -1,26 +1,21 @@
-"""What the walker asks to have done, and what it is told back.
+"""The kinds of visit that a flow's walk asks for. Each holds all that its performer needs."""
 
-A visit holds all that its performer needs, and both visits and outcomes are JSON, so they can
-be journalled or sent to another machine.
-"""
-
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Struct
 
-from rabbet.events import FailureKind
-from rabbet.flow.nodes import Option
+from rabbet.durable import walk
+from rabbet.durable.questions import Question as Question
+from rabbet.durable.walk import Failed as Failed
+from rabbet.durable.walk import Ok as Ok
 from rabbet.values.types import ValueType
 
 
-class _Visit(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    kind: ClassVar[str]
-
-    key: str
-    """Unique in the run: the path, `@`, and the attempt, as in `deliver#2/work[1]/code@1`."""
-    path: str
+class _Visit(walk.Visit, frozen=True, kw_only=True):
     copy: tuple[str, ...] = ()
     """The copies of the working tree that it is in, outermost first."""
+    continues: str | None = None
+    """The key of an earlier attempt whose outcome is unknown, and whose call this one finishes."""
 
 
 class AgentVisit(_Visit, frozen=True, kw_only=True, tag="agent"):
@@ -31,11 +26,19 @@ class AgentVisit(_Visit, frozen=True, kw_only=True, tag="agent"):
     output: ValueType | None = None
     ledger: list[dict[str, str]] | None = None
     """The open obligations, where the answer is a `verdict` call."""
-    after: str | None = None
-    """The key of the turn before it in the same conversation."""
+    earlier: tuple[str, ...] = ()
+    """The keys of the turns before it in the same conversation."""
     model: str | None = None
     """The node's, its flow's or its callers'."""
     timeout: float
+
+    @property
+    def after(self) -> str | None:
+        return self.earlier[-1] if self.earlier else None
+
+    @property
+    def detail(self) -> dict[str, Any]:
+        return {"agent": self.agent} | ({"ledger": self.ledger} if self.ledger else {})
 
 
 class ToolVisit(_Visit, frozen=True, kw_only=True, tag="tool"):
@@ -46,20 +49,9 @@ class ToolVisit(_Visit, frozen=True, kw_only=True, tag="tool"):
     output: ValueType | None
     timeout: float | None = None
 
-
-class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What a person is asked. The answer is a boolean if `confirm`, else a string."""
-
-    question: str
-    header: str | None = None
-    options: tuple[Option, ...] = ()
-    custom: bool = False
-    """Whether an answer that is none of the options will do."""
-    confirm: bool = False
-    enough: str | None = None
-    default: str | bool | None = None
-    material: str = ""
-    """The node's `reads`, as Markdown."""
+    @property
+    def detail(self) -> dict[str, Any]:
+        return {"tool": self.tool, "args": self.args}
 
 
 class AskVisit(_Visit, frozen=True, kw_only=True, tag="ask"):
@@ -70,6 +62,10 @@ class AskVisit(_Visit, frozen=True, kw_only=True, tag="ask"):
     """Those of the maps around it: the same words about another item are another question."""
     timeout: float | None = None
 
+    @property
+    def detail(self) -> dict[str, Any]:
+        return {"question": self.question.question}
+
 
 class CheckVisit(_Visit, frozen=True, kw_only=True, tag="check"):
     kind = "check"
@@ -77,11 +73,19 @@ class CheckVisit(_Visit, frozen=True, kw_only=True, tag="check"):
     script: str
     timeout: float
 
+    @property
+    def detail(self) -> dict[str, Any]:
+        return {"script": self.script}
+
 
 class CommitVisit(_Visit, frozen=True, kw_only=True, tag="commit"):
     kind = "commit"
 
     message: str
+
+    @property
+    def detail(self) -> dict[str, Any]:
+        return {"message": self.message}
 
 
 class DiffVisit(_Visit, frozen=True, kw_only=True, tag="diff"):
@@ -106,23 +110,14 @@ class LandVisit(_Visit, frozen=True, kw_only=True, tag="land"):
 
     names: tuple[str, ...]
 
+    @property
+    def detail(self) -> dict[str, Any]:
+        return {"copies": self.names}
+
 
 Visit = (
     AgentVisit | ToolVisit | AskVisit | CheckVisit | CommitVisit | DiffVisit | OpenVisit | LandVisit
 )
-
-
-class Ok(Struct, frozen=True, tag="ok"):
-    """`value` is the node's output; for a verdict, the call's arguments."""
-
-    value: Any = None
-
-
-class Failed(Struct, frozen=True, omit_defaults=True, tag="failed"):
-    kind: FailureKind
-    message: str
-    final: bool = False
-    """A person decided it, so no `retry` may overrule them."""
 
 
 class Forgotten(Struct, frozen=True, tag="forgotten"):

@@ -1,17 +1,20 @@
-"""`Walk`: the one walker, which every driver steps."""
+"""The walk of a flow, which the driver and the dry run both step through."""
 
 from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
+from rabbet.durable.walk import STOPPED, Ending, Origin
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.walk.blocks import whole_flow
-from rabbet.flow.walk.endings import STOPPED, Ending, Origin
 from rabbet.flow.walk.frame import Frame, Rules
 from rabbet.flow.walk.machine import Machine
 
 SEMANTICS = 1
-"""Raise it with any change that would make an old journal replay differently."""
+"""The version of the walker's rules. It is stored with each run, and older runs must still replay.
+
+Prefer a new field on an outcome, whose default means the old rule, as `Failed.unfinished` does.
+"""
 
 
 class Walk(Machine):

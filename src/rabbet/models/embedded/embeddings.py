@@ -43,8 +43,10 @@ async def _ask(endpoint: Endpoint, path: str, **request: Any) -> Any:
     from rabbet.models.transport import post
 
     url, headers = endpoint.address.removesuffix("/v1") + path, await endpoint.headers()
-    body = await post(await current_pool(), endpoint, url, headers, encode(request))
-    try:
-        return decode(await body.read_rest())
-    finally:
-        body.close()
+    pool = await current_pool()
+    async with pool.slots(endpoint):
+        body = await post(pool, endpoint, url, headers, encode(request))
+        try:
+            return decode(await body.read_rest())
+        finally:
+            body.close()

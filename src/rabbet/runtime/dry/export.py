@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from rabbet.durable.facts import Resumed, VisitDone
 from rabbet.durable.journal import Fact
-from rabbet.flow.survey import is_within
+from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.flow.walk import Failed, Ok
-from rabbet.flow.walk.keys import is_a_nodes, path_of
-from rabbet.store.facts import Resumed, VisitDone
 
 
 def as_answer(outcome: Ok | Failed) -> Any:
@@ -17,13 +16,15 @@ def as_answer(outcome: Ok | Failed) -> Any:
 def script_of(facts: Sequence[Fact]) -> dict[str, Any]:
     attempts: dict[str, dict[str, Any]] = {}
     for fact in facts:
-        if isinstance(fact, VisitDone) and is_a_nodes(fact.key):
-            attempts.setdefault(path_of(fact.key), {})[fact.key] = as_answer(fact.outcome)
+        if isinstance(fact, VisitDone) and not (visited := VisitKey.parse(fact.key).path).chore:
+            attempts.setdefault(str(visited), {})[fact.key] = as_answer(fact.outcome)
         elif isinstance(fact, Resumed):
             # What a resume set aside is no part of the run's result.
             for key in fact.forgotten:
-                path = path_of(key).removesuffix(":open")
-                attempts = {at: each for at, each in attempts.items() if not is_within(at, path)}
+                path = VisitKey.parse(key).path.removesuffix(":open")
+                attempts = {
+                    at: each for at, each in attempts.items() if not VisitPath(at).is_within(path)
+                }
     series = {path: list(each.values()) for path, each in attempts.items()}
     return {
         path: answers if len(answers) > 1 or isinstance(answers[0], list) else answers[0]

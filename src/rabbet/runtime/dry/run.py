@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct
 
+from rabbet.durable.questions import labels
+from rabbet.durable.report import RunReporter
+from rabbet.durable.result import Run, concluded
 from rabbet.events import new_run_id
 from rabbet.flow.nodes import CheckedFlow, LoopNode, Node
 from rabbet.flow.walk import Entered, Failed, Left, Ok, Visit, Walk
 from rabbet.flow.walk.ledger import VERDICT
-from rabbet.flow.walk.questions import answered, labels
+from rabbet.flow.walk.questions import answered
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, DiffVisit, LandVisit, OpenVisit
 from rabbet.runtime.dry.export import as_answer
 from rabbet.runtime.dry.script import answer_type, read_script
-from rabbet.runtime.report import FlowReporter
-from rabbet.runtime.result import Run, concluded
 from rabbet.values import example
 
 
@@ -33,7 +34,9 @@ class Rehearsed(Struct, frozen=True):
         return {"visit": self.path, "kind": self.kind, **prompt, "answer": as_answer(self.outcome)}
 
 
-class DryRun(Run, frozen=True, kw_only=True):
+class DryRun(Run[Any], frozen=True, kw_only=True):
+    """What `Flow.dry_run` gives: a `Run`, and each attempt at a leaf with its answer."""
+
     visits: tuple[Rehearsed, ...]
     unscripted: str | None = None
     """The path of the visit that the script had no answer for."""
@@ -51,7 +54,7 @@ def dry_run(
         flow, input, pass_unconverged=not script, answered_whole=script.covers if script else None
     )
     run_id = new_run_id()
-    report = FlowReporter(flow.name, (run_id,))
+    report = RunReporter(flow.name, (run_id,))
     report.started(input, resumed=False)
     nodes: dict[str, Node] = {}
     visits: list[Rehearsed] = []
@@ -75,7 +78,7 @@ def dry_run(
         for change in walk.take_changes():
             report.tell(change)
             if isinstance(change, Entered):
-                nodes[change.path] = change.node
+                nodes[change.path] = cast(Node, change.node)
             elif isinstance(change, Left) and not script and _unconverged(change):
                 notes.append(f"{change.path}: the loop ends unconverged on made-up answers; passed")
         if walk.result or not step():

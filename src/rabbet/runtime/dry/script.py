@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from msgspec import Struct
 
+from rabbet.durable.keys import VisitPath
 from rabbet.events import FailureKind
 from rabbet.flow.faults import Fault, FlowFaults, Place
 from rabbet.flow.nodes import (
@@ -24,7 +25,6 @@ from rabbet.flow.nodes import (
 )
 from rabbet.flow.read.document import read_yaml
 from rabbet.flow.read.report import Report
-from rabbet.flow.survey import address_of
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.ledger import VERDICT, unexplained
 from rabbet.runtime.catalogue.roots import read_source
@@ -74,12 +74,12 @@ class Script:
             report(key, ScriptProblem("answer-flow-overlap", f"`{whole}` is answered too: {cure}"))
 
     def covers(self, path: str) -> bool:
-        return path in self._answers or address_of(path) in self._answers
+        return path in self._answers or VisitPath(path).address in self._answers
 
     def take(self, path: str) -> Ok | Failed | None:
         """The answer for this visit's next attempt, if the script has one."""
         exact = path in self._answers
-        answers = self._answers.get(path if exact else address_of(path))
+        answers = self._answers.get(path if exact else VisitPath(path).address)
         if not isinstance(answers, list):
             return answers
         # Each map item has a series of its own, and a loop's iterations share one.
@@ -115,7 +115,7 @@ def _read_file(path: str | Path) -> tuple[dict[str, Any], dict[str, Place]]:
 
 
 def _target(flow: CheckedFlow, key: str) -> _Target:
-    exact, nodes, visits = key != address_of(key), flow.nodes, 1
+    exact, nodes, visits = key != VisitPath(key).address, flow.nodes, 1
     segments = iter(key.split("/"))
     for segment in segments:
         written = _SEGMENT.fullmatch(segment)
@@ -194,14 +194,14 @@ def _overlaps(keys: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each key inside a called flow, with the key that answers that flow whole."""
     by_address: dict[str, list[str]] = {}
     for key in keys:
-        by_address.setdefault(address_of(key), []).append(key)
+        by_address.setdefault(VisitPath(key).address, []).append(key)
     for key in keys:
         outers = [key[: slash.start()] for slash in re.finditer("/", key)]
         wholes = (
             whole
             for outer in outers
-            for whole in by_address.get(address_of(outer), ())
-            if whole in (outer, address_of(outer)) or key == address_of(key)
+            for whole in by_address.get(VisitPath(outer).address, ())
+            if whole in (outer, VisitPath(outer).address) or key == VisitPath(key).address
         )
         if whole := next(wholes, None):
             yield key, whole

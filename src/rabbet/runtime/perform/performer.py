@@ -1,14 +1,13 @@
-"""`Performer`: does one leaf, on this machine or on a worker."""
+"""Performing a flow's visits with real models, tools, scripts and git, here or on a worker."""
 
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from msgspec import Struct
-
-from rabbet.agent import AgentError, Approver
-from rabbet.durable.budget import Meter
+from rabbet.agent import AgentError
+from rabbet.durable.program import Outcome, RunContext
 from rabbet.durable.scope import Scope
-from rabbet.flow.walk import Failed, Ok, Visit
+from rabbet.durable.walk import Failed, Ok
+from rabbet.flow.walk.questions import answered
 from rabbet.flow.walk.visits import (
     AgentVisit,
     AskVisit,
@@ -18,68 +17,45 @@ from rabbet.flow.walk.visits import (
     LandVisit,
     OpenVisit,
     ToolVisit,
+    Visit,
 )
-from rabbet.models import Model, ModelError, redact
-from rabbet.runtime.log import RunLog
-from rabbet.runtime.perform.agent_visits import perform_agent
-from rabbet.runtime.perform.people import Asker, Attendant, InDoubt, People, Waiting
+from rabbet.models import redact
+from rabbet.runtime.perform.agents import AgentVisits
 from rabbet.runtime.perform.team import Team
-from rabbet.runtime.perform.tool_visits import perform_tool
+from rabbet.runtime.perform.tools import perform_tool
 from rabbet.runtime.perform.tree import Tree
-from rabbet.store.facts import Launched, Options
+from rabbet.runtime.perform.turns import perform_turn
 from rabbet.workspace import GitError
-
-Outcome = Ok | Failed | Waiting
-
-
-class Performer(Protocol):
-    async def perform(self, visit: Visit) -> Outcome: ...
-
-
-class Hooks(Struct, frozen=True, kw_only=True):
-    """What a caller hands a run that cannot be stored, and so must hand a resume again."""
-
-    model: Model | None = None
-    asker: Asker | None = None
-    approver: Approver | None = None
-    in_doubt: InDoubt | None = None
-    deps: Any = None
 
 
 class LivePerformer:
-    """Calls real models, tools, scripts and git. `runs` ends with the flow's own run."""
-
-    def __init__(
-        self,
-        launched: Launched,
-        options: Options,
-        log: RunLog,
-        meter: Meter,
-        hooks: Hooks,
-        runs: tuple[str, ...],
-        team: Team | None = None,
-    ) -> None:
-        snapshot, root = launched.snapshot, Path(options.tree)
-        self.model = hooks.model or options.model
-        self._meter = meter
-        self._deps = hooks.deps
-        self._runs = runs
-        self._people = People(log, options.ask, hooks.asker, hooks.approver, hooks.in_doubt)
-        self.team = team or Team(snapshot, options.default_model, root)
-        self.tree = Tree(root, log, snapshot, launched.input)
+    def __init__(self, context: RunContext, team: Team, input: Any) -> None:
+        config = context.config
+        self.model = config.model or config.saved.model
+        self.team = team
+        self.tree = Tree(Path(config.saved.tree), context.log, team.snapshot, input)
+        self._context = context
+        self._agents = AgentVisits(team, context.log)
 
     async def perform(self, visit: Visit) -> Outcome:
+        self._context.log.check()
         try:
             match visit:
                 case ToolVisit():
-                    return await perform_tool(visit, self.team, await self._scope(visit))
+                    scope = await self._scope(visit)
+                    return await perform_tool(visit, self.team, scope, self._context.log)
                 case AgentVisit():
                     model, scope = self.model or visit.model, await self._scope(visit)
-                    outcome = await perform_agent(visit, self.team, model, scope)
-                    await self.tree.note_reading(visit)
+                    turn = await self._agents.prepare(visit, model, scope)
+                    if isinstance(turn, Failed):
+                        return turn
+                    outcome = await perform_turn(*turn)
+                    if turn[0].tools:
+                        await self.tree.note_reading(visit)
                     return outcome
                 case AskVisit():
-                    return await self._people.ask(visit)
+                    said = await self._context.waits(visit).ask(visit.question, visit.timeout)
+                    return answered(visit.question, said.value) if isinstance(said, Ok) else said
                 case CheckVisit():
                     return await self.tree.check(visit)
                 case CommitVisit():
@@ -90,24 +66,10 @@ class LivePerformer:
                     return await self.tree.open(visit)
                 case LandVisit():
                     return await self.tree.land(visit)
-        except Waiting as waiting:
-            return waiting
-        except AgentError as error:
+        except AgentError as error:  # An agent inside a `tool` node has spent the budget.
             return Failed(error.kind, error.message)
-        except ModelError as error:
-            return Failed("provider", str(error))
         except (GitError, OSError) as error:
             return Failed("unavailable", redact(str(error)))
 
     async def _scope(self, visit: Visit) -> Scope:
-        attendant = Attendant(self._people, visit)
-        return Scope(
-            runs=self._runs,
-            visit=visit.path,
-            key=visit.key,
-            meter=self._meter,
-            approver=attendant.approve,
-            deps=self._deps,
-            tree=await self.tree.folder(visit.copy),
-            log=attendant,
-        )
+        return self._context.scope(visit, await self.tree.folder(visit.copy))

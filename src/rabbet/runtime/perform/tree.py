@@ -5,6 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rabbet import workspace
+from rabbet.agent.facts import Replied
+from rabbet.durable.facts import VisitDone
+from rabbet.durable.log import RunLog
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.visits import (
@@ -16,7 +19,6 @@ from rabbet.flow.walk.visits import (
     OpenVisit,
 )
 from rabbet.models import redact
-from rabbet.runtime.log import RunLog
 from rabbet.store.facts import Branched, TreeRead
 from rabbet.values.display import as_text
 
@@ -32,7 +34,6 @@ class Tree:
         self._snapshot = snapshot
         self._input = input
         self._folders: dict[str, Path] = {}
-        self._unlanded: list[str] = []
         self._git_lock = asyncio.Lock()
 
     async def folder(self, copy: tuple[str, ...]) -> Path:
@@ -52,13 +53,13 @@ class Tree:
         await self.folder(visit.copy)
         for name in visit.names:
             self._folders.pop(name, None)
-        landings = await self.copies.land(visit.names, _innermost(visit.copy))
-        self._unlanded += [landing["branch"] for landing in landings if "branch" in landing]
-        return Ok(landings)
+        return Ok(await self.copies.land(visit.names, _innermost(visit.copy)))
 
     async def note_reading(self, visit: AgentVisit) -> None:
         """Record what the tree held for an agent that only read it, so that a rerun can tell."""
-        called = self._log.tools_called.get(visit.key, set())
+        entries = await self._log.journal.read_turns(self._log.run, visit.key, [Replied])
+        replies = (entry.fact for entry in entries if isinstance(entry.fact, Replied))
+        called = {call.name for reply in replies for call in reply.message.calls}
         if called & READERS and not called & WRITERS and (state := await self.state(visit.copy)):
             await self._log.write([TreeRead(visit.key, state)])
 
@@ -72,13 +73,6 @@ class Tree:
         except workspace.GitError:
             return None
 
-    async def put_away(self, *, for_good: bool) -> tuple[str, ...]:
-        """Remove the worktrees that are left, and name the branches that hold unlanded work."""
-        shelved = await self.copies.shelve()
-        if for_good:
-            await self.copies.forget()
-        return tuple(dict.fromkeys([*self._unlanded, *shelved.values()]))
-
     async def diff(self, visit: DiffVisit) -> Ok:
         return Ok(redact(await workspace.diff(await self.folder(visit.copy))))
 
@@ -91,8 +85,8 @@ class Tree:
 
     async def commit(self, visit: CommitVisit) -> Ok:
         async with self._git_lock:
-            earlier, head = self._log.branched, await workspace.head(self.root)
-            branch = await branch_of(self._log, self.root)
+            last, head = await last_branched(self._log), await workspace.head(self.root)
+            earlier, branch = last[0], await branch_of(last, self.root)
             if earlier and branch and earlier.key == visit.key and earlier.head != head:
                 return _committed(branch, head)  # It was made just before a crash.
             branch = branch or await workspace.free_branch(self.root, as_text(self._input))
@@ -100,10 +94,27 @@ class Tree:
             return _committed(branch, await workspace.commit(self.root, branch, visit.message))
 
 
-async def branch_of(log: RunLog, tree: Path) -> str | None:
+async def last_branched(log: RunLog) -> tuple[Branched | None, bool]:
+    """The latest attempt to commit, unless it left no branch; and whether any commit was made."""
+    attempts = await log.journal.read_kinds(log.run, [Branched])
+    keys = {entry.fact.key for entry in attempts}
+    outcomes = await log.journal.read_keys(log.run, keys, [VisitDone])
+    branched, committed = None, False
+    for entry in sorted([*attempts, *outcomes], key=lambda entry: entry.seq):
+        match entry.fact:
+            case Branched() as fact:
+                branched = fact
+            case VisitDone(key, Ok(value)) if branched and branched.key == key:
+                committed |= value["committed"]
+                branched = branched if committed else None
+    return branched, committed
+
+
+async def branch_of(last: tuple[Branched | None, bool], tree: Path) -> str | None:
     """The run's branch, once it exists. A commit that was cut off or refused may have made it."""
-    if log.branched and (log.committed or await workspace.has_branch(tree, log.branched.branch)):
-        return log.branched.branch
+    branched, committed = last
+    if branched and (committed or await workspace.has_branch(tree, branched.branch)):
+        return branched.branch
     return None
 
 

@@ -1,18 +1,18 @@
 """Which visits of a run took something from a given one, however indirectly."""
 
 import re
-from collections.abc import Iterable
+from typing import cast
 
+from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.flow.nodes import Address, AgentNode, CallNode, Leaf, LoopNode, MapNode, Node
-from rabbet.flow.survey import address_of, addresses_of, is_within
+from rabbet.flow.survey import addresses_of
 from rabbet.flow.walk import Entered, Visit
-from rabbet.flow.walk.keys import path_of
 from rabbet.flow.walk.visits import AgentVisit
 
 
 def is_forced(path: str, start: str) -> bool:
     """`start` is a visit's path, or a node's address, which stands for all of its visits."""
-    return is_within(path, start) or is_within(address_of(path), start)
+    return any(VisitPath(each).is_within(start) for each in (path, VisitPath(path).address))
 
 
 class Dependents:
@@ -32,11 +32,11 @@ class Dependents:
     def follow(self, change: Entered | Visit) -> None:
         path = change.path
         if isinstance(change, Entered):
-            self._nodes[path] = change.node
-            if self._depends(path, change.node):
+            node = self._nodes[path] = cast(Node, change.node)
+            if self._depends(path, node):
                 self._touched.update(_enclosing(path))
                 self._wholly.add(path)
-        elif isinstance(change, AgentVisit) and path_of(change.after or "") in self:
+        elif isinstance(change, AgentVisit) and VisitKey.parse(change.after or "").path in self:
             self._touched.update(_enclosing(path))
 
     def _depends(self, path: str, node: Node) -> bool:
@@ -73,5 +73,4 @@ class Dependents:
 
 def _enclosing(path: str) -> list[str]:
     """`path`, then each block, iteration, item and branch that it is in, innermost first."""
-    cuts: Iterable[re.Match[str]] = re.finditer(r"[/#\[]", path)
-    return [path, *reversed([path[: cut.start()] for cut in cuts])]
+    return [path, *VisitPath(path).enclosing]

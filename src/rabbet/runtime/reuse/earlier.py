@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from rabbet.agent.facts import Prompted, Replied, TurnFact
-from rabbet.agent.run import spend_of
+from rabbet.agent.facts import Prompted, Replied, TurnFact, spend_of
+from rabbet.durable.facts import Reused, VisitDone
 from rabbet.durable.journal import Fact
+from rabbet.durable.keys import VisitKey
 from rabbet.events import Spend
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Change, Entered, Ok, Visit
-from rabbet.flow.walk.keys import visit_of
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
 from rabbet.runtime.replay import replay
 from rabbet.runtime.reuse.dependents import Dependents
-from rabbet.store.facts import Launched, Reused, TreeRead, VisitDone
+from rabbet.store.facts import Launched, TreeRead
 
 Reusable = AgentVisit | ToolVisit | AskVisit
 
@@ -39,15 +39,14 @@ class Earlier:
     def __init__(self, run: str, facts: Sequence[Fact], start: str | None) -> None:
         """`start` is the visit that is forced, along with what depends on it."""
         launched = facts[0]
-        assert isinstance(launched, Launched)
+        assert isinstance(launched, Launched) and launched.snapshot
         self.run = run
         self.start = start
         self.snapshot: Snapshot = launched.snapshot
-        self.paths: list[str] = []
         self.done: list[Done] = []
         self._by_visit: dict[str, list[Fact]] = defaultdict(list)
         for fact in facts:
-            self._by_visit[visit_of(fact.key)].append(fact)
+            self._by_visit[VisitKey.parse(fact.key).visit].append(fact)
 
         attempts: dict[str, list[Reusable]] = defaultdict(list)
         dependents = Dependents(start) if start else None
@@ -55,8 +54,6 @@ class Earlier:
         def follow(change: Change) -> None:
             if dependents and isinstance(change, Entered | Visit):
                 dependents.follow(change)
-            if isinstance(change, Entered):
-                self.paths.append(change.path)
             if isinstance(change, Reusable):
                 attempts[change.path].append(change)
 
@@ -65,9 +62,8 @@ class Earlier:
             if not (dependents and path in dependents) and (done := self._done(visits)):
                 self.done.append(done)
 
-    async def recall(self, key: str) -> Sequence[TurnFact]:
-        facts = self._by_visit.get(key, ())
-        return [fact for fact in facts if fact.key == key and isinstance(fact, TurnFact)]
+    def facts_of(self, visits: Sequence[str]) -> list[Fact]:
+        return [fact for key in visits for fact in self._by_visit.get(key, ())]
 
     def _done(self, attempts: list[Reusable]) -> Done | None:
         keys = [visit.key for visit in attempts]

@@ -7,26 +7,27 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from rabbet.agent.calls import explain, storable
-from rabbet.agent.facts import AttemptLost, Prompted, Replied, TurnFact
+from rabbet.agent.facts import Prompted, TurnFact
 from rabbet.agent.turn import Turn
-from rabbet.durable.journal import Fact
-from rabbet.events import Tokens, ToolCall
+from rabbet.durable.calls import explain, storable
+from rabbet.durable.facts import Reused
+from rabbet.durable.keys import VisitPath
+from rabbet.durable.log import RunLog
+from rabbet.durable.program import Outcome
+from rabbet.events import ToolCall
 from rabbet.flow.faults import Place
 from rabbet.flow.nodes import AgentSpec
-from rabbet.flow.survey import address_of
 from rabbet.flow.walk import Visit
 from rabbet.flow.walk.ledger import VERDICT_TOOL
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
-from rabbet.models import name_of
-from rabbet.runtime.log import RunLog
-from rabbet.runtime.perform.agent_visits import conversation
-from rabbet.runtime.perform.performer import LivePerformer, Outcome
+from rabbet.models import Message, name_of
+from rabbet.runtime.perform.agents import turns_of
+from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.tree import READERS, WRITERS
+from rabbet.runtime.reuse.copying import copy_turns
 from rabbet.runtime.reuse.dependents import is_forced
 from rabbet.runtime.reuse.earlier import Done, Earlier, Reusable
-from rabbet.store.facts import Reused
 from rabbet.tools import SUBMIT_TOOL, Context, Tool
 
 
@@ -43,8 +44,9 @@ class Reusing:
     async def perform(self, visit: Visit) -> Outcome:
         if not isinstance(visit, Reusable) or not (done := await self._match(visit)):
             return await self._live.perform(visit)
+        after = visit.after if isinstance(visit, AgentVisit) else None
         reused = Reused(visit.key, self._earlier.run, done.key, done.spend)
-        await self._log.write([*_copied(done, visit), reused])
+        await self._log.write([*copy_turns(done.facts, visit.key, after), reused])
         return done.outcome
 
     async def _match(self, visit: Reusable) -> Done | None:
@@ -53,7 +55,8 @@ class Reusing:
             return None
         # The same path comes first. Failing that, a map's item may have moved in its list.
         alike = self._unused.get(_asked(visit), {})
-        moved = (path for path in alike if _iterations(path) == _iterations(visit.path))
+        iterations = VisitPath(visit.path).iterations
+        moved = (path for path in alike if VisitPath(path).iterations == iterations)
         path = visit.path if visit.path in alike else next(moved, None)
         if path and await self._is_unchanged(visit, done := alike.pop(path)):
             return done
@@ -66,8 +69,10 @@ class Reusing:
             return not self._may_write(visit, {visit.tool}) and self._same_tool(visit.tool)
         assert isinstance(done.first, AgentVisit)
         model = name_of(self._live.team.model_of(visit.agent, self._live.model or visit.model))
-        history = await conversation(visit.after, self._log.recall)
-        earlier_history = await conversation(done.first.after, self._earlier.recall)
+        entries = await self._log.journal.read_keys(self._log.run, visit.earlier)
+        history = _messages(turns_of(visit.earlier, (entry.fact for entry in entries)))
+        keys_then = done.first.earlier
+        earlier_history = _messages(turns_of(keys_then, self._earlier.facts_of(keys_then)))
         return (
             model == next(fact.model for fact in done.facts if isinstance(fact, Prompted))
             and all(map(self._same_agent, {visit.agent, *done.delegates}))
@@ -113,6 +118,10 @@ class Reusing:
         return True
 
 
+def _messages(turns: list[Turn]) -> list[Message]:
+    return [message for turn in turns for message in turn.messages]
+
+
 def _reads(done: Done) -> Iterator[tuple[str, ToolCall]]:
     """Each call of a built-in reader that ran, with the agent that made it."""
     turns: dict[str, Turn] = defaultdict(Turn)
@@ -144,25 +153,4 @@ def _asked(visit: Reusable) -> bytes:
             what = (visit.tool, visit.args, visit.output)
         case AskVisit():
             what = (visit.question, visit.items)
-    return msgspec.json.encode((address_of(visit.path), what))
-
-
-def _iterations(path: str) -> list[str]:
-    """The count of each loop that a path goes through."""
-    return [part.partition("/")[0] for part in path.split("#")[1:]]
-
-
-def _copied(done: Done, visit: Reusable) -> list[Fact]:
-    """The visit's turns as this run's own, at no cost, so that its conversation can go on."""
-    copies: list[Fact] = []
-    for fact in done.facts:
-        _, joint, delegate = fact.key.partition(">")
-        fact = replace(fact, key=visit.key + joint + delegate)
-        if isinstance(fact, Replied):
-            usage = replace(fact.usage, tokens=Tokens(), counted=True, billed=0.0)
-            fact = replace(fact, usage=usage, cost=0.0)
-        elif isinstance(fact, Prompted) and isinstance(visit, AgentVisit) and not joint:
-            fact = replace(fact, after=visit.after)
-        if not isinstance(fact, AttemptLost):
-            copies.append(fact)
-    return copies
+    return msgspec.json.encode((VisitPath(visit.path).address, what))

@@ -1,37 +1,53 @@
 """Who may write a run. A lease is renewed while its holder lives, and fenced once replaced."""
 
+import asyncio
 import logging
 import os
+import secrets
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from rabbet.durable.journal import Lease
-from rabbet.errors import StoreError
+from rabbet.errors import LeaseLost, StoreError
 from rabbet.store.backends.channel import Channel
 from rabbet.store.backends.database import Connection
 from rabbet.store.codec import from_json, to_json
 from rabbet.store.errors import RunHeld, no_such_run
 from rabbet.store.journal.processes import Holder, this_process
 
+T = TypeVar("T")
+
 LEASE_SECONDS = 30.0
 
 logger = logging.getLogger("rabbet")
 
+_abandoned: set[Lease] = set()
+"""This process's leases that it has let go of, and could not delete since the store was down."""
 
-def check_free(db: Connection, run: str, visit: str, abandoned: set[Lease]) -> None:
+
+def live_holder(db: Connection, run: str, visit: str = "") -> Holder | None:
+    """The process that holds the lease, unless it has died or let the lease expire."""
     for fence, written, expires in db.execute(
         "SELECT fence, holder, expires FROM leases WHERE run = ? AND visit = ?", (run, visit)
     ):
         holder = from_json(written, Holder)
-        if expires > db.now() and Lease(run, visit, fence) not in abandoned and not holder.died():
-            what = f"visit {visit} of run {run}" if visit else f"run {run}"
-            raise RunHeld(
-                f"{what} is held by process {holder.pid} on {holder.host}; "
-                f"wait for it to end, or end it with `rabbet stop {run}`",
-                holder.host,
-                holder.pid,
-            )
+        if expires > db.now() and Lease(run, visit, fence) not in _abandoned and not holder.died():
+            return holder
+    return None
+
+
+def check_free(db: Connection, run: str, visit: str) -> None:
+    if holder := live_holder(db, run, visit):
+        what = f"visit {visit} of run {run}" if visit else f"run {run}"
+        raise RunHeld(
+            f"{what} is held by process {holder.pid} on {holder.host}; "
+            f"wait for it to end, or end it with `rabbet stop {run}`",
+            holder.host,
+            holder.pid,
+        )
 
 
 def take(db: Connection, run: str, visit: str = "") -> Lease:
@@ -39,11 +55,19 @@ def take(db: Connection, run: str, visit: str = "") -> Lease:
     rows = db.execute("SELECT fence FROM runs WHERE run = ?", (run,))
     if not rows:
         raise no_such_run(run)
-    lease = Lease(run, visit, rows[0][0])
+    return _put(db, Lease(run, visit, rows[0][0]))
+
+
+def take_name(db: Connection, name: str) -> Lease:
+    """A lease on something that is no run, and so has no counter for its fence."""
+    return _put(db, Lease(name, "", secrets.randbits(62)))
+
+
+def _put(db: Connection, lease: Lease) -> Lease:
     db.execute(
         "INSERT INTO leases VALUES (?, ?, ?, ?, ?) ON CONFLICT (run, visit) DO UPDATE "
         "SET fence = excluded.fence, holder = excluded.holder, expires = excluded.expires",
-        (run, visit, lease.fence, to_json(this_process()), db.now() + LEASE_SECONDS),
+        (lease.run, lease.visit, lease.fence, to_json(this_process()), db.now() + LEASE_SECONDS),
     )
     return lease
 
@@ -57,9 +81,17 @@ def drop(db: Connection, *leases: Lease) -> None:
 
 def held_runs(db: Connection) -> set[str]:
     """The runs of which a live process holds the whole or a visit."""
-    rows = db.execute("SELECT run, holder FROM leases WHERE expires > ?", (db.now(),))
-    dead = {text for text in {holder for _, holder in rows} if from_json(text, Holder).died()}
-    return {run for run, holder in rows if holder not in dead}
+    rows = db.execute("SELECT run, visit, fence, holder FROM leases WHERE expires > ?", (db.now(),))
+    dead = {text for text in {row[3] for row in rows} if from_json(text, Holder).died()}
+    return {row[0] for row in rows if row[3] not in dead and Lease(*row[:3]) not in _abandoned}
+
+
+def confirm(db: Connection, lease: Lease) -> None:
+    """Renew the lease now. Raises `LeaseLost` if it is no longer held."""
+    sql = "SELECT 1 FROM leases WHERE run = ? AND visit = ? AND fence = ?"
+    if not db.execute(sql, (lease.run, lease.visit, lease.fence)):
+        raise LeaseLost.of(lease.run)
+    _renew(db, [lease])
 
 
 def _renew(db: Connection, leases: list[Lease]) -> None:
@@ -71,8 +103,8 @@ def _renew(db: Connection, leases: list[Lease]) -> None:
     )
 
 
-class Keeper:
-    """Renews this process's leases from a thread, so that a blocked event loop loses none."""
+class LeaseHolder:
+    """This process's leases. A thread renews them, so that a blocked event loop loses none."""
 
     def __init__(self, writer: Channel) -> None:
         self._writer = writer
@@ -84,6 +116,35 @@ class Keeper:
         self._kept: set[Lease] = set()
         self._running = False
 
+    async def take(
+        self, lock: str, work: Callable[[Connection], tuple[Lease, T] | None]
+    ) -> tuple[Lease, T] | None:
+        """Do `work`, which may take a lease, and keep that lease renewed."""
+        taken: list[Lease] = []
+
+        def noting(db: Connection) -> tuple[Lease, T] | None:
+            result = work(db)
+            taken[:] = result[:1] if result else ()
+            return result
+
+        try:
+            result = await self._writer.submit(noting, lock)
+        except asyncio.CancelledError:
+            # The work goes ahead regardless, and nobody would be left to release its lease.
+            self._writer.submit(lambda db: drop(db, *taken), lock).cancel()
+            raise
+        if result:
+            self.keep(result[0])
+        return result
+
+    async def release(self, lease: Lease) -> None:
+        """Never fails: a lease that cannot be deleted is left to expire."""
+        self.forget(lease)
+        try:
+            await self._writer.submit(lambda db: drop(db, lease), lease.run)
+        except StoreError:
+            _abandoned.add(lease)
+
     def keep(self, lease: Lease) -> None:
         if self._pid != os.getpid():
             self._reset()
@@ -94,7 +155,11 @@ class Keeper:
                     threading.Thread(target=self._serve, name="rabbet-leases", daemon=True).start()
                     self._running = True
 
+    def is_kept(self, lease: Lease) -> bool:
+        return lease in self._kept
+
     def forget(self, lease: Lease) -> None:
+        """Stop renewing it."""
         with self._changed:
             self._kept.discard(lease)
             if not self._kept:

@@ -5,12 +5,13 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from rabbet.agent.facts import AttemptLost, Prompted, Replied, ToolEnded
+from rabbet.durable.facts import Ended, Resumed, Status
 from rabbet.durable.journal import Fact
 from rabbet.events import Failure, Spend
 from rabbet.store.backends.database import Connection, marks
 from rabbet.store.codec import from_json, plain, preview, to_json
 from rabbet.store.errors import no_such_run
-from rabbet.store.facts import AgentBegun, Ended, Launched, Resumed, Status, StepHeard
+from rabbet.store.facts import AgentBegun, Launched, StepHeard
 from rabbet.store.journal.usage import usage_of
 
 RunKind = Literal["flow", "agent"]
@@ -23,6 +24,8 @@ SUMMED = (Resumed, Ended, Prompted, Replied, AttemptLost, ToolEnded, AgentBegun,
 
 
 class RunSummary(Struct, frozen=True, kw_only=True):
+    """A run as lists show it. Times are Unix seconds."""
+
     run: str
     name: str
     status: Status
@@ -42,6 +45,10 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     """Answers that were sent back to the model."""
     failovers: int
     rerun_of: str | None
+    resumable: bool = True
+    """False for a turn that `record()` kept, which can only be read."""
+    conversation: str | None = None
+    tags: dict[str, str] = {}
 
     @property
     def cursor(self) -> str:
@@ -54,6 +61,8 @@ class RunSummary(Struct, frozen=True, kw_only=True):
             "error": self.error.to_dict() if self.error else None,
             "path": self.path,
             "rerunOf": self.rerun_of,
+            "conversation": self.conversation,
+            "tags": self.tags or None,
         }
         return {
             "run": self.run,
@@ -98,6 +107,9 @@ class Row(Struct):
     refused: int = 0
     failovers: int = 0
     rerun_of: str | None = None
+    resumable: int = 1
+    conversation: str | None = None
+    tags: str | None = None
 
     def summary(self, status: Status | None = None) -> RunSummary:
         return RunSummary(
@@ -116,6 +128,9 @@ class Row(Struct):
             refused=self.refused,
             failovers=self.failovers,
             rerun_of=self.rerun_of,
+            resumable=bool(self.resumable),
+            conversation=self.conversation,
+            tags=self.parsed_tags(),
         )
 
     def apply(self, time: float, fact: Fact, previous: float) -> None:
@@ -139,9 +154,12 @@ class Row(Struct):
             self._note_model(usage.model)
 
     def index(self, result: Any = None) -> None:
-        self.search = (
-            f"{self.run}\n{self.name}\n{self.input}\n{preview(result, PREVIEW)}".casefold()
-        )
+        labels = [*filter(None, [self.conversation]), *self.parsed_tags().values()]
+        parts = (self.run, self.name, self.input, preview(result, PREVIEW), *labels)
+        self.search = "\n".join(parts).casefold()
+
+    def parsed_tags(self) -> dict[str, str]:
+        return from_json(self.tags, dict[str, str]) if self.tags else {}
 
     def _stop_clock(self, time: float) -> None:
         if self.status == "running":
@@ -156,16 +174,25 @@ class Row(Struct):
 COLUMNS = ", ".join(Row.__struct_fields__)
 
 
-def insert(db: Connection, run: str, time: float, first: Launched | AgentBegun) -> None:
-    text = preview(first.input, PREVIEW)
-    if isinstance(first, AgentBegun):
-        row = Row(run, "agent", plain(first.agent), "running", time, time, text)
+def insert(db: Connection, run: str, time: float, first: Launched | Prompted) -> None:
+    """A durable run begins with `Launched`, and a recorded one with `Prompted`."""
+    if isinstance(first, Prompted):
+        text = preview(first.message.text, PREVIEW)
+        row = Row(run, "agent", plain(first.agent), "running", time, time, text, resumable=0)
+        row.conversation = first.conversation and plain(first.conversation)
         row.apply(time, first, time)
     else:
-        row = Row(run, "flow", plain(first.snapshot.flow), "running", time, time, text)
-        row.model = plain(first.options.model or first.options.default_model or "") or None
-        row.remote = int(first.options.temporal is not None)
+        options, text = first.options, preview(first.input, PREVIEW)
+        kind: RunKind = "agent" if first.agent else "flow"
+        row = Row(run, kind, plain(first.name), "running", time, time, text)
+        row.model = plain(options.model or options.default_model or "") or None
+        row.remote = int(options.temporal is not None)
         row.rerun_of = first.rerun_of
+        row.conversation = first.agent.conversation if first.agent else None
+        if options.tags:
+            row.tags = to_json(options.tags)
+            tags = [(run, *tag) for tag in options.tags.items()]
+            db.execute_many("INSERT INTO run_tags VALUES (?, ?, ?)", tags)
     row.index()
     values = structs.astuple(row)
     db.execute(f"INSERT INTO runs ({COLUMNS}) VALUES ({marks(values)})", values)

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from rabbet.agent.facts import Prompted
+from rabbet.durable.facts import Ended, Reused, VisitDone
 from rabbet.durable.journal import Entry
+from rabbet.durable.keys import VisitKey
+from rabbet.durable.walk import Failed
 from rabbet.events import Spend, Tokens
-from rabbet.flow.walk.visits import Failed
-from rabbet.store.facts import AgentBegun, Ended, Reused, VisitDone
+from rabbet.store.facts import AgentBegun
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.usage import Used, usage_of
 
@@ -139,10 +141,12 @@ def _turns(entries: Iterable[Entry]) -> list[_Turn]:
         if isinstance(fact, Prompted | AgentBegun):
             if retried := current.get(fact.key):
                 retried.failed = True
-            # In a flow, nothing marks the end of a delegate that went well.
-            visit, delegated, _ = fact.key.partition(">")
-            failed = False if delegated and isinstance(fact, Prompted) else None
-            current[fact.key] = _Turn(visit, fact.agent, fact.model, entry.time, entry.time, failed)
+            # In a durable run, nothing marks the end of a delegate that went well.
+            key = VisitKey.parse(fact.key)
+            failed = False if key.calls and key.visit else None
+            current[fact.key] = _Turn(
+                key.visit, fact.agent, fact.model, entry.time, entry.time, failed
+            )
             turns.append(current[fact.key])
         elif isinstance(fact, Reused):
             reused.add(fact.key)

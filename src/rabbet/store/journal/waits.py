@@ -1,22 +1,24 @@
 """What runs are waiting for, kept in step with their journals."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
+from rabbet.durable.facts import OVER, Answered, Ended, NodeLeft, Parked, VisitDone, Wait
 from rabbet.durable.journal import Fact
 from rabbet.store.backends.database import Connection
 from rabbet.store.codec import from_json, to_json
 from rabbet.store.errors import NotWaiting
-from rabbet.store.facts import Answered, Ended, NodeLeft, Parked, VisitDone, Wait
-
-OVER = ("done", "failed", "stopped")
 
 _CLOSE = "DELETE FROM waits WHERE run = ? AND answered = 0"
 
 
 class OpenWait(Struct, frozen=True):
+    """A question, an approval or a call in doubt that has no answer yet."""
+
     run: str
     name: str
-    """The run's flow."""
+    """The run's flow or agent."""
     key: str
     """The visit or turn that waits."""
     since: float
@@ -52,6 +54,11 @@ def check_open(db: Connection, run: str, wait_id: str) -> str:
         return str(rows[0][0])
     why = "has already had its answer to" if rows else "is not waiting for"
     raise NotWaiting(f"run {run} {why} {wait_id!r}; `rabbet show {run}` says what it waits for")
+
+
+def any_answered(db: Connection, run: str, ids: Collection[str]) -> bool:
+    rows = db.execute("SELECT id FROM waits WHERE run = ? AND answered = 1", (run,))
+    return any(id in ids for (id,) in rows)
 
 
 def open_waits(db: Connection, run: str | None) -> list[OpenWait]:

@@ -1,20 +1,27 @@
 """Finding and listing runs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from msgspec import Struct
 
+from rabbet.durable.facts import Status
 from rabbet.store.backends.database import Connection, marks
 from rabbet.store.codec import plain
 from rabbet.store.errors import UnknownRun, no_such_run
-from rabbet.store.facts import Status
 from rabbet.store.journal import leases, summary
 from rabbet.store.journal.summary import COLUMNS, Row, RunSummary
 
 _CANDIDATES = 5
 _LIKE_LENGTH = 100
 _LAST_CHARACTER = "\U0010ffff"
+
+
+class DueRun(Struct, frozen=True):
+    run: str
+    kind: str
+    name: str
+    is_remote: bool
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -26,6 +33,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     until: float | None = None
     text: str | None = None
     before: str | None = None
+    tags: Mapping[str, str] = {}
+    conversation: str | None = None
 
 
 def complete(db: Connection, table: str, column: str, prefix: str) -> str | None:
@@ -69,6 +78,22 @@ def runs(db: Connection, wanted: Filter, limit: int | None) -> list[RunSummary]:
     return _summaries(db, [Row(*columns) for columns in rows])
 
 
+def due_runs(db: Connection, only: str | None = None) -> list[DueRun]:
+    """The runs whose holder died or let go, whose answer has come, or whose time is up."""
+    select = f"SELECT run, kind, name, remote FROM runs WHERE {'run = ? AND' if only else ''}"
+    named = [only] if only else []
+    # `|| ''` keeps the planner off the index of statuses, which holds every run that waits.
+    rows = db.execute(
+        f"{select} due <= ? AND status || '' IN ('waiting', 'interrupted') "
+        f"UNION ALL {select} status = 'running' AND resumable = 1 AND remote = 0",
+        (*named, db.now(), *named),
+    )
+    held = leases.held_runs(db) if rows else set()
+    return [
+        DueRun(run, kind, name, bool(remote)) for run, kind, name, remote in rows if run not in held
+    ]
+
+
 def names(db: Connection) -> list[str]:
     """Hops along the index, where DISTINCT would read all of it."""
     rows = db.execute(
@@ -93,6 +118,11 @@ def _clauses(wanted: Filter) -> list[tuple[Any, ...]]:
     if wanted.model:
         model = plain(wanted.model)
         clauses.append(("(instr(models, ?) > 0 OR model = ?)", f"\n{model}\n", model))
+    if wanted.conversation:
+        clauses.append(("conversation = ?", plain(wanted.conversation)))
+    for name, value in wanted.tags.items():
+        tagged = "run IN (SELECT run FROM run_tags WHERE name = ? AND value = ?)"
+        clauses.append((tagged, plain(name), plain(value)))
     if wanted.since is not None:
         clauses.append(("started >= ?", wanted.since))
     if wanted.until is not None:

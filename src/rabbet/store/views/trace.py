@@ -1,33 +1,29 @@
 """A run as people read it: a pure fold of its journal into a tree of visits."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from rabbet.agent.facts import TurnFact
-from rabbet.durable.journal import Entry
-from rabbet.events import Failure, Spend
-from rabbet.flow.walk.keys import path_of
-from rabbet.flow.walk.visits import Failed, Ok
-from rabbet.store.facts import (
-    AgentBegun,
+from rabbet.durable.facts import (
     Answered,
     BlockEntered,
-    Branched,
     Ended,
-    Launched,
     NodeLeft,
     Options,
     Parked,
     Resumed,
     Reused,
-    StepHeard,
     VisitBegun,
     VisitDone,
     Wait,
 )
+from rabbet.durable.journal import Entry
+from rabbet.durable.keys import VisitKey, VisitPath
+from rabbet.durable.walk import Failed, Ok
+from rabbet.events import Failure, Spend
+from rabbet.store.facts import AgentBegun, Branched, Launched, StepHeard
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.waits import OpenWait
 from rabbet.store.views.turns import Turns, TurnTrace
@@ -35,11 +31,11 @@ from rabbet.store.views.turns import Turns, TurnTrace
 VisitStatus = Literal["running", "waiting", "done", "failed", "cancelled", "interrupted"]
 
 _OF_TURNS = TurnFact | AgentBegun | StepHeard
-_JOINT = re.compile(r"[/#\[:]")
-_ATTEMPT_KEY = re.compile(r"[^@]*@[\d~]+")
 
 
 class Attempt(Struct):
+    """One try at a leaf."""
+
     key: str
     started: float
     detail: dict[str, Any]
@@ -50,6 +46,8 @@ class Attempt(Struct):
 
 
 class VisitTrace(Struct):
+    """A node as it was run: a leaf with its attempts, or a block with its children."""
+
     path: str
     kind: str
     name: str
@@ -88,6 +86,8 @@ class VisitTrace(Struct):
 
 
 class Trace(Struct):
+    """A run as a tree of visits."""
+
     summary: RunSummary
     """Its status, error, path and spend."""
     waits: list[OpenWait]
@@ -163,7 +163,7 @@ class _Folder:
         if visit := self.trace.by_path.get(path):
             visit.status, visit.ended, visit.error = "running", None, None
             return visit
-        around = (path[: joint.start()] for joint in reversed(list(_JOINT.finditer(path))))
+        around = VisitPath(path).enclosing
         block = next((self._blocks[at] for at in around if at in self._blocks), None)
         branch, _, name = path[len(block.path) if block else 0 :].rpartition("/")
         visit = self.trace.by_path[path] = VisitTrace(path, kind, name, branch.lstrip("/"), time)
@@ -171,7 +171,7 @@ class _Folder:
         return visit
 
     def _begin(self, fact: VisitBegun, time: float) -> None:
-        visit = self._open(path_of(fact.key), fact.kind, time)
+        visit = self._open(str(VisitKey.parse(fact.key).path), fact.kind, time)
         if fact.key not in self._attempts:
             visit.attempts.append(Attempt(fact.key, time, fact.detail))
             self._attempts[fact.key] = visit, visit.attempts[-1]
@@ -194,8 +194,8 @@ class _Folder:
             return
         if not turn.key:
             self.trace.turn, self.trace.input = turn, turn.prompts[0]
-        elif (key := _ATTEMPT_KEY.match(turn.key)) and key[0] in self._attempts:
-            self._attempts[key[0]][1].turns.append(turn)
+        elif (key := VisitKey.parse(turn.key).visit) in self._attempts:
+            self._attempts[key][1].turns.append(turn)
 
 
 def _end(visit: VisitTrace, time: float, error: Failure | None) -> None:

@@ -1,26 +1,32 @@
-"""An agent's turn as people read it, from a flow's journal or from what `record()` heard."""
+"""An agent's turn as people read it, from the facts of a durable run or of `record()`."""
 
-import re
 from functools import cached_property
 
-from rabbet.agent.facts import AttemptLost, Prompted, TurnFact
+from rabbet.agent.facts import AttemptLost, Prompted
 from rabbet.agent.turn import Turn
+from rabbet.durable.facts import Ended
 from rabbet.durable.journal import Entry
+from rabbet.durable.keys import VisitKey
 from rabbet.events import Spend, Step
-from rabbet.store.facts import AgentBegun, Ended, StepHeard
+from rabbet.store.facts import AgentBegun, StepHeard
 from rabbet.store.journal.usage import usage_of
 
 
 class TurnTrace:
-    """Holds the turn's facts, and works out the rest only when asked: a run may have thousands."""
+    """One turn of an agent. Its steps are worked out on demand: a run may have thousands.
+
+    Args:
+        first: The turn's first entry in the journal.
+        opening: That entry's fact.
+    """
 
     def __init__(self, first: Entry, opening: Prompted | AgentBegun) -> None:
         self.key = opening.key
         self.agent = opening.agent
         self.model = opening.model
         """The one asked for. Each step names the one that answered."""
-        self.instructions = opening.instructions if isinstance(opening, AgentBegun) else None
-        """Recorded agents only: a flow's are in its snapshot."""
+        self.instructions = opening.instructions or None
+        """A Python agent's. An agent file's are in the run's snapshot."""
         self.started = first.time
         self.entries = [first]
         self.delegates: list[TurnTrace] = []
@@ -38,7 +44,7 @@ class TurnTrace:
     def steps(self) -> tuple[Step, ...]:
         facts = [entry.fact for entry in self.entries]
         heard = tuple(fact.step for fact in facts if isinstance(fact, StepHeard))
-        return heard or Turn(fact for fact in facts if isinstance(fact, TurnFact)).steps
+        return heard or Turn(facts).steps
 
     @property
     def lost(self) -> list[AttemptLost]:
@@ -46,7 +52,7 @@ class TurnTrace:
 
     @property
     def ending(self) -> Ended | None:
-        """Recorded agents only: in a flow, the visit or the calling tool has the outcome."""
+        """Only under `record()`. In a durable run, the visit or the tool call has the outcome."""
         last = self.entries[-1].fact
         return last if isinstance(last, Ended) else None
 
@@ -57,8 +63,7 @@ class TurnTrace:
     @property
     def called_by(self) -> tuple[int, int] | None:
         """A delegate's step and call in its caller's turn, from 1, where the key says."""
-        place = re.search(r">(\d+)\.(\d+)(\+\d+)?$", self.key)
-        return (int(place[1]), int(place[2])) if place else None
+        return VisitKey.parse(self.key).called_by
 
     @cached_property
     def spend(self) -> Spend:
@@ -80,8 +85,8 @@ class Turns:
             turn.entries.append(entry)
         elif isinstance(fact, Prompted | AgentBegun):
             turn = self._by_key[fact.key] = TurnTrace(entry, fact)
-            caller_key, joint, _ = fact.key.rpartition(">")
-            if not (joint and (caller := self._by_key.get(caller_key))):
+            caller_key = VisitKey.parse(fact.key).caller
+            if caller_key is None or not (caller := self._by_key.get(caller_key)):
                 return turn
             caller.delegates.append(turn)
         return None

@@ -1,4 +1,4 @@
-"""Staying with a run on Temporal as its local process would: to its end, or until nobody can help.
+"""Staying attached to a run on Temporal until it ends, or waits for somebody who is not here.
 
 Leaving early, as on Ctrl-C, leaves the run going.
 """
@@ -8,87 +8,83 @@ import time
 
 from msgspec.structs import replace
 
+from rabbet.durable.driver import VisitCancelled
+from rabbet.durable.keys import VisitKey
+from rabbet.durable.options import RunConfig
+from rabbet.durable.result import Run
+from rabbet.durable.session import RunSession
 from rabbet.errors import Refused
-from rabbet.events import Observer, Spend, observers
-from rabbet.flow.nodes import CheckedFlow
-from rabbet.flow.walk.keys import path_of
-from rabbet.runtime.holding import Holding
-from rabbet.runtime.perform.performer import Hooks
-from rabbet.runtime.result import Run
-from rabbet.runtime.takeover import launch_of, stored_run, take_over
-from rabbet.store import RunHeld, Store, StoreError, UnknownRun
+from rabbet.events import Spend, observers
+from rabbet.runtime.takeover import StoredRun, stored_run, take_over
+from rabbet.store import RunHeld, StoreError, UnknownRun
 from rabbet.temporal.client.follower import Follower
-from rabbet.temporal.client.questions import Desk
-from rabbet.temporal.client.workflow_client import Launcher
+from rabbet.temporal.client.questions import Questions
+from rabbet.temporal.client.workflow_client import WorkflowClient
 
 POLL_SECONDS = 0.1
 CHECK_SECONDS = 2.0
 
 
-async def stay(
-    store: Store,
-    run: str,
-    flow: CheckedFlow,
-    launcher: Launcher,
-    hooks: Hooks,
-    observer: Observer | None,
-    holding: Holding | None = None,
+async def attach(
+    stored: StoredRun, client: WorkflowClient, config: RunConfig, session: RunSession | None = None
 ) -> Run:
-    """With `holding`, it starts the workflow. Without, it joins one that is live."""
+    """With `session`, it starts the workflow. Without, it joins one that is live."""
+    store, run = stored.store, stored.id
     entries = await store.read(run)
-    launched, _ = launch_of(run, entries)
-    follower = Follower(store, run, flow, entries)
-    desk = Desk(store, run, hooks, follower)
-    unsubscribe = observer and observers.subscribe(observer, run=run)
+    follower = Follower(store, run, stored.launched.name, entries)
+    questions = Questions(store, run, config, follower)
+    unsubscribe = config.observer and observers.subscribe(config.observer, run=run)
     result = Run(id=run, status="running")
     try:
-        await follower.begin(launched.input, resumed=len(entries) > 1)
-        if holding:
-            await launcher.start(holding.lease, hooks, {}, attached=True)
-        given = await _Stay(store, run, launcher, hooks, follower, desk).to_the_end()
-        result = replace(await stored_run(store, run), notes=holding.notes if holding else ())
+        await follower.begin(stored.launched.input, resumed=len(entries) > 1)
+        if session:
+            await client.start(session.log.lease, config.in_doubt, {}, attached=True)
+        given, notes = None, session.notes if session else ()
+        try:
+            given = await _Attachment(stored, client, config, follower, questions).until_the_end()
+        except VisitCancelled as cancelled:
+            notes = (*notes, f"{cancelled} Its question is still open.")
+        result = replace(await stored_run(store, run), notes=notes)
         if given:
             result = replace(result, branches=given.branches, notes=result.notes + given.notes)
         if given and given.ok:
             await store.blobs.clear(run)
-        if launched.rerun_of:
-            saved = {path_of(fact.key): fact.saved for fact in follower.reused}
+        if stored.launched.rerun_of:
+            saved = {str(VisitKey.parse(fact.key).path): fact.saved for fact in follower.reused}
             result = replace(result, reused=tuple(saved), saved=sum(saved.values(), Spend()))
     except asyncio.CancelledError:
-        launcher.say_once(f"The run goes on without this process; `rabbet stop {run}` ends it.")
+        client.say_once(f"The run goes on without this process; `rabbet stop {run}` ends it.")
         raise
     finally:
         follower.report.ended(result)
         if unsubscribe:
             unsubscribe()
-        await desk.close()
+        await questions.close()
     return result
 
 
-class _Stay:
-    """Goes by the journal, and asks Temporal only whether the workflow is still there."""
+class _Attachment:
+    """It goes by the journal, and asks Temporal only whether the workflow is still there."""
 
     def __init__(
         self,
-        store: Store,
-        run: str,
-        launcher: Launcher,
-        hooks: Hooks,
+        stored: StoredRun,
+        client: WorkflowClient,
+        config: RunConfig,
         follower: Follower,
-        desk: Desk,
+        questions: Questions,
     ) -> None:
-        self._store = store
-        self._run = run
-        self._launcher = launcher
-        self._hooks = replace(hooks, in_doubt=None)  # That was a word on the first spell alone.
+        self._stored = stored
+        self._client = client
+        self._config = config
         self._follower = follower
-        self._desk = desk
+        self._questions = questions
         self._checked = time.monotonic()
         self._sent: set[str] = set()
         self._given: Run | str | None = None
         """What the last workflow gave, once it has been asked."""
 
-    async def to_the_end(self) -> Run | None:
+    async def until_the_end(self) -> Run | None:
         """Gives the workflow's own result, if it had one."""
         while True:
             try:
@@ -99,40 +95,41 @@ class _Stay:
             except RunHeld:
                 pass  # Another process is starting a workflow for it.
             except StoreError as error:
-                self._launcher.say_once(f"Still waiting for the run: {error}")
+                self._client.say_once(f"Still waiting for the run: {error}")
             await asyncio.sleep(POLL_SECONDS)
 
     async def _is_over(self) -> bool:
-        follower, desk = self._follower, self._desk
+        follower, questions = self._follower, self._questions
         await follower.catch_up()
         if follower.ended and self._given is None:
-            self._given = await self._launcher.result()
+            self._given = await self._client.result()
             await follower.catch_up()  # An answer may have come too late for the workflow.
-        desk.attend()
+        questions.update()
         if not follower.ended:
             self._given = None
-            await self._mind_the_workflow()
-        elif follower.ended.status == "waiting" and desk.unblocked:
-            holding = await take_over(self._store, self._run, self._hooks)
-            await self._launcher.start(holding.lease, self._hooks, desk.answers, attached=True)
-            self._given = None
+            await self._check_on_workflow()
+        elif follower.ended.status == "waiting" and questions.unblocked:
+            if session := await take_over(self._stored, self._config, unless_over=True):
+                # `in_doubt` was about the calls that were in doubt when the caller resumed.
+                await self._client.start(session.log.lease, None, questions.answers, attached=True)
+                self._given = None
         else:
-            return follower.ended.status != "waiting" or not desk.busy
+            return follower.ended.status != "waiting" or not questions.busy
         return False
 
-    async def _mind_the_workflow(self) -> None:
-        launcher, answers = self._launcher, self._desk.answers
+    async def _check_on_workflow(self) -> None:
+        client, answers = self._client, self._questions.answers
         if answers.keys() - self._sent:
             self._sent = set(answers)
-            await launcher.answer(answers)
+            await client.answer(answers)
         if time.monotonic() - self._checked < CHECK_SECONDS:
             return
         try:
-            if await launcher.is_live():
-                launcher.say_once(await launcher.missing_worker())
+            if await client.is_live():
+                client.say_once(await client.missing_worker())
             else:
-                await launcher.give_up()
+                await client.give_up()
         except Refused as unreachable:
-            launcher.say_once(f"Still waiting for the run: {unreachable}")
+            client.say_once(f"Still waiting for the run: {unreachable}")
         finally:
             self._checked = time.monotonic()

@@ -6,77 +6,83 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rabbet.durable.facts import Options
+from rabbet.durable.options import RunConfig
+from rabbet.durable.result import Run
+from rabbet.durable.session import RunSession
 from rabbet.errors import Refused
-from rabbet.events import Observer
-from rabbet.flow.check import check_snapshot
 from rabbet.flow.survey import writes_to_git
-from rabbet.runtime.holding import Holding
-from rabbet.runtime.perform.performer import Hooks
-from rabbet.runtime.result import Run
-from rabbet.runtime.takeover import launch_of, stored_run
-from rabbet.store import RunHeld, Store
-from rabbet.store.facts import Options
-from rabbet.temporal.client.attach import stay
-from rabbet.temporal.client.workflow_client import Launcher
+from rabbet.runtime.programs import FlowProgram
+from rabbet.runtime.takeover import StoredRun, stored_run
+from rabbet.store import RunHeld, open_store
+from rabbet.temporal.client.attach import attach
+from rabbet.temporal.client.workflow_client import WorkflowClient
 from rabbet.temporal.cluster import Cluster
 
 
 class Temporal(Cluster):
-    """For `engine=` in `flow.run`, `resume`, `answer` and `rerun`.
+    """Pass one as `engine=` to `run`, `resume`, `answer` or `rerun`, to have workers do the work.
 
-    With `detach`, they return once the workflow is started, with the status `running`.
+    Args:
+        address: The server's `HOST:PORT`.
+        detach: Return as soon as the workflow is started, with the status `running`.
+        namespace: The Temporal namespace.
+        queue: The task queue that the workers serve.
+        tls: Whether to use TLS. By default, if an API key would leave this machine.
+        api_key: For Temporal Cloud. By default, TEMPORAL_API_KEY.
     """
 
     def __init__(self, address: str, *, detach: bool = False, **cluster: Any) -> None:
         super().__init__(address, **cluster)
         self.detach = detach
 
-    async def accept(
-        self, store: Store, options: Options, hooks: Hooks, *, uses_tree: bool
-    ) -> Options:
-        _check(hooks)
-        await self.connect(store)
+    # The methods below implement `rabbet.durable.options.Engine`, and are for Rabbet to call.
+
+    async def accept(self, config: RunConfig, *, uses_tree: bool) -> Options:
+        _check(config)
+        await self.connect(open_store(config.store))
+        options = replace(config.saved, temporal=self.place(on_this_host=uses_tree))
         if not os.environ.get("RABBET_MODEL", "").strip():
-            options = replace(options, default_model=None)  # Then the workers' own holds.
-        return replace(options, temporal=self.place(on_this_host=uses_tree))
+            return replace(options, default_model=None)  # Then the workers' own holds.
+        return options
 
-    async def hold(self, holding: Holding) -> Run:
-        store, lease = holding.store, holding.lease
+    async def drive(self, session: RunSession) -> Run:
+        store, lease = open_store(session.config.store), session.log.lease
         try:
-            launcher = await self._launcher(store, lease.run, holding.options)
+            stored = await StoredRun.find(store, lease.run)
+            client = await self._client(stored)
+            if not self.detach:
+                return await attach(stored, client, session.config, session)
+            await client.start(lease, session.config.in_doubt, {}, attached=False)
         except BaseException:
-            await store.release(lease)
+            if store.keeper.is_kept(lease):  # It has not been handed to a workflow.
+                await store.release(lease)
             raise
-        if self.detach:
-            await launcher.start(lease, holding.hooks, {}, attached=False)
-            notes = (*holding.notes, *filter(None, [await launcher.missing_worker()]))
-            return Run(id=lease.run, status="running", notes=notes)
-        hooks, observer = holding.hooks, holding.observer
-        return await stay(store, lease.run, holding.flow, launcher, hooks, observer, holding)
+        notes = (*session.notes, *filter(None, [await client.missing_worker()]))
+        return Run(id=lease.run, status="running", notes=notes)
 
-    async def join(
-        self, store: Store, run: str, hooks: Hooks, observer: Observer | None, *, changes: bool
-    ) -> Run | None:
-        _check(hooks)
-        launched, options = launch_of(run, await store.read_turns(run, ""))
-        flow = check_snapshot(launched.snapshot)
-        launcher = await self._launcher(store, run, options)
-        if (await store.summary(run)).status != "running" or not await launcher.is_live():
-            host = (options.temporal or {}).get("host")
-            if host not in (None, socket.gethostname()) and writes_to_git(flow):
+    async def join(self, run: str, config: RunConfig, *, changes: bool) -> Run | None:
+        _check(config)
+        stored = await StoredRun.find(open_store(config.store), run)
+        client = await self._client(stored)
+        if (await stored.store.summary(run)).status != "running" or not await client.is_live():
+            host, program = (stored.options.temporal or {}).get("host"), stored.program()
+            is_elsewhere = host not in (None, socket.gethostname())
+            if is_elsewhere and isinstance(program, FlowProgram) and writes_to_git(program.flow):
                 raise Refused(f"run {run} uses the git repository on {host}: resume it there")
             return None
         if changes:
             raise RunHeld(f"run {run} is going on Temporal, so its options stay: stop it first")
-        if self.detach:
-            return await stored_run(store, run)
-        return await stay(store, run, flow, launcher, hooks, observer)
+        return await (
+            stored_run(stored.store, run) if self.detach else attach(stored, client, config)
+        )
 
-    async def _launcher(self, store: Store, run: str, options: Options) -> Launcher:
-        assert options.temporal is not None
-        return Launcher(self, await self.connect(store), store, run, options.temporal)
+    async def _client(self, stored: StoredRun) -> WorkflowClient:
+        assert stored.options.temporal is not None
+        connection = await self.connect(stored.store)
+        return WorkflowClient(self, connection, stored.store, stored.id, stored.options.temporal)
 
 
-def _check(hooks: Hooks) -> None:
-    if hooks.model is not None or hooks.deps is not None:
+def _check(config: RunConfig) -> None:
+    if config.model is not None or config.deps is not None:
         raise ValueError("a Model object or deps cannot be sent to workers: name the model instead")

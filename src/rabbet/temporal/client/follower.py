@@ -3,25 +3,24 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from rabbet.durable.facts import Answered, Ended, Parked, Resumed, Reused, VisitDone, Wait
 from rabbet.durable.journal import Entry, Fact
+from rabbet.durable.report import RunReporter
 from rabbet.events import Event, observers
-from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.walk import Entered, Left
-from rabbet.runtime.replay import replay
-from rabbet.runtime.report import FlowReporter
+from rabbet.runtime.programs import walk_of
 from rabbet.store import Store
-from rabbet.store.facts import Answered, Ended, Parked, Resumed, Reused, VisitDone, Wait
 from rabbet.temporal.relay import Relayed
 
 
 class Follower:
     """Feeds a walk of its own, since the same outcomes in the same order give the same changes."""
 
-    def __init__(self, store: Store, run: str, flow: CheckedFlow, entries: Sequence[Entry]) -> None:
-        self.walk = replay(flow, [entry.fact for entry in entries])
-        self.report = FlowReporter(flow.name, (run,))
+    def __init__(self, store: Store, run: str, name: str, entries: Sequence[Entry]) -> None:
+        self.walk = walk_of([entry.fact for entry in entries])
+        self.report = RunReporter(name, (run,))
         self.ended: Ended | None = None
-        """How the last spell ended, unless another has begun."""
+        """How the last workflow ended, unless another has begun."""
         self.answered: set[str] = set()
         self.reused: list[Reused] = []
         self._parked: dict[str, Wait] = {}

@@ -1,36 +1,32 @@
-"""The launcher's asker and approver. Workers park what needs a person, and it is put here."""
+"""Putting questions and approvals to the client's `ask` and `approver`, once workers park them."""
 
 import asyncio
 from contextlib import suppress
 
-from rabbet.agent import PendingCall
-from rabbet.agent.calls import approval
-from rabbet.durable.journal import Lease
-from rabbet.durable.scope import Scope
-from rabbet.flow.walk import Visit
+from rabbet.durable.approvals import PendingCall
+from rabbet.durable.calls import NODE_CALLER, ask_approver
+from rabbet.durable.driver import VisitCancelled
+from rabbet.durable.facts import Wait
+from rabbet.durable.options import RunConfig
+from rabbet.durable.waits import Person, answer_for
+from rabbet.durable.walk import Ok, Visit
+from rabbet.flow.walk.questions import answered
 from rabbet.flow.walk.visits import AskVisit
-from rabbet.runtime.log import RunLog
-from rabbet.runtime.perform.people import Attendant, People
-from rabbet.runtime.perform.performer import Hooks
 from rabbet.store import NotWaiting, Store
-from rabbet.store.facts import Wait
 from rabbet.temporal.client.follower import Follower
 from rabbet.temporal.messages import Answers
 
 
-class Desk:
-    def __init__(self, store: Store, run: str, hooks: Hooks, follower: Follower) -> None:
+class Questions:
+    def __init__(self, store: Store, run: str, config: RunConfig, follower: Follower) -> None:
         self.answers: Answers = {}
         """Those that the workflow has yet to take."""
         self._store = store
         self._run = run
-        self._hooks = hooks
         self._follower = follower
-        # With somebody to ask, it writes nothing, and so needs no real lease.
-        log = RunLog(store, Lease(run, "", 0))
-        self._people = People(log, "prompt", hooks.asker, hooks.approver)
+        self._person = Person(config)
         self._open: dict[tuple[str, str], asyncio.Task[None]] = {}
-        """By visit key and wait id. A new spell parks each wait again, and it is put only once."""
+        """By visit key and wait id. A new workflow parks each wait again, but it is put once."""
 
     @property
     def busy(self) -> bool:
@@ -42,19 +38,21 @@ class Desk:
         waits = self._follower.parked.values()
         return bool(self.answers) or any(wait.id in self._follower.answered for wait in waits)
 
-    def attend(self) -> None:
-        """Put what has come up, and withdraw what was answered elsewhere or is over."""
+    def update(self) -> None:
+        """Put what has come up, and withdraw what was answered elsewhere or is over.
+
+        Raises `VisitCancelled` if the user's function raised `CancelledError`.
+        """
         pending = self._follower.walk.pending
         self.answers = {key: each for key, each in self.answers.items() if key in pending}
         for (key, id), task in list(self._open.items()):
+            if task.cancelled():
+                raise VisitCancelled(key)
             if (task.done() and task.exception()) or not self._is_open(key, id):
                 self._open.pop((key, id)).cancel()
         for key, wait in self._follower.parked.items():
-            if (
-                (key, wait.id) not in self._open
-                and self._is_open(key, wait.id)
-                and self._takes(wait)
-            ):
+            is_new = (key, wait.id) not in self._open and self._is_open(key, wait.id)
+            if is_new and self._takes(wait):
                 self._open[key, wait.id] = asyncio.create_task(self._put(pending[key], wait))
 
     async def close(self) -> None:
@@ -67,18 +65,18 @@ class Desk:
         return key in follower.walk.pending and not (id in follower.answered or key in self.answers)
 
     def _takes(self, wait: Wait) -> bool:
-        hooks = self._hooks
-        return wait.kind != "doubt" and bool(
-            hooks.asker or (hooks.approver and wait.kind == "approval")
-        )
+        if wait.kind == "approval":
+            return self._person.decides_approvals
+        return wait.kind == "question" and self._person.answers_questions
 
     async def _put(self, visit: Visit, wait: Wait) -> None:
         if isinstance(visit, AskVisit):
-            self.answers[visit.key] = await self._people.ask(visit)
+            said = await self._person.answer(visit.question, visit.timeout)
+            outcome = answered(visit.question, said.value) if isinstance(said, Ok) else said
+            self.answers[visit.key] = outcome
             return
-        agent, id = getattr(visit, "agent", "the flow"), wait.id.partition(":")[2]
-        approver = Attendant(self._people, visit).approve
-        call = PendingCall(wait.tool or "", wait.args, agent, id)
-        approved, reason = await approval(call, Scope(approver=approver))
+        id = wait.id.partition(":")[2]
+        call = PendingCall(wait.tool or "", wait.args, wait.agent or NODE_CALLER, id)
+        answer = answer_for(visit.key, wait.id, await ask_approver(self._person.decide, call))
         with suppress(NotWaiting):
-            await self._store.answer(self._run, wait.id, approved or reason)
+            await self._store.answer(self._run, wait.id, answer.value, answer.args)

@@ -14,27 +14,26 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
+from rabbet.durable.facts import Ended
 from rabbet.durable.journal import Lease
+from rabbet.durable.options import InDoubt
+from rabbet.durable.result import Run
 from rabbet.events import Failure, observers
-from rabbet.runtime.perform.performer import Hooks
-from rabbet.runtime.result import Run
 from rabbet.store import Store
-from rabbet.store.facts import Ended
 from rabbet.temporal.cluster import CONNECT_SECONDS, Cluster, queue_of
-from rabbet.temporal.messages import WORKFLOW, Answers, Spell
-from rabbet.temporal.workflow import cause_of
+from rabbet.temporal.messages import WORKFLOW, Answers, Assignment, cause_of
 
 _PATIENCE = timedelta(seconds=CONNECT_SECONDS)
 
 logger = logging.getLogger("rabbet")
 
 
-class Launcher:
+class WorkflowClient:
     def __init__(
         self, cluster: Cluster, client: Client, store: Store, run: str, place: Mapping[str, str]
     ) -> None:
         self._lease: Lease | None = None
-        """That of the spell which this process started, until it is known to be over."""
+        """That of the workflow which this process started, until it is known to be over."""
         self._cluster = cluster
         self._client = client
         self._store = store
@@ -44,17 +43,18 @@ class Launcher:
         self._workflow = client.get_workflow_handle(run, result_type=Run)
         self._said: set[str] = set()
 
-    async def start(self, lease: Lease, hooks: Hooks, answers: Answers, *, attached: bool) -> None:
-        spell = Spell(
+    async def start(
+        self, lease: Lease, in_doubt: InDoubt | None, answers: Answers, *, attached: bool
+    ) -> None:
+        assignment = Assignment(
             lease=lease,
-            in_doubt=hooks.in_doubt,
-            has_approver=attached and hooks.approver is not None,
+            in_doubt=in_doubt,
             observed=attached and observers.hears([self._run]),
         )
         try:
             await self._client.start_workflow(
                 WORKFLOW,
-                args=[spell, answers],
+                args=[assignment, answers],
                 id=self._run,
                 task_queue=self._queue,
                 # Any earlier one has been fenced out, and only waits for a worker to learn so.

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import cast
 
 from msgspec.structs import replace
 from temporalio import activity
@@ -12,20 +13,20 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from rabbet.agent.calls import explain
+from rabbet.durable.calls import explain
+from rabbet.durable.facts import Resumed, VisitDone
+from rabbet.durable.halts import Stopped, Waiting
 from rabbet.durable.journal import Lease
+from rabbet.durable.result import Run
 from rabbet.errors import Refused
-from rabbet.flow.walk import SEMANTICS, Failed, Ok, Visit
-from rabbet.runtime.control import take_again
-from rabbet.runtime.holding import POLL_SECONDS
-from rabbet.runtime.perform.people import Waiting
-from rabbet.runtime.perform.performer import Hooks
-from rabbet.runtime.result import Run
+from rabbet.flow.walk import SEMANTICS, Failed, Ok
+from rabbet.runtime.takeover import StoredRun
 from rabbet.store import Store, StoreError
-from rabbet.store.facts import AnyFact, Launched, Resumed, VisitDone
-from rabbet.temporal.messages import Spell, Waits
-from rabbet.temporal.worker.run_context import Site
-from rabbet.temporal.worker.user_code import Toolbox, this_worker
+from rabbet.store.facts import AnyFact, Launched
+from rabbet.store.watcher import POLL_SECONDS
+from rabbet.temporal.messages import AnyVisit, Assignment, Halted
+from rabbet.temporal.worker.run_context import WorkerRun
+from rabbet.temporal.worker.user_code import UserCode, this_worker
 
 HEARTBEAT_SECONDS = 1.0
 """A cancellation reaches an activity only as the reply to a heartbeat."""
@@ -35,41 +36,46 @@ logger = logging.getLogger("rabbet")
 
 
 class Activities:
-    def __init__(self, store: Store, client: Client, toolbox: Toolbox) -> None:
+    def __init__(self, store: Store, client: Client, code: UserCode) -> None:
         self._store = store
         self._client = client
-        self._toolbox = toolbox
-        self._sites: dict[Lease, Site] = {}
+        self._code = code
+        self._runs: dict[Lease, WorkerRun] = {}
         self._loading = asyncio.Lock()
         self.running: set[asyncio.Task[object]] = set()
 
     @activity.defn
-    async def recall(self, spell: Spell) -> list[AnyFact]:
+    async def recall(self, assignment: Assignment) -> list[AnyFact]:
         """What `replay` needs of the journal."""
-        async with self._at(spell):
-            facts = (entry.fact for entry in await self._store.read(spell.lease.run))
-            return [fact for fact in facts if isinstance(fact, Launched | Resumed | VisitDone)]
+        async with self._working_on(assignment):
+            entries = await self._store.read_kinds(
+                assignment.lease.run, [Launched, Resumed, VisitDone]
+            )
+            return cast(list[AnyFact], [entry.fact for entry in entries])
 
     @activity.defn
-    async def perform(self, spell: Spell, visit: Visit) -> Ok | Failed | Waits:
-        async with self._at(spell) as site:
-            outcome = await site.perform(visit)
-        return Waits(outcome.wait) if isinstance(outcome, Waiting) else outcome
+    async def perform(self, assignment: Assignment, visit: AnyVisit) -> Ok | Failed | Halted:
+        async with self._working_on(assignment) as worker_run:
+            try:
+                outcome = await worker_run.perform(visit)
+            except Waiting as waiting:
+                outcome = waiting
+            except Stopped:
+                return Halted()
+        return Halted(outcome.wait) if isinstance(outcome, Waiting) else outcome
 
     @activity.defn
-    async def record(self, spell: Spell, facts: list[AnyFact]) -> None:
-        async with self._at(spell) as site:
-            await site.append(spell.lease.run, facts, spell.lease)
+    async def record(self, assignment: Assignment, facts: list[AnyFact]) -> None:
+        async with self._working_on(assignment) as worker_run:
+            await worker_run.record(facts)
 
     @activity.defn
-    async def let_go(self, spell: Spell, run: Run) -> tuple[Run, Lease | None]:
-        """With a lease, the run was answered at the last moment, and goes on."""
-        async with self._at(spell) as site:
-            run = await site.let_go(run)
-            if taken := await take_again(self._store, run, Hooks()):
-                self._store.keeper.forget(taken.lease)
-            # The launcher reads the rest from the store.
-            return replace(run, output=None, waiting=()), taken.lease if taken else None
+    async def let_go(self, assignment: Assignment, run: Run) -> Run | None:
+        """None means that the run was answered at the last moment, and goes on."""
+        async with self._working_on(assignment) as worker_run:
+            ended = await worker_run.let_go(run)
+            # The client reads the rest from the store.
+            return ended and replace(ended, output=None, waiting=())
 
     async def listen(self) -> None:
         """Pass on the answers and stops in the store, so that writing one needs no Temporal.
@@ -78,38 +84,42 @@ class Activities:
         """
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            for lease, site in list(self._sites.items()):
-                if not site.users and time.monotonic() - site.last_used > IDLE_SECONDS:
-                    self._sites.pop(lease).relay.close()
-            busy = (site for site in self._sites.values() if site.users or site.unheard)
+            for lease, worker_run in list(self._runs.items()):
+                if not worker_run.users and time.monotonic() - worker_run.last_used > IDLE_SECONDS:
+                    self._runs.pop(lease).relay.close()
+            busy = (
+                worker_run
+                for worker_run in self._runs.values()
+                if worker_run.users or worker_run.unheard
+            )
             await asyncio.gather(*map(self._pass_on, busy))
 
     def close(self) -> None:
-        for site in self._sites.values():
-            site.relay.close()
+        for worker_run in self._runs.values():
+            worker_run.relay.close()
 
-    async def _pass_on(self, site: Site) -> None:
-        lease, site.unheard = site.spell.lease, False
+    async def _pass_on(self, worker_run: WorkerRun) -> None:
+        lease, worker_run.unheard = worker_run.assignment.lease, False
         try:
-            await site.relay.flush()
-            if entries := await self._store.signals(lease.run, site.heard):
+            await worker_run.relay.flush()
+            if entries := await self._store.signals(lease.run, worker_run.heard):
                 handle = self._client.get_workflow_handle(lease.run)
                 await handle.signal("hear", args=[lease.fence, [entry.fact for entry in entries]])
-                site.heard = entries[-1].seq
+                worker_run.heard = entries[-1].seq
         except (StoreError, RPCError) as error:
             logger.debug("run %s was not listened for: %s", lease.run, error)
 
     @asynccontextmanager
-    async def _at(self, spell: Spell) -> AsyncIterator[Site]:
+    async def _working_on(self, assignment: Assignment) -> AsyncIterator[WorkerRun]:
         """Heartbeats, and sorts errors: only the store's may pass, and are worth another try."""
         task, beating = asyncio.current_task(), asyncio.create_task(_beat())
         assert task is not None
         self.running.add(task)
         try:
-            with (await self._site(spell)).in_use() as site:
-                yield site
+            with (await self._worker_run(assignment)).in_use() as worker_run:
+                yield worker_run
         except StoreError as error:
-            logger.warning("run %s will be tried again: %s", spell.lease.run, error)
+            logger.warning("run %s will be tried again: %s", assignment.lease.run, error)
             raise ApplicationError(str(error)) from None
         except Exception as error:
             expected = isinstance(error, Refused)
@@ -120,24 +130,25 @@ class Activities:
             beating.cancel()
             self.running.discard(task)
 
-    async def _site(self, spell: Spell) -> Site:
-        if site := self._sites.get(spell.lease):
-            return site
+    async def _worker_run(self, assignment: Assignment) -> WorkerRun:
+        if worker_run := self._runs.get(assignment.lease):
+            return worker_run
         async with self._loading:
-            if spell.lease not in self._sites:
-                self._sites[spell.lease] = await self._load(spell)
-        return self._sites[spell.lease]
+            if assignment.lease not in self._runs:
+                self._runs[assignment.lease] = await self._load(assignment)
+        return self._runs[assignment.lease]
 
-    async def _load(self, spell: Spell) -> Site:
-        run, worker = spell.lease.run, this_worker()
-        if not (entries := await self._store.read_turns(run, "")):
+    async def _load(self, assignment: Assignment) -> WorkerRun:
+        run, worker = assignment.lease.run, this_worker()
+        if not (entries := await self._store.read_keys(run, [""])):
             raise Refused(
                 f"{worker} uses the store {self._store.target}, which has no run {run}: "
                 "give every worker the launcher's RABBET_STORE"
             )
-        if getattr(entries[0].fact, "semantics", None) != SEMANTICS:
-            raise Refused(f"{worker} has another version of Rabbet than run {run}: use the same")
-        return await Site.load(self._store, spell, entries, self._toolbox)
+        stored = await StoredRun.find(self._store, run)
+        if stored.launched.semantics > SEMANTICS:
+            raise Refused(f"{worker} has an older version of Rabbet than run {run}: upgrade it")
+        return WorkerRun(stored, assignment, entries, self._code)
 
 
 async def _beat() -> None:

@@ -1,4 +1,4 @@
-"""Where a worker finds a run's Python tools. They are code, and so no part of its snapshot."""
+"""Where a worker finds a run's Python tools and agents. They are code, and so are not stored."""
 
 import socket
 from collections.abc import Sequence
@@ -10,14 +10,27 @@ from msgspec.structs import replace
 from rabbet.flow.snapshot import Snapshot
 from rabbet.runtime.catalogue.roots import roots_around
 from rabbet.runtime.perform.team import Team
+from rabbet.runtime.programs import AgentProgram, FlowProgram, LaunchedProgram
+from rabbet.runtime.programs.references import import_root
+from rabbet.runtime.takeover import StoredRun
 from rabbet.tools import Tool
 
 
-class Toolbox(Struct, frozen=True):
+class UserCode(Struct, frozen=True):
     given: Sequence[Path]
     """The worker's `--root` folders."""
     here: Path
     """Its working directory. It is a root too, since a flow given by path has such a one."""
+
+    def program(self, stored: StoredRun, tree: Path) -> LaunchedProgram:
+        program = stored.program()
+        if isinstance(program, FlowProgram):
+            program.team = self.team(program.snapshot, stored.options.default_model, tree)
+        elif isinstance(program, AgentProgram):
+            reference = program.launch.reference
+            own = filter(self._holds, [import_root(reference)] if reference else [])
+            program.roots = [*self.given, *own, self.here]
+        return program
 
     def team(self, snapshot: Snapshot, default_model: str | None, tree: Path) -> Team:
         """The roots are found anew each time, so that a resume sees a `.rabbet/` made since."""

@@ -1,32 +1,53 @@
-"""What running a flow gives. A failure is a value."""
+"""`Run`: how a durable run stands. A failure is a value, and is not raised."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
 
 import msgspec
 from msgspec import Struct
 
+from rabbet.durable.facts import Status, Wait
+from rabbet.durable.walk import Ending
 from rabbet.events import Failure, Spend, Tokens
-from rabbet.flow.walk import Ending
-from rabbet.store.facts import Status, Wait
+from rabbet.values import as_json
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Output = TypeVar("Output", default=Any)
+else:
+    from typing import TypeVar
+
+    Output = TypeVar("Output")
 
 
-class Run(Struct, frozen=True, kw_only=True):
+class Run(Struct, Generic[Output], frozen=True, kw_only=True):
+    """A run of an agent or a flow, as it stood when it ended or came to wait.
+
+    Attributes:
+        id: Names the run to `answer`, `resume`, `stop`, `rerun` and the commands.
+        status: `done`, `failed`, `stopped`, `waiting`, `interrupted` or `running`.
+        output: The program's output. It is None unless the run is `ok`.
+        error: Why it failed, was stopped or was interrupted.
+        path: The visit where the failure began.
+        waiting: The questions, approvals and calls in doubt that need an answer.
+        spend: Its tokens and dollars, in all the processes that have worked on it.
+        branches: The git branches that hold work which did not land.
+        reused: The paths of the visits that a rerun took from the earlier run.
+        saved: What those visits had cost.
+        notes: What a person should know, such as that files have changed since the launch.
+    """
+
     id: str
     status: Status
-    output: Any = None
+    output: Output = None  # type: ignore[assignment]
     error: Failure | None = None
     path: str | None = None
-    """The visit where the failure began."""
     waiting: tuple[Wait, ...] = ()
     spend: Spend = Spend()
     branches: tuple[str, ...] = ()
-    """The git branches that hold work which did not land."""
     reused: tuple[str, ...] = ()
-    """The paths of the visits that a rerun took from the earlier run."""
     saved: Spend | None = None
-    """What those had cost."""
     notes: tuple[str, ...] = ()
-    """What a person should know, such as that the flow's files have changed since its launch."""
 
     @property
     def ok(self) -> bool:
@@ -47,8 +68,9 @@ class Run(Struct, frozen=True, kw_only=True):
         return self.spend.partial
 
     def to_dict(self) -> dict[str, Any]:
+        """The run as `rabbet run --json` prints it."""
         optional = {
-            "output": self.output,
+            "output": as_json(self.output),
             "error": self.error and self.error.to_dict(),
             "path": self.path,
             "waiting": [wait_dict(wait) for wait in self.waiting] or None,

@@ -1,25 +1,26 @@
-"""Telling observers about a flow's run and its visits."""
+"""Telling observers about a durable run and its visits."""
 
 import time
 from typing import Any
 
+from rabbet.durable.result import Run
+from rabbet.durable.walk import Change, Entered, Left
 from rabbet.events import FlowEnded, FlowStarted, VisitEnded, VisitStarted, observers
-from rabbet.flow.walk import Change, Entered, Left
-from rabbet.runtime.result import Run
+from rabbet.values import as_json
 
 
-class FlowReporter:
-    """`runs` ends with the flow's own run."""
+class RunReporter:
+    """`runs` ends with the run's own id. The events call any program a flow."""
 
-    def __init__(self, flow: str, runs: tuple[str, ...]) -> None:
-        self._flow = flow
+    def __init__(self, program: str, runs: tuple[str, ...]) -> None:
+        self._program = program
         self._runs = runs
         self._run: dict[str, Any] = {"run_id": runs[-1], "ancestors": runs[:-1]}
         self._began = time.time()
         self._entered: dict[str, float] = {}
 
     def started(self, input: Any, *, resumed: bool) -> None:
-        observers.emit(FlowStarted(**self._run, flow=self._flow, input=input, resumed=resumed))
+        observers.emit(FlowStarted(**self._run, flow=self._program, input=input, resumed=resumed))
 
     def tell(self, change: Change, at: float | None = None) -> None:
         """`at` is when it happened, if that was on another machine and not just now."""
@@ -42,13 +43,16 @@ class FlowReporter:
             )
             observers.emit(ended)
 
-    def ended(self, run: Run) -> None:
+    def ended(self, run: Run[Any]) -> None:
+        if not observers.hears(self._runs):
+            return
+        output = as_json(run.output)
         ended = FlowEnded(
             **self._run,
-            flow=self._flow,
+            flow=self._program,
             status=run.status,
             ok=run.ok,
-            output=run.output,
+            output=output,
             error=run.error,
             path=run.path,
             tokens=run.tokens,

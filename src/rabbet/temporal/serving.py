@@ -12,8 +12,8 @@ from rabbet.runtime.catalogue.roots import absolute
 from rabbet.store import open_store
 from rabbet.temporal.cluster import Cluster, queue_of
 from rabbet.temporal.worker.activities import HEARTBEAT_SECONDS, Activities
-from rabbet.temporal.worker.user_code import Toolbox
-from rabbet.temporal.workflow import FlowWorkflow
+from rabbet.temporal.worker.user_code import UserCode
+from rabbet.temporal.workflow import RunWorkflow
 
 
 async def serve(
@@ -28,19 +28,26 @@ async def serve(
 ) -> None:
     """Work until `until` is set, then give the visits in hand `drain` seconds to end.
 
-    Those that do not, or all if this is cancelled, go on in mid-turn on another worker. Python
-    tools are looked for in `roots`, then in the working directory and its usual roots. `ready` is
-    told the queues.
+    Those that do not, or all if this is cancelled, go on in mid-turn on another worker.
+
+    Args:
+        cluster: The `Temporal` whose server, namespace and queue to serve.
+        until: Set it to end the worker.
+        store: The store that the runs' clients use.
+        roots: Folders to look in for Python tools and agents, before the working directory.
+        concurrency: How many visits to perform at once, on each queue.
+        drain: The seconds that the visits in hand get, once `until` is set.
+        ready: Is told the names of the queues once the worker serves them.
     """
     opened = open_store(store)
     client = await cluster.connect(opened)
-    activities = Activities(opened, client, Toolbox([*map(absolute, roots)], Path.cwd()))
+    activities = Activities(opened, client, UserCode([*map(absolute, roots)], Path.cwd()))
     queues = [queue_of(cluster.place(on_this_host=own)) for own in (False, True)]
     workers = [
         Worker(
             client,
             task_queue=queue,
-            workflows=[FlowWorkflow],
+            workflows=[RunWorkflow],
             activities=[
                 activities.recall,
                 activities.perform,

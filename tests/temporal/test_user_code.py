@@ -5,7 +5,7 @@ import shutil
 from msgspec.structs import replace
 
 from rabbet.runtime.catalogue import Catalogue
-from rabbet.temporal.worker.user_code import Toolbox
+from rabbet.temporal.worker.user_code import UserCode
 
 TOOL = 'from rabbet import tool\n@tool\ndef where() -> str:\n    "Where."\n    return "{}"\n'
 
@@ -20,7 +20,7 @@ def test_the_order_of_a_workers_roots(project, monkeypatch, tmp_path):
     _, snapshot = Catalogue.around(flow, project.path).flow(flow)
     launchers = (tmp_path / "far", project.path / "config/rabbet", link / "team")
     snapshot = replace(snapshot, roots=tuple(map(str, launchers)))
-    toolbox = Toolbox([tmp_path / "given"], project.path)
+    toolbox = UserCode([tmp_path / "given"], project.path)
 
     for root in order:
         assert toolbox.team(snapshot, None, project.path).python_tool("where")() == root

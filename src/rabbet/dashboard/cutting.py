@@ -1,5 +1,0 @@
-"""The name under which `site` imports `Truncator`."""
-
-from rabbet.dashboard.truncation import Truncator
-
-Cutter = Truncator

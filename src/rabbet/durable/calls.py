@@ -1,0 +1,274 @@
+"""The one way that a tool is called, for agents and for `tool` nodes.
+
+A call's arguments are checked, it is approved, its start is journalled, it is made, and its result
+is journalled. So a call with a start and no result may have taken effect, and is in doubt.
+"""
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rabbet.durable.approvals import (
+    NO_APPROVER,
+    Approve,
+    Approver,
+    Deny,
+    PendingCall,
+    as_decision,
+    call_back,
+)
+from rabbet.durable.clock import Clock
+from rabbet.durable.facts import CallFact, Decided, ToolEnded, ToolPaused, ToolStarted
+from rabbet.durable.halts import Halt, Stopped, Waiting
+from rabbet.durable.scope import RunningCall, Scope, current_scope
+from rabbet.errors import RunFailure, StoreError
+from rabbet.models import redact
+from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError
+from rabbet.values import as_json, load_json
+
+NODE_CALLER = "the flow"
+CUT_OFF = "The call was cut off and was not repeated. It may have taken effect."
+RESULT_LOST = "The call took effect, but its result was lost."
+
+Note = Callable[..., Awaitable[None]]
+"""Applies the facts that it is given to their calls' `CallState`, and journals them."""
+
+_as_path = lru_cache(maxsize=1)(Path)  # Making one costs as much as the rest of a tool call.
+
+
+class CallState:
+    """What has become of one call: a fold over its facts."""
+
+    __slots__ = ("decided", "ended", "is_open", "starts")
+
+    def __init__(self) -> None:
+        self.decided: Decided | None = None
+        self.starts: list[float] = []
+        self.is_open = False
+        """It has started, and nothing is known of its outcome."""
+        self.ended: ToolEnded | None = None
+
+    def apply(self, fact: CallFact) -> None:
+        if isinstance(fact, Decided):
+            self.decided = fact
+            return
+        self.is_open = isinstance(fact, ToolStarted)
+        if isinstance(fact, ToolStarted):
+            self.starts.append(fact.started)
+        elif isinstance(fact, ToolEnded):
+            self.ended = fact
+
+
+class Call(Struct, kw_only=True):
+    """A call to be made, or to be finished after an earlier process began it."""
+
+    tool: Tool
+    args: dict[str, Any]
+    state: CallState
+    key: str
+    """The key of the turn or visit under which its facts are written."""
+    index: int = 0
+    id: str
+    """Its idempotency key."""
+    inside: str
+    """The key for the turns of any agents that the tool runs."""
+    agent: str | None = None
+    """None for a `tool` node."""
+    answers: bool = False
+    """Whether it offers the turn's typed answer."""
+    timeout: float | None = None
+    unknown: OutcomeUnknown | None = None
+    """Why `perform_calls` left it without a result, if it did."""
+
+    def ended(self, result: Any, *, is_error: bool, started: float = 0.0) -> ToolEnded:
+        duration = (time.time() - started) * 1000 if started else 0.0
+        asked = self.state.decided is not None or self.tool.needs_approval is True
+        return ToolEnded(
+            self.key, self.index, result, is_error, asked, started, duration, self.answers
+        )
+
+
+class TimedOut(OutcomeUnknown):
+    """The call outlasted its `Call.timeout`."""
+
+
+class CountedAsFailed(OutcomeUnknown):
+    """A person said not to repeat the call."""
+
+
+async def perform_calls(calls: Sequence[Call], scope: Scope, note: Note) -> None:
+    """Make calls that may run together. Each gets a `ToolEnded`, or has `unknown` set.
+
+    Whatever goes wrong in a tool becomes its result. Only what `halts` the run is raised.
+    """
+    # People are asked first and in order, so that nothing is half done while they think.
+    admitted = [call for call in calls if await _admit(call, scope, note)]
+    if not admitted:
+        return
+    scope.check()
+    await note(*(ToolStarted(call.key, call.index, time.time()) for call in admitted))
+    try:
+        scope.check()  # That write is also how a stop is first heard.
+    except Stopped:
+        await note(*(ToolPaused(call.key, call.index) for call in admitted))
+        raise
+    if len(admitted) == 1:
+        await _make(admitted[0], scope, note)
+        return
+    # Every call ends before one's halt is raised, so that none is left in doubt.
+    making = (_make(call, scope, note) for call in admitted)
+    for halt in filter(None, await asyncio.gather(*making, return_exceptions=True)):
+        raise halt
+
+
+async def _admit(call: Call, scope: Scope, note: Note) -> bool:
+    """Whether the call is to be made now. If not, it has been given its outcome."""
+    tool, state = call.tool, call.state
+    try:
+        if tool.needs_approval or state.decided:
+            await _get_approval(call, scope, note)
+    except ToolError as refusal:
+        await note(call.ended(explain(refusal), is_error=True))
+        return False
+    if not state.is_open or tool.idempotent:
+        return True
+    assert scope.durable is not None
+    answer = await scope.durable.settle(_pending(call), call.key, call.index, len(state.starts))
+    if answer.value == "done":
+        result = RESULT_LOST if answer.result is None else answer.result
+        await note(call.ended(result, is_error=False))
+    elif answer.value == "fail" and call.agent is None:
+        call.unknown = CountedAsFailed(CUT_OFF)  # It stays in doubt for the node's next attempt.
+    elif answer.value == "fail":
+        await note(call.ended(CUT_OFF, is_error=True))
+    return answer.value == "retry"
+
+
+async def _get_approval(call: Call, scope: Scope, note: Note) -> None:
+    """Raises `ToolError` unless the call may run. Its `args` are then the approved ones."""
+    tool, state = call.tool, call.state
+    if not (state.decided or state.starts):
+        tool.check(call.args)
+        # A predicate may answer otherwise after a resume, which must not undo a person's no.
+        was_asked = scope.durable and scope.durable.was_asked(_pending(call))
+        if was_asked or await tool.requires_approval(call.args, _context(call, scope)):
+            with scope.off_the_clock():
+                decision = await ask_approver(scope.approver, _pending(call))
+            if isinstance(decision, Approve):
+                await note(Decided(call.key, call.index, True, args=decision.args))
+            else:
+                reason = decision.reason or "The user said no."
+                await note(Decided(call.key, call.index, False, reason))
+    if state.decided and not state.decided.approved:
+        raise ToolError(not_approved(tool.name, state.decided.reason))
+    if state.decided and state.decided.args is not None:
+        call.args = state.decided.args
+
+
+async def ask_approver(approver: Approver | None, call: PendingCall) -> Approve | Deny:
+    """An approver that raises an error has said no."""
+    if approver is None:
+        return NO_APPROVER
+    try:
+        return as_decision(await call_back(approver, call))
+    except StoreError:
+        raise
+    except Exception as error:
+        return Deny(f"The approver failed: {explain(error)}")
+
+
+def not_approved(tool: str, reason: str) -> str:
+    return f"{tool} was not approved and did not run. {reason}"
+
+
+async def _make(call: Call, scope: Scope, note: Note) -> None:
+    tool, running, started = call.tool, RunningCall(scope.caller), time.time()
+    clock = None if call.timeout is None else Clock(call.timeout)
+    inner = replace(scope, key=call.inside, caller=running, clock=clock or scope.clock)
+    outer = current_scope.set(inner)
+    error: BaseException | None = None
+    try:
+        async with clock.timer if clock else nullcontext():
+            result = storable(tool.name, await tool.call(call.args, _context(call, scope)))
+    except BaseException as raised:
+        error = raised
+        if clock and clock.timer.expired() and not halts(raised, scope):
+            error = TimedOut(f"{tool.name} {clock.too_long}")
+    finally:
+        current_scope.reset(outer)
+    was_cut_off = isinstance(error, OutcomeUnknown | asyncio.CancelledError)
+    running.abandoned = was_cut_off
+    if running.halt and not was_cut_off:  # The tool may have caught it, or wrapped it in a group.
+        if isinstance(running.halt, Waiting):
+            await note(ToolPaused(call.key, call.index))
+        raise running.halt
+    if error is None:
+        await note(call.ended(result, is_error=False, started=started))
+    elif halts(error, scope):
+        raise error
+    elif isinstance(error, OutcomeUnknown) and _stays_open(call, scope):
+        call.unknown = error
+    else:
+        await note(call.ended(explain(error), is_error=True, started=started))
+
+
+def _stays_open(call: Call, scope: Scope) -> bool:
+    """A model that was told of the failure could make the call again, under a new key."""
+    return call.agent is None or not (scope.durable is None or call.tool.idempotent)
+
+
+def _pending(call: Call) -> PendingCall:
+    # A copy, so that an approver cannot change a call except by what it answers.
+    return PendingCall(call.tool.name, deepcopy(call.args), call.agent or NODE_CALLER, call.id)
+
+
+def _context(call: Call, scope: Scope) -> Context[Any]:
+    run = scope.durable.run if scope.durable else scope.runs[-1]
+    tree = scope.tree or _as_path(os.getcwd())  # noqa: PTH109
+    return Context(scope.deps, run, call.id, tree, scope.tags)
+
+
+def halts(error: BaseException, scope: Scope) -> bool:
+    """Whether an error from inside a tool ends the caller's turn too, leaving the call open."""
+    if isinstance(error, RunFailure) and error.kind == "budget":
+        return bool(scope.meter and scope.meter.exhausted())
+    if isinstance(error, asyncio.CancelledError):  # It may come from a task that the tool awaited.
+        task = asyncio.current_task()
+        return task is None or task.cancelling() > 0
+    return isinstance(error, Halt | StoreError | KeyboardInterrupt | GeneratorExit)
+
+
+def explain(error: BaseException) -> str:
+    """An exception in words that are safe to show and to store."""
+    text = str(error)
+    if not isinstance(error, ToolError | RunFailure):
+        text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return redact(text.encode(errors="replace").decode())
+
+
+def result_text(result: Any) -> str:
+    """A tool's result as a model reads it."""
+    return result if isinstance(result, str) else msgspec.json.encode(result).decode()
+
+
+def storable(tool: str, returned: Any) -> Any:
+    """What a tool returned, as JSON data with no provider's key in it."""
+    try:
+        value = as_json(returned)
+    except ValueError as error:
+        raise ToolError(f"{tool} returned something that cannot be serialised: {error}") from None
+    text = result_text(value)
+    redacted = redact(text)
+    if redacted == text:
+        return value
+    return redacted if isinstance(value, str) else load_json(redacted)

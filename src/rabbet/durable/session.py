@@ -1,0 +1,119 @@
+"""`RunSession`: one process's time with a run, from taking its lease to letting go of it.
+
+This is the life cycle of every durable run, whatever its program.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rabbet.durable.budget import Budget, Meter
+from rabbet.durable.driver import Driver, VisitCancelled
+from rabbet.durable.facts import Ended
+from rabbet.durable.halts import uninterrupted
+from rabbet.durable.log import RunLog
+from rabbet.durable.options import RunConfig
+from rabbet.durable.program import Program, RunContext
+from rabbet.durable.report import RunReporter
+from rabbet.durable.result import Run
+from rabbet.durable.scope import Scope, current_scope
+from rabbet.durable.walk import Walk
+from rabbet.errors import StoreError
+from rabbet.events import Failure, Spend, observers
+
+
+class RunSession(Struct, kw_only=True):
+    """Whoever makes one has taken the lease in `log`, and must call `run`, which gives it up."""
+
+    program: Program
+    config: RunConfig
+    log: RunLog
+    walk: Walk
+    spent: Spend | None = None
+    """What earlier processes spent on the run. None for a run that has just been launched."""
+    notes: tuple[str, ...] = ()
+
+    async def run(self) -> Run:
+        """Drive the run as far as it can go, and say in the journal where it stands."""
+        log, saved, outer = self.log, self.config.saved, current_scope.get() or Scope()
+        if self.config.engine:
+            return await self.program.typed(await self.config.engine.drive(self))
+        meter = Meter(Budget(tokens=saved.max_tokens, usd=saved.max_usd), outer.meter)
+        meter.carry_over(self.spent or Spend())
+        context = RunContext(log, self.config, meter, outer)
+        report = RunReporter(self.program.name, context.runs)
+        driver: Driver | None = None
+        run: Run | None = None
+
+        async def end(fields: dict[str, Any]) -> Run | None:
+            if driver:
+                await driver.cancel_all()
+            if self.program.is_rerun:
+                fields |= {"reused": tuple(log.reused), "saved": sum(log.reused.values(), Spend())}
+            standing = Run(id=log.run, spend=meter.spend, notes=self.notes, **fields)
+            if ended := await let_go(self.program, log, standing):
+                report.ended(ended)
+            return ended
+
+        with ExitStack() as stack:
+            while run is None:
+                fields: dict[str, Any] = {"status": "interrupted"}
+                try:
+                    if driver is None:
+                        performer = await self.program.performer(context)
+                        driver = Driver(self.walk, performer, log.write, log.signals, report.tell)
+                        stack.enter_context(self._listening(driver))
+                        report.started(self.program.input, resumed=self.spent is not None)
+                    await driver.drive()
+                    fields = driver.standing()
+                except (StoreError, VisitCancelled) as error:
+                    fields["error"] = _interruption(error, log.run)
+                finally:
+                    run = await uninterrupted(end(fields))
+        return await self.program.typed(run)
+
+    @contextmanager
+    def _listening(self, driver: Driver) -> Iterator[None]:
+        """Pass the run's events to its observer, and other processes' signals to the driver."""
+        log, observer, loop = self.log, self.config.observer, asyncio.get_running_loop()
+        unsubscribe = observer and observers.subscribe(observer, run=log.run)
+        # An agent inside a sync tool writes to the log, and so hears signals, on another thread.
+        log.signals.on_change = lambda: loop.call_soon_threadsafe(driver.wake)
+        log.live = self.config.live
+        try:
+            with log.journal.watch(log.lease, log):
+                yield
+        finally:
+            log.signals.on_change = lambda: None
+            log.lose_lease()  # So that a tool's thread which runs on can start nothing more.
+            if unsubscribe:
+                unsubscribe()
+
+
+async def let_go(program: Program, log: RunLog, run: Run) -> Run | None:
+    """Journal how the run stands, and give up its lease, whatever goes wrong.
+
+    Gives None, and keeps the lease, if an answer to one of its waits has just come.
+    """
+    try:
+        run = await program.clean_up(run, log)
+        facts = [*await log.unsaved(), Ended("", run.status, run.output, run.error, run.path)]
+        if await log.journal.let_go(log.lease, facts, {wait.id for wait in run.waiting}):
+            return run
+        await log.catch_up()
+        return None
+    except BaseException as error:
+        await log.journal.release(log.lease)
+        if not isinstance(error, StoreError):
+            raise
+        failure = run.error if run.status == "interrupted" else None
+        failure = failure or _interruption(error, run.id)
+        return replace(run, status="interrupted", output=None, error=failure)
+
+
+def _interruption(error: Exception, run: str) -> Failure:
+    return Failure("unavailable", f"{error} The run is kept: go on with `rabbet resume {run}`.")

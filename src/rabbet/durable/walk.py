@@ -1,0 +1,124 @@
+"""`Walk`: a program as a state machine, which asks for visits and is told their outcomes.
+
+A walk does no I/O and reads no clock. What it asks for next depends only on the outcomes that it
+has been fed and on their order, so feeding it a journal brings it back to where the run was.
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol
+
+from msgspec import Struct
+
+from rabbet.events import Failure, FailureKind
+
+HALTS = ("stopped", "budget")
+"""The failures that end a run at once. Nothing catches them, and a resume goes on in mid-visit."""
+
+STOPPED = Failure("stopped", "the run was stopped")
+
+
+class Visit(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One attempt at one piece of work. It is JSON, so that another machine can perform it."""
+
+    kind: ClassVar[str]
+
+    key: str
+    """Unique in the run: the path, `@`, and the attempt, as in `deliver#2/work[1]/code@1`."""
+    path: str
+
+    @property
+    def detail(self) -> dict[str, Any]:
+        """What the journal keeps of it, for people to read."""
+        return {}
+
+
+class Ok(Struct, frozen=True, tag="ok"):
+    """A visit went well. `value` is its output; for a verdict, the call's arguments."""
+
+    value: Any = None
+
+
+class Failed(Struct, frozen=True, omit_defaults=True, tag="failed"):
+    kind: FailureKind
+    message: str
+    final: bool = False
+    """A person decided it, so no `retry` may overrule them."""
+    unfinished: bool = False
+    """It may have had effects, so the next attempt goes on from it and does not start over."""
+
+
+class Origin(Struct, frozen=True):
+    """Where a failure that nothing has caught began."""
+
+    error: Failure
+    path: str
+    keys: tuple[str, ...] = ()
+    """The visits that a resume must try afresh."""
+
+    @property
+    def halts(self) -> bool:
+        return self.error.kind in HALTS
+
+
+class Ending(Struct, frozen=True):
+    """How a node, or a whole walk, ended."""
+
+    output: Any = None
+    """None means that there is no output: the flow language has no null."""
+    error: Failure | None = None
+    origin: Origin | None = None
+    """Set until the failure is caught."""
+
+    @property
+    def value(self) -> dict[str, Any]:
+        """The ending as addresses and conditions read it."""
+        if self.error:
+            return {"ok": False, "error": self.error.to_dict()}
+        return {"ok": True} if self.output is None else {"ok": True, "output": self.output}
+
+
+class Node(Protocol):
+    """A part of a program that a walk enters and leaves."""
+
+    kind: ClassVar[str]
+    is_block: ClassVar[bool]
+    """Whether it holds other nodes. If not, its visits say all that there is to say about it."""
+
+
+class Entered(Struct, frozen=True):
+    path: str
+    node: Node
+
+
+class Left(Struct, frozen=True):
+    path: str
+    node: Node
+    ending: Ending
+
+
+class Withdrawn(Struct, frozen=True):
+    """A visit left `pending` unfinished, and is to be cancelled."""
+
+    key: str
+
+
+Change = Entered | Left | Visit | Withdrawn
+
+
+class Walk(Protocol):
+    """Perform what is `pending` and `feed` each outcome, until there is a `result`."""
+
+    @property
+    def pending(self) -> Mapping[str, Visit]:
+        """The visits to perform now, by key."""
+
+    @property
+    def result(self) -> Ending | None: ...
+
+    def feed(self, key: str, outcome: Ok | Failed) -> None: ...
+
+    def take_changes(self) -> list[Change]:
+        """What has happened since the last call, in order."""
+
+    def stop(self) -> None:
+        """End the walk where it stands, and withdraw every pending visit."""

@@ -1,0 +1,87 @@
+"""Finding the wait that an answer is meant for, checking the answer, and recording it once."""
+
+import time
+from typing import Any
+
+from msgspec import Struct
+
+from rabbet.durable.approvals import Approve, Deny
+from rabbet.durable.calls import storable
+from rabbet.durable.facts import Answered, Wait
+from rabbet.durable.questions import checked_answer, yes_or_no
+from rabbet.durable.waits import answer_for
+from rabbet.errors import Refused
+from rabbet.runtime.programs import LaunchedProgram
+from rabbet.store import NotWaiting
+from rabbet.tools import ToolError
+
+
+class Answer(Struct, frozen=True):
+    """What a person said. `rabbet.answer` describes the fields."""
+
+    value: str | bool | Approve | Deny
+    visit: str | None = None
+    reason: str | None = None
+    result: Any = None
+
+
+async def record_answer(program: LaunchedProgram, answer: Answer) -> None:
+    """Raises `Refused`, and then has changed nothing."""
+    store, run = program.store, program.run
+    wait = _wait_meant(run, [each.wait for each in await store.waits(run)], answer)
+    if wait.deadline and wait.deadline <= time.time():
+        raise Refused(f"{wait.visit} has timed out; `rabbet resume {run}` goes on without it")
+    try:
+        answered = _checked(wait, answer)
+        if answered.args is not None and (tool := program.tool_of(wait)):
+            tool.check(answered.args)
+        if wait.kind == "doubt" and answered.value == "done":
+            program.check_result(wait, answered.result)
+        await store.answer(run, wait.id, answered.value, answered.args, answered.result)
+    except (ValueError, ToolError, NotWaiting) as error:
+        raise Refused(f"{wait.visit}: {error}") from None
+
+
+def _wait_meant(run: str, waits: list[Wait], answer: Answer) -> Wait:
+    paths = ", ".join(wait.visit for wait in waits)
+    if not waits:
+        raise Refused(f"run {run} is not waiting for an answer; `rabbet show {run}` says why")
+    if answer.visit is not None:
+        meant = [wait for wait in waits if answer.visit in (wait.visit, wait.id)]
+    else:
+        meant = [wait for wait in waits if len(waits) == 1 or _takes(wait, answer)]
+    if len(meant) == 1:
+        return meant[0]
+    if answer.visit is not None:
+        raise Refused(f"{answer.visit} is not waiting; what waits is {paths}")
+    raise Refused(f"several visits wait; say which with --visit: {paths}")
+
+
+def _checked(wait: Wait, answer: Answer) -> Answered:
+    """Raises `ValueError` if the answer is not of the kind that the wait takes."""
+    value = answer.value
+    if wait.kind == "approval" and not isinstance(value, Approve | Deny):
+        value = Approve() if yes_or_no(value) else Deny()
+    if answer.reason:
+        if wait.kind != "approval" or not isinstance(value, Deny):
+            raise ValueError("a reason goes only with a no to an approval")
+        value = Deny(answer.reason)
+    if answer.result is not None and (wait.kind, value) != ("doubt", "done"):
+        raise ValueError("a result goes only with `done`, for a call in doubt")
+    if wait.question:
+        if isinstance(value, Approve | Deny):
+            raise ValueError("this is a question, and not an approval: answer it in its own words")
+        return Answered("", wait.id, checked_answer(wait.question, value))
+    if wait.kind == "approval" and isinstance(value, Approve | Deny):
+        return answer_for("", wait.id, value)
+    if not isinstance(value, str) or value not in ("retry", "fail", "done"):
+        raise ValueError(f"{wait.tool} is in doubt: answer retry, fail or done, not {value!r}")
+    return Answered("", wait.id, value, result=storable(wait.tool or "", answer.result))
+
+
+def _takes(wait: Wait, answer: Answer) -> bool:
+    try:
+        _checked(wait, answer)
+    except (ValueError, ToolError):
+        return False
+    return True

@@ -1,0 +1,95 @@
+"""Making an `agent` node's visit into a turn: its agent, its prompt and its conversation so far."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from rabbet.agent.definition import AgentDefinition
+from rabbet.agent.facts import Prompted
+from rabbet.agent.runner import Job, TurnRunner
+from rabbet.agent.turn import Turn
+from rabbet.durable.journal import Fact
+from rabbet.durable.log import RunLog
+from rabbet.durable.scope import Scope
+from rabbet.durable.walk import Failed
+from rabbet.flow.walk.ledger import VERDICT, VERDICT_DESCRIPTION, VERDICT_TOOL, unexplained
+from rabbet.flow.walk.visits import AgentVisit
+from rabbet.models import Message, Model, UserMessage, name_of
+from rabbet.runtime.perform.team import Team
+from rabbet.runtime.perform.turns import History
+from rabbet.tools import SubmitTool, submit_tool
+
+CACHED_CONVERSATIONS = 16
+
+
+class AgentVisits:
+    def __init__(self, team: Team, log: RunLog) -> None:
+        self._team = team
+        self._log = log
+        self._histories: dict[tuple[str, ...], list[Message]] = {}
+        """By the keys of their turns, so that a conversation's next turn reads only one more."""
+
+    async def prepare(
+        self, visit: AgentVisit, model: str | Model | None, scope: Scope
+    ) -> tuple[AgentDefinition, Job, float, History | None] | Failed:
+        """The arguments of `perform_turn`."""
+        known = await self._log.recall(visit.key)
+        opening = next((fact for fact in known if isinstance(fact, Prompted)), None)
+        chosen = self._team.model_of(visit.agent, model)
+        if opening is None:
+            # With nothing written, a resume on a larger budget words the prompt afresh.
+            if scope.meter and (spent := scope.meter.exhausted()):
+                return Failed("budget", spent)
+            # It is written before all that can fail, since the next attempt builds on it.
+            message = UserMessage(visit.prompt)
+            opening = Prompted(visit.key, visit.agent, name_of(chosen), message, visit.after)
+            await self._log.write(known := [opening])
+        try:
+            agent = self._team.agent(visit.agent, model)
+        except LookupError as missing:
+            return Failed("unavailable", str(missing))
+        job = Job(
+            message=opening.message,
+            outer=scope,
+            model=chosen,
+            collector=_collector(visit),
+            known=known,
+        )
+        history = partial(self._history, visit.earlier, agent, job) if visit.earlier else None
+        return agent, job, visit.timeout, history
+
+    async def _history(
+        self, keys: tuple[str, ...], agent: AgentDefinition, job: Job, scope: Scope
+    ) -> list[Message]:
+        """A call that an earlier turn was cut off in gets its result first.
+
+        A model that was only told of the cut would make the call again, under a new key.
+        """
+        cached = self._histories.pop(keys[:-1], None)
+        messages, unread = (list(cached), keys[-1:]) if cached else ([], keys)
+        entries = await self._log.journal.read_keys(self._log.run, unread)
+        for key, turn in zip(unread, turns_of(unread, (e.fact for e in entries)), strict=True):
+            if turn.cut_off_calls:
+                earlier = replace(job, outer=replace(scope, key=key), known=turn.facts)
+                turn = await TurnRunner(agent, earlier).finish_cut_off_calls()
+            messages += turn.messages
+        self._histories[keys] = messages
+        if len(self._histories) > CACHED_CONVERSATIONS:
+            del self._histories[next(iter(self._histories))]
+        return messages
+
+
+def turns_of(keys: Sequence[str], facts: Iterable[Fact]) -> list[Turn]:
+    by_key: dict[str, list[Fact]] = {key: [] for key in keys}
+    for fact in facts:
+        by_key.get(fact.key, []).append(fact)
+    return [Turn(by_key[key]) for key in keys]
+
+
+def _collector(visit: AgentVisit) -> SubmitTool | None:
+    if visit.ledger is not None:
+        return submit_tool(
+            VERDICT, name=VERDICT_TOOL, description=VERDICT_DESCRIPTION, check=unexplained
+        )
+    return None if visit.output is None else submit_tool(visit.output)

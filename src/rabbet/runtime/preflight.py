@@ -1,0 +1,127 @@
+"""The faults that depend on how and where a flow is run, found before it costs anything."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from rabbet import workspace
+from rabbet.agent.runner import unpriced_message
+from rabbet.arguments import MAX_INPUT_BYTES
+from rabbet.durable.facts import Options
+from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
+from rabbet.flow.nodes import AgentNode, AskNode, CheckedFlow, CheckNode
+from rabbet.flow.snapshot import Snapshot
+from rabbet.flow.survey import every_node, needs_git, placed_nodes
+from rabbet.flow.walk import SEMANTICS
+from rabbet.models import Model, ModelUnavailable, default_model_name, resolve_model, unpriced
+from rabbet.runtime.catalogue.roots import read_source
+from rabbet.store.facts import Launched
+from rabbet.values import Mismatch, as_json, describe, load_json, normalised
+from rabbet.values.types import EnumType, StringType
+
+
+async def check_launch(
+    flow: CheckedFlow, snapshot: Snapshot, input: Any, options: Options, model: Model | None
+) -> Launched:
+    """The first fact of a run. Raises `FlowFaults`, with all that there are."""
+    tree, nodes = Path(options.tree), list(every_node(flow))
+    faults: list[Fault] = []
+    try:
+        input = checked_input(flow, input)
+    except FlowFaults as refusal:
+        faults += refusal.faults
+    scripts = {}
+    for node in nodes:
+        if isinstance(node, CheckNode):
+            try:
+                scripts[node.script] = read_source(tree / node.script, "check-script-missing").text
+            except FlowFaults as refusal:
+                [unread] = refusal.faults
+                faults.append(node.place.fault(unread.code, f"{unread.file}: {unread.message}"))
+        elif isinstance(node, AskNode) and options.ask == "default" and _needs_a_person(node):
+            cure = "give it a `default`, or use `rabbet run` with `--ask prompt` or `--ask park`"
+            faults.append(node.place.fault("unattended-ask", f"nobody is there to answer; {cure}"))
+    if (first := next(filter(needs_git, nodes), None)) and not await workspace.is_repository(tree):
+        why = f"this needs git, and {tree} is not in a repository; run it in one, or `git init`"
+        faults.append(first.place.fault("not-a-repository", why))
+    if options.temporal is None:  # Workers have keys of their own.
+        faults += model_faults(flow, options, model)
+    if faults:
+        in_order = sorted(faults, key=lambda f: (f.file != flow.file, f.file, f.line, f.column))
+        raise FlowFaults(distinct(in_order))
+    return Launched("", replace(snapshot, scripts=scripts), input, options, SEMANTICS)
+
+
+def parse_input(flow: CheckedFlow, text: str) -> Any:
+    """An input as it is typed: text for a string or an enum, and JSON for all else."""
+    _limit(flow, len(text))
+    wanted = flow.input
+    if isinstance(wanted, StringType) or (isinstance(wanted, EnumType) and text[:1] != '"'):
+        return text
+    try:
+        return load_json(text)
+    except ValueError as error:
+        raise _mismatch(flow, f"it must be JSON, and is not: {error}") from None
+
+
+def checked_input(flow: CheckedFlow, input: Any) -> Any:
+    try:
+        data = as_json(input)
+        _limit(flow, len(data.encode() if isinstance(data, str) else msgspec.json.encode(data)))
+        return normalised(data, flow.input)
+    except (Mismatch, ValueError) as error:
+        raise _mismatch(flow, str(error)) from None
+
+
+def _limit(flow: CheckedFlow, size: int) -> None:
+    if size > MAX_INPUT_BYTES:
+        why = "the input is larger than 10 MB; pass a path instead, for an agent or a tool to read"
+        raise FlowFaults([flow.input_place.fault("too-large", why)])
+
+
+def _mismatch(flow: CheckedFlow, why: str) -> FlowFaults:
+    message = f"the input does not fit `{describe(flow.input)}`: {why}"
+    return FlowFaults([flow.input_place.fault("input-mismatch", message)])
+
+
+def _needs_a_person(node: AskNode) -> bool:
+    return node.default is None and node.enough is None
+
+
+def model_faults(flow: CheckedFlow, options: Options, given: Model | None) -> list[Fault]:
+    """One for each model that cannot be used, or has no price under a budget in dollars."""
+    places: dict[str | Model, Place] = {}
+    for model, place in _models(flow, options, given):
+        places.setdefault(model, place)
+    faults = []
+    for model, place in places.items():
+        try:
+            resolved = resolve_model(model)
+            if options.max_usd is not None and (names := unpriced(resolved)):
+                raise ModelUnavailable(unpriced_message(names))
+        except ModelUnavailable as error:
+            faults.append(place.fault("model-unavailable", str(error)))
+    return faults
+
+
+def _models(
+    flow: CheckedFlow, options: Options, given: Model | None
+) -> Iterator[tuple[str | Model, Place]]:
+    """Each model that a node may call, and where that is written. A run's own is in no file."""
+    for node, setter in placed_nodes(flow):
+        if not isinstance(node, AgentNode):
+            continue
+        unwritten = replace(node.place, source_line="")
+        for agent in (flow.agents[name] for name in node.agents):
+            choices = (
+                (given or options.model, unwritten),
+                (node.model, node.model_place),
+                (setter.model, setter.model_place),
+                (agent.model, agent.model_place),
+                (options.default_model or default_model_name(), unwritten),
+            )
+            yield next((model, place) for model, place in choices if model)
+            yield from ((model, agent.failover_place) for model in agent.failover)

@@ -1,0 +1,229 @@
+"""A Python agent as a program: a walk of one visit, which is one turn."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from rabbet.agent.agent import Agent, user_message
+from rabbet.agent.definition import AgentDefinition
+from rabbet.agent.facts import Prompted, spend_of
+from rabbet.agent.loop import retry_prompt, submitted
+from rabbet.agent.runner import Job, unpriced_message
+from rabbet.agent.turn import Turn
+from rabbet.durable.facts import Reused, VisitDone, Wait
+from rabbet.durable.journal import Fact
+from rabbet.durable.log import RunLog
+from rabbet.durable.options import RunConfig
+from rabbet.durable.program import Performer, RunContext
+from rabbet.durable.result import Run
+from rabbet.durable.walk import Failed, Ok, Walk
+from rabbet.errors import Refused
+from rabbet.flow.walk import SEMANTICS
+from rabbet.models import (
+    Model,
+    ModelUnavailable,
+    UserMessage,
+    default_model_name,
+    name_of,
+    resolve_model,
+)
+from rabbet.runtime.perform.turns import perform_turn
+from rabbet.runtime.programs.agent_digest import digest_of, works_in_tree
+from rabbet.runtime.programs.agent_walk import AgentWalk, TurnVisit, turn_key
+from rabbet.runtime.programs.base import LaunchedProgram
+from rabbet.runtime.programs.references import load, reference_to
+from rabbet.runtime.reuse.copying import copy_turns
+from rabbet.store import Store
+from rabbet.store.facts import AgentLaunch, Launched
+from rabbet.tools import SUBMIT_TOOL, Tool, ToolError, submit_tool
+from rabbet.values import Mismatch, as_json, shape_of
+
+REMEMBERED = 1000
+
+_recent: dict[tuple[str, str], AgentDefinition] = {}
+"""The agents of this process's latest runs, so that one with no importable name can go on here."""
+
+
+async def prepare_agent(
+    agent: AgentDefinition, text: str, given: Mapping[str, Any]
+) -> tuple[Launched, RunConfig]:
+    """Check a launch, and give its first fact and its options. Raises `Refused`."""
+    message, config = user_message(text, given), RunConfig.for_launch(given)
+    if config.engine:
+        saved = await config.engine.accept(config, uses_tree=works_in_tree(agent))
+        config = replace(config, saved=saved)
+    else:
+        _check_model(agent, config)
+    launch = AgentLaunch(
+        name=agent.name,
+        reference=reference_to(agent, agent.made_in),
+        digest=digest_of(agent),
+        conversation=given.get("conversation"),
+        media=message.media,
+    )
+    return Launched("", None, as_json(text), config.saved, SEMANTICS, agent=launch), config
+
+
+def _model_of(agent: AgentDefinition, config: RunConfig) -> str | Model | None:
+    return config.model or config.saved.model or agent.model or config.saved.default_model
+
+
+def _check_model(agent: AgentDefinition, config: RunConfig) -> None:
+    try:
+        model = resolve_model(_model_of(agent, config), agent.failover)
+        in_dollars = config.saved.max_usd is not None or (agent.budget and agent.budget.usd)
+        if in_dollars and (names := agent.unpriced(model)):
+            raise Refused(unpriced_message(names))
+    except ModelUnavailable as error:
+        raise Refused(str(error)) from None
+
+
+class AgentProgram(LaunchedProgram):
+    roots: Sequence[Path] | None = None
+    """A Temporal worker sets this, since it imports only its own code."""
+
+    def __init__(
+        self, store: Store, run: str, launched: Launched, agent: AgentDefinition | None
+    ) -> None:
+        super().__init__(store, run, launched)
+        assert launched.agent is not None
+        self.launch = launched.agent
+        self.key = turn_key(self.name)
+        self._agent = agent
+
+    def remember(self) -> None:
+        """Let this process find the agent again, from the run's id alone."""
+        _recent[self.store.target, self.run] = self.agent
+        if len(_recent) > REMEMBERED:
+            _recent.pop(next(iter(_recent)), None)
+
+    @property
+    def agent(self) -> AgentDefinition:
+        """Raises `Refused` if it cannot be found."""
+        self._agent = self._agent or _recent.get((self.store.target, self.run)) or self._load()
+        if self._agent.name != self.name:
+            raise Refused(
+                f"run {self.run} is a run of the agent {self.name!r}, and not of "
+                f"{self._agent.name!r}: go on with that agent"
+            )
+        return self._agent
+
+    def _load(self) -> AgentDefinition:
+        if self.launch.reference is None:
+            raise Refused(
+                f"the agent {self.name!r} has no name at the top level of a file, so this process "
+                "cannot find it: go on with the run in its application, with a `Runtime` or "
+                f"`rabbet.resume({self.run!r}, program=agent)`"
+            )
+        agent = load(self.launch.reference, (Agent,), self.roots)
+        assert isinstance(agent, AgentDefinition)
+        return agent
+
+    def walk(self, facts: Sequence[Fact]) -> Walk:
+        return AgentWalk(self.name, facts)
+
+    async def performer(self, context: RunContext) -> Performer:
+        return _TurnPerformer(self, context)
+
+    async def check_resume(
+        self, config: RunConfig, log: RunLog, walk: Walk
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        if config.saved.temporal:
+            return (), ()
+        _check_model(self.agent, config)
+        if digest_of(self.agent) == self.launch.digest:
+            return (), ()
+        return (), (f"The code of {self.name} has changed since the launch. The run uses today's.",)
+
+    async def typed(self, run: Run) -> Run:
+        try:
+            output = self.agent.output if run.ok else None
+        except Refused as lost:
+            return replace(run, notes=(*run.notes, f"The output is JSON data, because {lost}"))
+        if output is None:
+            return run
+        shape = shape_of(output)
+        with suppress(Mismatch, ValueError):
+            if as_json(value := shape.accept(run.output)) == run.output:
+                return replace(run, output=value)
+        # The type does not read back what it writes, so it is made again from the model's call.
+        turn = Turn(entry.fact for entry in await self.store.read_keys(self.run, [self.key]))
+        if turn.accepted:
+            with suppress(ToolError):
+                return replace(run, output=await submitted(submit_tool(output), turn.accepted))
+        return replace(run, notes=(*run.notes, "The output no longer fits the agent's type."))
+
+    def tool_of(self, wait: Wait) -> Tool | None:
+        with suppress(Refused):
+            agents = [self.agent]
+            for agent in agents:
+                agents += agent.delegates
+            tools = (tool for each in agents if each.name == wait.agent for tool in each.tools)
+            return next((tool for tool in tools if tool.name == wait.tool), None)
+        return None
+
+
+class _TurnPerformer:
+    def __init__(self, program: AgentProgram, context: RunContext) -> None:
+        self._program = program
+        self._context = context
+
+    async def perform(self, visit: TurnVisit) -> Ok | Failed:
+        program, config, agent = self._program, self._context.config, self._program.agent
+        launch, known = program.launch, await self._context.log.recall(visit.key)
+        if not known and (reused := await self._reuse(visit)):
+            return reused
+        scope = self._context.scope(visit, Path(config.saved.tree))
+        if agent.approver and not (config.approver or config.saved.has_approver):
+            scope = replace(scope, approver=agent.approver)
+        job = Job(
+            message=UserMessage(program.input, launch.media),
+            outer=scope,
+            model=_model_of(agent, config),
+            collector=None if agent.output is None else submit_tool(agent.output),
+            earlier=launch.history,
+            conversation=launch.conversation,
+            conversations=program.store.conversations.for_turn(
+                program.run, visit.key, agent.own_conversations
+            ),
+            known=[*known, *await self._try_again(known)],
+        )
+        return await perform_turn(agent, job, config.saved.timeout)
+
+    async def _try_again(self, known: Sequence[Fact]) -> list[Fact]:
+        """If the turn ended with no answer and is now resumed, tell the model what went wrong."""
+        marks = [fact for fact in known if isinstance(fact, Prompted | VisitDone)]
+        failed = marks[-1].outcome if marks and isinstance(marks[-1], VisitDone) else None
+        if not (isinstance(failed, Failed) and failed.kind in ("schema", "provider")):
+            return []
+        turn = Turn(known)
+        if turn.latest is None or turn.has_open_calls:
+            return []
+        answer_tool = None if self._program.agent.output is None else SUBMIT_TOOL
+        told = UserMessage(retry_prompt(failed.kind, failed.message, answer_tool))
+        first = turn.prompts[0]
+        facts: list[Fact] = [Prompted(first.key, first.agent, first.model, told)]
+        await self._context.log.write(facts)
+        return facts
+
+    async def _reuse(self, visit: TurnVisit) -> Ok | None:
+        """In a rerun, the earlier run's answer, if nothing that went into it has changed."""
+        program, source = self._program, self._program.launched.rerun_of
+        if not source or program.launched.rerun_from or works_in_tree(program.agent):
+            return None
+        facts = [entry.fact for entry in await program.store.read(source)]
+        outcomes = [fact.outcome for fact in facts if isinstance(fact, VisitDone)]
+        if not (outcomes and isinstance(outcomes[-1], Ok) and isinstance(facts[0], Launched)):
+            return None
+        model_then = next(fact.model for fact in facts if isinstance(fact, Prompted))
+        model = _model_of(program.agent, self._context.config) or default_model_name()
+        digest_then = facts[0].agent and facts[0].agent.digest
+        if (digest_then, model_then) != (program.launch.digest, name_of(model)):
+            return None
+        saved = sum((fact.saved for fact in facts if isinstance(fact, Reused)), spend_of(facts))
+        reused = Reused(visit.key, source, visit.key, saved)
+        await self._context.log.write([*copy_turns(facts, visit.key), reused])
+        return outcomes[-1]

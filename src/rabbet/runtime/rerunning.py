@@ -1,0 +1,113 @@
+"""Starting a rerun: a new run of today's program, on an earlier run's input."""
+
+from pathlib import Path
+from typing import Any, Unpack
+
+from msgspec.structs import replace
+
+from rabbet.agent.turn import Turn
+from rabbet.arguments import check_options
+from rabbet.blocking import block_on
+from rabbet.durable.facts import BlockEntered, VisitBegun
+from rabbet.durable.keys import VisitKey, VisitPath
+from rabbet.durable.options import RunOptions
+from rabbet.durable.result import Run
+from rabbet.errors import Refused
+from rabbet.models import Message
+from rabbet.runtime.catalogue import Catalogue
+from rabbet.runtime.launch import create, prepare
+from rabbet.runtime.programs import AgentProgram, FlowFiles, FlowProgram, Source
+from rabbet.runtime.reuse.dependents import is_forced
+from rabbet.runtime.takeover import StoredRun, check_deps
+from rabbet.store import open_store
+from rabbet.values import nearest
+
+
+async def rerun(
+    run: str,
+    *,
+    start: str | None = None,
+    deps: Any = None,
+    program: Source | None = None,
+    **options: Unpack[RunOptions],
+) -> Run:
+    """Start a new run of today's program on the same input, and reuse each unchanged visit.
+
+    An agent's rerun sees its conversation as the earlier run did, and adds nothing to it.
+
+    Args:
+        run: The earlier run's id, or a unique prefix of it.
+        start: The path of a visit to do again in any case, along with what depends on it.
+        deps: What the tools need, if the earlier run was given `deps`.
+        program: The run's agent, if it has no name at the top level of a file.
+        **options: As for `Flow.run`. Those that are not given are the earlier run's.
+    """
+    check_options(options, RunOptions, "start", "deps", "program")
+    stored = await StoredRun.find(open_store(options.get("store")), run)
+    check_deps(stored, deps, "rerun")
+    if start:
+        await _check_start(stored, start)
+    earlier, then = stored.program(program), stored.options
+    given: dict[str, Any] = {
+        "tree": then.tree if Path(then.tree).is_dir() else ".",
+        "model": then.model,
+        "timeout": then.timeout,
+        "ask": "default" if then.ask == "default" else "park",
+        "max_tokens": then.max_tokens,
+        "max_usd": then.max_usd,
+        "tags": then.tags,
+    }
+    source: Source
+    if isinstance(earlier, FlowProgram):
+        was = earlier.flow
+        source = FlowFiles(*Catalogue(earlier.snapshot.roots).flow(Path(was.file)))
+        # A budget that came from the flow's file is taken from today's file instead.
+        for name, in_file in (("max_tokens", was.budget_tokens), ("max_usd", was.budget_usd)):
+            given[name] = None if given[name] == in_file else given[name]
+    else:
+        assert isinstance(earlier, AgentProgram)
+        source, given["media"] = earlier.agent, earlier.launch.media
+    given |= {name: value for name, value in options.items() if value is not None}
+    launched, config = await prepare(source, earlier.input, given | {"deps": deps})
+    launched = replace(launched, rerun_of=stored.id, rerun_from=start)
+    if isinstance(earlier, AgentProgram) and launched.agent:
+        launched = replace(launched, agent=replace(launched.agent, history=await _history(earlier)))
+    return await (await create(source, launched, config, given.get("run_id"))).run()
+
+
+def rerun_sync(
+    run: str,
+    *,
+    start: str | None = None,
+    deps: Any = None,
+    program: Source | None = None,
+    **options: Unpack[RunOptions],
+) -> Run:
+    """`rerun`, for code that is not async.
+
+    Args:
+        run: The earlier run's id, or a unique prefix of it.
+        start: The path of a visit to do again in any case.
+        deps: What the tools need.
+        program: The run's agent.
+        **options: As for `rerun`.
+    """
+    return block_on(rerun(run, start=start, deps=deps, program=program, **options))
+
+
+async def _check_start(stored: StoredRun, start: str) -> None:
+    entries = await stored.store.read_kinds(stored.id, [BlockEntered, VisitBegun])
+    paths = [VisitKey.parse(entry.fact.key).path for entry in entries]
+    if not any(is_forced(path, start) for path in paths):
+        close = nearest(start, [*paths, *(VisitPath(path).address for path in paths)])
+        cure = f"did you mean {close}?" if close else f"`rabbet show {stored.id}` lists its visits"
+        raise Refused(f"run {stored.id} has no visit at {start}: {cure}")
+
+
+async def _history(earlier: AgentProgram) -> tuple[Message, ...]:
+    """The conversation as the earlier run found it."""
+    if (conversation := earlier.launch.conversation) is None:
+        return earlier.launch.history
+    turn = Turn(each.fact for each in await earlier.store.read_keys(earlier.run, [earlier.key]))
+    kept = earlier.agent.own_conversations or earlier.store.conversations
+    return tuple((await kept.load(conversation))[: turn.position])

@@ -1,0 +1,168 @@
+"""The inside of a `Runtime`: a task for each of its runs, and the search for runs to take up."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Coroutine, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from rabbet.agent.definition import AgentDefinition
+from rabbet.durable.facts import OVER
+from rabbet.durable.live import LiveText
+from rabbet.durable.result import Run
+from rabbet.errors import RabbetError, Refused, StoreError
+from rabbet.events import new_run_id
+from rabbet.runtime.launch import launch
+from rabbet.runtime.programs import Source
+from rabbet.runtime.takeover import StoredRun, go_on
+from rabbet.store import RunHeld, Store
+from rabbet.store.journal.entries import RETRY_SECONDS
+from rabbet.store.views.queries import DueRun
+from rabbet.store.watcher import POLL_SECONDS
+
+REMEMBERED = 10_000
+_UNSTORED = ("deps", "model", "ask", "approver", "observer")
+
+logger = logging.getLogger("rabbet")
+
+
+class Driving(Struct, frozen=True):
+    """A run that this process is driving now."""
+
+    task: asyncio.Task[Run]
+    live: LiveText
+
+
+class Supervisor:
+    def __init__(
+        self, store: Store, programs: Mapping[str, Source], deps: Any, options: Mapping[str, Any]
+    ) -> None:
+        self.store = store
+        self.programs = programs
+        self.driving: dict[str, Driving] = {}
+        self._deps = deps
+        self._options = {**options, "store": store.place}
+        self._searching: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[Run]] = set()
+        self._given: dict[str, dict[str, Any]] = {}
+        """What `start` was given for a run and could not store, until the run is done."""
+        self._left_until: dict[str, float] = {}
+        """Runs that could not go on, and when to try them again."""
+
+    @property
+    def is_open(self) -> bool:
+        return self._searching is not None
+
+    def open(self) -> None:
+        if self.is_open:
+            raise RuntimeError("this Runtime is open already")
+        self._searching = asyncio.create_task(self._search())
+
+    async def close(self) -> None:
+        tasks = [*filter(None, [self._searching]), *self._tasks]
+        self._searching = None
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def start(self, source: Source, input: Any, given: Mapping[str, Any]) -> str:
+        """Give the run's id once it is stored. It goes on even if the caller is cancelled."""
+        if not self.is_open:
+            raise Refused("this Runtime is not open: start runs inside `async with Runtime(…)`")
+        run, stored, live = given.get("run_id") or new_run_id(), asyncio.Event(), LiveText()
+
+        async def work() -> Run:
+            options = {"ask": "park", **self._options, **given, "run_id": run}
+            if options.get("deps") is None:
+                options["deps"] = await self._deps_for(given.get("tags") or {})
+            session = await launch(source, input, options, live)
+            self._remember(run, given)
+            self.driving.setdefault(run, Driving(task, live))
+            stored.set()
+            return await session.run()
+
+        task, waiter = self._spawn(run, work()), asyncio.ensure_future(stored.wait())
+        try:
+            await asyncio.wait([task, waiter], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            waiter.cancel()
+        if not stored.is_set():
+            task.result()
+        return run
+
+    def takes(self, due: DueRun) -> bool:
+        """Whether the run is this runtime's to take up."""
+        source = self.programs.get(due.name)
+        own_kind = "agent" if isinstance(source, AgentDefinition) else "flow"
+        can_reach = not due.is_remote or self._options.get("engine") is not None
+        return self.is_open and source is not None and due.kind == own_kind and can_reach
+
+    def take_up(self, run: str) -> Driving:
+        """Go on with a stored run, unless it is over or is being driven already."""
+
+        async def work() -> Run:
+            stored = await StoredRun.find(self.store, run)
+            # The run keeps its own budget, model name and way of asking.
+            shared = {
+                name: value
+                for name, value in self._options.items()
+                if name == "store" or not isinstance(value, str | int | float)
+            }
+            given = shared | self._given.get(run, {})
+            if given.get("deps") is None:
+                given["deps"] = await self._deps_for(stored.options.tags)
+            given |= {"program": self.programs[stored.launched.name], "live": live}
+            return await go_on(stored, given, unless_over=True)
+
+        if run not in self.driving:
+            live = LiveText()
+            self.driving[run] = Driving(self._spawn(run, work()), live)
+        return self.driving[run]
+
+    def _spawn(self, run: str, work: Coroutine[Any, Any, Run]) -> asyncio.Task[Run]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(lambda task: self._on_done(run, task))
+        return task
+
+    def _remember(self, run: str, given: Mapping[str, Any]) -> None:
+        unstored = {name: given[name] for name in _UNSTORED if name in given}
+        if unstored := {k: v for k, v in unstored.items() if k == "deps" or not isinstance(v, str)}:
+            self._given[run] = unstored
+            if len(self._given) > REMEMBERED:
+                del self._given[next(iter(self._given))]
+
+    def _on_done(self, run: str, task: asyncio.Task[Run]) -> None:
+        self._tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if run not in self.driving or self.driving[run].task is not task:
+            return
+        del self.driving[run]
+        if task.cancelled() or isinstance(error, RunHeld):
+            return
+        if error:
+            traceback = None if isinstance(error, RabbetError) else error
+            logger.warning("run %s cannot go on here: %s", run, error, exc_info=traceback)
+        if error or task.result().status == "interrupted":
+            self._left_until[run] = time.monotonic() + RETRY_SECONDS
+        elif task.result().status in OVER:
+            self._given.pop(run, None)
+
+    async def _deps_for(self, tags: Mapping[str, str]) -> Any:
+        deps = self._deps(dict(tags)) if callable(self._deps) else self._deps
+        return await deps if inspect.isawaitable(deps) else deps
+
+    async def _search(self) -> None:
+        while True:
+            now = time.monotonic()
+            self._left_until = {run: at for run, at in self._left_until.items() if at > now}
+            try:
+                for due in await self.store.due_runs():
+                    if self.takes(due) and due.run not in self._left_until:
+                        self.take_up(due.run)
+            except StoreError as error:
+                logger.warning("the store could not be searched for runs to take up: %s", error)
+            await asyncio.sleep(POLL_SECONDS)

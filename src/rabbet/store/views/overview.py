@@ -1,0 +1,79 @@
+"""The overview: runs, failures, tokens, cost and latency over time, read from the rollups."""
+
+import math
+import time
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from rabbet.store.backends.database import Connection
+from rabbet.store.codec import from_json
+from rabbet.store.journal.rollups import DAY, GRAINS, HOUR, MINUTE, floor
+from rabbet.store.journal.summary import COLUMNS, Row
+from rabbet.store.journal.tally import Stats, Tally, tally
+
+MOST_BUCKETS = 2000
+
+_USUAL_BUCKETS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, DAY, 7 * DAY)
+_USUAL_COUNT = 100
+
+
+class Overview(Struct, frozen=True):
+    """Sums over the runs that started in a range of time."""
+
+    since: int
+    until: int
+    """The range asked for, widened to whole buckets."""
+    bucket: int
+    total: Stats
+    series: dict[int, Stats]
+    """By the start of each bucket, in order, empty ones too."""
+    agents: dict[str, Stats]
+    models: dict[str, Stats]
+    """These two count agents' turns, in flows and outside, the busiest first."""
+
+
+def overview(
+    db: Connection, since: float | None, until: float | None, bucket: int | None
+) -> Overview:
+    until = time.time() if until is None else until
+    if since is None:
+        since = min(db.execute("SELECT min(started) FROM runs")[0][0] or until, until - HOUR)
+    bucket = _usual_bucket(until - since) if bucket is None else bucket
+    if bucket <= 0 or bucket % MINUTE or (until - since) / bucket > MOST_BUCKETS:
+        raise ValueError(
+            f"bucket must be whole minutes, in seconds, and give at most {MOST_BUCKETS} buckets"
+        )
+    bucket = int(bucket)
+    since, until = floor(since, bucket), -floor(-until, bucket)
+    series = {start: Stats() for start in range(since, until, bucket)}
+    sums = Tally(Stats())
+    for start, share in _shares(db, since, until, bucket):
+        series[floor(start, bucket)].add(share.total)
+        sums.add(share)
+    agents, models = (
+        dict(sorted(table.items(), key=lambda item: (-item[1].runs, item[0])))
+        for table in (sums.agents, sums.models)
+    )
+    return Overview(since, until, bucket, sums.total, series, agents, models)
+
+
+def _shares(db: Connection, since: int, until: int, bucket: int) -> Iterable[tuple[float, Tally]]:
+    grain = next(grain for grain in GRAINS if bucket % grain == 0)
+    for start, body in db.execute(
+        "SELECT start, body FROM rollups WHERE grain = ? AND start >= ? AND start < ?",
+        (grain, since, until),
+    ):
+        yield start, from_json(body, Tally)
+    for columns in db.execute(
+        f"SELECT {COLUMNS} FROM runs WHERE status = 'running' AND started >= ? AND started < ? "
+        "AND NOT EXISTS (SELECT 1 FROM tallies WHERE tallies.run = runs.run)",
+        (since, until),
+    ):
+        run = Row(*columns).summary()
+        yield run.started, tally(run, ())
+
+
+def _usual_bucket(span: float) -> int:
+    fitting = (bucket for bucket in _USUAL_BUCKETS if span <= bucket * _USUAL_COUNT)
+    return next(fitting, math.ceil(span / _USUAL_COUNT / DAY) * DAY)
