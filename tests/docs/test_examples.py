@@ -1,4 +1,4 @@
-"""Each program in examples/, run against a scripted server."""
+"""Each program in examples/, run against a scripted server or the embedded model."""
 
 import io
 import runpy
@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from tests.support.llama import SMALL_MODEL, cached_model
 from tests.support.pages import ROOT
+from tests.support.project import COMMAND
 from tests.support.server import call, calls, submit, text
 
 
@@ -62,6 +64,19 @@ def test_parked_question(serve, python):
     assert question == "Pay this claim? (pay or refuse)"
     assert python("parked_question.py", run, "refuse") == ["It is refused."]
     assert "answer\n\nrefuse" in server.requests[1]["messages"][-1]["content"]
+
+
+def test_parked_approval_on_the_embedded_model(folder, monkeypatch):
+    cached_model()
+    monkeypatch.setenv("RABBET_MODEL", SMALL_MODEL)
+    asked = subprocess.check_output(
+        [sys.executable, ROOT / "examples/parked_approval.py"], text=True
+    )
+    question, _, command = asked.partition("? rabbet ")
+    assert question == "May refund run with {'order': 17}"
+    assert not (folder / "refunds.txt").exists()
+    subprocess.run([*COMMAND, *command.split()], cwd=folder.parent, check=True)
+    assert (folder / "refunds.txt").read_text() == "order 17\n"
 
 
 def test_without_a_model():

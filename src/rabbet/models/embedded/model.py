@@ -11,12 +11,18 @@ from functools import cache
 from msgspec.structs import replace
 
 from rabbet.models.embedded.notices import Listening
-from rabbet.models.embedded.prompting import answer_so_far, as_plain_chat, read_call, sole_tool
+from rabbet.models.embedded.prompting import (
+    answer_so_far,
+    as_plain_chat,
+    read_call,
+    repeats_last_call,
+    sole_tool,
+)
 from rabbet.models.embedded.server import require_extra, serve
 from rabbet.models.embedded.source import locate
 from rabbet.models.endpoint import Endpoint, find_endpoint
 from rabbet.models.messages import AssistantMessage, Call
-from rabbet.models.model import Delta, Reply, Request, Text
+from rabbet.models.model import Delta, Reply, Request, Reset, Text
 from rabbet.models.providers import Provider
 
 _IDLE_TIMEOUT = 24 * 3600.0
@@ -51,20 +57,28 @@ class EmbeddedModel:
         """
         from rabbet.models.remote import RemoteModel
 
-        chat = as_plain_chat(request)
         model = RemoteModel(endpoint_of(await serve(self._source, "chat")), self._short_name)
-        written = said = ""
-        async with aclosing(model.stream(chat)) as deltas:
-            async for delta in deltas:
-                if not request.tools:
-                    yield delta
-                elif isinstance(delta, Text) and not request.must_call:
-                    written += delta.text
-                    if more := answer_so_far(written)[len(said) :]:
-                        said += more
-                        yield Text(more)
-                elif isinstance(delta, Reply):
-                    yield _unwrapped(delta, request, said)
+        without: str | None = None
+        while True:
+            written, said, repeated = "", "", None
+            async with aclosing(model.stream(as_plain_chat(request, without))) as deltas:
+                async for delta in deltas:
+                    if not request.tools:
+                        yield delta
+                    elif isinstance(delta, Text) and not request.must_call:
+                        written += delta.text
+                        if more := answer_so_far(written)[len(said) :]:
+                            said += more
+                            yield Text(more)
+                    elif isinstance(delta, Reply):
+                        reply = _unwrapped(delta, request, said)
+                        if not without and repeats_last_call(request, reply.message):
+                            repeated = reply.message.calls[0].name
+                            yield Reset(f"the model repeated its call of {repeated}", reply.usage)
+                        else:
+                            yield reply
+            if not (without := repeated):
+                return
 
 
 def _unwrapped(reply: Reply, request: Request, said: str) -> Reply:

@@ -28,15 +28,20 @@ _ANSWER = re.compile(r'\s*\{\s*"answer"\s*:\s*"((?:[^"\\]|\\[^u]|\\u.{4})*)')
 _CALL = re.compile(r'\s*\{\s*"name"\s*:\s*("(?:[^"\\]|\\.)*")\s*,\s*"arguments"\s*:\s*')
 
 
-def as_plain_chat(request: Request) -> Request:
-    """Rewrite a request as plain user and assistant turns, which any chat template accepts."""
+def as_plain_chat(request: Request, without: str | None = None) -> Request:
+    """Rewrite a request as plain user and assistant turns, which any chat template accepts.
+
+    The reply cannot be a call of the tool named `without`.
+    """
     instructions = "\n\n".join(filter(None, (request.instructions, _describe_tools(request))))
     turns = [_turn(message, request) for message in request.messages]
     messages = [
         role(_escape_special_tokens("\n\n".join(text for _, text in run)))
         for role, run in groupby(turns, key=lambda turn: turn[0])
     ]
-    return Request(_escape_special_tokens(instructions), messages, settings=_settings(request))
+    return Request(
+        _escape_special_tokens(instructions), messages, settings=_settings(request, without)
+    )
 
 
 def answer_so_far(written: str) -> str:
@@ -104,11 +109,11 @@ def _escape_special_tokens(text: str) -> str:
     return text.replace("<|", "<\N{ZERO WIDTH SPACE}|")
 
 
-def _settings(request: Request) -> Settings:
+def _settings(request: Request, without: str | None) -> Settings:
     given = request.settings
     extra: dict[str, Any] = dict(_REPETITION_PENALTY)
     if request.tools:
-        schema = {"anyOf": list(_possible_replies(request))}
+        schema = {"anyOf": list(_possible_replies(request, without))}
         extra["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
     return replace(
         given,
@@ -118,16 +123,25 @@ def _settings(request: Request) -> Settings:
     )
 
 
-def _possible_replies(request: Request) -> Iterator[dict[str, Any]]:
+def _possible_replies(request: Request, without: str | None) -> Iterator[dict[str, Any]]:
     if sole := sole_tool(request):
         yield bounded(sole.parameters)
         return
     stuck_on = _repeated_tool(request.messages)
     for tool in request.tools:
-        if tool.name != stuck_on:
+        if tool.name not in (stuck_on, without):
             yield _object_schema(name={"const": tool.name}, arguments=bounded(tool.parameters))
     if not request.must_call:
         yield _object_schema(answer={"type": "string", "maxLength": ANSWER_CHARACTERS})
+
+
+def repeats_last_call(request: Request, reply: AssistantMessage) -> bool:
+    """Whether the reply makes again the very call that has just succeeded, as small models do."""
+    match request.messages[-2:], reply.calls:
+        case [AssistantMessage(calls=[last]), ToolMessage(is_error=False)], [new]:
+            is_same = (new.name, new.arguments.split()) == (last.name, last.arguments.split())
+            return is_same and not sole_tool(request)
+    return False
 
 
 def _repeated_tool(messages: Sequence[Message]) -> str | None:
