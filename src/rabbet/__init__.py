@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         stop_sync,
     )
     from rabbet.store import record
-    from rabbet.tools import Context, ToolError, tool
+    from rabbet.tools import Context, OutcomeUnknown, ToolError, tool
 
 __all__ = [
     "Agent",
@@ -39,6 +39,7 @@ __all__ = [
     "Flow",
     "FlowFaults",
     "Media",
+    "OutcomeUnknown",
     "RabbetError",
     "Refused",
     "Result",
@@ -70,6 +71,7 @@ __getattr__ = lazy_names(
         "errors": ("RabbetError", "Refused"),
         "evals": (),
         "events": ("observers",),
+        "flow": (),
         "flow.faults": ("FlowFaults",),
         "models": ("Media", "ScriptedModel", "Settings"),
         "runtime": (
@@ -88,7 +90,8 @@ __getattr__ = lazy_names(
             "stop_sync",
         ),
         "store": ("record",),
-        "tools": ("Context", "ToolError", "tool"),
+        "tools": ("Context", "OutcomeUnknown", "ToolError", "tool"),
         "values": (),
+        "workspace": (),
     },
 )

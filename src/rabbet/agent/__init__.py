@@ -3,15 +3,17 @@
 from rabbet.agent.agent import Agent
 from rabbet.agent.conversations import Conversations, MemoryConversations
 from rabbet.agent.result import AgentError, Result
-from rabbet.durable.approvals import Approver, PendingCall, ask_terminal
+from rabbet.durable.approvals import Approve, Approver, Deny, PendingCall, ask_terminal
 from rabbet.durable.budget import Budget
 
 __all__ = [
     "Agent",
     "AgentError",
+    "Approve",
     "Approver",
     "Budget",
     "Conversations",
+    "Deny",
     "MemoryConversations",
     "PendingCall",
     "Result",

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from rabbet.durable.facts import Wait
+from rabbet.durable.questions import Question
 from rabbet.durable.result import Run
 from rabbet.errors import Refused
 from rabbet.lazy import lazy_names
@@ -14,15 +16,19 @@ if TYPE_CHECKING:
     from rabbet.runtime.rerunning import rerun, rerun_sync
     from rabbet.runtime.runtime import Runtime
     from rabbet.runtime.stopping import stop, stop_sync
+    from rabbet.runtime.stream import RunChunk
 
 __all__ = [
     "DryRun",
     "Flow",
+    "Question",
     "Refused",
     "Run",
+    "RunChunk",
     "RunControl",
     "RunHandle",
     "Runtime",
+    "Wait",
     "answer",
     "answer_sync",
     "load_flow",
@@ -45,5 +51,6 @@ __getattr__ = lazy_names(
         "rerunning": ("rerun", "rerun_sync"),
         "runtime": ("Runtime",),
         "stopping": ("stop", "stop_sync"),
+        "stream": ("RunChunk",),
     },
 )

@@ -1,7 +1,7 @@
-"""Where runs are kept: their journals, and what lists, traces and the overview are drawn from."""
+"""Where runs are kept: their journals, and the lists, traces and totals made from them."""
 
 from rabbet.errors import LeaseLost, StoreError
-from rabbet.store.errors import NotWaiting, RunHeld, UnknownRun
+from rabbet.store.errors import NotWaiting, RunExists, RunHeld, UnknownRun
 from rabbet.store.evals import CaseRecord, EvalResult, EvalRun
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.tally import Stats
@@ -23,6 +23,7 @@ __all__ = [
     "OpenWait",
     "Overview",
     "Recorder",
+    "RunExists",
     "RunHeld",
     "RunSummary",
     "Stats",

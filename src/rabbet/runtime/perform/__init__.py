@@ -1,1 +1,1 @@
-"""Doing one leaf: an agent's turn, a tool, a question, a script or git."""
+"""Performing one visit: an agent's turn, a tool, a question, a script or git."""
