@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from functools import partial
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
 
 from msgspec.structs import replace
 
@@ -38,10 +38,27 @@ if TYPE_CHECKING:
     from rabbet.durable.result import Run
 
     Deps = TypeVar("Deps", default=Any)
+    GivenDeps = TypeVar("GivenDeps", default=Any)  # The type of `self` may not use `Deps` itself.
 else:
     from typing import TypeVar
 
     Deps = TypeVar("Deps")
+
+
+class _SharedOptions(TypedDict, total=False):
+    """The keywords of `Agent` that have no bearing on its type, for the overloads to share."""
+
+    description: str
+    model: str | Model | None
+    failover: Sequence[str | Model]
+    settings: Settings | None
+    tools: Iterable[Tool | Toolset | Agent[Any, Any] | Callable[..., Any]]
+    max_steps: int
+    retry: int
+    budget: Budget | None
+    approver: Approver | None
+    conversations: Conversations | None
+    trim: Trim | None
 
 
 class PromptOptions(TypedDict, total=False):
@@ -87,24 +104,57 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         both = types if isinstance(types, tuple) else (types, Any)
         return super().__class_getitem__(both)  # type: ignore[misc]
 
+    @overload  # With no output type, the answer is text.
+    def __init__(
+        self: Agent[str, GivenDeps],
+        name: str,
+        instructions: str | Callable[[GivenDeps], str | Awaitable[str]] | None = None,
+        *,
+        output: None = None,
+        deps_type: type[GivenDeps] | None = None,
+        **options: Unpack[_SharedOptions],
+    ) -> None: ...
+
+    @overload  # A Python type is the answer's type.
     def __init__(
         self,
         name: str,
         instructions: str | Callable[[Deps], str | Awaitable[str]] | None = None,
+        *,
+        output: TypeForm[Output],
+        deps_type: type[Deps] | None = None,
+        **options: Unpack[_SharedOptions],
+    ) -> None: ...
+
+    @overload  # A schema, or a type that is known only at run time, tells a checker nothing.
+    def __init__(
+        self: Agent[Any, GivenDeps],
+        name: str,
+        instructions: str | Callable[[GivenDeps], str | Awaitable[str]] | None = None,
+        *,
+        output: TypeForm[Any] | ValueType | dict[str, Any] | None,
+        deps_type: type[GivenDeps] | None = None,
+        **options: Unpack[_SharedOptions],
+    ) -> None: ...
+
+    def __init__(
+        self,
+        name: str,
+        instructions: str | Callable[[Any], str | Awaitable[str]] | None = None,
         *,
         description: str = "",
         model: str | Model | None = None,
         failover: Sequence[str | Model] = (),
         settings: Settings | None = None,
         tools: Iterable[Tool | Toolset | Agent[Any, Any] | Callable[..., Any]] = (),
-        output: TypeForm[Output] | ValueType | dict[str, Any] | None = None,
+        output: TypeForm[Any] | ValueType | dict[str, Any] | None = None,
         max_steps: int = 100,
         retry: int = 0,
         budget: Budget | None = None,
         approver: Approver | None = None,
         conversations: Conversations | None = None,
         trim: Trim | None = None,
-        deps_type: type[Deps] | None = None,
+        deps_type: type[Any] | None = None,
     ) -> None:
         if max_steps < 1 or retry < 0:
             raise ValueError("max_steps must be 1 or more, and retry 0 or more")
@@ -155,7 +205,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
             model: The model for this turn, in place of the agent's.
             approver: The approver for this turn, in place of the agent's.
             tree: Where the built-in tools work. By default, the working directory.
-            observer: A function that hears the events of this turn and of its delegates.
+            observer: A function that is called with each event of this turn and its delegates.
             run_id: An id of your own for the run.
 
         Raises:

@@ -1,0 +1,69 @@
+"""A user's program, for type checkers. Each `type: ignore` marks an error that they must find."""
+
+from dataclasses import dataclass
+from typing import Any, assert_type
+
+from rabbet import Agent, Result, Run, RunHandle, Runtime, load_flow
+
+
+@dataclass
+class Order:
+    id: int
+
+
+@dataclass
+class Deps:
+    user: str
+
+
+def greeting(deps: Deps) -> str:
+    return f"Help {deps.user}."
+
+
+async def later_greeting(deps: Deps) -> str:
+    return f"Help {deps.user}."
+
+
+one: Agent[Order] = Agent("a", output=Order)
+both: Agent[Order, Deps] = Agent("a", output=Order, deps_type=Deps)
+finished: Run[Order] = Run[Order](id="r", status="done", output=Order(1))
+handles: list[RunHandle[Order]] = []
+results: list[Result[Order]] = []
+
+
+def outputs() -> None:
+    assert_type(Agent("a").prompt_sync("x").output, str)
+    assert_type(Agent("a").run_sync("x").output, str)
+    assert_type(Agent("a", output=Order).prompt_sync("x").output, Order)
+    assert_type(Agent("a", output=Order).run_sync("x").output, Order)
+    assert_type(Agent("a", output=list[Order]).run_sync("x").output, list[Order])
+    assert_type(Agent("a", output={"type": "object"}).prompt_sync("x").output, Any)
+    assert_type(Agent("a", greeting, tools=[one, both]).prompt_sync("x").output, str)
+    assert_type(both.run_sync("x").output, Order)
+    _wrong: Agent[Order] = Agent("a")  # type: ignore
+
+
+def deps() -> None:
+    Agent("a").prompt_sync("x", deps=1)
+    one.prompt_sync("x", deps=1)
+    both.prompt_sync("x", deps=Deps("u"))
+    Agent("a", greeting).run_sync("x", deps=Deps("u"))
+    both.prompt_sync("x", deps=1)  # type: ignore
+    Agent("a", deps_type=Deps).run_sync("x", deps=1)  # type: ignore
+    Agent("a", greeting).prompt_sync("x", deps=1)  # type: ignore
+    Agent("a", later_greeting, output=Order).stream("x", deps=1)  # type: ignore
+    both.prompt_sync("x", converstion="c")  # type: ignore
+
+
+async def streams() -> None:
+    async for chunk in one.stream("x"):
+        if chunk.kind == "result":
+            assert_type(chunk.result.output, Order)
+
+
+async def background() -> None:
+    flow = load_flow("triage")
+    async with Runtime([both, flow]) as runtime:
+        handle = await runtime.start(both, "x", tags={"user": "u"})
+        assert_type((await handle.result()).output, Order)
+        assert_type(await runtime.start(flow, "x"), RunHandle[Any])
