@@ -1,7 +1,8 @@
 """The tables, as numbered steps. A released step is never edited: add the next one."""
 
+from typing import Protocol
+
 from rabbet.errors import StoreError
-from rabbet.store.backends.database import Connection
 
 _FIRST = """
 CREATE TABLE runs (
@@ -143,6 +144,12 @@ CREATE TABLE conversations (conversation {name} PRIMARY KEY, run {name} NOT NULL
 """
 
 STEPS = [_FIRST, _SECOND]
+
+
+class Connection(Protocol):
+    """All that a migration needs of a backend."""
+
+    def execute(self, sql: str) -> object: ...
 
 
 def check_version(version: int, target: str) -> None:
