@@ -1,22 +1,26 @@
 """A store of each released format, holding every kind of fact it had. Never rewrite these files."""
 
-import shutil
-from pathlib import Path
+import sqlite3
+import typing
+from contextlib import closing
 
 import pytest
 
-from rabbet import runtime
+from rabbet import Media, Refused, runtime
 from rabbet.store import migrations, open_store
+from rabbet.store.facts import AnyFact
+from tests.store.formats.make_2 import APP, reply
+from tests.store.formats.scrub import FOLDER, copy_fixture
 from tests.support.project import ByNode
 from tests.support.server import call
 
 
 @pytest.mark.parametrize("version", range(1, len(migrations.STEPS) + 1))
 async def test_a_store_of_any_format_can_be_read_and_written(version, tmp_path):
-    kept = Path(__file__).parent / "formats" / f"{version}.db"
-    store = open_store(shutil.copy(kept, tmp_path))
+    store = open_store(copy_fixture(f"{version}.db", tmp_path))
 
-    recorded, waiting, stopped, finished = [await store.trace(r.run) for r in await store.runs()]
+    traces = [await store.trace(each.run) for each in await store.runs()]
+    recorded, waiting, stopped, finished = traces[-4:]
     assert (finished.output, finished.branch) == ("café", "rabbet/sort")
     [turn] = finished.by_path["each[1]/sort"].turns
     assert (turn.steps[0].tool_calls[0].result, turn.spend.usd) == ("refunded", 0.5)
@@ -27,7 +31,7 @@ async def test_a_store_of_any_format_can_be_read_and_written(version, tmp_path):
     assert [result.run for result in await store.eval_results("e")] == ["finished"]
 
     await store.answer("waiting", "ok@1", True)
-    assert len(await store.prune(keep=0)) == 3
+    assert len(await store.prune(keep=0)) == len(traces) - 1
     assert (await store.overview(0, waiting.summary.started + 1)).total.runs == 1
 
 
@@ -37,7 +41,7 @@ async def test_a_store_of_any_format_can_be_read_and_written(version, tmp_path):
 )
 async def test_a_run_of_any_format_goes_on_where_it_was(version, run, asked, tmp_path, serve):
     """Both were in a loop's second iteration, with a conversation and an open obligation."""
-    store = shutil.copy(Path(__file__).parent / "formats" / f"{version}-runs.db", tmp_path)
+    store = copy_fixture(f"{version}-runs.db", tmp_path)
     resolved = [{"id": "o1", "how": "addressed"}]
     serve(model := ByNode(audit=call("verdict", approved=True, resolved=resolved)))
     if run == "parked":
@@ -46,3 +50,41 @@ async def test_a_run_of_any_format_goes_on_where_it_was(version, run, asked, tmp
         ended = await runtime.resume(run, store=store)
     assert (ended.output["iterations"], ended.output["converged"], model.asked) == (2, True, asked)
     assert "Add tests" in str(model.requests["audit"][0]["messages"][2])
+
+
+def test_the_newest_fixtures_have_their_format_and_every_kind_of_fact(tmp_path):
+    newest, kinds = len(migrations.STEPS), set()
+    for file in FOLDER.glob(f"{newest}*.db"):
+        with closing(sqlite3.connect(copy_fixture(file.name, tmp_path))) as db:
+            assert db.execute("PRAGMA user_version").fetchall() == [(newest,)]
+            kinds |= {kind for (kind,) in db.execute("SELECT fact FROM facts")}
+    assert kinds == {fact.__struct_config__.tag for fact in typing.get_args(AnyFact)}
+
+
+async def test_agents_runs_of_format_2_keep_their_tags_media_and_edits(project):
+    project.write("app.py", APP)
+    store = open_store(copy_fixture("2.db", project.path))
+
+    assert [each.run for each in await store.runs(tags={"user": "u1"})] == ["superseded", "edited"]
+    edited = await store.trace("edited")
+    assert edited.launched.agent.media == (Media("image/png", b"receipt"),)
+    assert (edited.summary.conversation, edited.output) == ("c-1", "Done.")
+    [delegate] = edited.visits[0].turns[0].delegates
+    assert delegate.steps[0].tool_calls[0].result == "refunded 5"
+    texts = [message.text for message in await store.conversations.load("c-2")]
+    assert (texts[0], texts[-2:]) == ("Refund me.", ["Never mind.", "Done."])
+    with pytest.raises(Refused, match="conversation"):
+        await runtime.resume("superseded", store=store.place)
+
+
+@pytest.mark.parametrize(
+    ("command", "refunds", "requests"),
+    [(["answer", "delegating", "yes"], "900\n", 2), (["resume", "answered"], "5\n", 1)],
+)
+def test_an_agents_run_of_format_2_goes_on(project, serve, monkeypatch, command, refunds, requests):
+    project.write("app.py", APP)
+    monkeypatch.setenv("RABBET_STORE", copy_fixture("2-runs.db", project.path))
+    server = serve(reply)
+    assert project.json(*command)["output"] == "Done."
+    assert (project.read("refunds"), len(server.requests)) == (refunds, requests)
+    assert "data:image/png" in str(server.requests[-1])
