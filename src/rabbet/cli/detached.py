@@ -38,7 +38,7 @@ class DetachedControl:
     async def _answer(self, run: str, answer: Answer) -> None:
         await record_answer((await StoredRun.find(self._store, run)).program(), answer)
         if not await self._is_idle(run):
-            return  # The process that holds it hears the answer.
+            return  # The process that is running it will find the answer.
         try:
             await self._start_process(run, "--unless-over")
         except Refused as refusal:
@@ -54,7 +54,7 @@ class DetachedControl:
         entries = await self._store.read_keys(run, [""])
         if (status := (await self._store.summary(run)).status) in ("running", "done"):
             raise Refused(f"run {run} is {status}, so there is nothing to resume")
-        # On Temporal the workers run the tools, so the launcher's folder need not be here.
+        # On Temporal the workers run the tools, so the folder of the launch need not be here.
         tree = options.tree if Path(options.tree).is_dir() else None
         if not (tree or options.temporal):
             raise Refused(f"run {run} works in {options.tree}, which is no folder on this machine")

@@ -18,7 +18,7 @@ class UsageError(RabbetError):
 
 
 def command(function: Callable[..., Status | None]) -> click.Command:
-    """From a function that returns its exit status. With `as_json`, a refusal is a document too."""
+    """Make a command of a function that returns its exit status. `--json` covers errors too."""
 
     @click.command(function.__name__.partition("_")[0])
     @functools.wraps(function)

@@ -30,18 +30,18 @@ class Foreground:
         self._ask = TerminalAsker(self._progress.quiet).ask
 
     def asker(self, mode: Ask | None) -> Asker | Literal["park", "default"]:
-        """For a new run."""
+        """The `ask` option of a new run."""
         mode = mode or ("prompt" if _stdin_is_a_terminal() and sys.stderr.isatty() else "default")
         return self._ask if mode == "prompt" else mode
 
     def same_asker(self, options: Options) -> Asker | None:
-        """For a run that goes on. With no stdin to read, as from the dashboard, it parks."""
+        """The `ask` option of a resume. With no stdin, as from the dashboard, the run parks."""
         is_piped = sys.stdin and not stat.S_ISCHR(os.fstat(0).st_mode)
         return (
             self._ask if options.ask == "prompt" and (is_piped or _stdin_is_a_terminal()) else None
         )
 
-    def see(self, work: Coroutine[Any, Any, Run]) -> Status:
+    def drive(self, work: Coroutine[Any, Any, Run]) -> Status:
         try:
             with events_to(self._events), self._progress.shown(), _stdout_to_stderr():
                 run = until_interrupted(work)

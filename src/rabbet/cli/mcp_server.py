@@ -24,7 +24,7 @@ from rabbet.values.types import STRING, TEXT, Field, ObjectType, ValueType
 
 
 def own_flows() -> list[Flow]:
-    """A broken one is left out, so that it does not take the others down."""
+    """The project's flows. A broken one is left out, so that the others are still served."""
     flows = []
     for path in (path for path in project_files() if path.parent.name == "flows"):
         try:

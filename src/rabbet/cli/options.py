@@ -1,4 +1,4 @@
-"""Kinds of value, and the options that several commands share."""
+"""Parsers for option values, and the options that several commands share."""
 
 import re
 from collections.abc import Callable

@@ -40,7 +40,7 @@ def engine_at(
     api_key: str | None,
     detach: bool = False,
 ) -> "Temporal | None":
-    """None is this process."""
+    """The engine for an address. With no address it is None, and the run stays in this process."""
     if address is None:
         if detach or api_key or tls is not None or (namespace, queue) != ("default", "rabbet"):
             raise UsageError("--detach, --namespace, --queue, --tls and --api-key need --temporal")
@@ -52,7 +52,7 @@ def engine_at(
 
 
 def engine_of(options: "Options", address: str | None, api_key: str | None) -> "Temporal | None":
-    """The one that a stored run was launched on, which may go by another `address` from here."""
+    """The engine that a stored run was launched on. `address` replaces the stored address."""
     if not options.temporal:
         if address:
             raise UsageError("this run was not launched on Temporal, so it takes no --temporal")

@@ -24,9 +24,13 @@ _STATIC = {file.name: file for file in Path(__file__).with_name("static").iterdi
 async def serving(
     store: Store, control: RunControl, listener: socket.socket, names: Collection[str] = ()
 ) -> AsyncIterator[str]:
-    """Serve on `listener`, and give the URL that lets a browser in.
+    """Serve the dashboard while the block lasts, and give the URL that lets a browser in.
 
-    `names` are host names by which it may be reached, besides this machine's own.
+    Args:
+        store: The store to show.
+        control: What answers, resumes and stops runs when a person asks.
+        listener: A bound socket to serve on.
+        names: Host names by which it may be reached, besides this machine's own.
     """
     address, port = listener.getsockname()[:2]
     guard = Guard(secrets.token_urlsafe(24), address, names)

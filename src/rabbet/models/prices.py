@@ -65,14 +65,26 @@ def set_price(
     cached: float | None = None,
     cache_write: float | None = None,
 ) -> None:
-    """Price `provider/name`, in dollars for a million tokens. Cache rates default to `input`."""
+    """Set a model's price for this process, in dollars for a million tokens.
+
+    Args:
+        model: `provider/name`.
+        input: The rate for prompt tokens.
+        output: The rate for completion tokens.
+        cached: The rate for prompt tokens read from the cache. By default, `input`.
+        cache_write: The rate for those written to the cache. By default, `input`.
+    """
     if "/" not in model:
         raise ValueError(f"{model!r} does not name a model: write provider/name")
     _set[model] = Price(input, output, cached, cache_write)
 
 
 def cost_of(usage: Usage) -> float | None:
-    """The cost in dollars, or None. It never raises, so a paid reply is never lost over a price."""
+    """The cost in dollars, or None. It never raises, so a paid reply is never lost over a price.
+
+    Args:
+        usage: What one request used, and on which model.
+    """
     if usage.billed is not None:
         return usage.billed
     if not usage.counted or (pricer := _pricer(usage.provider, usage.model)) is None:
@@ -93,7 +105,11 @@ def preload_prices() -> None:
 
 
 def unpriced(model: Model) -> list[str]:
-    """The names, along a model's failover list, of those whose price is not known."""
+    """The names of the models whose price is not known.
+
+    Args:
+        model: A model, which is checked along with its failover list.
+    """
     if isinstance(model, Failover):
         return [name for each in model.models for name in unpriced(each)]
     provider, _, name = model.name.partition("/")

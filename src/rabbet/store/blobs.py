@@ -1,4 +1,4 @@
-"""What a run's Temporal workers pass each other, such as payloads too large for Temporal.
+"""Data that a run's Temporal workers share, such as payloads too large for Temporal.
 
 They are kept in the table `parcels`, and pruned with the run.
 """

@@ -1,4 +1,4 @@
-"""Values as the text that the tables hold."""
+"""Encoding values as the JSON text that the tables hold, and decoding them."""
 
 import json
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ def to_json(value: Any) -> str:
     try:
         return _encode(value).decode()
     except UnicodeEncodeError:
-        # Half a surrogate pair, as in a file name that is not UTF-8, must not cost the run.
+        # Half a surrogate pair, as in a file name that is not UTF-8, must not fail the run.
         return plain(json.dumps(msgspec.to_builtins(value), ensure_ascii=False))
     except (TypeError, RecursionError) as error:
         raise StoreError(f"only JSON values can be stored: {error}") from error

@@ -13,13 +13,23 @@ CaseStatus = Literal["passed", "failed", "skipped"]
 
 
 class EvalRun(Struct, frozen=True, kw_only=True):
-    """One suite on one model. With no `ended`, it is running or its process was killed."""
+    """One run of a suite on one model.
+
+    Attributes:
+        id: The eval's id.
+        suite: The suite's name.
+        model: The model's name.
+        target: The flow or agent under test.
+        repeat: How many times each case is run.
+        started: When it started, in Unix seconds.
+        ended: When it ended. None if it is running, or its process was killed.
+        interrupted: Whether it ended before all its cases had run.
+    """
 
     id: str
     suite: str
     model: str = ""
     target: str = ""
-    """The flow or agent under test."""
     repeat: int = 1
     started: float
     ended: float | None = None
@@ -27,6 +37,24 @@ class EvalRun(Struct, frozen=True, kw_only=True):
 
 
 class EvalResult(Struct, frozen=True, kw_only=True):
+    """The result of running one case once.
+
+    Attributes:
+        eval_id: The eval's id.
+        case: The case's name.
+        repeat: Which of the case's repeats it is, from 1.
+        status: `passed`, `failed` or `skipped`.
+        errored: Whether it failed by an error, and not by a metric's verdict.
+        score: The metrics' score, if there is one.
+        reason: Why it failed or was skipped.
+        tokens: The tokens that it used.
+        cost: In dollars.
+        partial: Whether `cost` leaves out a price that was unknown.
+        duration: In milliseconds.
+        run: The id of the run that gave the output.
+        detail: JSON: the input, output, expectation and each metric's verdict.
+    """
+
     eval_id: str
     case: str
     repeat: int = 1
@@ -37,15 +65,25 @@ class EvalResult(Struct, frozen=True, kw_only=True):
     tokens: int = 0
     cost: float = 0.0
     partial: bool = False
-    """Whether `cost` leaves out a price that was unknown."""
     duration: float = 0.0
     run: str | None = None
     detail: Any = None
-    """JSON: the input, output, expectation and each metric's verdict."""
 
 
 class CaseRecord(Struct, frozen=True, array_like=True):
-    """How one case fared in one eval, over its repeats. `failed` includes `errored`."""
+    """How one case did in one eval, summed over its repeats.
+
+    Attributes:
+        eval_id: The eval's id.
+        case: The case's name.
+        passed: How many repeats passed.
+        failed: How many failed, the `errored` included.
+        errored: How many failed by an error.
+        skipped: How many were skipped.
+        tokens: The tokens that they used.
+        cost: In dollars.
+        partial: Whether `cost` leaves out a price that was unknown.
+    """
 
     eval_id: str
     case: str

@@ -22,9 +22,13 @@ _recent: dict[Store, None] = {}
 
 
 def open_store(target: str | Path | None = None) -> Store:
-    """The store at a path or a `postgresql://` URL: by default RABBET_STORE, or the user's own.
+    """Open a store.
 
     The first call for a target opens it, and creates or migrates it; later ones cost a `stat`.
+
+    Args:
+        target: A file's path or a `postgresql://` URL. By default RABBET_STORE, or else the user's
+            own store.
     """
     place = _locate(target or os.environ.get("RABBET_STORE", "").strip())
     pausing.handle_ctrl_z()

@@ -46,7 +46,7 @@ _Batch = dict[RecordedRun, list[entries.EncodedFact]]
 
 
 class RecordWriter:
-    """With `content` off, it keeps names, times, tokens and costs, and no words."""
+    """With `content` off, it keeps names, times, tokens and costs, and no text."""
 
     def __init__(self, store: Store, *, content: bool) -> None:
         self._store = store
@@ -79,7 +79,7 @@ class RecordWriter:
                     logger.error("%d events were not recorded: %s", len(items), error)
 
     def close(self) -> None:
-        """Flush, and let go of the runs that have not ended, which then show as interrupted."""
+        """Flush, and release the leases of unfinished runs, which then show as interrupted."""
         with self._flushing:
             self._closed = True
             self.flush()

@@ -74,11 +74,11 @@ class Recorder:
         # Subscribed afresh each time, since `observers.reset()` may have dropped it.
         if self._unsubscribe:
             self._unsubscribe()
-        self._unsubscribe = observers.subscribe(self._hear)
+        self._unsubscribe = observers.subscribe(self._on_event)
         if self.content:
             use_by_default(self.store.conversations)
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, EvalCompleted):
             self._writer.add(event)
 
@@ -122,7 +122,7 @@ def current_recorder() -> Recorder | None:
 
 
 def keeps_content() -> bool:
-    """False under `record(content=False)`, which binds whatever else stores agents' words."""
+    """False under `record(content=False)`, when nothing else may store agents' text either."""
     recorder = current_recorder()
     return recorder is None or recorder.content
 

@@ -52,7 +52,7 @@ class Store:
         return f"Store({self.target!r})"
 
     def close(self, *, wait: bool = True) -> None:
-        """Finish what is queued and let go of threads and files. Any later use takes them again.
+        """Finish what is queued, end the threads and close the files. A later use reopens them.
 
         Args:
             wait: Whether to return only once that is done.
@@ -89,7 +89,7 @@ class Store:
         return await self._lease(run, take)
 
     async def renew(self, lease: Lease) -> None:
-        """Make sure of a lease before acting on it. Raises `LeaseLost`.
+        """Confirm and extend a lease before acting on it. Raises `LeaseLost`.
 
         Args:
             lease: The lease, which is then good for another 30 s.
@@ -130,7 +130,7 @@ class Store:
     def watch(self, lease: Lease, listener: Listener) -> AbstractContextManager[None]:
         """While the block lasts, tell a holder of answers, of stops and of a lost lease.
 
-        It hears of any answer or stop that came before one of its appends, before that returns.
+        By the time an `append` returns, the listener has been told of every earlier answer or stop.
 
         Args:
             lease: The holder's lease.
@@ -257,10 +257,19 @@ class Store:
     # Queries
 
     async def find(self, prefix: str) -> str:
-        """The id of the one run that begins so. Raises `UnknownRun`."""
+        """The id of the one run that begins with `prefix`. Raises `UnknownRun`.
+
+        Args:
+            prefix: A run's id, or its first characters.
+        """
         return await self._reader.submit(lambda db: queries.find(db, prefix))
 
     async def summary(self, run: str) -> RunSummary:
+        """A run as lists show it. Raises `UnknownRun`.
+
+        Args:
+            run: The run's id.
+        """
         return await self._reader.submit(lambda db: queries.summarise(db, run))
 
     async def runs(
@@ -278,7 +287,21 @@ class Store:
         tags: Mapping[str, str] | None = None,
         conversation: str | None = None,
     ) -> list[RunSummary]:
-        """Newest first. `before` is the `cursor` of the last run of the previous page."""
+        """The runs that pass every filter that is given, newest first.
+
+        Args:
+            status: One status, or any of several.
+            name: The flow's or agent's name.
+            model: A model that the run used, as `provider/name`.
+            kind: `flow` or `agent`.
+            since: Started at this Unix time or later.
+            until: Started before this Unix time.
+            text: Text to search for, whatever its case.
+            limit: The most runs to give, or None for all.
+            before: The `cursor` of the last run of the previous page.
+            tags: Tags that the run must all have, with these values.
+            conversation: The id of the run's conversation.
+        """
         wanted = queries.Filter(
             statuses=_several(status),
             name=name,
@@ -315,25 +338,50 @@ class Store:
         return await self._reader.submit(queries.names)
 
     async def history(self, flow_name: str, limit: int = 200) -> list[RunSummary]:
-        """The flow's latest done runs, leaving out reruns, which paid for only a part."""
+        """The flow's latest done runs, leaving out reruns, which paid for only a part.
+
+        Args:
+            flow_name: The flow's name.
+            limit: How many done runs to look at, reruns included.
+        """
         done = await self.runs(name=flow_name, kind="flow", status="done", limit=limit)
         return [run for run in done if run.rerun_of is None]
 
     async def waits(self, run: str | None = None) -> list[OpenWait]:
-        """The open waits of one run or of all, oldest first."""
+        """The questions, approvals and calls in doubt that have no answer, oldest first.
+
+        Args:
+            run: One run's id. By default, all runs.
+        """
         return await self._reader.submit(lambda db: waits.open_waits(db, run))
 
     async def overview(
         self, since: float | None = None, until: float | None = None, bucket: int | None = None
     ) -> Overview:
-        """Sums over the runs that started in a range, in buckets of whole minutes (in seconds)."""
+        """Totals of the runs that started in a range of time.
+
+        Args:
+            since: The range's start, in Unix seconds. By default, the first run's.
+            until: Its end. By default, now.
+            bucket: The seconds in each point of the series, a multiple of 60. By default, to suit
+                the range.
+        """
         return await self._reader.submit(lambda db: overview.overview(db, since, until, bucket))
 
     async def pulse(self, run: str | None = None) -> str:
-        """A text that changes when the store, or one run, does. Cheap enough to poll."""
+        """A text that changes when the store, or one run, does. Cheap enough to poll.
+
+        Args:
+            run: The id of the run to watch. By default, the whole store.
+        """
         return await self._reader.submit(lambda db: pulse.read(db, run))
 
     async def trace(self, run: str) -> Trace:
+        """A run as a tree of visits, with their transcripts. Raises `UnknownRun`.
+
+        Args:
+            run: The run's id.
+        """
         return await self._reader.submit(
             lambda db: fold(
                 queries.summarise(db, run), waits.open_waits(db, run), entries.read(db, run)
@@ -348,8 +396,13 @@ class Store:
         status: str | Collection[str] | None = None,
         dry_run: bool = False,
     ) -> list[str]:
-        """Delete the runs of a status, but for the `keep` newest and those active more recently
-        than `older_than` seconds ago, and give their ids. Running and waiting runs must be named.
+        """Delete old runs, and give their ids. It needs `older_than`, `keep` or `status`.
+
+        Args:
+            older_than: Spare the runs that were active within this many seconds.
+            keep: Spare this many of the newest.
+            status: The statuses to delete. By default, all but `running` and `waiting`.
+            dry_run: Only give the ids, and delete nothing.
         """
         if older_than is None and keep is None and not status:
             raise ValueError("say which runs to prune: older_than, keep or status")
@@ -373,29 +426,62 @@ class Store:
     # Evals
 
     async def begin_eval(self, run: EvalRun) -> None:
+        """Record that an eval has started.
+
+        Args:
+            run: The eval. It replaces any that has its id.
+        """
         await self.writer.submit(lambda db: evals.begin(db, run, replace=True))
 
     async def add_eval_result(self, result: EvalResult) -> None:
-        """In place of any earlier result of the same eval, case and repeat."""
+        """Record one result of an eval.
+
+        Args:
+            result: It replaces any earlier result of the same eval, case and repeat.
+        """
         now = time.time()
         await self.writer.submit(lambda db: evals.add(db, result, now, replace=True))
 
     async def end_eval(self, eval_id: str, *, interrupted: bool = False) -> None:
+        """Record that an eval has ended.
+
+        Args:
+            eval_id: The eval's id.
+            interrupted: Whether it ended before all its cases had run.
+        """
         await self.writer.submit(lambda db: evals.end(db, eval_id, time.time(), interrupted))
 
     async def evals(self, suite: str | None = None) -> list[EvalRun]:
-        """Newest first."""
+        """The evals, newest first.
+
+        Args:
+            suite: Only those of the suite with this name.
+        """
         return await self._reader.submit(lambda db: evals.listed(db, suite))
 
     async def find_eval(self, prefix: str) -> EvalRun:
+        """One eval. Raises `UnknownRun`.
+
+        Args:
+            prefix: The id of the eval or of one of its cases' runs, or its first characters.
+        """
         return await self._reader.submit(lambda db: evals.find(db, prefix))
 
     async def eval_results(self, eval_id: str) -> list[EvalResult]:
-        """In the order written."""
+        """An eval's results, in the order written.
+
+        Args:
+            eval_id: The eval's id.
+        """
         return await self._reader.submit(lambda db: evals.results(db, eval_id))
 
     async def case_history(self, suite: str, limit: int = 100) -> list[CaseRecord]:
-        """Each case in each of the suite's latest `limit` evals, oldest first."""
+        """How each case did in each of a suite's latest evals, oldest first.
+
+        Args:
+            suite: The suite's name.
+            limit: How many evals to cover.
+        """
         return await self._reader.submit(lambda db: evals.case_history(db, suite, limit))
 
     async def _lease(self, run: str, take: Work[Lease]) -> Lease:

@@ -1,4 +1,4 @@
-"""Where a Temporal server is, and reaching it."""
+"""A Temporal server's address and settings, and connecting to it."""
 
 import asyncio
 import os
@@ -26,8 +26,12 @@ _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
 class Cluster:
     """A server, a namespace and a task queue.
 
-    `api_key` defaults to TEMPORAL_API_KEY. Unless `tls` says otherwise, a key that would leave
-    this machine turns TLS on.
+    Args:
+        address: The server's `HOST:PORT`.
+        namespace: The Temporal namespace.
+        queue: The task queue that the workers serve.
+        tls: Whether to use TLS. By default, if an API key would leave this machine.
+        api_key: For Temporal Cloud. By default, TEMPORAL_API_KEY.
     """
 
     def __init__(
@@ -50,12 +54,21 @@ class Cluster:
 
     @classmethod
     def at(cls, place: Mapping[str, str], **more: Any) -> Self:
-        """The one that a run's `Options.temporal` names."""
+        """The cluster that a stored run was launched on.
+
+        Args:
+            place: The run's `Options.temporal`.
+            **more: Other keywords of the class, such as `api_key`.
+        """
         namespace, queue = place["namespace"], place["queue"]
         return cls(place["address"], namespace=namespace, queue=queue, tls="tls" in place, **more)
 
     def place(self, *, on_this_host: bool) -> dict[str, str]:
-        """What a run stores of it."""
+        """What a run stores as its `Options.temporal`. It never holds the API key.
+
+        Args:
+            on_this_host: Whether only this machine's workers may serve the run.
+        """
         place = {"address": self.address, "namespace": self.namespace, "queue": self.queue}
         if self.tls:
             place["tls"] = "yes"
@@ -64,6 +77,11 @@ class Cluster:
         return place
 
     async def connect(self, store: Store) -> Client:
+        """A client for the namespace. Raises `Refused` if it cannot be reached.
+
+        Args:
+            store: Where payloads that are too large for Temporal are kept.
+        """
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 client = await Client.connect(
@@ -81,7 +99,11 @@ class Cluster:
         return client
 
     def refusal(self, error: Exception) -> Refused:
-        """One line. The SDK's own words for a failed connection are a page of Rust structs."""
+        """A one-line error, since the SDK's own message is a page of Rust structs.
+
+        Args:
+            error: What the SDK raised.
+        """
         server, status = f"Temporal at {self.address}", getattr(error, "status", None)
         if status == RPCStatusCode.NOT_FOUND:
             return Refused(f"{server} has no namespace {self.namespace!r}: check --namespace")

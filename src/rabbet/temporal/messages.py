@@ -1,4 +1,4 @@
-"""What a client, a workflow and its activities say to each other."""
+"""The messages that pass between a client, a workflow and its activities."""
 
 from msgspec import Struct
 from temporalio.exceptions import FailureError
@@ -20,7 +20,7 @@ class Assignment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """
 
     lease: Lease
-    """The client's, handed on. Whoever takes the run next thereby fences this workflow out."""
+    """The lease that the client took. Once anyone takes a newer one, this workflow cannot write."""
     in_doubt: InDoubt | None = None
     observed: bool = False
     """The client has observers, so the workers pass their agents' events on."""
@@ -38,11 +38,11 @@ Signal = Answered | StopAsked
 """What any process may write in a run's journal."""
 
 Answers = dict[str, Ok | Failed]
-"""The outcomes of `ask` visits that were put to the person at the client, by visit key."""
+"""The outcomes of `ask` visits that the client's user answered, by visit key."""
 
 
 def cause_of(error: BaseException) -> str:
-    """The words at the root of one of Temporal's chains of failures."""
+    """The message of the innermost cause of one of Temporal's nested failures."""
     while isinstance(error, FailureError) and error.cause:
         error = error.cause
     return error.message if isinstance(error, FailureError) else "its workflow was cancelled"

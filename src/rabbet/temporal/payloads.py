@@ -1,4 +1,4 @@
-"""What crosses Temporal: JSON, and in place of anything large, its key in the store.
+"""Encoding payloads for Temporal: as JSON, or as a key into the store if they are large.
 
 Temporal refuses a payload over 2 MB, and a workflow task's whole answer over 4 MB, by trying
 again for ever.

@@ -1,4 +1,4 @@
-"""Carrying the events of a run's agents from its workers to its launcher, through the store."""
+"""Carrying the events of a run's agents from its workers to its client, through the store."""
 
 import asyncio
 from collections import deque
@@ -22,18 +22,18 @@ class _Batch(msgspec.Struct):
 
 
 class Relay:
-    """A worker's end."""
+    """The sending side, in a worker."""
 
     def __init__(self, store: Store, run: str, *, wanted: bool) -> None:
         self._store = store
         self._run = run
-        self._heard: deque[Event] = deque()  # A tool's own agent may emit from another thread.
+        self._on_eventd: deque[Event] = deque()  # A tool's own agent may emit from another thread.
         self._in_order = asyncio.Lock()
-        self._unsubscribe = observers.subscribe(self._hear, run=run) if wanted else None
+        self._unsubscribe = observers.subscribe(self._on_event, run=run) if wanted else None
 
     async def flush(self) -> None:
         async with self._in_order:
-            if events := [self._heard.popleft() for _ in range(len(self._heard))]:
+            if events := [self._on_eventd.popleft() for _ in range(len(self._on_eventd))]:
                 batch = _Batch(this_process(), [(event.kind, event) for event in events])
                 await self._store.blobs.add(self._run, _BLOB, to_json(batch))
 
@@ -41,13 +41,13 @@ class Relay:
         if self._unsubscribe:
             self._unsubscribe()
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if event.kind in _KINDS and activity.in_activity():
-            self._heard.append(event)
+            self._on_eventd.append(event)
 
 
 class Relayed:
-    """The launcher's end."""
+    """The receiving side, in the client."""
 
     def __init__(self, store: Store, run: str) -> None:
         self._store = store
@@ -55,7 +55,7 @@ class Relayed:
         self._taken = 0
 
     async def take(self) -> list[Event]:
-        """Those since the last call. A worker in this process has told its observers itself."""
+        """The events since the last call, less those that a worker in this process emitted."""
         blobs = await self._store.blobs.read(self._run, _BLOB, self._taken)
         self._taken += len(blobs)
         batches = (from_json(blob, _Batch) for blob in blobs)

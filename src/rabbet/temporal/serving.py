@@ -1,4 +1,4 @@
-"""A worker: it serves the shared queue, and that of its own host."""
+"""Running a worker, which serves the shared task queue and that of its own host."""
 
 import asyncio
 from collections.abc import Callable, Sequence

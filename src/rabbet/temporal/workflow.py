@@ -40,7 +40,7 @@ _RETRY = RetryPolicy(
     maximum_attempts=20,
 )
 _ACTIVITY: dict[str, Any] = {
-    "start_to_close_timeout": timedelta(days=365),  # A visit keeps its own time.
+    "start_to_close_timeout": timedelta(days=365),  # A visit enforces its own timeout.
     "heartbeat_timeout": _SILENCE,
     "retry_policy": _RETRY,
 }
@@ -61,7 +61,7 @@ class RunWorkflow:
         self._slots = asyncio.Semaphore(VISITS_AT_ONCE)
         self._one_commit = asyncio.Lock()
         self._has_moved = False
-        """Whether this history has an outcome that the next would not have to get again."""
+        """Whether a visit ended in this history, so that a continue-as-new makes progress."""
 
     @workflow.run
     async def run(self, assignment: Assignment, answers: Answers) -> Run:
@@ -80,7 +80,7 @@ class RunWorkflow:
 
     @workflow.signal
     def hear(self, fence: int, signals: list[Signal]) -> None:
-        """The answers and stops that a worker found in the store."""
+        """Receive the answers and stops that a worker found in the store."""
         if fence == self._assignment.lease.fence:
             self._tell_driver(signals)
 

@@ -85,7 +85,7 @@ def eval(
 
 
 def _check_writable(path: Path) -> None:
-    """Better known before the suite is paid for."""
+    """Refuse a path that cannot be written now, before the suite has been paid for."""
     existed = path.exists()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.open("a").close()

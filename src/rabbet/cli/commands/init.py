@@ -1,4 +1,4 @@
-"""`rabbet init`: a root to start from."""
+"""`rabbet init`: making a `.rabbet/` folder to start from."""
 
 from pathlib import Path
 

@@ -90,7 +90,7 @@ def run(
     except ValueError as error:
         raise UsageError(str(error)) from None
     foreground, engine = Foreground(events, as_json), temporal_options.engine_at(**cluster)
-    return foreground.see(loaded.run(value, ask=foreground.asker(ask), engine=engine, **options))
+    return foreground.drive(loaded.run(value, ask=foreground.asker(ask), engine=engine, **options))
 
 
 @command
@@ -127,7 +127,7 @@ def resume(
         temporal_options.engine_of(stored.options, address, api_key),
     )
     given |= {"ask": ask, "engine": engine}
-    return foreground.see(go_on(stored, given, unless_over=unless_over))
+    return foreground.drive(go_on(stored, given, unless_over=unless_over))
 
 
 @command
@@ -168,7 +168,7 @@ def answer(
     if args is not None and not (isinstance(args, dict) and value.lower() in ("y", "yes", "true")):
         raise UsageError("--args takes a JSON object, and goes only with yes")
     said = value if args is None else Approve(args)
-    return foreground.see(
+    return foreground.drive(
         runtime.answer(run, said, visit=visit, reason=reason, result=result, ask=ask, engine=engine)
     )
 
@@ -201,7 +201,7 @@ def rerun(
     foreground, stored = Foreground(events, as_json), go_to_run(run)
     asker = foreground.asker(ask) if ask else foreground.same_asker(stored.options)
     engine = temporal_options.engine_of(stored.options, address, api_key)
-    return foreground.see(runtime.rerun(run, ask=asker, engine=engine, **given))
+    return foreground.drive(runtime.rerun(run, ask=asker, engine=engine, **given))
 
 
 @command

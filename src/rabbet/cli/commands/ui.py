@@ -57,7 +57,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, USUAL_PORT if port is None else port), family=family)
-    except (OSError, TypeError) as error:  # The second, for a name that cannot be encoded.
+    except (OSError, TypeError) as error:  # The latter is for a name that cannot be encoded.
         if getattr(error, "errno", None) != errno.EADDRINUSE:
             raise UsageError(
                 f"cannot listen on {host}: {error}; try another --host or --port"

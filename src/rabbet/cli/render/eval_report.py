@@ -44,7 +44,7 @@ def eval_progress(total: int) -> Iterator[None]:
     is_live = sys.stderr.isatty()
     done = failed = 0
 
-    def hear(event: Event) -> None:
+    def on_event(event: Event) -> None:
         nonlocal done, failed
         if isinstance(event, EvalCompleted):
             done, failed = done + 1, failed + (event.status == "failed")
@@ -53,7 +53,7 @@ def eval_progress(total: int) -> Iterator[None]:
                 status = "error" if event.errored else event.status
                 say(f"{done}/{total} {status} {brief(event.case)}")
 
-    unsubscribe = observers.subscribe(hear)
+    unsubscribe = observers.subscribe(on_event)
     try:
         with bar if is_live else nullcontext():
             yield

@@ -55,7 +55,7 @@ class LiveTree(Progress):
         return self._tree(max(self._console.height - 4, 4))
 
     def _tree(self, most: int) -> Group:
-        """If not all fit, the visits that went well and are oldest give way."""
+        """If not all fit, the oldest visits that went well are left out."""
         rows = list(self._in_order(""))
         spare = [row for row in rows if row.ended and not row.failure][: max(len(rows) - most, 0)]
         left_out = set(map(id, spare))

@@ -41,7 +41,7 @@ class Progress:
         self.run: str | None = None
         self.rows: dict[str, Row] = {}
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if isinstance(event, FlowStarted) and self.run is None:
             self.run = event.run_id
             say(f"{'resuming' if event.resumed else 'run'} {event.run_id}: {event.flow}")
@@ -81,7 +81,7 @@ class Progress:
 
     @contextmanager
     def shown(self) -> Iterator[None]:
-        unsubscribe = observers.subscribe(self.hear)
+        unsubscribe = observers.subscribe(self.on_event)
         try:
             yield
         finally:

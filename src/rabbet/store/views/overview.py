@@ -19,18 +19,25 @@ _USUAL_COUNT = 100
 
 
 class Overview(Struct, frozen=True):
-    """Sums over the runs that started in a range of time."""
+    """Sums over the runs that started in a range of time.
+
+    Attributes:
+        since: The range's start in Unix seconds, moved back to the start of a bucket.
+        until: Its end, moved on to the end of a bucket.
+        bucket: The seconds in each bucket.
+        total: The sums over the whole range.
+        series: The sums by the start of each bucket, in order, empty ones too.
+        agents: The sums of agents' turns, in flows and outside, by agent, the busiest first.
+        models: The same turns, by model.
+    """
 
     since: int
     until: int
-    """The range asked for, widened to whole buckets."""
     bucket: int
     total: Stats
     series: dict[int, Stats]
-    """By the start of each bucket, in order, empty ones too."""
     agents: dict[str, Stats]
     models: dict[str, Stats]
-    """These two count agents' turns, in flows and outside, the busiest first."""
 
 
 def overview(

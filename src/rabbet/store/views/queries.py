@@ -79,7 +79,7 @@ def runs(db: Connection, wanted: Filter, limit: int | None) -> list[RunSummary]:
 
 
 def due_runs(db: Connection, only: str | None = None) -> list[DueRun]:
-    """The runs whose holder died or let go, whose answer has come, or whose time is up."""
+    """The runs whose process died or was interrupted, whose answer has come, or that timed out."""
     select = f"SELECT run, kind, name, remote FROM runs WHERE {'run = ? AND' if only else ''}"
     named = [only] if only else []
     # `|| ''` keeps the planner off the index of statuses, which holds every run that waits.
@@ -139,7 +139,7 @@ def _clauses(wanted: Filter) -> list[tuple[Any, ...]]:
 
 
 def _containing(text: str) -> tuple[Any, ...]:
-    """LIKE passes over a row faster than `instr`, which has the last word on `%` and `_`."""
+    """LIKE rejects a row faster. `instr` then checks exactly, as LIKE has wildcards: `%`, `_`."""
     start = text[:_LIKE_LENGTH].replace("\\", "_")  # A backslash is an escape in PostgreSQL only.
     return "search LIKE ? AND instr(search, ?) > 0", f"%{start.replace('%', '_')}%", text
 

@@ -34,7 +34,16 @@ _OF_TURNS = TurnFact | AgentBegun | StepHeard
 
 
 class Attempt(Struct):
-    """One try at a leaf."""
+    """One try at a node that holds no others.
+
+    Attributes:
+        key: The visit's key in the journal.
+        started: When it began, in Unix seconds.
+        detail: What it was to do, such as its `agent`, or its `tool` and `args`.
+        ended: When it ended, if it has.
+        outcome: Its value or its failure, if it has ended.
+        turns: An agent's one turn, or those of the agents that a tool ran.
+    """
 
     key: str
     started: float
@@ -42,30 +51,44 @@ class Attempt(Struct):
     ended: float | None = None
     outcome: Ok | Failed | None = None
     turns: list[TurnTrace] = []
-    """An agent's one turn, or those of the agents that a tool ran."""
 
 
 class VisitTrace(Struct):
-    """A node as it was run: a leaf with its attempts, or a block with its children."""
+    """A node as it was run: a leaf with its attempts, or a block with its children.
+
+    Attributes:
+        path: The visit's path, such as `deliver#2/code`.
+        kind: The node's kind, such as `agent` or `loop`.
+        name: The node's id; for the runtime's own visits, one that ends `:diff`, `:open` or
+            `:land`.
+        branch: Which of its block's iterations, items or branches it is in: `#2`, `[1]`, `left`, or
+            none.
+        started: When it began, in Unix seconds.
+        ended: When it ended, if it has.
+        status: `running`, `waiting`, `done`, `failed`, `cancelled` or `interrupted`.
+        error: Why it failed.
+        spend: Its tokens and dollars, with its children's.
+        reused: Set if a rerun took its outcome from another run.
+        attempts: A leaf's tries, in order.
+        children: The visits inside a block.
+        waits: What it asked of a person, by the wait's id.
+        answers: The answers, by the wait's id.
+    """
 
     path: str
     kind: str
     name: str
-    """The node's id; for the runtime's own visits, one that ends `:diff`, `:open` or `:land`."""
     branch: str
-    """Which of its block's iterations, items or branches it is in: `#2`, `[1]`, `left`, or none."""
     started: float
     ended: float | None = None
     status: VisitStatus = "running"
     error: Failure | None = None
     spend: Spend = Spend()
-    """With its children's."""
     reused: Reused | None = None
     attempts: list[Attempt] = []
     children: list["VisitTrace"] = []
     waits: dict[str, Wait] = {}
     answers: dict[str, str | bool] = {}
-    """Both by the wait's id."""
 
     @property
     def detail(self) -> dict[str, Any]:
@@ -86,23 +109,32 @@ class VisitTrace(Struct):
 
 
 class Trace(Struct):
-    """A run as a tree of visits."""
+    """A run as a tree of visits.
+
+    Attributes:
+        summary: Its status, error, path and spend.
+        waits: What it needs a person to answer.
+        seq: The number of the last fact that it covers.
+        launched: The run's first fact.
+        options: Those in force, which a resume may have changed.
+        turn: A recorded agent has this, in place of `launched`, `options` and visits.
+        input: The run's input.
+        output: Its output, once it is done.
+        branch: The git branch that it commits on, if any.
+        visits: The outermost visits, in the order begun.
+        by_path: Every visit, by its path.
+    """
 
     summary: RunSummary
-    """Its status, error, path and spend."""
     waits: list[OpenWait]
     seq: int = 0
-    """The last fact that it covers."""
     launched: Launched | None = None
     options: Options | None = None
-    """Those in force, which a resume may have changed."""
     turn: TurnTrace | None = None
-    """A recorded agent has this, in place of `launched`, `options` and visits."""
     input: Any = None
     output: Any = None
     branch: str | None = None
     visits: list[VisitTrace] = []
-    """The outermost, in the order begun."""
     by_path: dict[str, VisitTrace] = {}
 
 

@@ -24,7 +24,7 @@ class TurnTrace:
         self.key = opening.key
         self.agent = opening.agent
         self.model = opening.model
-        """The one asked for. Each step names the one that answered."""
+        """The model that was asked for. Each step names the one that answered."""
         self.instructions = opening.instructions or None
         """A Python agent's. An agent file's are in the run's snapshot."""
         self.started = first.time

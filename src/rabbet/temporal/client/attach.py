@@ -64,7 +64,7 @@ async def attach(
 
 
 class _Attachment:
-    """It goes by the journal, and asks Temporal only whether the workflow is still there."""
+    """It follows the journal, and asks Temporal only whether the workflow is still there."""
 
     def __init__(
         self,

@@ -39,14 +39,25 @@ class Temporal(Cluster):
     # The methods below implement `rabbet.durable.options.Engine`, and are for Rabbet to call.
 
     async def accept(self, config: RunConfig, *, uses_tree: bool) -> Options:
+        """Check that a new run can go on this cluster, and give the options to store with it.
+
+        Args:
+            config: The run's options.
+            uses_tree: Whether it needs this machine's working tree.
+        """
         _check(config)
         await self.connect(open_store(config.store))
         options = replace(config.saved, temporal=self.place(on_this_host=uses_tree))
         if not os.environ.get("RABBET_MODEL", "").strip():
-            return replace(options, default_model=None)  # Then the workers' own holds.
+            return replace(options, default_model=None)  # The workers' default applies.
         return options
 
     async def drive(self, session: RunSession) -> Run:
+        """Start the run's workflow and, unless detached, follow it until it ends or waits.
+
+        Args:
+            session: The run, whose lease passes to the workflow.
+        """
         store, lease = open_store(session.config.store), session.log.lease
         try:
             stored = await StoredRun.find(store, lease.run)
@@ -62,6 +73,13 @@ class Temporal(Cluster):
         return Run(id=lease.run, status="running", notes=notes)
 
     async def join(self, run: str, config: RunConfig, *, changes: bool) -> Run | None:
+        """Follow a run whose workflow is live. Gives None if it has no such workflow.
+
+        Args:
+            run: The run's id.
+            config: The caller's options.
+            changes: Whether they differ from the stored ones, which a live run refuses.
+        """
         _check(config)
         stored = await StoredRun.find(open_store(config.store), run)
         client = await self._client(stored)

@@ -1,4 +1,4 @@
-"""Following a run by its journal, and telling this process's observers what a local run would."""
+"""Following a run by its journal, and emitting the events that a local run would emit."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Follower:
         self._run = run
         self._seq = entries[-1].seq
         self._relayed = Relayed(store, run)
-        self._unheard: dict[str | None, list[Event]] = defaultdict(list)
+        self._held_events: dict[str | None, list[Event]] = defaultdict(list)
         self._open: set[str] = set()
         for entry in entries:
             self._note(entry.fact)
@@ -39,7 +39,7 @@ class Follower:
         return {key: wait for key, wait in self._parked.items() if key in self.walk.pending}
 
     async def begin(self, input: object, *, resumed: bool) -> None:
-        await self._relayed.take()  # Those are from before.
+        await self._relayed.take()  # Skip the events of earlier workflows.
         self.report.started(input, resumed=resumed)
         self._tell(None)
 
@@ -47,7 +47,7 @@ class Follower:
         # In this order: a worker sends a visit's events before its outcome.
         entries = await self._store.read(self._run, self._seq)
         for event in await self._relayed.take():
-            self._unheard[event.visit].append(event)
+            self._held_events[event.visit].append(event)
         for entry in entries:
             self._seq = entry.seq
             self._note(fact := entry.fact)
@@ -56,7 +56,7 @@ class Follower:
             elif isinstance(fact, Ended) and fact.status == "stopped" and not self.walk.result:
                 self.walk.stop()
             self._tell(entry.time)
-        for path in [path for path in self._unheard if path in self._open or self.ended]:
+        for path in [path for path in self._held_events if path in self._open or self.ended]:
             self._pass_on(path)
 
     def _note(self, fact: Fact) -> None:
@@ -83,5 +83,5 @@ class Follower:
             self.report.tell(change, at)
 
     def _pass_on(self, path: str | None) -> None:
-        for event in self._unheard.pop(path, ()):
+        for event in self._held_events.pop(path, ()):
             observers.emit(event)

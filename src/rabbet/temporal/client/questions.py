@@ -20,13 +20,13 @@ from rabbet.temporal.messages import Answers
 class Questions:
     def __init__(self, store: Store, run: str, config: RunConfig, follower: Follower) -> None:
         self.answers: Answers = {}
-        """Those that the workflow has yet to take."""
+        """The answers that have yet to be given to the workflow."""
         self._store = store
         self._run = run
         self._follower = follower
         self._person = Person(config)
         self._open: dict[tuple[str, str], asyncio.Task[None]] = {}
-        """By visit key and wait id. A new workflow parks each wait again, but it is put once."""
+        """By visit key and wait id. A new workflow parks each wait again, but it is asked once."""
 
     @property
     def busy(self) -> bool:
@@ -39,7 +39,7 @@ class Questions:
         return bool(self.answers) or any(wait.id in self._follower.answered for wait in waits)
 
     def update(self) -> None:
-        """Put what has come up, and withdraw what was answered elsewhere or is over.
+        """Ask what is new, and withdraw what was answered elsewhere or is over.
 
         Raises `VisitCancelled` if the user's function raised `CancelledError`.
         """

@@ -33,7 +33,7 @@ class WorkflowClient:
         self, cluster: Cluster, client: Client, store: Store, run: str, place: Mapping[str, str]
     ) -> None:
         self._lease: Lease | None = None
-        """That of the workflow which this process started, until it is known to be over."""
+        """The lease of the workflow that this process started, until that is known to be over."""
         self._cluster = cluster
         self._client = client
         self._store = store
@@ -57,7 +57,7 @@ class WorkflowClient:
                 args=[assignment, answers],
                 id=self._run,
                 task_queue=self._queue,
-                # Any earlier one has been fenced out, and only waits for a worker to learn so.
+                # Any earlier workflow has lost its lease, and can do nothing more.
                 id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
                 rpc_timeout=_PATIENCE,
             )
@@ -98,7 +98,7 @@ class WorkflowClient:
                 self._lease = None
 
     async def give_up(self) -> None:
-        """Say in the journal that the workflow is gone. Raises `RunHeld` if another is starting."""
+        """Journal that the workflow is gone. Raises `RunHeld` if another is starting."""
         result = await self.result()
         lease = await self._store.acquire(self._run)
         try:

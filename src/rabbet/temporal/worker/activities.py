@@ -1,4 +1,4 @@
-"""What a worker does for the workflows. Each activity may be run twice, so each is idempotent."""
+"""The activities that a worker runs. Each activity may be run twice, so each is idempotent."""
 
 import asyncio
 import logging
@@ -90,7 +90,7 @@ class Activities:
             busy = (
                 worker_run
                 for worker_run in self._runs.values()
-                if worker_run.users or worker_run.unheard
+                if worker_run.users or worker_run.needs_forwarding
             )
             await asyncio.gather(*map(self._pass_on, busy))
 
@@ -99,19 +99,19 @@ class Activities:
             worker_run.relay.close()
 
     async def _pass_on(self, worker_run: WorkerRun) -> None:
-        lease, worker_run.unheard = worker_run.assignment.lease, False
+        lease, worker_run.needs_forwarding = worker_run.assignment.lease, False
         try:
             await worker_run.relay.flush()
-            if entries := await self._store.signals(lease.run, worker_run.heard):
+            if entries := await self._store.signals(lease.run, worker_run.forwarded_seq):
                 handle = self._client.get_workflow_handle(lease.run)
                 await handle.signal("hear", args=[lease.fence, [entry.fact for entry in entries]])
-                worker_run.heard = entries[-1].seq
+                worker_run.forwarded_seq = entries[-1].seq
         except (StoreError, RPCError) as error:
             logger.debug("run %s was not listened for: %s", lease.run, error)
 
     @asynccontextmanager
     async def _working_on(self, assignment: Assignment) -> AsyncIterator[WorkerRun]:
-        """Heartbeats, and sorts errors: only the store's may pass, and are worth another try."""
+        """Send heartbeats. Only a store error may be temporary, so no other is retried."""
         task, beating = asyncio.current_task(), asyncio.create_task(_beat())
         assert task is not None
         self.running.add(task)

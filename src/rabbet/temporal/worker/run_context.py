@@ -1,4 +1,4 @@
-"""One run as one worker knows it. All that matters is in the store: this only saves reading it."""
+"""A worker's cached state for one run. All of it can be read again from the store."""
 
 import asyncio
 import time
@@ -38,10 +38,10 @@ class WorkerRun:
         self.assignment = assignment
         self.relay = Relay(stored.store, stored.id, wanted=assignment.observed)
         self._began = max(each.seq for each in entries if isinstance(each.fact, Launched | Resumed))
-        self.heard = self._began
-        """How far answers and stops have been passed on."""
-        self.unheard = False
-        """Whether it has been used since they were last looked for."""
+        self.forwarded_seq = self._began
+        """The `seq` of the last answer or stop that was sent to the workflow."""
+        self.needs_forwarding = False
+        """Whether the run was used here since the last search for answers and stops."""
         self.users = 0
         self.last_used = time.monotonic()
         self._store = stored.store
@@ -65,10 +65,10 @@ class WorkerRun:
             yield self
         finally:
             self.users -= 1
-            self.last_used, self.unheard = time.monotonic(), True
+            self.last_used, self.needs_forwarding = time.monotonic(), True
 
     async def perform(self, visit: Visit) -> Outcome:
-        """Take the visit from whoever had it, and go on from its last fact."""
+        """Take the visit's lease from any earlier worker, and go on from its last fact."""
         if self._lacks_tree:  # Refused only now, so that `let_go` can still journal why.
             raise Refused(
                 f"{this_worker()} cannot see {self._config.saved.tree}, the run's working tree: "
@@ -102,7 +102,7 @@ class WorkerRun:
             log.lose_lease()  # So that a tool's thread which runs on can start nothing more.
 
     async def record(self, facts: Sequence[Fact]) -> None:
-        """Write the driver's facts, but for those that a lost workflow task wrote already."""
+        """Write the driver's facts, except those that a lost workflow task wrote already."""
         while page := await self._store.read_page(self.assignment.lease.run, self._read):
             self._read = page[-1].seq
             self._written.update((type(entry.fact), entry.fact.key) for entry in page)

@@ -20,7 +20,7 @@ class UserCode(Struct, frozen=True):
     given: Sequence[Path]
     """The worker's `--root` folders."""
     here: Path
-    """Its working directory. It is a root too, since a flow given by path has such a one."""
+    """Its working directory. It is a root too, as is the folder of a flow given by path."""
 
     def program(self, stored: StoredRun, tree: Path) -> LaunchedProgram:
         program = stored.program()
@@ -47,7 +47,7 @@ class UserCode(Struct, frozen=True):
 
 class _WorkersTeam(Team):
     def python_tool(self, name: str) -> Tool:
-        """The launcher had the tool, so the failure must say who has not."""
+        """The client had the tool, so the failure must say that this worker lacks it."""
         try:
             return super().python_tool(name)
         except LookupError as missing:
