@@ -1,5 +1,7 @@
 """The base of Rabbet's exceptions, and those that several packages raise."""
 
+from typing import Any
+
 
 class RabbetError(Exception):
     """The base of every error that Rabbet raises on purpose, apart from those for bad arguments."""
@@ -27,5 +29,5 @@ class LeaseLost(StoreError):
 class RunFailure(RabbetError):
     """A run failed. `kind` is one of `rabbet.events.FailureKind`."""
 
-    kind: str
+    kind: Any
     message: str

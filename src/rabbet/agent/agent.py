@@ -24,6 +24,7 @@ from rabbet.blocking import block_on
 from rabbet.durable.approvals import Approver
 from rabbet.durable.budget import Budget
 from rabbet.durable.importing import refuse_while_importing
+from rabbet.durable.inside import is_in_workflow
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.events import Observer
 from rabbet.models import Media, Message, Model, Settings, UserMessage
@@ -182,6 +183,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         self.trim = trim
         self.own_conversations = conversations
         self.made_in = _module_being_run()
+        self.is_made_in_workflow = is_in_workflow()
         self._memory = MemoryConversations()
 
         names = [tool.name for tool in self.tools]
@@ -211,7 +213,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         Raises:
             AgentError: The turn failed.
         """
-        async for chunk in TurnRunner(self, self._job(text, deps, options)).run():
+        async for chunk in self._turn(self._job(text, deps, options)):
             last = chunk
         assert isinstance(last, ResultChunk)
         return last.result
@@ -239,8 +241,8 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
             **options: As for `prompt`.
         """
         job = replace(self._job(text, deps, options), streaming=True)
-        chunks = TurnRunner(self, job).run()
-        if job.conversation is None:
+        chunks = self._turn(job)
+        if job.conversation is None or is_in_workflow():
             return chunks
         return reading_ahead(chunks, partial(is_awaited, self.conversations, job.conversation))
 
@@ -291,12 +293,19 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         """
         return Delegate(self, self.prompt, name, description, needs_approval)
 
+    def _turn(self, job: Job) -> AsyncGenerator[Progress | ResultChunk[Output], None]:
+        if not is_in_workflow():
+            return TurnRunner(self, job).run()
+        from rabbet.runtime.launch import turn_in_workflow
+
+        return turn_in_workflow(self, job)
+
     def _job(self, text: str, deps: Any, options: PromptOptions) -> Job:
         refuse_while_importing()
         check_options(options, PromptOptions, "deps")
         history = options.get("history", ())
         check_items("history", history, Message, "messages, such as an earlier result.messages")
-        outer = current_scope.get() or Scope()
+        outer = (not is_in_workflow() and current_scope.get()) or Scope()
         return Job(
             message=user_message(text, options),
             outer=replace(

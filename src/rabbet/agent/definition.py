@@ -29,6 +29,7 @@ class AgentDefinition:
     approver: Approver | None
     trim: Trim | None
     own_conversations: Conversations | None
+    is_made_in_workflow: bool
     made_in: str
     """The module whose top level was running when the agent was made."""
     _memory: MemoryConversations

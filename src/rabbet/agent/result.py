@@ -8,7 +8,7 @@ from msgspec import Struct
 from rabbet.agent.turn import Turn
 from rabbet.durable.budget import Meter
 from rabbet.errors import RunFailure
-from rabbet.events import FailureKind, Step, Tokens
+from rabbet.events import FailureKind, Spend, Step, Tokens
 from rabbet.models.messages import Message
 from rabbet.models.model import Reset, Text
 
@@ -35,6 +35,11 @@ class Account:
         self.run_id = run_id
         self._turn = turn
         self._meter = meter
+
+    @property
+    def record(self) -> tuple[Turn, Spend]:
+        """All that it is made from."""
+        return self._turn, self._meter.spend
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:

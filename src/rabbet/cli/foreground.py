@@ -17,7 +17,7 @@ from rabbet.cli.render.output import Status, say, show_json
 from rabbet.cli.render.progress import progress
 from rabbet.durable.facts import Options
 from rabbet.durable.questions import Asker
-from rabbet.runtime import Flow, Run
+from rabbet.runtime import Flow, Run, Workflow
 from rabbet.runtime.takeover import StoredRun, stored_run
 from rabbet.store import open_store
 
@@ -59,9 +59,9 @@ class Foreground:
 def dry_run_flow(
     program: object, input: Any, script: Path | None, events: Path | None, as_json: bool
 ) -> Status:
-    if not isinstance(program, Flow):
+    if not isinstance(program, Flow | Workflow):
         raise UsageError(
-            "--dry-run is for flows: to test an agent with no model, use ScriptedModel"
+            "--dry-run is not for agents: to test an agent with no model, use ScriptedModel"
         )
     with events_to(events):
         run = program.dry_run(input, script=script)

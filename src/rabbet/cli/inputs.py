@@ -10,29 +10,57 @@ from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.cli.errors import UsageError
 from rabbet.models import Media
 from rabbet.runtime import Flow
+from rabbet.runtime.loading import Program
 from rabbet.runtime.preflight import parse_input
-from rabbet.values import describe
+from rabbet.runtime.python_workflow import Workflow
+from rabbet.values import describe, load_json
 
 
-def read_input(program: Agent[Any] | Flow, text: str | None, file: str | None) -> Any:
+def read_input(program: Program, text: str | None, file: str | None) -> Any:
     if file is not None:
         if text is not None:
             raise UsageError("give INPUT or --input-file, not both")
         text = _read(file)
     if text is None:
-        wanted = describe(program.input) if isinstance(program, Flow) else "string"
+        if isinstance(program, Workflow) and _fits(program, ()):
+            return None
+        wanted = (
+            "string" if isinstance(program, Agent) else program.input and describe(program.input)
+        )
         cure = "give it after the program's name, or with --input-file"
-        raise UsageError(f"{program.name} needs an input, of type {wanted}: {cure}")
+        raise UsageError(f"{program.name} needs an input, of type {wanted or 'JSON'}: {cure}")
+    if isinstance(program, Workflow):
+        return _workflow_input(program, text)
     return parse_input(program.checked, text) if isinstance(program, Flow) else text
 
 
+def _workflow_input(workflow: Workflow[Any, *tuple[Any, ...]], text: str) -> Any:
+    """The text itself if the function takes that, and else JSON."""
+    if _fits(workflow, (text,)):
+        return text
+    try:
+        workflow.input_from((value := load_json(text),), {})
+    except (TypeError, ValueError) as error:
+        wanted = f" of type {describe(workflow.input)}" if workflow.input else ""
+        raise UsageError(f"the input must be JSON{wanted}: {error}") from None
+    return value
+
+
+def _fits(workflow: Workflow[Any, *tuple[Any, ...]], args: tuple[Any, ...]) -> bool:
+    try:
+        workflow.input_from(args, {})
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def agent_options(
-    program: Agent[Any] | Flow, text: Any, conversation: str | None, media: Sequence[Path]
+    program: Program, text: Any, conversation: str | None, media: Sequence[Path]
 ) -> dict[str, Any]:
     """The options that only an agent's run takes."""
-    if isinstance(program, Flow):
+    if not isinstance(program, Agent):
         if conversation or media:
-            raise UsageError("--conversation and --media are for an agent, and this is a flow")
+            raise UsageError("--conversation and --media are only for an agent")
         return {}
     options = {"conversation": conversation, "media": [Media.from_file(path) for path in media]}
     user_message(text, options)

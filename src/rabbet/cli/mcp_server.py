@@ -18,6 +18,7 @@ from rabbet.flow.faults import FlowFaults
 from rabbet.models import portable_name
 from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
+from rabbet.runtime.loading import Program
 from rabbet.values import as_json, json_schema, mismatch, value_type_of
 from rabbet.values.display import as_text
 from rabbet.values.types import STRING, TEXT, Field, ObjectType, ValueType
@@ -37,19 +38,22 @@ def own_flows() -> list[Flow]:
 
 
 class _Served:
-    """A flow or an agent, with the types that MCP is told."""
+    """A program, with the types that MCP is told."""
 
-    def __init__(self, program: Agent[Any] | Flow) -> None:
-        self.run = program.run
-        self.description = program.description
-        if isinstance(program, Flow):
-            self.name, self.input, self.output = program.name, program.input, program.output
-        else:
-            self.name, self.input = portable_name(program.name), STRING
+    def __init__(self, program: Program) -> None:
+        self.run: Any = program.run
+        self.name, self.description = portable_name(program.name), program.description
+        if isinstance(program, Agent):
+            self.input: ValueType = STRING
             self.output = TEXT if program.output is None else value_type_of(program.output)
+            return
+        if program.input is None:
+            raise UsageError(f"MCP needs the type of {program.name}'s input: annotate it")
+        self.name = program.name if isinstance(program, Flow) else self.name
+        self.input, self.output = program.input, program.output
 
 
-async def serve(programs: Sequence[Agent[Any] | Flow], options: RunOptions) -> None:
+async def serve(programs: Sequence[Program], options: RunOptions) -> None:
     by_name = {each.name: each for each in map(_Served, reversed(programs))}
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
@@ -92,7 +96,7 @@ async def _run(
         return _error(str(refusal))
     if run.error:
         return _error(f"Run {run.id} failed at {run.path}: {run.error.kind}: {run.error.message}")
-    if run.output is None:
+    if run.output is None and not (run.ok and program.output is None):
         return _error(f"Run {run.id} is {run.status}, and has no output.")
     output = as_json(run.output)
     return types.CallToolResult(

@@ -18,6 +18,7 @@ from rabbet.flow.nodes import ChoiceNode, LoopNode, MapNode, Node, ParallelNode,
 from rabbet.flow.render.labels import detail
 from rabbet.flow.walk.visits import Ok
 from rabbet.store import TurnTrace, VisitTrace
+from rabbet.values.display import as_text, brief
 
 PAGE = 50
 ROWS = 600
@@ -122,13 +123,13 @@ class Outline:
     def _node(self, path: str, node: Node | None, visit: VisitTrace | None) -> Row:
         """One node's row. A runtime visit has no `node`, and a future node has no `visit`."""
         if visit:
-            row = self._spanning(path, visit.name, visit.kind, [visit])
+            row = self._spanning(path, VisitPath(visit.name).address, visit.kind, [visit])
             if label := _RUNTIME_VISITS.get(visit.kind):
                 row.label, row.kind = label.format(visit.name.partition(":")[0]), ""
         else:
             assert node is not None
             row = Row(path=path, label=node.id, kind=node.kind, status="pending")
-        row.note = detail(node) if node else ""
+        row.note = detail(node) if node else _arguments(visit)
         if visit and visit.kind == "check" and isinstance(visit.outcome, Ok):
             row.note = (
                 f"{'passed' if visit.outcome.value['passed'] else 'did not pass'}: {row.note}"
@@ -241,3 +242,12 @@ def _branch_label(node: Node | None, name: str) -> str:
     if isinstance(node, LoopNode):
         return f"iteration {name[1:]}"
     return f"item {name[1:-1]}" if isinstance(node, MapNode) else name
+
+
+def _arguments(visit: VisitTrace | None) -> str:
+    """What tells a workflow's call from the others of its name."""
+    given = visit.detail if visit else {}
+    if "seconds" in given:
+        return f"{given['seconds']:g} s"
+    values = given["args"].values() if "args" in given else [given.get("question", "")]
+    return brief(", ".join(map(as_text, values)), 80)

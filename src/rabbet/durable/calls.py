@@ -1,4 +1,4 @@
-"""The one way that a tool is called, for agents and for `tool` nodes.
+"""The one way that a tool is called, for agents, `tool` nodes and steps.
 
 A call's arguments are checked, it is approved, its start is journalled, it is made, and its result
 is journalled. So a call with a start and no result may have taken effect, and is in doubt.
@@ -30,6 +30,7 @@ from rabbet.durable.approvals import (
 from rabbet.durable.clock import Clock
 from rabbet.durable.facts import CallFact, Decided, ToolEnded, ToolPaused, ToolStarted
 from rabbet.durable.halts import Halt, Stopped, Waiting
+from rabbet.durable.keys import VisitKey
 from rabbet.durable.scope import RunningCall, Scope, current_scope
 from rabbet.errors import RunFailure, StoreError
 from rabbet.models import redact
@@ -83,10 +84,12 @@ class Call(Struct, kw_only=True):
     inside: str
     """The key for the turns of any agents that the tool runs."""
     agent: str | None = None
-    """None for a `tool` node."""
+    """None for a `tool` node or a step."""
     answers: bool = False
     """Whether it offers the turn's typed answer."""
     timeout: float | None = None
+    describe_error: Callable[[BaseException], Any] | None = None
+    """Gives the result of a call that raised, if that is to be more than the error's words."""
     unknown: OutcomeUnknown | None = None
     """Why `perform_calls` left it without a result, if it did."""
 
@@ -96,6 +99,9 @@ class Call(Struct, kw_only=True):
         return ToolEnded(
             self.key, self.index, result, is_error, asked, started, duration, self.answers
         )
+
+    def failed(self, error: BaseException, started: float = 0.0) -> ToolEnded:
+        return self.ended((self.describe_error or explain)(error), is_error=True, started=started)
 
 
 class TimedOut(OutcomeUnknown):
@@ -131,6 +137,50 @@ async def perform_calls(calls: Sequence[Call], scope: Scope, note: Note) -> None
         raise halt
 
 
+async def call_alone(
+    tool: Tool,
+    args: dict[str, Any],
+    continues: str | None,
+    scope: Scope,
+    timeout: float | None,
+    describe_error: Callable[[BaseException], Any] | None = None,
+) -> Call:
+    """Make the one call of a `tool` node or a step, or finish that of the attempt `continues`."""
+    assert scope.durable is not None and scope.log is not None
+    # A crash loses nothing of a call that is safe to repeat and needs no yes, so it is spared
+    # two writes.
+    log = scope.log if tool.needs_approval or not tool.idempotent else None
+    key, state = continues or scope.key, CallState()
+    # In journals of format 1, each attempt has a call of its own.
+    for candidate in dict.fromkeys([scope.key, key]) if log else ():
+        known = await scope.durable.recall(candidate)
+        if facts := [fact for fact in known if isinstance(fact, CallFact)]:
+            key = candidate
+            for fact in facts:
+                state.apply(fact)
+            break
+
+    async def note(*facts: CallFact) -> None:
+        for fact in facts:
+            state.apply(fact)
+        if log:
+            await log.write(facts)
+
+    call = Call(
+        tool=tool,
+        args=args,
+        state=state,
+        key=key,
+        id=f"{scope.durable.run}:{key}",
+        inside=VisitKey.parse(key).in_call(1),
+        timeout=timeout,
+        describe_error=describe_error,
+    )
+    if not state.ended:
+        await perform_calls([call], scope, note)
+    return call
+
+
 async def _admit(call: Call, scope: Scope, note: Note) -> bool:
     """Whether the call is to be made now. If not, it has been given its outcome."""
     tool, state = call.tool, call.state
@@ -138,14 +188,14 @@ async def _admit(call: Call, scope: Scope, note: Note) -> bool:
         if tool.needs_approval or state.decided:
             await _get_approval(call, scope, note)
     except ToolError as refusal:
-        await note(call.ended(explain(refusal), is_error=True))
+        await note(call.failed(refusal))
         return False
     if not state.is_open or tool.idempotent:
         return True
     assert scope.durable is not None
     answer = await scope.durable.settle(_pending(call), call.key, call.index, len(state.starts))
     if answer.value == "done":
-        result = RESULT_LOST if answer.result is None else answer.result
+        result = RESULT_LOST if answer.result is None and call.agent else answer.result
         await note(call.ended(result, is_error=False))
     elif answer.value == "fail" and call.agent is None:
         call.unknown = CountedAsFailed(CUT_OFF)  # It stays in doubt for the node's next attempt.
@@ -219,7 +269,7 @@ async def _make(call: Call, scope: Scope, note: Note) -> None:
     elif isinstance(error, OutcomeUnknown) and _stays_open(call, scope):
         call.unknown = error
     else:
-        await note(call.ended(explain(error), is_error=True, started=started))
+        await note(call.failed(error, started))
 
 
 def _stays_open(call: Call, scope: Scope) -> bool:

@@ -36,8 +36,8 @@ class Driver:
         tell: Callable[[Change], None] = lambda change: None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self.parked: dict[str, Wait] = {}
-        """What each visit that waits for a person waits on."""
+        self.parked: dict[str, tuple[Wait, ...]] = {}
+        """What each parked visit waits for."""
         self._walk = walk
         self._performer = performer
         self._write = write
@@ -77,11 +77,17 @@ class Driver:
         """Look again at the signals and the deadlines."""
         self._news.set()
 
+    @property
+    def waits(self) -> tuple[Wait, ...]:
+        """Those that need a person come first."""
+        waits = (wait for each in self.parked.values() for wait in each)
+        return tuple(sorted(waits, key=lambda wait: wait.kind == "timer"))
+
     def standing(self) -> dict[str, Any]:
         """The fields of the `Run`, once `drive` has returned."""
         if self._walk.result:
             return concluded(self._walk.result)
-        return {"status": "waiting", "waiting": tuple(self.parked.values())}
+        return {"status": "waiting", "waiting": self.waits}
 
     async def cancel_all(self) -> None:
         await self._cancel(list(self._running))
@@ -107,7 +113,7 @@ class Driver:
             if isinstance(outcome, Stopped):
                 self._signals.stop_asked = True
             elif isinstance(outcome, Waiting):
-                self._park(key, outcome.wait)
+                self._park(key, outcome.waits)
             else:
                 facts.append(VisitDone(key, outcome))
                 self._walk.feed(key, outcome)
@@ -115,17 +121,20 @@ class Driver:
             self._walk.stop()
         return facts
 
-    def _park(self, key: str, wait: Wait) -> None:
-        self.parked[key] = wait
-        if wait.deadline:
-            left = max(wait.deadline - self._clock(), 0)
+    def _park(self, key: str, waits: tuple[Wait, ...]) -> None:
+        self.parked[key] = waits
+        for deadline in filter(None, (wait.deadline for wait in waits)):
+            left = max(deadline - self._clock(), 0)
             asyncio.get_running_loop().call_later(left + 0.01, self.wake)
+
+    def _is_over(self, wait: Wait) -> bool:
+        return wait.id in self._signals.answers or 0 < (wait.deadline or 0) <= self._clock()
 
     def _startable(self, changes: Iterable[Change]) -> list[Visit]:
         """The new visits, and the parked ones whose answer has come or whose time is up."""
         keys = [change.key for change in changes if isinstance(change, Visit)]
-        for key, wait in list(self.parked.items()):
-            if wait.id in self._signals.answers or 0 < (wait.deadline or 0) <= self._clock():
+        for key, waits in list(self.parked.items()):
+            if any(map(self._is_over, waits)):
                 del self.parked[key]
                 keys.append(key)
         return [self._walk.pending[key] for key in keys if key in self._walk.pending]

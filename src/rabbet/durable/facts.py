@@ -47,6 +47,14 @@ class Resumed(Fact, frozen=True, tag="resumed"):
     """The keys of visits whose outcomes so far are set aside, so that they are tried again."""
 
 
+class Retried(Fact, frozen=True, tag="retried"):
+    """As `Resumed`, for a program inside a visit. Its key is that program's prefix."""
+
+    forgotten: tuple[str, ...]
+    by: str
+    """The key of the outer visit that tries again."""
+
+
 class Ended(Fact, frozen=True, tag="ended"):
     """A process let go of the run. Only `done` is final: after the others, a resume may follow."""
 
@@ -99,17 +107,18 @@ class Reused(Fact, frozen=True, tag="reused"):
 
 
 class Wait(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Something that only a person can settle.
+    """Something that only a person, or the passing of time, can settle.
 
     A `question` is answered as its `Question` says, an `approval` with a yes or a no, and a
-    `doubt` (a call that may or may not have taken effect) with "retry", "fail" or "done".
+    `doubt` (a call that may or may not have taken effect) with "retry", "fail" or "done". A
+    `timer` takes no answer, and ends at its `deadline`.
     """
 
     id: str
     """Unique in the run, and the same each time the visit comes to it."""
     visit: str
     """The visit's path."""
-    kind: Literal["question", "approval", "doubt"]
+    kind: Literal["question", "approval", "doubt", "timer"]
     question: Question | None = None
     tool: str | None = None
     args: Any = None

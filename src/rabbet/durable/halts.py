@@ -17,11 +17,14 @@ class Halt(BaseException):
 
 
 class Waiting(Halt):
-    """The visit is parked until `wait` is answered. This is also a visit's third outcome."""
+    """The visit is parked until one of `waits` is over. This is also a visit's third outcome.
 
-    def __init__(self, wait: Wait) -> None:
-        super().__init__("the run waits for a person")
-        self.wait = wait
+    There are several only if a program inside the visit has several.
+    """
+
+    def __init__(self, *waits: Wait) -> None:
+        super().__init__("the run waits")
+        self.waits = waits
 
 
 class Stopped(Halt):

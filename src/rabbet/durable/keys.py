@@ -4,6 +4,9 @@ A path names a node and the iterations and items around it: `deliver#2/work[1]/c
 path, `@` and the attempt: `deliver#2/work[1]/code@1`. An agent that a tool runs has its caller's
 key, `>`, and the place of that call: `code@1>3.2` is in the second call of the third step. Facts
 hold keys as this text, which is part of the stored format.
+
+The path of a workflow's call is its name, a digest of its arguments and its count: `fetch.3fa2…#2`.
+The paths of a program that runs inside another's visit begin with a prefix: `pay:1/fetch.3fa2…`.
 """
 
 import re
@@ -15,7 +18,8 @@ from msgspec.structs import replace
 Chore = Literal["diff", "open", "land"]
 """A visit that the walker adds by itself. Its path ends in `:` and this word."""
 
-_COUNT = re.compile(r"#\d+|\[\d+\]")
+_COUNT = re.compile(r"#\d+|\[\d+\]|\.[0-9a-f]{12}\b")
+_PREFIX = re.compile(r".*:\d[\d.+~_]*/")
 _SEPARATOR = re.compile(r"[/#\[:]")
 _PLACE = re.compile(r"(\d+)\.(\d+)(\+\d+)?")
 _CHORES: tuple[Chore, ...] = ("diff", "open", "land")
@@ -26,7 +30,7 @@ class VisitPath(str):
 
     @property
     def address(self) -> str:
-        """The path without its iterations and items, such as `deliver/work/code`."""
+        """The path without its iterations, items and digests, such as `deliver/work/code`."""
         return _COUNT.sub("", self)
 
     @property
@@ -38,6 +42,12 @@ class VisitPath(str):
     def enclosing(self) -> list[str]:
         """Each block, iteration, item and branch that the path is in, innermost first."""
         return [self[: cut.start()] for cut in _SEPARATOR.finditer(self)][::-1]
+
+    @property
+    def prefix(self) -> str:
+        """The start that all the paths of its program share. The outermost program's is empty."""
+        found = _PREFIX.match(self)
+        return found[0] if found else ""
 
     @property
     def chore(self) -> Chore | None:
@@ -81,6 +91,11 @@ class VisitKey(Struct, frozen=True):
         """The step and the call of the caller's turn that run this turn, counted from 1."""
         place = _PLACE.fullmatch(self.calls[-1]) if self.calls else None
         return (int(place[1]), int(place[2])) if place else None
+
+    @property
+    def prefix(self) -> str:
+        """What the paths begin with, of a program that runs at this place."""
+        return f"{self.path}:{'_'.join((self.attempt, *self.calls))}/"
 
     def in_call(self, *place: int) -> str:
         """The key inside one of this turn's or visit's tool calls."""

@@ -4,7 +4,10 @@ It keeps the waits and answers in memory. Turns and results stay in the store an
 when they are needed, so a run's memory does not grow with what it has finished.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from rabbet.durable.facts import (
     OVER,
@@ -33,7 +36,21 @@ class Signals:
         """By the id of their wait."""
         self.stop_asked = False
         self.lease_lost: LeaseLost | None = None
-        self.on_change: Callable[[], object] = lambda: None
+        self.wakers: list[Callable[[], object]] = []
+
+    @contextmanager
+    def waking(self, wake: Callable[[], object]) -> Iterator[None]:
+        """Call `wake` on this loop at each change, even one that another thread hears."""
+        waker = partial(asyncio.get_running_loop().call_soon_threadsafe, wake)
+        self.wakers.append(waker)
+        try:
+            yield
+        finally:
+            self.wakers.remove(waker)
+
+    def on_change(self) -> None:
+        for wake in list(self.wakers):
+            wake()
 
     def add(self, fact: Fact) -> None:
         if isinstance(fact, Answered):
@@ -75,6 +92,9 @@ class RunLog:
         self._unsaved: list[Fact] = []
         # In a new run, a key that this holder has not written needs no look in the store.
         self._written: set[str] | None = set() if is_new else None
+        self.take_in(entries)
+
+    def take_in(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self._remember(entry.fact)
 

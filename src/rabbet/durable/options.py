@@ -136,6 +136,10 @@ class RunConfig(Struct, frozen=True, kw_only=True):
             live=given.get("live"),
         )
 
+    def with_model(self, model: str | Model) -> Self:
+        saved = replace(self.saved, model=name_of(model))
+        return replace(self, saved=saved, model=None if isinstance(model, str) else model)
+
 
 def _check_limits(options: Options) -> None:
     for name, kind in (("timeout", int | float), ("max_usd", int | float), ("max_tokens", int)):

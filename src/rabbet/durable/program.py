@@ -1,14 +1,16 @@
-"""`Program`: what a session needs of an agent or a flow in order to run it."""
+"""`Program`: what a session needs of an agent, a flow or a workflow in order to run it."""
 
+import copy
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from rabbet.durable.budget import Meter
 from rabbet.durable.halts import Waiting
 from rabbet.durable.journal import Fact
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
+from rabbet.durable.report import RunReporter
 from rabbet.durable.result import Run
 from rabbet.durable.scope import Scope
 from rabbet.durable.waits import Person, VisitWaits
@@ -25,16 +27,24 @@ class Performer(Protocol):
 class RunContext:
     """What the visits of one run share in one process. `outer` is the scope of its caller."""
 
-    def __init__(self, log: RunLog, config: RunConfig, meter: Meter, outer: Scope) -> None:
+    def __init__(
+        self, name: str, log: RunLog, config: RunConfig, meter: Meter, outer: Scope
+    ) -> None:
         self.log = log
         self.config = config
         self.meter = meter
         self.runs = (*outer.runs, log.run)
+        self.report = RunReporter(name, self.runs)
         self._conversations = outer.conversations
         self._person = Person(config)
 
     def waits(self, visit: Visit) -> VisitWaits:
-        return VisitWaits(visit, self.log, self.config, self._person)
+        return VisitWaits(visit, self.log, self.config, self._person, self)
+
+    def with_config(self, config: RunConfig) -> Self:
+        changed = copy.copy(self)
+        changed.config = config
+        return changed
 
     def scope(self, visit: Visit, tree: Path) -> Scope:
         waits = self.waits(visit)
@@ -54,7 +64,7 @@ class RunContext:
 
 
 class Program(Protocol):
-    """An agent or a flow, together with the input that it was launched on."""
+    """An agent, a flow or a workflow, together with the input that it was launched on."""
 
     @property
     def name(self) -> str: ...
@@ -66,7 +76,7 @@ class Program(Protocol):
     def is_rerun(self) -> bool: ...
 
     def walk(self, facts: Sequence[Fact]) -> Walk:
-        """The walk as it stands after these facts. It runs none of the user's code."""
+        """The walk as it stands after these facts."""
 
     async def performer(self, context: RunContext) -> Performer: ...
 

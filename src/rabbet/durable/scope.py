@@ -31,6 +31,13 @@ class DurableVisit(Protocol):
     @property
     def run(self) -> str: ...
 
+    @property
+    def visit_key(self) -> str: ...
+
+    @property
+    def context(self) -> Any:
+        """The `RunContext`, for a workflow that a tool calls."""
+
     async def recall(self, key: str) -> Sequence[Fact]:
         """What has been written under `key`, by this process or an earlier one."""
 

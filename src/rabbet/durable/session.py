@@ -3,7 +3,6 @@
 This is the life cycle of every durable run, whatever its program.
 """
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -18,7 +17,6 @@ from rabbet.durable.halts import uninterrupted
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
 from rabbet.durable.program import Program, RunContext
-from rabbet.durable.report import RunReporter
 from rabbet.durable.result import Run
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.durable.walk import Walk
@@ -44,8 +42,8 @@ class RunSession(Struct, kw_only=True):
             return await self.program.typed(await self.config.engine.drive(self))
         meter = Meter(Budget(tokens=saved.max_tokens, usd=saved.max_usd), outer.meter)
         meter.carry_over(self.spent or Spend())
-        context = RunContext(log, self.config, meter, outer)
-        report = RunReporter(self.program.name, context.runs)
+        context = RunContext(self.program.name, log, self.config, meter, outer)
+        report = context.report
         driver: Driver | None = None
         run: Run | None = None
 
@@ -56,6 +54,7 @@ class RunSession(Struct, kw_only=True):
                 fields |= {"reused": tuple(log.reused), "saved": sum(log.reused.values(), Spend())}
             standing = Run(id=log.run, spend=meter.spend, notes=self.notes, **fields)
             if ended := await let_go(self.program, log, standing):
+                self.walk.close()
                 report.ended(ended)
             return ended
 
@@ -79,16 +78,13 @@ class RunSession(Struct, kw_only=True):
     @contextmanager
     def _listening(self, driver: Driver) -> Iterator[None]:
         """Pass the run's events to its observer, and other processes' signals to the driver."""
-        log, observer, loop = self.log, self.config.observer, asyncio.get_running_loop()
+        log, observer = self.log, self.config.observer
         unsubscribe = observer and observers.subscribe(observer, run=log.run)
-        # An agent inside a sync tool writes to the log, and so hears signals, on another thread.
-        log.signals.on_change = lambda: loop.call_soon_threadsafe(driver.wake)
         log.live = self.config.live
         try:
-            with log.journal.watch(log.lease, log):
+            with log.journal.watch(log.lease, log), log.signals.waking(driver.wake):
                 yield
         finally:
-            log.signals.on_change = lambda: None
             log.lose_lease()  # So that a tool's thread which runs on can start nothing more.
             if unsubscribe:
                 unsubscribe()

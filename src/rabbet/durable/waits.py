@@ -7,7 +7,7 @@ neither, the visit parks: the wait is journalled, and `Waiting` is raised.
 import asyncio
 import time
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from rabbet.durable.approvals import (
     NO_APPROVER,
@@ -27,6 +27,8 @@ from rabbet.durable.options import RunConfig
 from rabbet.durable.questions import Question, checked_answer
 from rabbet.durable.walk import Failed, Ok, Visit
 from rabbet.values.display import as_text
+
+LONGEST_SLEEP = 60
 
 
 class Person:
@@ -65,8 +67,12 @@ class Person:
 class VisitWaits:
     """One visit's way to people and to the journal. It is the `DurableVisit` of its scope."""
 
-    def __init__(self, visit: Visit, log: RunLog, config: RunConfig, person: Person) -> None:
+    def __init__(
+        self, visit: Visit, log: RunLog, config: RunConfig, person: Person, context: Any
+    ) -> None:
         self.run = log.run
+        self.visit_key = visit.key
+        self.context = context
         self._visit = visit
         self._log = log
         self._answers = log.signals.answers
@@ -108,6 +114,13 @@ class VisitWaits:
                 deadline=deadline,
             )
         )
+
+    async def sleep_until(self, due: float) -> None:
+        """A short sleep waits in the process, and a long one parks the visit."""
+        if (left := due - time.time()) > LONGEST_SLEEP:
+            visit = self._visit
+            raise await self._park(Wait(id=visit.key, visit=visit.path, kind="timer", deadline=due))
+        await asyncio.sleep(max(left, 0))
 
     def was_asked(self, call: PendingCall) -> bool:
         return approval_id(call.id) in self._log.parked_for

@@ -32,10 +32,12 @@ class Visit(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return {}
 
 
-class Ok(Struct, frozen=True, tag="ok"):
+class Ok(Struct, frozen=True, omit_defaults=True, tag="ok"):
     """A visit went well. `value` is its output; for a verdict, the call's arguments."""
 
     value: Any = None
+    data: dict[str, Any] = {}
+    """What else a workflow needs in order to replay it, such as its time."""
 
 
 class Failed(Struct, frozen=True, omit_defaults=True, tag="failed"):
@@ -45,6 +47,8 @@ class Failed(Struct, frozen=True, omit_defaults=True, tag="failed"):
     """A person decided it, so no `retry` may overrule them."""
     unfinished: bool = False
     """It may have had effects, so the next attempt goes on from it and does not start over."""
+    data: dict[str, Any] = {}
+    """As for `Ok`. It holds a step's exception."""
 
 
 class Origin(Struct, frozen=True):
@@ -122,3 +126,25 @@ class Walk(Protocol):
 
     def stop(self) -> None:
         """End the walk where it stands, and withdraw every pending visit."""
+
+    def close(self) -> None:
+        """Let go of what the walk holds. It is not used again."""
+
+
+class IdleWalk:
+    """Stands in for a walk that runs in another process. It asks for nothing."""
+
+    pending: Mapping[str, Visit] = {}
+    result: Ending | None = None
+
+    def feed(self, key: str, outcome: Ok | Failed) -> None:
+        pass
+
+    def take_changes(self) -> list[Change]:
+        return []
+
+    def stop(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

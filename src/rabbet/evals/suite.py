@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
-from rabbet.agent import Agent
 from rabbet.blocking import block_on
 from rabbet.evals.cases import Case, case_problems, normalise_cases
 from rabbet.evals.errors import EvalError
@@ -12,7 +11,7 @@ from rabbet.evals.metrics.metric import MetricLike, as_metric, fraction
 from rabbet.evals.results import Report
 from rabbet.evals.runner import EvalOptions, Evaluation
 from rabbet.evals.targets import ModelChoice, Target, as_target
-from rabbet.runtime import Flow
+from rabbet.runtime.loading import Program
 
 
 class Suite:
@@ -38,7 +37,7 @@ class Suite:
     def __init__(
         self,
         name: str,
-        target: Agent[Any] | Flow | Target,
+        target: Program | Target,
         cases: Iterable[Case],
         *,
         metrics: Sequence[MetricLike] = (),

@@ -5,11 +5,13 @@ from typing import Any, Protocol, runtime_checkable
 
 from rabbet.agent import Agent, AgentError
 from rabbet.agent.recording import local_recorder
+from rabbet.durable.options import RunOptions
 from rabbet.events import Observer
 from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
 from rabbet.models import Model, default_model_name, resolve_model
-from rabbet.runtime import Flow
+from rabbet.runtime import Flow, Run, Workflow
+from rabbet.runtime.loading import Program
 from rabbet.runtime.perform.team import Team
 from rabbet.store import open_store
 from rabbet.store.record_writer import RecordWriter
@@ -109,20 +111,61 @@ class FlowTarget:
     async def run(
         self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
     ) -> Any:
-        run = await self._flow.run(
-            input, model=model, store=store, run_id=run_id, observer=observer
-        )
-        if error := run.error:
-            where = f"{run.path}: " if run.path else ""
-            raise AgentError(error.kind, where + error.message, run_id)
-        return run.output
+        options: RunOptions = {
+            "model": model,
+            "store": store,
+            "run_id": run_id,
+            "observer": observer,
+        }
+        return _output_of(await self._flow.run(input, **options))
 
 
-def as_target(given: Agent[Any] | Flow | Target) -> Target:
+class WorkflowTarget:
+    def __init__(self, workflow: Workflow[Any, *tuple[Any, ...]]) -> None:
+        if workflow.input is None:
+            raise TypeError(f"a suite needs the type of {workflow.name}'s input: annotate it")
+        self.name = workflow.name
+        self.input = workflow.input
+        self.output = workflow.output
+        self._workflow = workflow
+
+    def models(self, model: ModelChoice) -> list[str | Model]:
+        """Which agents a workflow calls is known only once it runs."""
+        return [model] if model else []
+
+    async def check(self, input: Any, model: ModelChoice) -> None:
+        if model:
+            resolve_model(model)
+
+    async def run(
+        self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
+    ) -> Any:
+        options: RunOptions = {
+            "model": model,
+            "store": store,
+            "run_id": run_id,
+            "observer": observer,
+        }
+        return _output_of(await self._workflow.run(input, **options))
+
+
+def _output_of(run: Run) -> Any:
+    if error := run.error:
+        raise AgentError(error.kind, (f"{run.path}: " if run.path else "") + error.message, run.id)
+    if not run.ok:
+        raise AgentError("nobody", f"the run is {run.status}, at {run.waiting[0].visit}", run.id)
+    return run.output
+
+
+def as_target(given: Program | Target) -> Target:
     if isinstance(given, Target):
         return given
     if isinstance(given, Agent):
         return AgentTarget(given)
     if isinstance(given, Flow):
         return FlowTarget(given)
-    raise TypeError(f"a suite tests an Agent or a Flow (see load_flow), not {given!r:.80}")
+    if isinstance(given, Workflow):
+        return WorkflowTarget(given)
+    raise TypeError(
+        f"a suite tests an Agent or a Flow (see load_flow) or a Workflow, not {given!r:.80}"
+    )

@@ -22,6 +22,8 @@ FailureKind = Literal[
     "unconverged",
     "too-many",
     "budget",
+    "raised",
+    "outside-step",
 ]
 
 

@@ -33,10 +33,10 @@ async def record_answer(program: LaunchedProgram, answer: Answer) -> None:
         raise Refused(f"{wait.visit} has timed out; `rabbet resume {run}` goes on without it")
     try:
         answered = _checked(wait, answer)
-        if answered.args is not None and (tool := program.tool_of(wait)):
+        if answered.args is not None and (tool := await program.tool_of(wait)):
             tool.check(answered.args)
         if wait.kind == "doubt" and answered.value == "done":
-            program.check_result(wait, answered.result)
+            await program.check_result(wait, answered.result)
         await store.answer(run, wait.id, answered.value, answered.args, answered.result)
     except (ValueError, ToolError, NotWaiting) as error:
         raise Refused(f"{wait.visit}: {error}") from None

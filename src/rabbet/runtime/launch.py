@@ -10,16 +10,21 @@ from msgspec import Struct
 from rabbet.agent.definition import AgentDefinition
 from rabbet.arguments import check_options
 from rabbet.durable.importing import refuse_while_importing
+from rabbet.durable.inside import is_in_workflow
 from rabbet.durable.live import LiveText
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import AgentRunOptions, RunConfig, RunOptions
 from rabbet.durable.result import Run
 from rabbet.durable.session import RunSession
 from rabbet.events import new_run_id
-from rabbet.runtime.programs import AgentProgram, FlowFiles, FlowProgram, Source, program_of
+from rabbet.runtime.programs import FlowFiles, FlowProgram, PythonProgram, Source, program_of
 from rabbet.runtime.programs.agent import prepare_agent
 from rabbet.runtime.programs.flow import prepare_flow
+from rabbet.runtime.programs.workflow import prepare_workflow
 from rabbet.runtime.takeover import StoredRun, go_on
+from rabbet.runtime.workflows.definition import WorkflowDefinition
+from rabbet.runtime.workflows.inner_programs import InnerRun
+from rabbet.runtime.workflows.inner_programs import turn_in_workflow as turn_in_workflow
 from rabbet.store import RunHeld, open_store
 from rabbet.store.errors import RunExists
 from rabbet.store.facts import Launched
@@ -46,8 +51,10 @@ class JoinedRun(Struct):
 
 async def launch(
     source: Source, input: Any, given: Mapping[str, Any], live: LiveText | None = None
-) -> RunSession | JoinedRun:
+) -> RunSession | JoinedRun | InnerRun:
     """Check and store a new run. `given` are the keywords of `Flow.run` or `Agent.run`."""
+    if is_in_workflow():
+        return InnerRun(source, input, given)
     launched, config = await prepare(source, input, given, live)
     try:
         return await create(source, launched, config, given.get("run_id"))
@@ -69,6 +76,8 @@ async def prepare(
         check_options(given, AgentRunOptions, "deps")
         return await prepare_agent(source, input, {**given, "live": live})
     check_options(given, RunOptions, "deps")
+    if isinstance(source, WorkflowDefinition):
+        return await prepare_workflow(source, input, {**given, "live": live})
     return await prepare_flow(source, input, {**given, "live": live})
 
 
@@ -79,9 +88,9 @@ async def create(
     program = program_of(store, run, launched, source)
     if isinstance(program, FlowProgram) and isinstance(source, FlowFiles):
         program.flow = source.checked  # It has just been checked.
-    walk = program.walk([launched])
+    walk = program.walk([launched])  # A workflow's function starts only when it is driven.
     log = RunLog(store, await store.create(run, launched), is_new=True)
-    if isinstance(program, AgentProgram):
+    if isinstance(program, PythonProgram):
         program.remember()
     return RunSession(program=program, config=config, log=log, walk=walk)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from rabbet.durable.facts import Resumed, VisitDone
+from rabbet.durable.facts import Resumed, Retried, VisitDone
 from rabbet.durable.journal import Fact
+from rabbet.durable.nested import own_facts
 from rabbet.durable.walk import HALTS
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.walk import Change, Entered, Failed, Forgotten, Left, Walk
@@ -16,8 +17,11 @@ def replay(
     """Feed the outcomes back in the order written. Its changes are then just what is still open."""
     launched = facts[0]
     assert isinstance(launched, Launched)
-    walk = Walk(flow, launched.input, timeout=launched.options.timeout)
-    forgotten = {key for fact in facts if isinstance(fact, Resumed) for key in fact.forgotten}
+    walk = Walk(flow, launched.input, timeout=launched.options.timeout, prefix=launched.key)
+    facts = own_facts(list(facts), launched.key)
+    forgotten = {
+        key for fact in facts if isinstance(fact, Resumed | Retried) for key in fact.forgotten
+    }
     entered: dict[str, Change] = {}
     for fact in facts:
         match fact:
@@ -25,7 +29,7 @@ def replay(
                 pass  # It was only held up, and goes on in mid-turn.
             case VisitDone(key, outcome):
                 walk.feed(key, Forgotten(outcome) if key in forgotten else outcome)
-            case Resumed():
+            case Resumed() | Retried():
                 for key in fact.forgotten:
                     walk.revive(key)
         for change in walk.take_changes():

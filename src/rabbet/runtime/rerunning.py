@@ -16,7 +16,7 @@ from rabbet.errors import Refused
 from rabbet.models import Message
 from rabbet.runtime.catalogue import Catalogue
 from rabbet.runtime.launch import create, prepare
-from rabbet.runtime.programs import AgentProgram, FlowFiles, FlowProgram, Source
+from rabbet.runtime.programs import AgentProgram, FlowFiles, FlowProgram, PythonProgram, Source
 from rabbet.runtime.reuse.dependents import is_forced
 from rabbet.runtime.takeover import StoredRun, check_deps
 from rabbet.store import open_store
@@ -65,13 +65,19 @@ async def rerun(
         for name, in_file in (("max_tokens", was.budget_tokens), ("max_usd", was.budget_usd)):
             given[name] = None if given[name] == in_file else given[name]
     else:
-        assert isinstance(earlier, AgentProgram)
-        source, given["media"] = earlier.agent, earlier.launch.media
+        assert isinstance(earlier, PythonProgram)
+        source = earlier.source
+    if isinstance(earlier, AgentProgram):
+        given["media"] = earlier.launch.media
     given |= {name: value for name, value in options.items() if value is not None}
     launched, config = await prepare(source, earlier.input, given | {"deps": deps})
     launched = replace(launched, rerun_of=stored.id, rerun_from=start)
     if isinstance(earlier, AgentProgram) and launched.agent:
         launched = replace(launched, agent=replace(launched.agent, history=await _history(earlier)))
+    if launched.workflow and stored.launched.workflow:
+        # The calls that are reused have the earlier run's ids in their results.
+        seed = stored.launched.workflow.seed
+        launched = replace(launched, workflow=replace(launched.workflow, seed=seed))
     return await (await create(source, launched, config, given.get("run_id"))).run()
 
 

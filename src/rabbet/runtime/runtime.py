@@ -11,6 +11,7 @@ from rabbet.durable.result import Output
 from rabbet.errors import Refused
 from rabbet.runtime.handle import RunHandle
 from rabbet.runtime.programs import Source
+from rabbet.runtime.python_workflow import Workflow
 from rabbet.runtime.supervisor import Supervisor
 from rabbet.store import open_store
 
@@ -23,7 +24,7 @@ class Runtime:
     goes on with them.
 
     Args:
-        programs: The agents and flows that it runs. Stored runs are matched to them by name.
+        programs: Its agents, flows and workflows. Stored runs are matched to them by name.
         deps: A function of a run's tags, sync or async, that gives the run's `deps`. Anything
             that is no function is given to every run as it is.
         **options: For every run, as for `Flow.run`: `store`, `model`, `approver`, `ask`,
@@ -37,7 +38,9 @@ class Runtime:
         check_type("programs", programs, isinstance(programs, Iterable), "a list of them")
         by_name: dict[str, Source] = {}
         for program in programs:
-            check_type("a program", program, isinstance(program, Source), "an Agent or a Flow")
+            check_type(
+                "a program", program, isinstance(program, Source), "an Agent, a Flow or a Workflow"
+            )
             if by_name.setdefault(program.name, program) is not program:
                 raise ValueError(f"two programs are named {program.name!r}: rename one")
         self._supervisor = Supervisor(open_store(options.get("store")), by_name, deps, options)
@@ -62,6 +65,16 @@ class Runtime:
     @overload
     async def start(
         self,
+        program: Workflow[Output, *tuple[Any, ...]],
+        input: Any,
+        *,
+        deps: Any = None,
+        **options: Unpack[AgentRunOptions],
+    ) -> RunHandle[Output]: ...
+
+    @overload
+    async def start(
+        self,
         program: Source | str,
         input: Any,
         *,
@@ -74,7 +87,7 @@ class Runtime:
 
         Args:
             program: One of the runtime's programs, or its name.
-            input: An agent's message, or a flow's input.
+            input: An agent's message, or a flow's or a workflow's input.
             **options: As for the program's own `run`. They come before the runtime's.
         """
         programs = self._supervisor.programs

@@ -18,6 +18,7 @@ from rabbet.events import new_run_id
 from rabbet.runtime.launch import launch
 from rabbet.runtime.programs import Source
 from rabbet.runtime.takeover import StoredRun, go_on
+from rabbet.runtime.workflows.definition import WorkflowDefinition
 from rabbet.store import RunHeld, Store
 from rabbet.store.journal.entries import RETRY_SECONDS
 from rabbet.store.views.queries import DueRun
@@ -72,6 +73,8 @@ class Supervisor:
         """Give the run's id once it is stored. It goes on even if the caller is cancelled."""
         if not self.is_open:
             raise Refused("this Runtime is not open: start runs inside `async with Runtime(…)`")
+        if isinstance(source, WorkflowDefinition):
+            input = source.input_from((input,), {})
         run, stored, live = given.get("run_id") or new_run_id(), asyncio.Event(), LiveText()
 
         async def work() -> Run:
@@ -96,7 +99,8 @@ class Supervisor:
     def takes(self, due: DueRun) -> bool:
         """Whether the run is this runtime's to take up."""
         source = self.programs.get(due.name)
-        own_kind = "agent" if isinstance(source, AgentDefinition) else "flow"
+        kinds = ((AgentDefinition, "agent"), (WorkflowDefinition, "workflow"))
+        own_kind = next((name for kind, name in kinds if isinstance(source, kind)), "flow")
         can_reach = not due.is_remote or self._options.get("engine") is not None
         return self.is_open and source is not None and due.kind == own_kind and can_reach
 

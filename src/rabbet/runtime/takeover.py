@@ -16,7 +16,6 @@ from rabbet.durable.facts import (
     Reused,
     StopAsked,
     Superseded,
-    VisitDone,
 )
 from rabbet.durable.halts import uninterrupted
 from rabbet.durable.importing import refuse_while_importing
@@ -30,8 +29,8 @@ from rabbet.runtime.programs import LaunchedProgram, Source, program_of
 from rabbet.store import Store
 from rabbet.store.facts import Launched
 
-_TO_RESUME = (Launched, Resumed, VisitDone, Parked, Answered, StopAsked, Ended, Reused, Superseded)
-"""The facts that a resume needs at once. A turn's are read when its visit is performed."""
+_TO_RESUME = (Parked, Answered, StopAsked, Ended, Reused, Superseded)
+"""What a resume needs at once, besides the walk's facts. A turn's are read when it goes on."""
 
 
 class StoredRun(Struct, frozen=True):
@@ -51,7 +50,7 @@ class StoredRun(Struct, frozen=True):
         ):
             raise Refused(
                 f"run {run} is a turn that `record()` kept: of stored runs, only flows can go on, "
-                "and agents that were started with `agent.run`"
+                "workflows, and agents that were started with `agent.run`"
             )
         return cls(store, run, facts[0], facts[-1].options)
 
@@ -67,6 +66,7 @@ async def stored_run(store: Store, run: str) -> Run:
     """A run as the store has it now, with its output as JSON data."""
     summary = await store.summary(run)
     output = None
+    waits = await store.waits(run, timers=summary.status == "waiting")
     if summary.status == "done":
         last = (await store.read_keys(run, [""], [Ended]))[-1].fact
         output = last.output if isinstance(last, Ended) else None
@@ -76,7 +76,7 @@ async def stored_run(store: Store, run: str) -> Run:
         output=output,
         error=summary.error,
         path=summary.path,
-        waiting=tuple(each.wait for each in await store.waits(run)),
+        waiting=tuple(each.wait for each in waits),
         spend=summary.spend,
     )
 
@@ -118,16 +118,16 @@ async def take_over(
     Gives None for a run that turns out to be done, or with `unless_over` to be over.
     """
     store, run = stored.store, stored.id
+    program = stored.program(source)
     lease, session = await store.acquire(run), None
     try:
         summary = await store.summary(run)
         if summary.status in (OVER if unless_over else ("done",)):
             return None
-        entries = await store.read_kinds(run, _TO_RESUME)
+        entries = await store.read_kinds(run, (*program.replayed, *_TO_RESUME))
         facts = [entry.fact for entry in entries]
         _check_may_go_on(stored, config, is_superseded=Superseded("") in facts)
         log = RunLog(store, lease, entries, began=entries[-1].seq)
-        program = stored.program(source)
         walk = program.walk(facts)
         forgotten, notes = await program.check_resume(config, log, walk)
         resumed = Resumed("", config.saved, forgotten)
@@ -141,6 +141,7 @@ async def take_over(
         return session
     finally:
         if session is None:
+            program.close()
             await uninterrupted(store.release(lease))
 
 

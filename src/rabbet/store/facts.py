@@ -18,6 +18,7 @@ from rabbet.durable.facts import (
     Options,
     Parked,
     Resumed,
+    Retried,
     Reused,
     StopAsked,
     Superseded,
@@ -56,8 +57,22 @@ class AgentLaunch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """For a rerun: the conversation as the earlier run found it."""
 
 
+class WorkflowLaunch(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the run of a workflow stores besides its input."""
+
+    name: str
+    reference: Reference | None = None
+    started: float
+    """Where its clock begins."""
+    seed: str
+    """What its ids are made from."""
+
+
 class Launched(Fact, frozen=True, tag="launched"):
-    """The first fact of a durable run. A flow's has `snapshot`, and an agent's has `agent`."""
+    """The first fact of a durable run. It has one of `snapshot`, `agent` and `workflow`.
+
+    A program inside another's visit has one too, under its prefix.
+    """
 
     snapshot: Snapshot | None
     input: Any
@@ -68,10 +83,12 @@ class Launched(Fact, frozen=True, tag="launched"):
     rerun_from: str | None = None
     """The visit that a rerun forces."""
     agent: AgentLaunch | None = None
+    workflow: WorkflowLaunch | None = None
 
     @property
     def name(self) -> str:
-        return self.snapshot.flow if self.snapshot else self.agent.name if self.agent else ""
+        python = self.agent or self.workflow
+        return self.snapshot.flow if self.snapshot else python.name if python else ""
 
 
 class Branched(Fact, frozen=True, tag="branched"):
@@ -108,6 +125,7 @@ AnyFact = (
     TurnFact
     | Launched
     | Resumed
+    | Retried
     | BlockEntered
     | NodeLeft
     | VisitBegun

@@ -245,6 +245,18 @@ class Store:
         """
         return await self._reader.submit(lambda db: entries.read_turns(db, run, key, kinds))
 
+    async def read_under(
+        self, run: str, prefix: str, kinds: Collection[type[Fact]] = ()
+    ) -> list[Entry]:
+        """The facts of a program that runs inside one of the run's visits.
+
+        Args:
+            run: The run's id.
+            prefix: What that program's paths begin with.
+            kinds: Only facts of these classes; by default, all.
+        """
+        return await self._reader.submit(lambda db: entries.read_under(db, run, prefix, kinds))
+
     async def signals(self, run: str, after: int = 0) -> list[Entry]:
         """A run's answers and stops, which other processes may have written.
 
@@ -347,13 +359,14 @@ class Store:
         done = await self.runs(name=flow_name, kind="flow", status="done", limit=limit)
         return [run for run in done if run.rerun_of is None]
 
-    async def waits(self, run: str | None = None) -> list[OpenWait]:
+    async def waits(self, run: str | None = None, *, timers: bool = False) -> list[OpenWait]:
         """The questions, approvals and calls in doubt that have no answer, oldest first.
 
         Args:
             run: One run's id. By default, all runs.
+            timers: Whether to give workflows' long sleeps too.
         """
-        return await self._reader.submit(lambda db: waits.open_waits(db, run))
+        return await self._reader.submit(lambda db: waits.open_waits(db, run, timers=timers))
 
     async def overview(
         self, since: float | None = None, until: float | None = None, bucket: int | None = None
@@ -384,7 +397,9 @@ class Store:
         """
         return await self._reader.submit(
             lambda db: fold(
-                queries.summarise(db, run), waits.open_waits(db, run), entries.read(db, run)
+                queries.summarise(db, run),
+                waits.open_waits(db, run, timers=True),
+                entries.read(db, run),
             )
         )
 

@@ -27,9 +27,9 @@ class Assignment(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Halted(Struct, frozen=True, tag="waits"):
-    """A visit that parked on `wait`; or, with none, one that found the run stopped."""
+    """A visit that parked on `waits`; or, with none, one that found the run stopped."""
 
-    wait: Wait | None = None
+    waits: tuple[Wait, ...] = ()
 
 
 AnyVisit = FlowVisit | TurnVisit

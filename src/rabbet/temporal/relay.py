@@ -7,13 +7,25 @@ from typing import Any
 import msgspec
 from temporalio import activity
 
-from rabbet.events import AgentCompleted, AgentFailed, AgentStarted, Event, StepCompleted, observers
+from rabbet.events import (
+    AgentCompleted,
+    AgentFailed,
+    AgentStarted,
+    Event,
+    StepCompleted,
+    VisitEnded,
+    VisitStarted,
+    observers,
+)
 from rabbet.store import Store
 from rabbet.store.codec import from_json, to_json
 from rabbet.store.journal.processes import Holder, this_process
 
 _BLOB = "events"
-_KINDS = {each.kind: each for each in (AgentStarted, StepCompleted, AgentCompleted, AgentFailed)}
+_KINDS = {
+    each.kind: each
+    for each in (AgentStarted, StepCompleted, AgentCompleted, AgentFailed, VisitStarted, VisitEnded)
+}
 
 
 class _Batch(msgspec.Struct):

@@ -51,6 +51,7 @@ async def serve(
             activities=[
                 activities.recall,
                 activities.perform,
+                activities.drive,
                 activities.record,
                 activities.let_go,
             ],

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import asdict
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
@@ -26,6 +27,7 @@ from rabbet.durable.walk import HALTS, Failed, Ok, Visit
 from rabbet.events import Failure
 from rabbet.flow.walk.visits import CommitVisit
 from rabbet.runtime.programs import walk_of
+from rabbet.store.facts import Launched
 from rabbet.temporal.messages import WORKFLOW, Answers, Assignment, Halted, Signal, cause_of
 from rabbet.temporal.worker.activities import Activities
 
@@ -108,9 +110,9 @@ class RunWorkflow:
         if not isinstance(outcome, Halted):
             self._has_moved |= isinstance(outcome, Ok) or outcome.kind not in HALTS
             return outcome
-        if outcome.wait is None:
+        if not outcome.waits:
             raise Stopped
-        return Waiting(outcome.wait)
+        return Waiting(*outcome.waits)
 
     async def _write(self, facts: Sequence[Fact]) -> None:
         await workflow.execute_local_activity_method(
@@ -125,13 +127,18 @@ class RunWorkflow:
         facts = await workflow.execute_activity_method(
             Activities.recall, self._assignment, activity_id="recall", **_ACTIVITY
         )
+        if isinstance(facts[0], Launched) and facts[0].workflow:
+            run: Run = await workflow.execute_activity_method(
+                Activities.drive, self._assignment, activity_id="drive", **_ACTIVITY
+            )
+            return {name: value for name, value in asdict(run).items() if name != "id"}
         driver = Driver(walk_of(facts), self, self._write, self._signals, clock=workflow.time)
-        self._signals.on_change = driver.wake
+        self._signals.wakers.append(driver.wake)
         try:
             await driver.drive()
         finally:
             await driver.cancel_all()
-        if _NEXT_HISTORY in driver.parked.values():
+        if _NEXT_HISTORY in driver.waits:
             workflow.continue_as_new(args=[self._assignment, self._answers])
         return driver.standing()
 

@@ -16,6 +16,7 @@ import typing_extensions
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
+from rabbet.values.json_data import as_json
 from rabbet.values.validation import Schema, mismatch_error
 from rabbet.values.wording import ValuePath, came
 
@@ -43,6 +44,28 @@ class PydanticAdapter:
                 "resolved"
             ) from error
         self.schema = _SchemaSimplifier(generated.pop("$defs", {})).root(generated)
+
+    def check(self, value: Any) -> tuple[Any, Any]:
+        """A Python value as this type, and as JSON data. Raises `Mismatch` if it is not of it."""
+        try:
+            try:
+                checked = self._adapter.validate_python(value, strict=True)
+            except ValidationError:  # It may be the type's JSON form, such as a dict for a model.
+                checked = self.load(as_json(value))
+        except ValueError:
+            raise
+        except Exception as error:  # From one of the user's validators.
+            raise mismatch_error([((), f"{type(error).__name__}: {error}")]) from error
+        text = self._adapter.dump_json(checked, by_alias=True, round_trip=True, warnings=False)
+        return checked, msgspec.json.decode(text)
+
+    def load(self, data: Any) -> Any:
+        """The typed value for JSON data, with nothing coerced. Raises `Mismatch`."""
+        try:
+            return self._adapter.validate_json(msgspec.json.encode(data), strict=True)
+        except ValidationError as error:
+            problems = [_problem(each, data, ()) for each in error.errors(include_url=False)]
+            raise mismatch_error(list(dict.fromkeys(problems))) from None
 
     def build(self, value: Any, path: ValuePath) -> Any:
         """Make the typed value from data that matches the schema, and run its validators."""

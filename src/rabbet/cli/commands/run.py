@@ -65,7 +65,7 @@ def run(
     as_json: bool,
     **cluster: Any,
 ) -> Status:
-    """Run a flow or an agent.
+    """Run a flow, an agent or a workflow.
 
     PROGRAM is a flow's name or path, or FILE.py:NAME or module:NAME. INPUT is text, or JSON for a
     typed input; if it starts with a dash, put -- before it.

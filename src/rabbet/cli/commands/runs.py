@@ -109,7 +109,7 @@ def export(run: str, script: bool) -> None:
     entries = until_interrupted(store.read(run))
     if script:
         if until_interrupted(StoredRun.find(store, run)).launched.agent:
-            raise UsageError(f"run {run} is an agent's, and only a flow has a dry run's script")
+            raise UsageError(f"run {run} is an agent's, which has no dry run")
         return show_json(script_of([entry.fact for entry in entries]))
     for entry in entries:
         line = {"run": run, "seq": entry.seq, "time": entry.time, **msgspec.to_builtins(entry.fact)}

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 
 from rabbet.cli.render.output import Status, say, say_unlanded, show, show_json, spent
 from rabbet.durable.facts import Wait
@@ -42,6 +43,10 @@ def show_dry_run(run: DryRun, *, prompts: bool) -> None:
 
 
 def waiting_text(run: str, wait: Wait) -> str:
+    if wait.kind == "timer":
+        due = time.strftime("%Y-%m-%d %H:%M", time.localtime(wait.deadline))
+        cure = f"A Runtime or a worker then goes on, or:\n  rabbet resume {run}"
+        return f"{wait.visit} is due at {due}. {cure}"
     call = f"{wait.tool} with {brief(json.dumps(wait.args, ensure_ascii=False), 2000)}"
     if wait.kind == "doubt":
         return (

@@ -32,7 +32,7 @@ _SETTINGS: dict[str, Form] = {
     "concurrency": forms.count(1),
 }
 _FORMS: dict[str, Form] = {
-    **dict.fromkeys(("name", "description", "flow", "agent"), forms.text),
+    **dict.fromkeys(("name", "description", "flow", "agent", "workflow"), forms.text),
     "cases": _cases,
     "metrics": forms.anything,
     **_SETTINGS,
@@ -69,17 +69,19 @@ def _own_roots(folder: Path) -> list[Path]:
 
 
 def _target(keys: MappingReader, folder: Path) -> Target | None:
-    given = [key for key in ("flow", "agent") if key in keys]
+    given = [key for key in ("flow", "agent", "workflow") if key in keys]
     if not given:
         keys.fault("missing-key", "flow", "a suite needs `flow` or `agent`; add `flow: NAME`")
     elif len(given) > 1:
-        keys.fault("twin-keys", "agent", "a suite tests a `flow` or an `agent`; keep one")
-    elif (name := keys.get(given[0])) and is_reference(name):
+        keys.fault("twin-keys", given[1], "a suite tests a `flow` or an `agent`; keep one")
+    elif (name := keys.get(given[0])) and (is_reference(name) or given == ["workflow"]):
         is_beside = (folder / name.rpartition(":")[0]).is_file()
         try:
             return as_target(load_program(name, folder if is_beside else None))
-        except Refused as refusal:
-            keys.fault(f"unknown-{given[0]}", given[0], str(refusal))
+        except (Refused, FlowFaults, TypeError) as refusal:
+            keys.fault(
+                "unknown-agent" if "agent" in given else "unknown-flow", given[0], str(refusal)
+            )
     elif name:
         roots = _own_roots(folder)
         catalogue = Catalogue(dict.fromkeys([*roots, *roots_around(None, Path.cwd())]))

@@ -20,7 +20,8 @@ Prefer a new field on an outcome, whose default means the old rule, as `Failed.u
 class Walk(Machine):
     """Perform what is `pending` and `feed` each outcome, until there is a `result`.
 
-    `timeout` is the run's own for agent turns. The other two are for dry runs:
+    `timeout` is the run's own for agent turns, and `prefix` begins every path of a flow that a
+    workflow calls. The other two are for dry runs:
     `pass_unconverged` lets a loop end at its cap without failing, and `answered_whole` says, by
     its path, that a `flow` node is one visit and is not walked into.
     """
@@ -33,11 +34,15 @@ class Walk(Machine):
         timeout: float | None = None,
         pass_unconverged: bool = False,
         answered_whole: Callable[[str], bool] | None = None,
+        prefix: str = "",
     ) -> None:
         super().__init__()
         rules = Rules(self, timeout, pass_unconverged, answered_whole)
-        outside = Frame(rules=rules, names=ChainMap(), memories={})
+        outside = Frame(rules=rules, prefix=prefix, names=ChainMap(), memories={})
         self.start(whole_flow(flow, input, outside))
+
+    def close(self) -> None:
+        """A flow's walk holds nothing that needs closing."""
 
     def stop(self) -> None:
         """End the walk where it stands, and withdraw every pending visit."""

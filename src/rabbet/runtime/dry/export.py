@@ -6,16 +6,20 @@ from typing import Any
 from rabbet.durable.facts import Resumed, VisitDone
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey, VisitPath
+from rabbet.durable.nested import own_facts
 from rabbet.flow.walk import Failed, Ok
 
 
 def as_answer(outcome: Ok | Failed) -> Any:
-    return outcome.value if isinstance(outcome, Ok) else {"fail": outcome.kind}
+    if isinstance(outcome, Ok):
+        return outcome.value
+    raised = outcome.data.get("raised")
+    return {"fail": outcome.kind} | ({"raised": raised} if raised else {})
 
 
 def script_of(facts: Sequence[Fact]) -> dict[str, Any]:
     attempts: dict[str, dict[str, Any]] = {}
-    for fact in facts:
+    for fact in own_facts(list(facts)):
         if isinstance(fact, VisitDone) and not (visited := VisitKey.parse(fact.key).path).chore:
             attempts.setdefault(str(visited), {})[fact.key] = as_answer(fact.outcome)
         elif isinstance(fact, Resumed):

@@ -32,13 +32,14 @@ from rabbet.values import as_json, mismatch, nearest, normalised
 from rabbet.values.types import ValueType
 
 _SEGMENT = re.compile(r"(?P<id>.*?)(?:#(?P<iteration>\d{1,9})|\[(?P<item>\d{1,9})\])?", re.S)
+_NOT_OF_FLOWS = ("cancelled", "raised", "outside-step")
 _FAILURES: dict[str, tuple[str, ...]] = {
     "agent": ("provider", "timeout", "schema", "budget"),
     "tool": ("unavailable", "timeout", "schema"),
     "ask": ("nobody", "timeout", "stopped", "unavailable"),
     "check": ("timeout", "unavailable"),
     "commit": ("unavailable", "empty-message"),
-    "flow": tuple(kind for kind in get_args(FailureKind) if kind != "cancelled"),
+    "flow": tuple(kind for kind in get_args(FailureKind) if kind not in _NOT_OF_FLOWS),
 }
 
 
@@ -92,7 +93,7 @@ class Script:
 
 def read_script(flow: CheckedFlow, given: Mapping[str, Any] | str | Path) -> Script:
     """From answers, or the path of their YAML or JSON file. Raises `FlowFaults`."""
-    answers, places = (as_json(given), {}) if isinstance(given, Mapping) else _read_file(given)
+    answers, places = read_answers(given)
     faults: list[Fault] = []
 
     def report(key: str, problem: ScriptProblem) -> None:
@@ -103,6 +104,11 @@ def read_script(flow: CheckedFlow, given: Mapping[str, Any] | str | Path) -> Scr
     if faults:
         raise FlowFaults(sorted(faults, key=lambda fault: fault.line))
     return script
+
+
+def read_answers(given: Mapping[str, Any] | str | Path) -> tuple[dict[str, Any], dict[str, Place]]:
+    """A script's answers, and where each is written."""
+    return (as_json(given), {}) if isinstance(given, Mapping) else _read_file(given)
 
 
 def _read_file(path: str | Path) -> tuple[dict[str, Any], dict[str, Place]]:

@@ -42,8 +42,7 @@ class LivePerformer:
         try:
             match visit:
                 case ToolVisit():
-                    scope = await self._scope(visit)
-                    return await perform_tool(visit, self.team, scope, self._context.log)
+                    return await perform_tool(visit, self.team, await self._scope(visit))
                 case AgentVisit():
                     model, scope = self.model or visit.model, await self._scope(visit)
                     turn = await self._agents.prepare(visit, model, scope)

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.report import output_data
-from rabbet.agent.result import AgentError, ResultChunk
+from rabbet.agent.result import Account, AgentError, ResultChunk
 from rabbet.agent.runner import Job, TurnRunner
 from rabbet.durable.calls import explain
 from rabbet.durable.clock import Clock
@@ -26,9 +27,17 @@ _UNFINISHED = {
 
 
 async def perform_turn(
-    agent: AgentDefinition, job: Job, timeout: float | None, history: History | None = None
+    agent: AgentDefinition,
+    job: Job,
+    timeout: float | None,
+    history: History | None = None,
+    describe: Callable[[Account], dict[str, Any]] | None = None,
 ) -> Ok | Failed:
-    """`history` gives the earlier messages. It may call tools, so it is on the turn's clock."""
+    """`history` gives the earlier messages. It may call tools, so it is on the turn's clock.
+
+    `describe` gives the outcome's `data`, for a workflow. Its code then judges a reply that
+    was cut short, as the caller of `prompt` is.
+    """
     runner = None
     try:
         if prepare := getattr(resolve_model(job.model), "prepare", None):
@@ -45,7 +54,7 @@ async def perform_turn(
             async for chunk in runner.run():
                 last = chunk
     except AgentError as error:
-        return Failed(error.kind, error.message)
+        return Failed(error.kind, error.message, data=describe(error) if describe else {})
     except StoreError:
         raise
     except (Exception, asyncio.CancelledError) as error:
@@ -57,6 +66,7 @@ async def perform_turn(
             raise
         return Failed("unavailable", explain(error))  # From the user's `trim`, say.
     assert isinstance(last, ResultChunk)
-    if why := _UNFINISHED.get(last.result.finish_reason):
+    if not describe and (why := _UNFINISHED.get(last.result.finish_reason)):
         return Failed("provider", why)
-    return Ok(output_data(last.result.output, runner.turn))
+    output = output_data(last.result.output, runner.turn)
+    return Ok(output, describe(last.result) if describe else {})

@@ -7,14 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rabbet.agent.agent import Agent, user_message
+from rabbet.agent.agent import user_message
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import Prompted, spend_of
-from rabbet.agent.loop import retry_prompt, submitted
+from rabbet.agent.loop import retry_prompt
 from rabbet.agent.runner import Job, unpriced_message
 from rabbet.agent.turn import Turn
+from rabbet.agent.typed import typed_output
 from rabbet.durable.facts import Reused, VisitDone, Wait
 from rabbet.durable.journal import Fact
+from rabbet.durable.keys import VisitKey
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
 from rabbet.durable.program import Performer, RunContext
@@ -30,21 +32,16 @@ from rabbet.models import (
     name_of,
     resolve_model,
 )
+from rabbet.runtime.code_digest import code_digest, works_in_tree
 from rabbet.runtime.perform.turns import perform_turn
-from rabbet.runtime.programs.agent_digest import digest_of, works_in_tree
 from rabbet.runtime.programs.agent_walk import AgentWalk, TurnVisit, turn_key
-from rabbet.runtime.programs.base import LaunchedProgram
-from rabbet.runtime.programs.references import load, reference_to
+from rabbet.runtime.programs.python import PythonProgram
+from rabbet.runtime.programs.references import reference_to
 from rabbet.runtime.reuse.copying import copy_turns
 from rabbet.store import Store
 from rabbet.store.facts import AgentLaunch, Launched
-from rabbet.tools import SUBMIT_TOOL, Tool, ToolError, submit_tool
-from rabbet.values import Mismatch, as_json, shape_of
-
-REMEMBERED = 1000
-
-_recent: dict[tuple[str, str], AgentDefinition] = {}
-"""The agents of this process's latest runs, so that one with no importable name can go on here."""
+from rabbet.tools import SUBMIT_TOOL, Tool, submit_tool
+from rabbet.values import as_json
 
 
 async def prepare_agent(
@@ -60,7 +57,7 @@ async def prepare_agent(
     launch = AgentLaunch(
         name=agent.name,
         reference=reference_to(agent, agent.made_in),
-        digest=digest_of(agent),
+        digest=code_digest(agent),
         conversation=given.get("conversation"),
         media=message.media,
     )
@@ -81,45 +78,19 @@ def _check_model(agent: AgentDefinition, config: RunConfig) -> None:
         raise Refused(str(error)) from None
 
 
-class AgentProgram(LaunchedProgram):
-    roots: Sequence[Path] | None = None
-    """A Temporal worker sets this, since it imports only its own code."""
+class AgentProgram(PythonProgram):
+    kind = "agent"
+    source_type = AgentDefinition
 
-    def __init__(
-        self, store: Store, run: str, launched: Launched, agent: AgentDefinition | None
-    ) -> None:
-        super().__init__(store, run, launched)
+    def __init__(self, store: Store, run: str, launched: Launched, source: object) -> None:
+        super().__init__(store, run, launched, source)
         assert launched.agent is not None
         self.launch = launched.agent
         self.key = turn_key(self.name)
-        self._agent = agent
-
-    def remember(self) -> None:
-        """Let this process find the agent again, from the run's id alone."""
-        _recent[self.store.target, self.run] = self.agent
-        if len(_recent) > REMEMBERED:
-            _recent.pop(next(iter(_recent)), None)
 
     @property
     def agent(self) -> AgentDefinition:
-        """Raises `Refused` if it cannot be found."""
-        self._agent = self._agent or _recent.get((self.store.target, self.run)) or self._load()
-        if self._agent.name != self.name:
-            raise Refused(
-                f"run {self.run} is a run of the agent {self.name!r}, and not of "
-                f"{self._agent.name!r}: go on with that agent"
-            )
-        return self._agent
-
-    def _load(self) -> AgentDefinition:
-        if self.launch.reference is None:
-            raise Refused(
-                f"the agent {self.name!r} has no name at the top level of a file, so this process "
-                "cannot find it: go on with the run in its application, with a `Runtime` or "
-                f"`rabbet.resume({self.run!r}, program=agent)`"
-            )
-        agent = load(self.launch.reference, (Agent,), self.roots)
-        assert isinstance(agent, AgentDefinition)
+        agent: AgentDefinition = self.source
         return agent
 
     def walk(self, facts: Sequence[Fact]) -> Walk:
@@ -134,7 +105,7 @@ class AgentProgram(LaunchedProgram):
         if config.saved.temporal:
             return (), ()
         _check_model(self.agent, config)
-        if digest_of(self.agent) == self.launch.digest:
+        if code_digest(self.agent) == self.launch.digest:
             return (), ()
         return (), (f"The code of {self.name} has changed since the launch. The run uses today's.",)
 
@@ -145,18 +116,13 @@ class AgentProgram(LaunchedProgram):
             return replace(run, notes=(*run.notes, f"The output is JSON data, because {lost}"))
         if output is None:
             return run
-        shape = shape_of(output)
-        with suppress(Mismatch, ValueError):
-            if as_json(value := shape.accept(run.output)) == run.output:
-                return replace(run, output=value)
-        # The type does not read back what it writes, so it is made again from the model's call.
         turn = Turn(entry.fact for entry in await self.store.read_keys(self.run, [self.key]))
-        if turn.accepted:
-            with suppress(ToolError):
-                return replace(run, output=await submitted(submit_tool(output), turn.accepted))
-        return replace(run, notes=(*run.notes, "The output no longer fits the agent's type."))
+        try:
+            return replace(run, output=await typed_output(output, run.output, turn))
+        except ValueError:
+            return replace(run, notes=(*run.notes, "The output no longer fits the agent's type."))
 
-    def tool_of(self, wait: Wait) -> Tool | None:
+    async def tool_of(self, wait: Wait) -> Tool | None:
         with suppress(Refused):
             agents = [self.agent]
             for agent in agents:
@@ -215,7 +181,9 @@ class _TurnPerformer:
         if not source or program.launched.rerun_from or works_in_tree(program.agent):
             return None
         facts = [entry.fact for entry in await program.store.read(source)]
-        outcomes = [fact.outcome for fact in facts if isinstance(fact, VisitDone)]
+        outcomes = [
+            fact.outcome for fact in facts if isinstance(fact, VisitDone) and fact.key == visit.key
+        ]
         if not (outcomes and isinstance(outcomes[-1], Ok) and isinstance(facts[0], Launched)):
             return None
         model_then = next(fact.model for fact in facts if isinstance(fact, Prompted))
@@ -224,6 +192,7 @@ class _TurnPerformer:
         if (digest_then, model_then) != (program.launch.digest, name_of(model)):
             return None
         saved = sum((fact.saved for fact in facts if isinstance(fact, Reused)), spend_of(facts))
+        turns = [fact for fact in facts if VisitKey.parse(fact.key).visit == visit.key]
         reused = Reused(visit.key, source, visit.key, saved)
-        await self._context.log.write([*copy_turns(facts, visit.key), reused])
+        await self._context.log.write([*copy_turns(turns, visit.key), reused])
         return outcomes[-1]

@@ -50,7 +50,7 @@ class AgentWalk:
         self.result: Ending | None = None
         self._changes: list[Change] = [Entered(self._visit.path, _TurnNode()), self._visit]
         for fact in facts:
-            if isinstance(fact, VisitDone) and isinstance(fact.outcome, Ok):
+            if isinstance(fact, VisitDone) and fact.key == key and isinstance(fact.outcome, Ok):
                 self.feed(key, fact.outcome)
                 self._changes = []
 
@@ -63,6 +63,9 @@ class AgentWalk:
     def stop(self) -> None:
         self._changes.append(Withdrawn(self._visit.key))
         self._fail(STOPPED)
+
+    def close(self) -> None:
+        pass
 
     def take_changes(self) -> list[Change]:
         changes, self._changes = self._changes, []

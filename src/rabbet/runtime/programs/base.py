@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from rabbet.durable.facts import Wait
+from rabbet.durable.facts import Resumed, VisitDone, Wait
 from rabbet.durable.journal import Fact
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
@@ -18,6 +18,9 @@ from rabbet.tools import Tool
 
 class LaunchedProgram(ABC):
     """It implements `rabbet.durable.program.Program`, which documents `walk` and the next two."""
+
+    replayed: tuple[type[Fact], ...] = (Launched, Resumed, VisitDone)
+    """The kinds of fact that `walk` needs."""
 
     def __init__(self, store: Store, run: str, launched: Launched) -> None:
         self.store = store
@@ -33,6 +36,9 @@ class LaunchedProgram(ABC):
     @abstractmethod
     async def performer(self, context: RunContext) -> Performer: ...
 
+    def close(self) -> None:  # noqa: B027
+        """Close the walk that it gave, if no session is going to."""
+
     async def clean_up(self, run: Run, log: RunLog) -> Run:
         return run
 
@@ -46,8 +52,8 @@ class LaunchedProgram(ABC):
         """Give the visits to try afresh, and notes for people. Raise if the run cannot go on."""
 
     @abstractmethod
-    def tool_of(self, wait: Wait) -> Tool | None:
+    async def tool_of(self, wait: Wait) -> Tool | None:
         """The tool whose call waits, if it can be found from here."""
 
-    def check_result(self, wait: Wait, result: Any) -> None:  # noqa: B027
+    async def check_result(self, wait: Wait, result: Any) -> None:  # noqa: B027
         """Raise `ValueError` if a person's `result` cannot stand for that of the call in doubt."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rabbet import workspace
 from rabbet.durable.facts import Resumed, VisitBegun, VisitDone, Wait
 from rabbet.durable.journal import Fact
-from rabbet.durable.keys import VisitKey
+from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
 from rabbet.durable.program import Performer, RunContext
@@ -169,15 +169,15 @@ class FlowProgram(LaunchedProgram):
         if not options.temporal and (tools := changed_tools(self.snapshot)):
             yield f"These Python tools have changed or gone since the launch: {', '.join(tools)}."
 
-    def tool_of(self, wait: Wait) -> Tool | None:
+    async def tool_of(self, wait: Wait) -> Tool | None:
         if wait.tool in self.snapshot.tools:
             with suppress(LookupError):
                 return Team(self.snapshot).python_tool(wait.tool)
         return None
 
-    def check_result(self, wait: Wait, result: Any) -> None:
+    async def check_result(self, wait: Wait, result: Any) -> None:
         tool = self.snapshot.tools.get(wait.tool or "")
-        if wait.agent or not tool or tool.returns_json:
+        if wait.agent or VisitPath(wait.visit).prefix or not tool or tool.returns_json:
             return
         if wrong := "none was given" if result is None else mismatch(result, tool.returns):
             wanted = describe(tool.returns)

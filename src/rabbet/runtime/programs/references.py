@@ -1,6 +1,5 @@
 """Naming a Python program as `FILE.py:NAME` or `module:NAME`, and finding it again by that name."""
 
-import asyncio
 import hashlib
 import importlib
 import importlib.util
@@ -14,6 +13,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from types import ModuleType
 
+from rabbet.blocking import outside_event_loop
 from rabbet.durable.calls import explain
 from rabbet.durable.importing import RunAtImport, being_imported
 from rabbet.errors import Refused
@@ -143,16 +143,16 @@ def _is_from(origin: str | None, file: Path) -> bool:
 @contextmanager
 def _explained(where: str) -> Iterator[None]:
     """Turn whatever goes wrong in importing a user's file into one line, with the cure."""
-    token, loop = being_imported.set(where), asyncio._get_running_loop()
-    asyncio._set_running_loop(None)  # The file's top level may call `asyncio.run`.
+    token = being_imported.set(where)
     try:
-        with _importing, redirect_stdout(sys.stderr):  # A stray `print` must not spoil `--json`.
+        # Its top level may call `asyncio.run`, and a stray `print` must not spoil `--json`.
+        with _importing, outside_event_loop(), redirect_stdout(sys.stderr):
             yield
     except Refused:
         raise
     except RunAtImport as error:
         raise Refused(
-            f"{_user_line(error) or where} runs an agent or a flow as soon as the file is "
+            f"{_user_line(error) or where} starts a run as soon as the file is "
             'imported: put that code under `if __name__ == "__main__":`'
         ) from None
     except (Exception, SystemExit) as error:
@@ -162,7 +162,6 @@ def _explained(where: str) -> Iterator[None]:
         place = _user_line(error) or where
         raise Refused(f"{place} cannot be imported: {explain(error)}; {cure}") from None
     finally:
-        asyncio._set_running_loop(loop)
         being_imported.reset(token)
 
 
@@ -178,7 +177,7 @@ def _named(module: ModuleType, reference: Reference, kinds: tuple[type, ...]) ->
         return found
     names = [name for name, value in vars(module).items() if isinstance(value, kinds)]
     if found is not None:
-        wanted = " or ".join(kind.__name__ for kind in kinds)
+        wanted = " or ".join(kind.__name__.removesuffix("Definition") for kind in kinds)
         problem = f"{reference} is of type {type(found).__name__}, and not {wanted}"
     else:
         problem = f"{reference.file} has no `{reference.name}` once it is imported"

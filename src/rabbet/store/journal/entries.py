@@ -114,7 +114,7 @@ def _due(db: Connection, run: str, time: float, fact: Fact) -> float | None:
         case Ended(status="interrupted"):
             return time + RETRY_SECONDS if fact.error else 0
         case Ended(status="waiting"):
-            deadlines = (each.wait.deadline for each in waits.open_waits(db, run))
+            deadlines = (each.wait.deadline for each in waits.open_waits(db, run, timers=True))
             return min(filter(None, deadlines), default=None)
     return None
 
@@ -149,6 +149,13 @@ def read_keys(
         some = keys[start : start + 500]
         rows += db.execute(f"{_SELECT} AND key IN ({marks(some)}) {_of_kinds(kinds)}", (run, *some))
     return to_entries(sorted(rows))
+
+
+def read_under(db: Connection, run: str, prefix: str, kinds: Collection[type[Fact]]) -> list[Entry]:
+    sql = f"{_SELECT} {_of_kinds(kinds)} AND key > ? AND key < ?"
+    return to_entries(
+        sorted(db.execute(sql, (run, prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1))))
+    )
 
 
 def _of_kinds(kinds: Collection[type[Fact]]) -> str:

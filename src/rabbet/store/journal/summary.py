@@ -14,7 +14,7 @@ from rabbet.store.errors import no_such_run
 from rabbet.store.facts import AgentBegun, Launched, StepHeard
 from rabbet.store.journal.usage import usage_of
 
-RunKind = Literal["flow", "agent"]
+RunKind = Literal["flow", "agent", "workflow"]
 
 PREVIEW = 200
 """Characters of the input, and of the output or error, that lists show and search."""
@@ -183,7 +183,7 @@ def insert(db: Connection, run: str, time: float, first: Launched | Prompted) ->
         row.apply(time, first, time)
     else:
         options, text = first.options, preview(first.input, PREVIEW)
-        kind: RunKind = "agent" if first.agent else "flow"
+        kind: RunKind = "agent" if first.agent else "workflow" if first.workflow else "flow"
         row = Row(run, kind, plain(first.name), "running", time, time, text)
         row.model = plain(options.model or options.default_model or "") or None
         row.remote = int(options.temporal is not None)

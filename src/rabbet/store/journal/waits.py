@@ -38,10 +38,12 @@ def note(db: Connection, run: str, time: float, fact: Fact) -> None:
             db.execute("UPDATE waits SET answered = 1 WHERE run = ? AND id = ?", (run, fact.wait))
         case VisitDone(key=key):
             db.execute(f"{_CLOSE} AND (key = ? OR instr(key, ?) = 1)", (run, key, f"{key}>"))
-        case NodeLeft(key=path):
+        case NodeLeft(key=path, kind=kind):
+            # Only a loop has iterations. A workflow's `fetch…#2` is no part of its `fetch…`.
+            count = "#" if kind == "loop" else "/"
             db.execute(
-                f"{_CLOSE} AND (visit = ? OR substr(visit, 1, ?) IN (?, ?, ?))",
-                (run, path, len(path) + 1, f"{path}/", f"{path}#", f"{path}["),
+                f"{_CLOSE} AND (visit = ? OR substr(visit, 1, ?) IN (?, ?, ?, ?))",
+                (run, path, len(path) + 1, f"{path}/", path + count, f"{path}[", f"{path}:"),
             )
         case Ended(key="", status=status) if status in OVER:
             db.execute(_CLOSE, (run,))
@@ -61,11 +63,14 @@ def any_answered(db: Connection, run: str, ids: Collection[str]) -> bool:
     return any(id in ids for (id,) in rows)
 
 
-def open_waits(db: Connection, run: str | None) -> list[OpenWait]:
+def open_waits(db: Connection, run: str | None, *, timers: bool = False) -> list[OpenWait]:
+    """Those that need a person, and then with `timers` those that need only time."""
     only, values = ("", ()) if run is None else ("AND run = ?", (run,))
     rows = db.execute(
         "SELECT run, (SELECT name FROM runs WHERE runs.run = waits.run), key, since, body "
         f"FROM waits WHERE answered = 0 {only} ORDER BY since, run, id",
         values,
     )
-    return [OpenWait(row[0], row[1], row[2], row[3], from_json(row[4], Wait)) for row in rows]
+    found = [OpenWait(row[0], row[1], row[2], row[3], from_json(row[4], Wait)) for row in rows]
+    of_people = [each for each in found if each.wait.kind != "timer"]
+    return of_people + [each for each in found if timers and each.wait.kind == "timer"]

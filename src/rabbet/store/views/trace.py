@@ -181,7 +181,7 @@ class _Folder:
                 self._parked[fact.wait].answers[fact.wait] = fact.value
             case Reused() if fact.key in self._attempts:
                 self._attempts[fact.key][0].reused = fact
-            case Launched():
+            case Launched(key=""):
                 trace.launched, trace.options, trace.input = fact, fact.options, fact.input
             case Resumed():
                 trace.options = fact.options
@@ -196,8 +196,15 @@ class _Folder:
             visit.status, visit.ended, visit.error = "running", None, None
             return visit
         around = VisitPath(path).enclosing
-        block = next((self._blocks[at] for at in around if at in self._blocks), None)
-        branch, _, name = path[len(block.path) if block else 0 :].rpartition("/")
+        if prefix := VisitPath(
+            path
+        ).prefix:  # The visit that it runs inside holds it as a block does.
+            host = prefix.rpartition(":")[0]
+            if host in self.trace.by_path:
+                self._blocks[prefix.rstrip("/")] = self.trace.by_path[host]
+        start = next((at for at in around if at in self._blocks), "")
+        block = self._blocks.get(start)
+        branch, _, name = path[len(start) :].rpartition("/")
         visit = self.trace.by_path[path] = VisitTrace(path, kind, name, branch.lstrip("/"), time)
         (block.children if block else self.trace.visits).append(visit)
         return visit

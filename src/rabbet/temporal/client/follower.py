@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from rabbet.durable.facts import Answered, Ended, Parked, Resumed, Reused, VisitDone, Wait
+from rabbet.durable.facts import Answered, Ended, NodeLeft, Parked, Resumed, Reused, VisitDone, Wait
 from rabbet.durable.journal import Entry, Fact
+from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.report import RunReporter
+from rabbet.durable.walk import IdleWalk
 from rabbet.events import Event, observers
 from rabbet.flow.walk import Entered, Left
 from rabbet.runtime.programs import walk_of
@@ -24,6 +26,7 @@ class Follower:
         self.answered: set[str] = set()
         self.reused: list[Reused] = []
         self._parked: dict[str, Wait] = {}
+        self._on_worker: set[str] = set()
         self._store = store
         self._run = run
         self._seq = entries[-1].seq
@@ -36,7 +39,14 @@ class Follower:
     @property
     def parked(self) -> dict[str, Wait]:
         """What the pending visits last waited on, by key, whether or not it is answered."""
-        return {key: wait for key, wait in self._parked.items() if key in self.walk.pending}
+        return {key: wait for key, wait in self._parked.items() if self.is_pending(key)}
+
+    def is_pending(self, key: str) -> bool:
+        """A workflow's visits are in no walk that this process has, so the journal says."""
+        return key in self.walk.pending or key in self._on_worker
+
+    def _is_on_worker(self, path: str) -> bool:
+        return isinstance(self.walk, IdleWalk) or bool(VisitPath(path).prefix)
 
     async def begin(self, input: object, *, resumed: bool) -> None:
         await self._relayed.take()  # Skip the events of earlier workflows.
@@ -47,7 +57,10 @@ class Follower:
         # In this order: a worker sends a visit's events before its outcome.
         entries = await self._store.read(self._run, self._seq)
         for event in await self._relayed.take():
-            self._held_events[event.visit].append(event)
+            self._held_events[
+                None if self._is_on_worker(event.visit or "") else event.visit
+            ].append(event)
+        self._pass_on(None)
         for entry in entries:
             self._seq = entry.seq
             self._note(fact := entry.fact)
@@ -63,6 +76,15 @@ class Follower:
         match fact:
             case Parked():
                 self._parked[fact.key] = fact.wait
+                if self._is_on_worker(fact.wait.visit):
+                    self._on_worker.add(fact.key)
+            case VisitDone():
+                self._on_worker.discard(fact.key)
+            case NodeLeft(key=path):
+                paths = ((key, VisitKey.parse(key).path) for key in list(self._on_worker))
+                self._on_worker -= {
+                    key for key, at in paths if at == path or at.startswith(f"{path}:")
+                }
             case Answered():
                 self.answered.add(fact.wait)
             case Reused():

@@ -48,6 +48,9 @@ class Activities:
     async def recall(self, assignment: Assignment) -> list[AnyFact]:
         """What `replay` needs of the journal."""
         async with self._working_on(assignment):
+            first = (await self._store.read_keys(assignment.lease.run, [""], [Launched]))[0].fact
+            if isinstance(first, Launched) and first.workflow:
+                return [first]  # `drive` replays it.
             entries = await self._store.read_kinds(
                 assignment.lease.run, [Launched, Resumed, VisitDone]
             )
@@ -62,7 +65,13 @@ class Activities:
                 outcome = waiting
             except Stopped:
                 return Halted()
-        return Halted(outcome.wait) if isinstance(outcome, Waiting) else outcome
+        return Halted(outcome.waits) if isinstance(outcome, Waiting) else outcome
+
+    @activity.defn
+    async def drive(self, assignment: Assignment) -> Run:
+        """Run a workflow's function as far as it can go. Its steps are code, and stay with it."""
+        async with self._working_on(assignment) as worker_run:
+            return await worker_run.drive()
 
     @activity.defn
     async def record(self, assignment: Assignment, facts: list[AnyFact]) -> None:

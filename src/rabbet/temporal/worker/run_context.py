@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Self
 
 from msgspec.structs import astuple, replace
 
 from rabbet.durable.budget import Budget, Meter
-from rabbet.durable.facts import Answered, Parked, Resumed
-from rabbet.durable.journal import Entry, Fact, Lease
+from rabbet.durable.facts import Answered, Parked, Resumed, Retried, Reused, VisitDone
+from rabbet.durable.journal import Entry, Fact
 from rabbet.durable.log import RunLog
+from rabbet.durable.nested import drive_to_rest
 from rabbet.durable.options import RunConfig
 from rabbet.durable.program import Outcome, RunContext
 from rabbet.durable.result import Run
@@ -27,6 +28,10 @@ from rabbet.store.facts import Launched
 from rabbet.temporal.messages import Assignment
 from rabbet.temporal.relay import Relay
 from rabbet.temporal.worker.user_code import UserCode, this_worker
+
+_WAITS = (Parked, Answered, Reused)
+_FUNCTION = ":function"
+"""In place of a visit's key, for the lease on a workflow's function."""
 
 
 class WorkerRun:
@@ -69,37 +74,55 @@ class WorkerRun:
 
     async def perform(self, visit: Visit) -> Outcome:
         """Take the visit's lease from any earlier worker, and go on from its last fact."""
+        run = self.assignment.lease.run
+        async with self._holding(visit.key) as context:
+            waits = await self._store.read_keys(run, [visit.key], _WAITS)
+            # A workflow that a tool calls has waits of its own.
+            waits += await self._store.read_under(run, f"{visit.path}:", _WAITS)
+            context.log.take_in(waits)
+            context.log.check()
+            return await (await self._program.performer(context)).perform(visit)
+
+    async def drive(self) -> Run:
+        """Take a workflow's function from whoever had it, and go on from its last fact."""
+        run, program = self.assignment.lease.run, self._program
+        async with self._holding(_FUNCTION) as context:
+            context.log.take_in(await self._store.read_kinds(run, _WAITS))
+            facts = [entry.fact for entry in await self._store.read_kinds(run, program.replayed)]
+            walk = program.walk(facts)
+            # The client that resumed the run could not replay it, to see what had failed.
+            if walk.result and walk.result.origin and _is_just_resumed(facts):
+                forgotten, _ = await program.check_resume(self._config, context.log, walk)
+                await context.log.write([retried := Retried("", forgotten, _FUNCTION)])
+                walk = program.walk([*facts, retried])
+            driver = await drive_to_rest(context, walk, await program.performer(context))
+            return Run(id=run, **driver.standing())
+
+    @asynccontextmanager
+    async def _holding(self, visit: str) -> AsyncIterator[RunContext]:
         if self._lacks_tree:  # Refused only now, so that `let_go` can still journal why.
             raise Refused(
                 f"{this_worker()} cannot see {self._config.saved.tree}, the run's working tree: "
                 "put it back, or in the worker's reach"
             )
-        await self._append(())
-        lease = await self._store.acquire(self.assignment.lease.run, visit.key, force=True)
-        try:
-            return await self._perform(visit, lease)
-        finally:
-            await asyncio.gather(self._store.release(lease), self.relay.flush())
-
-    async def _perform(self, visit: Visit, lease: Lease) -> Outcome:
         store, saved = self._store, self._config.saved
-        waits = await store.read_keys(lease.run, [visit.key], [Parked, Answered])
+        await self._append(())
+        lease = await store.acquire(self.assignment.lease.run, visit, force=True)
+        log = _VisitLog(store, lease, self._entries, began=self._began)
         budget = Budget(tokens=saved.max_tokens, usd=saved.max_usd)
         meter = Meter(budget)
-        log = _VisitLog(store, lease, [*self._entries, *waits], began=self._began)
         log.share_budget(store, meter if budget != Budget() else None)
-        await log.count_spending()
-        await log.catch_up()
-        log.check()
-        performer = await self._program.performer(RunContext(log, self._config, meter, Scope()))
         try:
+            await log.count_spending()
+            await log.catch_up()
             with store.watch(lease, log):
-                return await performer.perform(visit)
+                yield RunContext(self._program.name, log, self._config, meter, Scope())
         except StoreError:
             await log.write(await log.unsaved())
             raise
         finally:
             log.lose_lease()  # So that a tool's thread which runs on can start nothing more.
+            await asyncio.gather(store.release(lease), self.relay.flush())
 
     async def record(self, facts: Sequence[Fact]) -> None:
         """Write the driver's facts, except those that a lost workflow task wrote already."""
@@ -119,6 +142,12 @@ class WorkerRun:
             await self._store.append(lease.run, facts, lease)
         except LeaseLost:
             raise Refused(f"run {lease.run} was stopped or resumed elsewhere") from None
+
+
+def _is_just_resumed(facts: Sequence[Fact]) -> bool:
+    """Whether the run has been resumed since its last outcome."""
+    marks = [fact for fact in facts if isinstance(fact, Resumed | Retried | VisitDone)]
+    return bool(marks) and isinstance(marks[-1], Resumed)
 
 
 class _VisitLog(RunLog):

@@ -1,4 +1,4 @@
-"""Where a worker finds a run's Python tools and agents. They are code, and so are not stored."""
+"""Where a worker finds a run's Python tools, agents and workflows, since code is not stored."""
 
 import socket
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rabbet.flow.snapshot import Snapshot
 from rabbet.runtime.catalogue.roots import roots_around
 from rabbet.runtime.perform.team import Team
-from rabbet.runtime.programs import AgentProgram, FlowProgram, LaunchedProgram
+from rabbet.runtime.programs import FlowProgram, LaunchedProgram, PythonProgram
 from rabbet.runtime.programs.references import import_root
 from rabbet.runtime.takeover import StoredRun
 from rabbet.tools import Tool
@@ -26,8 +26,8 @@ class UserCode(Struct, frozen=True):
         program = stored.program()
         if isinstance(program, FlowProgram):
             program.team = self.team(program.snapshot, stored.options.default_model, tree)
-        elif isinstance(program, AgentProgram):
-            reference = program.launch.reference
+        elif isinstance(program, PythonProgram):
+            reference = program.reference
             own = filter(self._holds, [import_root(reference)] if reference else [])
             program.roots = [*self.given, *own, self.here]
         return program

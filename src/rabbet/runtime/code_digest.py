@@ -1,0 +1,109 @@
+"""A digest of a Python function or agent, by which a rerun tells whether it has changed.
+
+It covers the bytecode of the user's functions, with the functions, classes, agents and constants
+that they name. Libraries count by name only, and comments and line numbers not at all.
+"""
+
+import enum
+import hashlib
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from rabbet.agent.definition import AgentDefinition
+from rabbet.models import name_of
+from rabbet.runtime.user_files import is_users
+from rabbet.tools import Tool
+from rabbet.tools.builtin import BUILTIN_NAMES
+from rabbet.values import as_json, json_schema
+
+_CONSTANTS = (str, bytes, int, float, type(None), enum.Enum)
+
+
+def code_digest(code: object) -> str:
+    text = repr(list(_parts(code, {})))
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def works_in_tree(agent: AgentDefinition) -> bool:
+    """Whether the agent, or one of its delegates, has a built-in tool."""
+    modules = (tool.__module__ for tool in agent.tools if tool.name in BUILTIN_NAMES)
+    is_built_in = any(module.startswith("rabbet.tools.builtin") for module in modules)
+    return is_built_in or any(map(works_in_tree, agent.delegates))
+
+
+def _parts(value: Any, seen: dict[int, object]) -> Iterator[object]:
+    if isinstance(value, _CONSTANTS):
+        yield value
+    elif seen.setdefault(id(value), (value, marker := object()))[1] is marker:  # type: ignore[index]
+        for part in _inside(value):
+            yield from _parts(part, seen)
+
+
+def _inside(value: Any) -> Iterator[object]:
+    match value:
+        case tuple():
+            yield from value
+        case frozenset():
+            yield from sorted(map(repr, value))
+        case AgentDefinition():
+            yield from _of_agent(value)
+        case CodeType():
+            yield from (value.co_code, value.co_names, value.co_consts)
+        case FunctionType() if is_users(value.__code__.co_filename):
+            yield from _of_function(value)
+        case MethodType():
+            yield from (value.__func__, type(value.__self__))
+        case partial():
+            yield from (value.func, value.args, tuple(value.keywords.items()))
+        case type() if _is_users_module(inspect.getmodule(value)):
+            members = (each for each in vars(value).values() if isinstance(each, FunctionType))
+            yield from (value.__name__, tuple(getattr(value, "__annotations__", ())), *members)
+        case _ if callable(value) and not isinstance(value, type):
+            yield getattr(value, "__wrapped__", None) or type(value)
+        case Tool():
+            yield type(value)
+
+
+def _of_agent(agent: AgentDefinition) -> Iterator[object]:
+    models = [name_of(model) for model in (agent.model, *agent.failover) if model]
+    output = agent.output and json_schema(agent.output)
+    yield repr((agent.name, models, agent.settings, agent.max_steps, agent.retry, output))
+    yield from (agent.instructions, agent.trim, len(agent.toolsets), *agent.delegates)
+    for tool in agent.tools:
+        yield from (repr(tool.spec), bool(tool.needs_approval), tool)
+
+
+def _of_function(function: FunctionType) -> Iterator[object]:
+    """Of other names' values, a list or a dict counts only under a name in capitals.
+
+    One under any other name is likely to be changed while the program runs.
+    """
+    code, names = function.__code__, list(_names_in(function.__code__))
+    yield from (code, function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
+    named = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has no value yet.
+            named[name] = cell.cell_contents
+    for module in [each for each in named.values() if _is_users_module(each)]:
+        named |= {name: vars(module)[name] for name in names if name in vars(module)}
+    for name, value in named.items():
+        yield value
+        if name.isupper() and isinstance(value, list | dict | set):
+            with suppress(ValueError):
+                yield repr(as_json(value))
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _is_users_module(value: object) -> bool:
+    file = isinstance(value, ModuleType) and vars(value).get("__file__")
+    return isinstance(file, str) and is_users(file)

@@ -1,0 +1,1 @@
+"""Running an async function as a walk, so that ordinary Python can be a durable program."""

@@ -1,0 +1,58 @@
+"""A step's exception as JSON, and back as its own class, on the first pass as on a resume."""
+
+from contextlib import suppress
+from typing import Any
+
+from rabbet.durable.calls import explain, storable
+from rabbet.errors import RabbetError
+from rabbet.runtime.workflows import codec
+from rabbet.tools import ToolError
+
+_BUILT_IN_FIELDS = ("errno", "strerror", "filename", "filename2", "name", "code")
+
+
+class NotApproved(ToolError):
+    """A step needed approval, and was denied it. The message has the reason."""
+
+
+class StepError(RabbetError):
+    """Stands for a step's exception whose class cannot be made again, or is no `Exception`."""
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """Its classes, its message, and those of its arguments and attributes that have a JSON form."""
+    fields = {name: getattr(error, name, None) for name in _BUILT_IN_FIELDS}
+    fields = {name: value for name, value in fields.items() if value is not None} | vars(error)
+    kept = {}
+    for name, value in fields.items():
+        with suppress(ValueError, RecursionError):
+            kept[name] = codec.encode(value, Any)
+    described: dict[str, Any] = {
+        "classes": [codec.name_of_class(cls) for cls in type(error).__mro__[:-3]],
+        "text": str(error),
+        "summary": explain(error),
+        "fields": kept,
+    }
+    with suppress(ValueError, RecursionError):
+        described["args"] = [codec.encode(each, Any) for each in error.args]
+    if isinstance(error, BaseExceptionGroup):
+        described |= {"text": error.message, "group": list(map(describe, error.exceptions))}
+    return dict(storable("an exception", described))
+
+
+def rebuild(described: dict[str, Any]) -> Exception:
+    """Its own class if that can be made without its constructor, and else the nearest base."""
+    if "group" in described:
+        return ExceptionGroup(described["text"], list(map(rebuild, described["group"])))
+    for name in described.get("classes", ()):
+        with suppress(Exception):
+            cls = codec.class_named(name, Exception)
+            error: Exception = cls.__new__(cls)
+            error.args = tuple(codec.decode(each, Any) for each in described.get("args", ()))
+            for field, value in described.get("fields", {}).items():
+                with suppress(AttributeError, ValueError):
+                    setattr(error, field, codec.decode(value, Any))
+            if str(error) != described["text"]:
+                error.args = (described["text"],)
+            return error
+    return StepError(described["summary"])

@@ -1,0 +1,70 @@
+"""Finding the user's line, and catching blocking I/O and threads in a workflow's own code.
+
+Asynchronous I/O needs the event loop, which refuses it. The blocking kind is seen by an audit hook.
+"""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from rabbet.durable.inside import current_workflow
+from rabbet.runtime.user_files import RABBET, is_users
+
+_HARMLESS = ("importlib", "logging", "linecache", "traceback", "warnings", "zoneinfo", "_pytest")
+"""Modules whose I/O tells the workflow nothing, and does no harm when a replay repeats it."""
+
+_EVENTS = {
+    **dict.fromkeys(("socket.connect", "socket.getaddrinfo", "socket.sendto"), "uses the network"),
+    **dict.fromkeys(("subprocess.Popen", "os.system", "os.fork"), "starts a process"),
+    **dict.fromkeys(("_thread.start_new_thread", "_thread.start_joinable_thread"), "uses a thread"),
+    **dict.fromkeys(("os.remove", "os.rename", "os.mkdir", "os.rmdir"), "changes a file"),
+    "sqlite3.connect": "opens a database",
+    "open": "opens a file",
+}
+
+
+def workflow_frames() -> Iterator[FrameType]:
+    """The frames of the task that is running, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code is not asyncio.Handle._run.__code__:
+        yield frame
+        frame = frame.f_back
+
+
+def user_line() -> str:
+    """The innermost line of the user's own code that is running, as `FILE:LINE`."""
+    frames = [f for f in workflow_frames() if not f.f_code.co_filename.startswith(RABBET)]
+    # A workflow may itself be part of an installed package.
+    frames = [f for f in frames if is_users(f.f_code.co_filename)] or frames[-1:]
+    return f"{frames[0].f_code.co_filename}:{frames[0].f_lineno}" if frames else ""
+
+
+@cache
+def watch_for_io() -> None:
+    """An audit hook cannot be removed, so it is added only once a workflow runs."""
+    sys.addaudithook(_audit)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _EVENTS and (workflow := current_workflow.get()) and workflow.is_running():
+        is_read = event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if not _is_harmless(is_read):
+            workflow.refuse_io(_EVENTS[event])
+
+
+def _is_harmless(is_read: bool) -> bool:
+    callers = []
+    for frame in workflow_frames():
+        if frame.f_code.co_filename == __file__:
+            continue
+        module = str(frame.f_globals.get("__name__", ""))
+        if module.partition(".")[0] in _HARMLESS:
+            return True
+        callers.append((module, frame.f_code.co_filename))
+    # A library may read its own data, as `load_flow` reads a flow.
+    file = next((file for module, file in callers if not module.startswith("pathlib")), "")
+    return is_read and not is_users(file)

@@ -1,0 +1,100 @@
+"""A workflow's rerun: it takes over each call whose arguments and code have not changed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from rabbet.agent.facts import spend_of
+from rabbet.durable.facts import Reused, VisitBegun, VisitDone
+from rabbet.durable.journal import Fact
+from rabbet.durable.keys import VisitKey, VisitPath
+from rabbet.durable.program import RunContext
+from rabbet.durable.walk import Ok
+from rabbet.flow.survey import uses_tree
+from rabbet.models import name_of
+from rabbet.runtime.code_digest import code_digest, works_in_tree
+from rabbet.runtime.reuse.copying import copy_turns
+from rabbet.runtime.reuse.dependents import is_forced
+from rabbet.runtime.workflows.functions import digest
+from rabbet.runtime.workflows.visits import FlowRequest, PromptRequest, Request, StepRequest
+
+
+class EarlierCalls:
+    """With no `run`, nothing is reused, and it only says what a later rerun would compare."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        run: str = "",
+        facts: Sequence[Fact] = (),
+        start: str | None = None,
+        *,
+        has_changed: bool = False,
+    ) -> None:
+        self._context = context
+        self._run = run
+        self._start = start
+        self._has_changed = has_changed
+        """Whether this run has done anything anew, which a person's earlier answer did not see."""
+        self._digests: dict[int, tuple[object, str]] = {}
+        self._done: dict[str, tuple[str, Ok]] = {}
+        self._by_path: dict[str, list[Fact]] = defaultdict(list)
+        for fact in facts:
+            path = VisitKey.parse(fact.key).path
+            self._by_path[path.partition(":")[0]].append(fact)
+            if isinstance(fact, VisitDone) and isinstance(fact.outcome, Ok):
+                self._done[path] = fact.key, fact.outcome
+
+    def code_of(self, request: Request) -> str:
+        """A digest of what the call's result depends on, apart from its arguments."""
+        config = self._context.config
+        model = config.saved.model or config.saved.default_model
+        match request:
+            case StepRequest():
+                return self._digest(request.function.function)
+            case PromptRequest():
+                own = request.job.model and name_of(request.job.model)
+                return digest(self._digest(request.agent), config.saved.model or own or model)[:16]
+            case FlowRequest():
+                own = request.model and name_of(request.model)
+                return digest(request.flow.snapshot, config.saved.model or own or model)[:16]
+        return ""
+
+    async def reuse(self, request: Request) -> Ok | None:
+        key, outcome = self._done.get(request.path, ("", None))
+        if outcome is None or not self._is_unchanged(request, outcome):
+            self._has_changed |= request.name != "timeout"
+            return None
+        home = outcome.data.get("home", key)
+        facts = self._by_path[VisitKey.parse(home).path]
+        saved = sum((fact.saved for fact in facts if isinstance(fact, Reused)), spend_of(facts))
+        turns = [fact for fact in facts if VisitKey.parse(fact.key).visit == home]
+        copies = copy_turns(turns, request.key) if isinstance(request, PromptRequest) else []
+        await self._context.log.write([*copies, Reused(request.key, self._run, key, saved)])
+        return replace(outcome, data={k: v for k, v in outcome.data.items() if k != "home"})
+
+    def _is_unchanged(self, request: Request, outcome: Ok) -> bool:
+        if self._start and is_forced(VisitPath(request.path), self._start):
+            return False
+        if isinstance(request, PromptRequest) and works_in_tree(request.agent):
+            return False
+        if isinstance(request, FlowRequest) and uses_tree(request.flow.checked):
+            return False
+        if request.has_effects:
+            return bool(outcome.data.get("code") == self.code_of(request))
+        return request.name != "timeout" and not self._has_changed
+
+    def _digest(self, code: object) -> str:
+        if id(code) not in self._digests:
+            if len(self._digests) > 1000:  # Each lambda in a loop is a new function.
+                self._digests.clear()
+            self._digests[id(code)] = code, code_digest(code)
+        return self._digests[id(code)][1]
+
+
+def has_done_anything_anew(facts: Sequence[Fact]) -> bool:
+    """For a rerun that is resumed, from its own facts so far."""
+    reused = {fact.key for fact in facts if isinstance(fact, Reused)}
+    begun = (fact for fact in facts if isinstance(fact, VisitBegun) and fact.kind != "timer")
+    return any(fact.key not in reused for fact in begun)

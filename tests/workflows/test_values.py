@@ -1,0 +1,145 @@
+"""Results come back as their annotated types, and exceptions as their own classes."""
+
+import enum
+import json
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+import msgspec
+import pytest
+from pydantic import BaseModel, Field
+
+from rabbet import step, workflow
+from tests.workflows.test_control_flow import replayed
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+class Invoice(BaseModel):
+    total: Decimal = Field(alias="sum")
+    due: date
+
+
+@dataclass
+class Line:
+    colour: Colour
+    sizes: tuple[int, ...]
+
+
+class Pair(NamedTuple):
+    left: int
+    right: str
+
+
+class Row(TypedDict):
+    at: datetime
+
+
+class Point(msgspec.Struct):
+    x: int
+
+
+class Declined(Exception):
+    def __init__(self, code, *, bank):
+        super().__init__(f"{bank} said {code}")
+        self.code, self.bank = code, bank
+
+
+INVOICE = Invoice(sum=Decimal("10.10"), due=date(2027, 1, 2))
+VALUES = [
+    (INVOICE, Invoice),
+    ([Line(Colour.RED, (1, 2))], list[Line]),
+    (Pair(1, "a"), Pair),
+    ({"at": datetime(2027, 1, 2, tzinfo=UTC)}, Row),
+    (Point(1), Point),
+    ({1: {2, 3}}, dict[int, set[int]]),
+    (uuid.UUID(int=7), uuid.UUID),
+    (Path("a/b"), Path),
+    (b"\xff\x00", bytes),
+    (2**70, int),
+    (None, Invoice | None),
+    (INVOICE, Any),
+    ([INVOICE, {"on": date(2027, 1, 2)}], Any),
+    ((1, "a"), Any),
+    ({"$type": "builtins:int", "value": 1}, Any),
+    ({"a": [1, None, 2.5]}, Any),
+]
+
+
+@pytest.mark.parametrize("value, annotation", VALUES)
+async def test_a_value_goes_into_a_step_and_comes_back(value, annotation):
+    def same(given: annotation) -> annotation:
+        assert given == value
+        return given
+
+    got = await replayed(lambda: step(same, value), [])
+    assert (got, type(got)) == (value, type(value))
+
+
+@pytest.mark.parametrize("value, annotation", VALUES)
+async def test_a_value_is_a_runs_input_and_output(value, annotation):
+    @workflow
+    async def main(given: annotation) -> annotation:
+        assert given == value
+        return given
+
+    run = await main.run(value)
+    assert (run.error, run.output, type(run.output)) == (None, value, type(value))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        Declined(51, bank="First"),
+        KeyError("k"),
+        FileNotFoundError(2, "No such file", "a.txt"),
+        json.JSONDecodeError("Expecting value", "x", 0),
+        UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid start byte"),
+        ExceptionGroup("two", [ValueError("a"), KeyError("b")]),
+        TimeoutError(),
+    ],
+    ids=lambda error: type(error).__name__,
+)
+async def test_an_exception_comes_back_as_its_own_class(error):
+    def fail() -> None:
+        raise error
+
+    async def body():
+        try:
+            await step(fail)
+        except Exception as caught:
+            own = {name: value for name, value in vars(caught).items() if "rabbet" not in name}
+            return type(caught), str(caught), own, getattr(caught, "errno", None)
+
+    wanted = type(error), str(error), vars(error), getattr(error, "errno", None)
+    assert await replayed(body, []) == wanted
+
+
+async def test_a_validation_error_can_be_caught_by_its_class():
+    from pydantic import ValidationError
+
+    def parse() -> Invoice:
+        return Invoice.model_validate({})
+
+    async def body():
+        try:
+            await step(parse)
+        except ValidationError as error:
+            return error.error_count(), error.errors()[0]["loc"]
+
+    assert await replayed(body, []) == (2, ("sum",))
+
+
+async def test_an_input_that_does_not_fit_is_refused_before_anything_is_stored():
+    @workflow
+    async def main(n: int) -> int:
+        return n
+
+    with pytest.raises(ValueError, match="the argument `n` of main"):
+        await main.run("seven")
