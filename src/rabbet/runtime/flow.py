@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+from msgspec.structs import replace
+
 from rabbet.blocking import block_on
 from rabbet.durable.options import RunConfig, RunOptions
 from rabbet.durable.result import Run
@@ -13,6 +15,7 @@ from rabbet.runtime.dry.run import DryRun, dry_run
 from rabbet.runtime.launch import create, launch, prepare
 from rabbet.runtime.preflight import checked_input
 from rabbet.runtime.programs import FlowFiles
+from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.store.facts import Launched
 from rabbet.values import example
 from rabbet.values.types import ValueType
@@ -107,14 +110,25 @@ class Flow(FlowFiles):
         """
         return await prepare(self, input, {**options, "deps": deps})
 
-    async def start(self, launched: Launched, hooks: RunConfig, options: RunOptions) -> Run:
+    async def start(
+        self,
+        launched: Launched,
+        hooks: RunConfig,
+        options: RunOptions,
+        earlier: Earlier | None = None,
+    ) -> Run:
         """Run what `prepare` gave.
 
         Args:
             launched: The first of the two values that `prepare` gave.
             hooks: The second.
-            options: The keywords that `prepare` was given.
+            options: The keywords of `run`. Its `run_id`, `store`, `observer` and `engine` are used.
+            earlier: A run whose unchanged visits are reused. `rerun` is the way to ask for that.
         """
+        given = {name: options.get(name) for name in ("store", "observer", "engine")}
+        hooks = replace(hooks, **{name: new for name, new in given.items() if new is not None})
+        if earlier:
+            launched = replace(launched, rerun_of=earlier.run, rerun_from=earlier.start)
         return await (await create(self, launched, hooks, options.get("run_id"))).run()
 
     def __repr__(self) -> str:

@@ -78,7 +78,7 @@ class Checker:
         except (Missing, FlowFaults) as refusal:
             self._flows[name] = refusal
         else:
-            calls = filter(None, (node.keys.get("flow") for node in file.nodes))
+            calls = filter(None, (node.keys.get("flow") for node in file.drafts))
             self._callers[name] = source, file, (canonical(named.value) for named in calls)
 
     def _callee(self, name: str) -> Callee:

@@ -74,7 +74,7 @@ class Dependencies:
         self.agents_of: dict[ParsedNode, list[AgentSpec]] = {}
         self.callees: dict[ParsedNode, Callee] = {}
         self.signatures: dict[ParsedNode, Signature] = {}
-        for node in file.nodes:
+        for node in file.drafts:
             if node.kind == "flow" and node.keys.get("flow"):
                 self._call(node, node.keys.get("flow"), callee)
             elif node.kind == "tool" and node.keys.get("tool"):

@@ -83,7 +83,7 @@ class References:
     def _about_name(self, name: str, position: Position) -> str:
         if why := _why_hidden(name, self._file.by_id.get(name), position):
             return why
-        names = list(self._report.within_guess_budget(_visible(position)))
+        names = list(self._report.worth_searching(_visible(position)))
         meant = self._report.guess(name, names)
         cure = f"use one of {listed(names)}" if names else "use `input` or an earlier node's id"
         cure = f"did you mean {quoted(meant)}?" if meant else cure
@@ -99,14 +99,14 @@ class References:
         if isinstance(owners[-1], TextType):
             cure = "read it whole, or give its node an `output:` type"
             return _BadAddress("invalid-address", depth, f"{whole} is text, with no fields; {cure}")
-        if not self._report.within_guess_budget(path):
+        if not self._report.worth_searching(path):
             message = f"{whole} has no field {quoted(path[depth])}; use one that it has"
             return _BadAddress("unknown-address", depth, message)
         return _BadAddress("unknown-address", depth, about_field(path, depth, owners))
 
     def _follows_from_fault(self, path: tuple[str, ...], depth: int, position: Position) -> bool:
         """Whether the wrong step only follows from a mistake that has been reported."""
-        broken_names, step = self._file.broken_names, path[depth]
+        broken_names, step = self._file.doubts, path[depth]
         if path[0] in broken_names.names or step in broken_names.names:
             return True
         block = position.enclosing(path[0])
@@ -128,7 +128,7 @@ class References:
             scopes = [FLOW_SCOPE, *(block.id for block in blocks)]
         else:
             scopes = [block.id for block in blocks if "ledger" in block.provides]
-        if name in scopes or name in self._file.broken_names.names:
+        if name in scopes or name in self._file.doubts.names:
             return name
         block = node.position.enclosing(name)
         if block and "ledger" in block.keys:  # It takes no `ledger`, which is already a fault.
@@ -138,7 +138,7 @@ class References:
             if self._first_to_miss(block, "ledger"):
                 message = f"{quoted(name)} keeps no ledger; add {quoted(f'ledger: {name}')} to it"
                 node.keys.fault("unknown-scope", key, message, named)
-        elif not self._file.broken_names.may_mean(name):
+        elif not self._file.doubts.may_mean(name):
             meant = self._report.guess(name, scopes)
             cure = f"use one of {listed(scopes)}" if scopes else "put the node in a loop with one"
             cure = f"did you mean {quoted(meant)}?" if meant else cure
@@ -149,7 +149,7 @@ class References:
 
     def ledger(self, block: ParsedNode) -> bool:
         """Whether a block keeps a ledger. The key's value must be the block's own id."""
-        named, broken_names = block.keys.get("ledger"), self._file.broken_names
+        named, broken_names = block.keys.get("ledger"), self._file.doubts
         if named and named.value != block.id and self._file.by_id.get(block.id) is block:
             cure = f"write {quoted(f'ledger: {block.id}')}"
             block.keys.fault(
@@ -178,7 +178,7 @@ class References:
             return compile_condition(
                 written.value,
                 lambda name: self._outputs.root(name, position),
-                lambda: self._report.within_guess_budget(_visible(position)),
+                lambda: self._report.worth_searching(_visible(position)),
             )
         except InvalidCondition as invalid:
             for problem in invalid.problems:
@@ -203,9 +203,7 @@ class References:
                 return None
             why = None if depth else _why_hidden(path[0], self._file.by_id.get(path[0]), position)
             return why or problem.message
-        if problem.code == "condition-syntax" and not self._file.broken_names.names.isdisjoint(
-            path
-        ):
+        if problem.code == "condition-syntax" and not self._file.doubts.names.isdisjoint(path):
             return None
         if problem.code == "condition-type" and self._leads_to_mixed(path, position):
             return f"{quoted(word[0])} cannot be tested: {MIXED_CURE}; test `case`, or align them"

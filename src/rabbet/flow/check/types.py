@@ -196,7 +196,7 @@ class OutputTypes:
         self._known: dict[tuple[str, ParsedNode], ValueType] = {}
         self._waiting = 0
         self._too_deep = False
-        for node in file.nodes:  # Written order keeps the chains of waiting types short.
+        for node in file.drafts:  # Written order keeps the chains of waiting types short.
             self.of(node)
 
     def _memoised(
@@ -227,7 +227,7 @@ class OutputTypes:
 
     def root(self, name: str, position: Position) -> ValueType | None:
         """The type of an address's first step, if that name is visible."""
-        if name in self._file.broken_names.names:
+        if name in self._file.doubts.names:
             return UNKNOWN
         if name in ("input", "diff"):
             return TEXT if name == "diff" else self._file.keys.get("input") or UNKNOWN
@@ -319,7 +319,7 @@ class OutputTypes:
         if address is None:
             return UNKNOWN
         name, *steps = steps_of(address)
-        if name in self._file.broken_names.names:
+        if name in self._file.doubts.names:
             return UNKNOWN
         if node := position.ended(name):
             return self._through(node, steps or ["output"])

@@ -27,18 +27,18 @@ class FlowFile(Struct, frozen=True):
         keys: The frontmatter's keys.
         budget: The keys under `budget`, if it has one.
         root: The top-level nodes.
-        nodes: Every node at any depth, in written order.
+        drafts: Every node at any depth, not yet checked, in written order.
         by_id: The nodes that have a usable id.
-        broken_names: The ids that already have a fault.
+        doubts: The ids that already have a fault.
     """
 
     report: Report
     keys: MappingReader
     budget: MappingReader | None
     root: ParsedSequence
-    nodes: list[ParsedNode]
+    drafts: list[ParsedNode]
     by_id: dict[str, ParsedNode]
-    broken_names: BrokenNames
+    doubts: BrokenNames
 
 
 def canonical(name: str) -> str:

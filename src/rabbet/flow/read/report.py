@@ -45,26 +45,26 @@ class Report:
         text = self.lines[number - 1]
         return Written(text, number, len(text) - len(text.lstrip()) + 1)
 
-    def place(self, where: Written, at: str) -> Place:
+    def place(self, spot: Written, at: str) -> Place:
         """Where a value stands in this file.
 
         Args:
-            where: The value.
+            spot: The value.
             at: The node's address and the key, as in `Fault.at`.
         """
-        line = min(where.line, len(self.lines))
-        return Place(self.file, line, where.column, at, self.lines[line - 1])
+        line = min(spot.line, len(self.lines))
+        return Place(self.file, line, spot.column, at, self.lines[line - 1])
 
-    def add(self, code: str, where: Written, at: str, message: str) -> None:
+    def add(self, code: str, spot: Written, at: str, message: str) -> None:
         """Report a broken rule. The caller should go on, and keep whatever it could read.
 
         Args:
             code: The kind of mistake.
-            where: The value to point at.
+            spot: The value to point at.
             at: The node's address and the key.
             message: What is wrong, and how to fix it.
         """
-        self.record(self.place(where, at).fault(code, message))
+        self.record(self.place(spot, at).fault(code, message))
 
     def record(self, fault: Fault) -> None:
         """Report a broken rule, as `add` does.
@@ -74,14 +74,14 @@ class Report:
         """
         (self._waived if self.is_saved else self.faults).append(fault)
 
-    def cannot_build(self, where: Written, at: str) -> None:
+    def cannot_build(self, spot: Written, at: str) -> None:
         """Say that something which a run needs is being left out, or replaced by a placeholder.
 
         That refuses even a saved file, with the faults waived so far as the explanation. A new file
         is already refused by the fault that led here.
 
         Args:
-            where: The value to point at, if no waived fault explains the loss.
+            spot: The value to point at, if no waived fault explains the loss.
             at: The node's address and the key.
         """
         if not self.is_saved:
@@ -90,43 +90,43 @@ class Report:
         self._waived.clear()
         if not self.faults:
             message = "this part of the saved run cannot be built again; start a new run"
-            self.faults.append(self.place(where, at).fault("unreadable-snapshot", message))
+            self.faults.append(self.place(spot, at).fault("unreadable-snapshot", message))
 
-    def over_limit(self, where: Written, message: str, at: str = "") -> None:
+    def over_limit(self, spot: Written, message: str, at: str = "") -> None:
         """Stop reading a file that is too large, by raising `FlowFaults`, unless it is saved.
 
         Args:
-            where: The value at which the limit was passed.
+            spot: The value at which the limit was passed.
             message: Which limit it is, and what to do about it.
             at: The node's address and the key.
         """
         if not self.is_saved:
-            raise self.refusal("too-large", where, message, at)
+            raise self.refusal("too-large", spot, message, at)
 
-    def warn(self, code: str, where: Written, at: str, message: str) -> None:
+    def warn(self, code: str, spot: Written, at: str, message: str) -> None:
         """Report something that does not refuse the file.
 
         Args:
             code: The kind of mistake.
-            where: The value to point at.
+            spot: The value to point at.
             at: The node's address and the key.
             message: What is wrong, and how to fix it.
         """
-        self.warnings.append(self.place(where, at).fault(code, message))
+        self.warnings.append(self.place(spot, at).fault(code, message))
 
-    def refusal(self, code: str, where: Written, message: str, at: str = "") -> FlowFaults:
+    def refusal(self, code: str, spot: Written, message: str, at: str = "") -> FlowFaults:
         """Report a fault after which nothing more can be read, and return the exception to raise.
 
         It refuses a saved file too, so use `add` or `over_limit` for what is only a rule.
 
         Args:
             code: The kind of mistake.
-            where: The value to point at.
+            spot: The value to point at.
             message: What is wrong, and how to fix it.
             at: The node's address and the key.
         """
-        self.add(code, where, at, message)
-        self.cannot_build(where, at)
+        self.add(code, spot, at, message)
+        self.cannot_build(spot, at)
         return FlowFaults(self.in_order())
 
     def in_order(self) -> list[Fault]:
@@ -135,7 +135,7 @@ class Report:
             sorted(self.faults, key=lambda f: (f.file != self.file, f.file, f.line, f.column))
         )
 
-    def within_guess_budget(self, names: Iterable[str]) -> Iterable[str]:
+    def worth_searching(self, names: Iterable[str]) -> Iterable[str]:
         """Count one search for a suggestion, and return nothing to search once there were too many.
 
         Args:
@@ -151,7 +151,7 @@ class Report:
             name: What was written.
             names: What could have been written.
         """
-        return nearest(name, self.within_guess_budget(names))
+        return nearest(name, self.worth_searching(names))
 
     def within(self, scalar: Written, offset: int) -> Written:
         """Find one character of a string in the file, however the string is quoted or folded.

@@ -21,8 +21,8 @@ _CACHE = {"type": "ephemeral"}
 
 class AnthropicWire(Wire):
     path = "/v1/messages"
-    unsupported_settings = ("temperature", "top_p")
-    quirk_patterns = {
+    unsent = ("temperature", "top_p")
+    lessons = {
         "drop_unbound_thinking": r"bound to a different conversation",
         "no_cache_control": r"cache_control",
     }
@@ -70,7 +70,7 @@ class AnthropicWire(Wire):
             # A forced call is refused while Claude thinks, or else makes it skip the thinking.
             settings = request.settings
             thinks = settings.reasoning not in (None, 0, "none") or "thinking" in settings.extra
-            choice = {"type": "any"} if self.forces_tool_call(request) and not thinks else None
+            choice = {"type": "any"} if self.forces(request) and not thinks else None
             return {"tools": self.tools(request), "tool_choice": choice}
         # A history with calls may be refused unless their tools are declared.
         replies = [message for message in request.messages if isinstance(message, AssistantMessage)]
@@ -78,7 +78,7 @@ class AnthropicWire(Wire):
         tools = [{"name": name, "input_schema": {"type": "object"}} for name in used]
         return {"tools": tools, "tool_choice": {"type": "none"}} if used else {}
 
-    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
+    def prompt(self, prompt: UserTurn) -> list[Json]:
         blocks: list[Json] = [
             {
                 "type": "tool_result",
@@ -86,22 +86,22 @@ class AnthropicWire(Wire):
                 "content": result.text or (EMPTY_TEXT if result.is_error else ""),
                 "is_error": result.is_error,
             }
-            for call, result in turn.results
+            for call, result in prompt.results
         ]
-        blocks += map(_media, turn.media)
-        return [{"role": "user", "content": blocks + _text(turn.text)}]
+        blocks += map(_media, prompt.media)
+        return [{"role": "user", "content": blocks + _text(prompt.text)}]
 
-    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
+    def answer(self, answer: AssistantTurn) -> list[Json]:
         calls = [
             {"type": "tool_use", "id": call.id, "name": call.name, "input": Raw(call.arguments)}
-            for call in turn.calls
+            for call in answer.calls
         ]
-        blocks = with_calls_restored(turn.native or _text(turn.text), is_call, calls)
+        blocks = with_calls_restored(answer.native or _text(answer.text), is_call, calls)
         while blocks and blocks[-1].get("type") in ("thinking", "redacted_thinking"):
             blocks.pop()  # The API refuses a message that ends with a thinking block.
         return [{"role": "assistant", "content": blocks}]
 
-    def encode_tool(self, spec: ToolSpec) -> Json:
+    def tool(self, spec: ToolSpec) -> Json:
         schema = object_root(spec.parameters)
         return {"name": spec.name, "description": spec.description, "input_schema": schema}
 

@@ -43,9 +43,9 @@ class AnthropicReader(Reader):
                 return self._open(event.get("index"), event["content_block"])
             case "message_start":
                 self._has_started = True
-                self.add_usage(event["message"].get("usage"))
+                self.count(event["message"].get("usage"))
             case "message_delta":
-                self.add_usage(event.get("usage"))
+                self.count(event.get("usage"))
                 if reason := (event.get("delta") or {}).get("stop_reason"):
                     self._stop(reason)
             case "message_stop":
@@ -59,14 +59,14 @@ class AnthropicReader(Reader):
     def whole(self, document: Any) -> str:
         if document.get("error"):
             raise ServerError(document)
-        self.add_usage(document.get("usage"))
+        self.count(document.get("usage"))
         self._stop(document.get("stop_reason"))
         return "".join([self._open(None, block) for block in document["content"]])
 
     def _open(self, index: Any, block: Json) -> str:
         self._by_index[index] = {}
         self._blocks.append((block, self._by_index[index]))
-        return self.add_text(field_text(block.get("text"))) if block.get("type") == "text" else ""
+        return self.say(field_text(block.get("text"))) if block.get("type") == "text" else ""
 
     def _add(self, index: Any, delta: Json) -> str:
         if (field := _STREAMED_FIELDS.get(delta.get("type", ""))) is None:
@@ -75,7 +75,7 @@ class AnthropicReader(Reader):
             self._open(index, {"type": "text"})
         piece = field_text(delta.get(field))
         self._by_index[index].setdefault(field, []).append(piece)
-        return self.add_text(piece) if field == "text" else ""
+        return self.say(piece) if field == "text" else ""
 
     def _stop(self, reason: Any) -> None:
         if reason == "schema_enforcement_failed":  # Its calls must not run.

@@ -13,7 +13,7 @@ from rabbet.models.wires.wire import Wire, data_url, effort, is_image, without_n
 
 class ChatWire(Wire):
     path = "/chat/completions"
-    quirk_patterns = {
+    lessons = {
         "no_stream_options": r"stream_options|include_usage",
         "max_completion_tokens": r"use .{0,2}max_completion_tokens",
         "max_tokens": r"^(?!.*\bmax_tokens).*max_completion_tokens",
@@ -34,7 +34,7 @@ class ChatWire(Wire):
         if request.tools:
             body["tools"] = self.tools(request)
         # OpenRouter silently drops Claude's reasoning when a call is forced.
-        if self.forces_tool_call(request) and not (is_routed_claude and settings.reasoning):
+        if self.forces(request) and not (is_routed_claude and settings.reasoning):
             body["tool_choice"] = "required"
         if settings.max_tokens is not None:
             is_renamed = "max_completion_tokens" in quirks and "max_tokens" not in quirks
@@ -50,35 +50,35 @@ class ChatWire(Wire):
             temperature=settings.temperature, top_p=settings.top_p, stop=settings.stop or None
         )
 
-    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
+    def prompt(self, prompt: UserTurn) -> list[Json]:
         items: list[Json] = [
             {"role": "tool", "tool_call_id": call.id, "content": result.text}
-            for call, result in turn.results
+            for call, result in prompt.results
         ]
-        if not (turn.text or turn.media):
+        if not (prompt.text or prompt.media):
             return items
         if items and "alternating_roles" in self.quirks:
             items.append({"role": "assistant", "content": "Done."})
-        if not turn.media:
-            return [*items, {"role": "user", "content": turn.text}]
-        text = [{"type": "text", "text": turn.text}] if turn.text else []
-        return [*items, {"role": "user", "content": [*text, *map(_media, turn.media)]}]
+        if not prompt.media:
+            return [*items, {"role": "user", "content": prompt.text}]
+        text = [{"type": "text", "text": prompt.text}] if prompt.text else []
+        return [*items, {"role": "user", "content": [*text, *map(_media, prompt.media)]}]
 
-    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
-        native = turn.native or {}
-        item: Json = {"role": "assistant", "content": turn.text or None}
+    def answer(self, answer: AssistantTurn) -> list[Json]:
+        native = answer.native or {}
+        item: Json = {"role": "assistant", "content": answer.text or None}
         if thinking := native.get("thinking"):  # Mistral puts reasoning in the content.
             thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
-            text = [{"type": "text", "text": turn.text}] if turn.text else []
+            text = [{"type": "text", "text": answer.text}] if answer.text else []
             item["content"] = [thought, *text]
-        if turn.calls:
-            pairs = zip_longest(turn.calls, native.get("calls", ())[: len(turn.calls)])
+        if answer.calls:
+            pairs = zip_longest(answer.calls, native.get("calls", ())[: len(answer.calls)])
             item["tool_calls"] = [_call(call, opaque or {}) for call, opaque in pairs]
             if "reasoning_content" in self.quirks:
                 item["reasoning_content"] = ""
         return [item | native.get("message", {})]
 
-    def encode_tool(self, spec: ToolSpec) -> Json:
+    def tool(self, spec: ToolSpec) -> Json:
         parameters = object_root(inlined(spec.parameters))
         function = {"name": spec.name, "description": spec.description, "parameters": parameters}
         return {"type": "function", "function": function}

@@ -97,9 +97,9 @@ class ChatReader(Reader):
             content = delta.get("content")
             if len(delta) > 1 or not isinstance(content, str):
                 content = self._unpack(delta)
-            text = self.add_text(content)
+            text = self.say(content)
         elif choice.message and not self._has_delta:  # After deltas, it only repeats them.
-            text = self.add_text(self._unpack(choice.message, is_whole=True))
+            text = self.say(self._unpack(choice.message, is_whole=True))
         if choice.finish_reason or choice.error or choice.usage:
             self._finish(choice)
         return text
@@ -160,7 +160,7 @@ class ChatReader(Reader):
                 self._details.append([fragment])
 
     def _add_usage_and_cost(self, usage: Any) -> None:
-        self.add_usage(usage)
+        self.count(usage)
         if isinstance(cost := self.counts.get("cost"), int | float) and cost >= 0:
             self.billed = float(cost)
             if self.counts.get("is_byok"):  # Then `cost` is only the router's fee.

@@ -51,40 +51,38 @@ class GeminiWire(Wire):
             systemInstruction={"parts": [{"text": instructions}]} if instructions else None,
             contents=self.history(request),
             tools=[{"functionDeclarations": self.tools(request)}] if request.tools else None,
-            toolConfig={"functionCallingConfig": {"mode": "ANY"}}
-            if self.forces_tool_call(request)
-            else None,
+            toolConfig={"functionCallingConfig": {"mode": "ANY"}} if self.forces(request) else None,
             generationConfig=generation or None,
         )
 
-    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
+    def prompt(self, prompt: UserTurn) -> list[Json]:
         parts: list[Json] = []
-        has_ids = turn.after is not None and _has_ids(turn.after)
-        for call, result in turn.results:
+        has_ids = prompt.after is not None and _has_ids(prompt.after)
+        for call, result in prompt.results:
             response = {"error" if result.is_error else "output": result.text}
             fields = without_none(
                 id=call.id if has_ids else None, name=call.name, response=response
             )
             parts.append({"functionResponse": fields})
-        parts += [{"inlineData": {"mimeType": m.media_type, "data": m.data}} for m in turn.media]
-        return [{"role": "user", "parts": parts + _text(turn.text)}]
+        parts += [{"inlineData": {"mimeType": m.media_type, "data": m.data}} for m in prompt.media]
+        return [{"role": "user", "parts": parts + _text(prompt.text)}]
 
-    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
-        has_ids = _has_ids(turn)
+    def answer(self, answer: AssistantTurn) -> list[Json]:
+        has_ids = _has_ids(answer)
         calls: list[Json] = [
             {
                 "functionCall": without_none(
                     id=c.id if has_ids else None, name=c.name, args=Raw(c.arguments)
                 )
             }
-            for c in turn.calls
+            for c in answer.calls
         ]
-        if calls and not turn.native:
+        if calls and not answer.native:
             calls[0]["thoughtSignature"] = FOREIGN_SIGNATURE  # Bytes are written as base64.
-        parts = with_calls_restored(turn.native or _text(turn.text), _is_call, calls)
+        parts = with_calls_restored(answer.native or _text(answer.text), _is_call, calls)
         return [{"role": "model", "parts": parts}]
 
-    def encode_tool(self, spec: ToolSpec) -> Json:
+    def tool(self, spec: ToolSpec) -> Json:
         schema = for_gemini(object_root(spec.parameters))
         return {"name": spec.name, "description": spec.description, "parametersJsonSchema": schema}
 
@@ -113,7 +111,7 @@ class GeminiReader(Reader):
     def _read_chunk(self, chunk: Json) -> str:
         if chunk.get("error"):
             raise ServerError(chunk)
-        self.add_usage(chunk.get("usageMetadata"))
+        self.count(chunk.get("usageMetadata"))
         if not chunk.get("candidates"):
             if (chunk.get("promptFeedback") or {}).get("blockReason"):
                 self.ending = "filtered"
@@ -130,9 +128,7 @@ class GeminiReader(Reader):
             self.ending = _ENDINGS.get(reason, "stop")
         parts = (candidate.get("content") or {}).get("parts") or ()
         self._parts += [p for p in parts if "thoughtSignature" in p or not p.get("thought")]
-        return self.add_text(
-            "".join([field_text(p.get("text")) for p in parts if not p.get("thought")])
-        )
+        return self.say("".join([field_text(p.get("text")) for p in parts if not p.get("thought")]))
 
     def goes_on(self) -> bool:
         was_paused, self._is_paused = self._is_paused, False

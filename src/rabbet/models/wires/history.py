@@ -45,12 +45,11 @@ class TurnEncoder(Protocol):
 
     tag: str
     quirks: frozenset[Quirk]
+    takes_id: Callable[[str], object]
 
-    def accepts_id(self, id: str) -> bool: ...
+    def prompt(self, prompt: UserTurn) -> list[Json]: ...
 
-    def encode_user_turn(self, turn: UserTurn) -> list[Json]: ...
-
-    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]: ...
+    def answer(self, answer: AssistantTurn) -> list[Json]: ...
 
 
 class _EncodedHistory:
@@ -107,11 +106,11 @@ def _items(wire: TurnEncoder, messages: Sequence[Message], ids: set[str]) -> lis
             between.append(message)
         elif _is_assistant_turn(message):
             if between or asked:
-                items += wire.encode_user_turn(_user_turn(answer, asked, between))
+                items += wire.prompt(_user_turn(answer, asked, between))
             answer, asked, between = _assistant_turn(wire, message, ids), message.calls, []
-            items += wire.encode_assistant_turn(answer)
+            items += wire.answer(answer)
     if between or asked:
-        items += wire.encode_user_turn(_user_turn(answer, asked, between))
+        items += wire.prompt(_user_turn(answer, asked, between))
     return items
 
 
@@ -134,7 +133,7 @@ def _assistant_turn(wire: TurnEncoder, message: AssistantMessage, ids: set[str])
     calls = []
     for call in message.calls:
         id, arguments = call.id, call.arguments
-        if id in ids or (native is None and not wire.accepts_id(id)):
+        if id in ids or (native is None and not wire.takes_id(id)):
             # Nine letters and digits suit every server. The same history gets the same ids.
             id = hashlib.sha256(encode([id, len(ids)])).hexdigest()[:9]
         ids.add(id)

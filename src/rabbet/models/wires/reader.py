@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from rabbet.events import Tokens
@@ -21,8 +22,7 @@ class ReplySource(Protocol):
     provider: Provider
     model: str
     tag: str
-
-    def accepts_id(self, id: str) -> bool: ...
+    takes_id: Callable[[str], object]
 
 
 class Reader(ABC):
@@ -85,7 +85,7 @@ class Reader(ABC):
         self._earlier += self.tokens() or Tokens()
         self.counts, self.ending, self.is_done = {}, None, False
 
-    def add_text(self, text: str) -> str:
+    def say(self, text: str) -> str:
         """Add a piece to the reply's text, and return the part of it that can be shown now.
 
         Args:
@@ -99,7 +99,7 @@ class Reader(ABC):
         self._text.append(text)
         return text
 
-    def add_usage(self, usage: Any) -> None:
+    def count(self, usage: Any) -> None:
         """Note a usage report. Counts are cumulative, so each replaces the last unless blank.
 
         Args:
@@ -126,7 +126,7 @@ class Reader(ABC):
         calls = _calls(written, is_cut=ending in ("length", "filtered"))
         if ending in ("stop", "tool_calls"):  # Servers mix these up, so go by the calls.
             ending = "tool_calls" if calls else "stop"
-        if data is None and not all(wire.accepts_id(call.id) for call in calls):
+        if data is None and not all(wire.takes_id(call.id) for call in calls):
             data = {}  # This records which endpoint made the ids, so it gets them back unchanged.
         native = None if data is None else Native(wire.tag, well_formed_data(data))
         message = AssistantMessage(

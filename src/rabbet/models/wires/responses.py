@@ -24,8 +24,8 @@ _INCOMPLETE: dict[str, FinishReason] = {"max_output_tokens": "length", "content_
 
 class ResponsesWire(Wire):
     path = "/responses"
-    unsupported_settings = ("stop",)
-    quirk_patterns = {"no_encrypted_reasoning": r"encrypted.content.{0,40}not supported"}
+    unsent = ("stop",)
+    lessons = {"no_encrypted_reasoning": r"encrypted.content.{0,40}not supported"}
 
     def fields(self, request: Request) -> Json:
         settings = request.settings
@@ -38,40 +38,40 @@ class ResponsesWire(Wire):
             store=False,
             include=["reasoning.encrypted_content"] if encrypts else None,
             tools=self.tools(request) or None,
-            tool_choice="required" if self.forces_tool_call(request) else None,
+            tool_choice="required" if self.forces(request) else None,
             max_output_tokens=settings.max_tokens,
             temperature=settings.temperature,
             top_p=settings.top_p,
             reasoning=without_none(effort=effort(settings.reasoning)) or None,
         )
 
-    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
+    def prompt(self, prompt: UserTurn) -> list[Json]:
         items: list[Json] = [
             {"type": "function_call_output", "call_id": call.id, "output": result.text}
-            for call, result in turn.results
+            for call, result in prompt.results
         ]
-        if turn.media:
-            text = [{"type": "input_text", "text": turn.text}] if turn.text else []
-            items.append({"role": "user", "content": [*text, *map(_media, turn.media)]})
-        elif turn.text:
-            items.append({"role": "user", "content": turn.text})
+        if prompt.media:
+            text = [{"type": "input_text", "text": prompt.text}] if prompt.text else []
+            items.append({"role": "user", "content": [*text, *map(_media, prompt.media)]})
+        elif prompt.text:
+            items.append({"role": "user", "content": prompt.text})
         return items
 
-    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
+    def answer(self, answer: AssistantTurn) -> list[Json]:
         calls = [
             {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
-            for c in turn.calls
+            for c in answer.calls
         ]
-        if not turn.native:
-            text = {"type": "message", "role": "assistant", "content": turn.text}
-            return [text, *calls] if turn.text else calls
-        items = with_calls_restored(turn.native, _is_call, calls)
+        if not answer.native:
+            text = {"type": "message", "role": "assistant", "content": answer.text}
+            return [text, *calls] if answer.text else calls
+        items = with_calls_restored(answer.native, _is_call, calls)
         # The API refuses a reasoning item that no message or call follows.
         while items and items[-1].get("type") == "reasoning":
             items.pop()
         return items
 
-    def encode_tool(self, spec: ToolSpec) -> Json:
+    def tool(self, spec: ToolSpec) -> Json:
         return {
             "type": "function",
             "name": spec.name,
@@ -105,7 +105,7 @@ class ResponsesReader(Reader):
             case "response.output_text.delta" | "response.refusal.delta":
                 text = field_text(event.get("delta"))
                 self._has_text |= bool(text)
-                return self.add_text(text)
+                return self.say(text)
             case "response.output_item.added" if _is_call(event["item"]):
                 self._open_calls.append(_OpenCall(event["item"], _names(event), []))
             case "response.function_call_arguments.delta":
@@ -138,7 +138,7 @@ class ResponsesReader(Reader):
         return max(alike, key=lambda call: len(call.names & names), default=None)
 
     def whole(self, document: Any) -> str:
-        self.add_usage(document.get("usage"))
+        self.count(document.get("usage"))
         status = document.get("status")
         if document.get("error") or status in ("failed", "cancelled", "queued", "in_progress"):
             raise ServerError(document.get("error") or f"the response is {status}")
@@ -160,7 +160,7 @@ class ResponsesReader(Reader):
         text = "".join(field_text(part.get("text") or part.get("refusal")) for part in parts)
         if self._has_text and not text:
             self._items = [item for item in self._items if item.get("type") != "message"]
-        return "" if self._has_text else self.add_text(text)
+        return "" if self._has_text else self.say(text)
 
     def tokens(self) -> Tokens | None:
         counts = self.counts

@@ -6,7 +6,7 @@ import base64
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, ClassVar
 
@@ -34,10 +34,12 @@ class Wire(ABC):
         model: The model's name, without its provider.
     """
 
+    # Users' subclasses override these members, so their names cannot change.
+
     path: str
-    unsupported_settings: ClassVar[tuple[str, ...]] = ()
+    unsent: ClassVar[tuple[str, ...]] = ()
     """The settings that this API does not take."""
-    quirk_patterns: ClassVar[dict[Quirk, str]] = {}
+    lessons: ClassVar[dict[Quirk, str]] = {}
     """For each quirk, a pattern for the error message that shows that a server has it."""
 
     def __init__(self, endpoint: Endpoint, model: str) -> None:
@@ -47,15 +49,9 @@ class Wire(ABC):
         """Identifies this endpoint, to mark the parts of a reply that only it may be sent back."""
         self.quirks = frozenset(self.provider.quirks)
         nine = "nine_character_ids" in self.quirks
-        self._id_pattern = re.compile("[A-Za-z0-9]{9}" if nine else "[A-Za-z0-9_-]{1,40}")
-
-    def accepts_id(self, id: str) -> bool:
-        """Whether the server takes this as the id of a tool call.
-
-        Args:
-            id: The id, which another provider may have made.
-        """
-        return self._id_pattern.fullmatch(id) is not None
+        ids = re.compile("[A-Za-z0-9]{9}" if nine else "[A-Za-z0-9_-]{1,40}")
+        self.takes_id: Callable[[str], object] = ids.fullmatch
+        """Says whether the server takes a tool call's id, which another provider may have made."""
 
     @abstractmethod
     def fields(self, request: Request) -> Json:
@@ -66,23 +62,23 @@ class Wire(ABC):
         """
 
     @abstractmethod
-    def encode_user_turn(self, turn: UserTurn) -> list[Json]:
+    def prompt(self, prompt: UserTurn) -> list[Json]:
         """The items of the request's history for some tool results and the user's message.
 
         Args:
-            turn: Everything between two of the model's replies.
+            prompt: Everything between two of the model's replies.
         """
 
     @abstractmethod
-    def encode_assistant_turn(self, turn: AssistantTurn) -> list[Json]:
+    def answer(self, answer: AssistantTurn) -> list[Json]:
         """The items of the request's history for one of the model's replies.
 
         Args:
-            turn: The reply, with call ids that this server accepts.
+            answer: The reply, with call ids that this server accepts.
         """
 
     @abstractmethod
-    def encode_tool(self, spec: ToolSpec) -> Json:
+    def tool(self, spec: ToolSpec) -> Json:
         """A tool's declaration in this API.
 
         Args:
@@ -111,7 +107,7 @@ class Wire(ABC):
         Args:
             request: The request that is being sent.
         """
-        for setting in self.unsupported_settings:
+        for setting in self.unsent:
             if getattr(request.settings, setting) not in (None, ()):
                 _warn_once(f"{self.provider.name}/{self.model}", setting)
         body = self.fields(request)
@@ -128,18 +124,16 @@ class Wire(ABC):
         """
         if refusal.status not in (400, 404, 422, 500) or "tool_use_failed" in refusal.said:
             return False
-        quirk_patterns: dict[Quirk, str] = {
+        lessons: dict[Quirk, str] = {
             "no_forced_call": _FORCING_REFUSED,
-            **self.quirk_patterns,
+            **self.lessons,
         }
-        shown = {
-            quirk for quirk, words in quirk_patterns.items() if re.search(words, refusal.said, re.I)
-        }
+        shown = {quirk for quirk, words in lessons.items() if re.search(words, refusal.said, re.I)}
         if new := shown - self.quirks:
             self.quirks |= new
         return bool(new)
 
-    def forces_tool_call(self, request: Request) -> bool:
+    def forces(self, request: Request) -> bool:
         """Whether to tell the server that the reply must be a tool call.
 
         Args:
@@ -165,7 +159,7 @@ class Wire(ABC):
         kind, encoded = type(self), []
         for spec in request.tools:
             if kind not in (encodings := spec.encodings):
-                encodings[kind] = Raw(encode(self.encode_tool(spec)))
+                encodings[kind] = Raw(encode(self.tool(spec)))
             encoded.append(encodings[kind])
         return encoded
 

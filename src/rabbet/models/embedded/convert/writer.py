@@ -71,23 +71,23 @@ def list_tensors(
     return tensors
 
 
-def write_gguf(plan: ConversionPlan, folder: Path, target: Path, notify: Notify) -> None:
+def write_gguf(recipe: ConversionPlan, folder: Path, target: Path, notify: Notify) -> None:
     """Convert the downloaded weights to one GGUF file.
 
     Args:
-        plan: The file's header, and how to convert each tensor.
+        recipe: The file's header, and how to convert each tensor.
         folder: The folder that holds the safetensors files.
         target: The file to write.
         notify: Is told of the progress after each tensor.
     """
-    writer = plan.header
-    for tensor in plan.tensors:
+    writer = recipe.header
+    for tensor in recipe.tensors:
         size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, tensor.encoding))
         writer.add_tensor_info(tensor.name, tensor.shape, np.dtype("f4"), size, tensor.encoding)
     writer.write_header_to_file(target)
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
-    for tensor in plan.tensors:
+    for tensor in recipe.tensors:
         values = _read(tensor, folder)
         if tensor.rotary_heads:
             halves = values.reshape(tensor.rotary_heads, 2, -1, values.shape[1])
