@@ -11,10 +11,6 @@ ALLOWED = ("rabbet.agent.agent", "rabbet.runtime.launch")
 def test_no_package_has_a_circle_among_its_modules_and_subpackages():
     graph = grimp.build_graph("rabbet", cache_dir=None)
     graph.remove_import(importer=ALLOWED[0], imported=ALLOWED[1])
-    # A circle that has yet to be broken.
-    graph.remove_import(
-        importer="rabbet.cli.render.progress", imported="rabbet.cli.render.live_tree"
-    )
     packages = defaultdict(lambda: defaultdict(set))
     for importer in graph.modules:
         for imported in graph.find_modules_directly_imported_by(importer) - {importer}:

@@ -14,7 +14,7 @@ from rabbet.cli.options import Ask
 from rabbet.cli.questions import TerminalAsker
 from rabbet.cli.render.outcome import report, show_dry_run
 from rabbet.cli.render.output import Status, say, show_json
-from rabbet.cli.render.progress import progress
+from rabbet.cli.render.progress import Progress
 from rabbet.durable.facts import Options
 from rabbet.durable.questions import Asker
 from rabbet.runtime import Flow, Run, Workflow
@@ -26,7 +26,7 @@ class Foreground:
     def __init__(self, events: Path | None, as_json: bool) -> None:
         self._events = events and events.absolute()
         self._as_json = as_json
-        self._progress = progress()
+        self._progress = _progress()
         self._ask = TerminalAsker(self._progress.quiet).ask
 
     def asker(self, mode: Ask | None) -> Asker | Literal["park", "default"]:
@@ -78,6 +78,14 @@ def go_to_run(run: str) -> StoredRun:
             os.environ["RABBET_STORE"] = store.target  # It may have been a relative path.
         os.chdir(stored.options.tree)
     return stored
+
+
+def _progress() -> Progress:
+    if not sys.stderr.isatty():
+        return Progress()
+    from rabbet.cli.render.live_tree import LiveTree  # It loads rich, which only a terminal needs.
+
+    return LiveTree()
 
 
 def _stdin_is_a_terminal() -> bool:

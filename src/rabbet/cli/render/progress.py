@@ -1,6 +1,5 @@
-"""Showing a run as it goes: a live tree of visits on a terminal, and plain lines elsewhere."""
+"""Showing a run as it goes, in plain lines. On a terminal, `LiveTree` draws it as a tree."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -86,11 +85,3 @@ class Progress:
             yield
         finally:
             unsubscribe()
-
-
-def progress() -> Progress:
-    if not sys.stderr.isatty():
-        return Progress()
-    from rabbet.cli.render.live_tree import LiveTree
-
-    return LiveTree()
