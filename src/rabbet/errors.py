@@ -20,6 +20,11 @@ class LeaseLost(StoreError):
 
     @classmethod
     def of(cls, run: str) -> "LeaseLost":
+        """The error for one run, with the usual message.
+
+        Args:
+            run: The run's id.
+        """
         return cls(
             f"this process no longer holds run {run}: another took it over, or it was let go; "
             f"`rabbet show {run}` says how it stands"

@@ -9,16 +9,6 @@ from textwrap import dedent
 
 from tests.api import surface
 
-NOT_YET = (
-    "rabbet.durable.facts:Wait",
-    "rabbet.durable.questions:Question",
-    "rabbet.durable.walk:",
-    "rabbet.errors:LeaseLost.of",
-    "rabbet.flow.walk.",
-    "rabbet.runtime.dry.run:DryRun",
-    "rabbet.store.journal.",
-)
-
 
 def described(docstring):
     """The names under `Args:` and `Attributes:`, with their stars."""
@@ -68,5 +58,4 @@ def test_every_public_argument_is_described():
         for thing in callables()
         if (missing := undescribed(thing))
     }
-    gaps = {gap for gap in gaps if not gap.startswith(NOT_YET)}
     assert not gaps, "\n".join(sorted(gaps))

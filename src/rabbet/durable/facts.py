@@ -112,6 +112,13 @@ class Wait(Struct, frozen=True, kw_only=True, omit_defaults=True):
     A `question` is answered as its `Question` says, an `approval` with a yes or a no, and a
     `doubt` (a call that may or may not have taken effect) with "retry", "fail" or "done". A
     `timer` takes no answer, and ends at its `deadline`.
+
+    Attributes:
+        kind: What it waits for.
+        question: For a question, what is asked.
+        tool: For an approval or a doubt, the name of the tool or step.
+        args: The arguments of that call.
+        deadline: The Unix time at which it ends without an answer, if there is one.
     """
 
     id: str

@@ -60,7 +60,7 @@ class RunOptions(CommonOptions, total=False):
 
     timeout: float | None
     tree: str | Path
-    run_id: str
+    run_id: str | None
     tags: Mapping[str, str]
 
 

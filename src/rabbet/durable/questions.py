@@ -15,7 +15,15 @@ class Option(Struct, frozen=True, omit_defaults=True):
 
 
 class Question(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What a person is asked. The answer is a boolean if `confirm`, and else a string."""
+    """What a person is asked. The answer is a boolean if `confirm`, and else a string.
+
+    Attributes:
+        question: The question's text.
+        header: A short title to show above it.
+        options: The answers to choose from. With none, any text will do.
+        confirm: Whether it asks for a yes or a no.
+        default: The answer that is taken if nobody gives one.
+    """
 
     question: str
     header: str | None = None

@@ -33,7 +33,11 @@ class Visit(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Ok(Struct, frozen=True, omit_defaults=True, tag="ok"):
-    """A visit went well. `value` is its output; for a verdict, the call's arguments."""
+    """A visit went well.
+
+    Attributes:
+        value: Its output. For a verdict, the call's arguments.
+    """
 
     value: Any = None
     data: dict[str, Any] = {}
@@ -41,6 +45,13 @@ class Ok(Struct, frozen=True, omit_defaults=True, tag="ok"):
 
 
 class Failed(Struct, frozen=True, omit_defaults=True, tag="failed"):
+    """A visit failed.
+
+    Attributes:
+        kind: The kind of failure, which a flow's conditions can test.
+        message: What went wrong, for people to read.
+    """
+
     kind: FailureKind
     message: str
     final: bool = False
@@ -65,7 +76,11 @@ class Origin(Struct, frozen=True):
 
 
 class Ending(Struct, frozen=True):
-    """How a node, or a whole walk, ended."""
+    """How a node, or a whole walk, ended.
+
+    Attributes:
+        error: Why it failed, or None if it went well.
+    """
 
     output: Any = None
     """None means that there is no output: the flow language has no null."""
@@ -90,18 +105,37 @@ class Node(Protocol):
 
 
 class Entered(Struct, frozen=True):
+    """The walk has come to a node.
+
+    Attributes:
+        path: The path of this visit to the node.
+        node: The node.
+    """
+
     path: str
     node: Node
 
 
 class Left(Struct, frozen=True):
+    """The walk has finished with a node.
+
+    Attributes:
+        path: The path of this visit to the node.
+        node: The node.
+        ending: Its output, or its failure.
+    """
+
     path: str
     node: Node
     ending: Ending
 
 
 class Withdrawn(Struct, frozen=True):
-    """A visit left `pending` unfinished, and is to be cancelled."""
+    """A visit left `pending` unfinished, and is to be cancelled.
+
+    Attributes:
+        key: The visit's key.
+    """
 
     key: str
 

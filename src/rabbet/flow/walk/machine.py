@@ -86,22 +86,42 @@ class Machine:
         self._revived: set[str] = set()
 
     def start(self, steps: Steps[Ending]) -> None:
+        """Begin the walk, and go on until it needs an outcome. `Walk` calls this itself.
+
+        Args:
+            steps: The generator of the whole flow.
+        """
         self._root = _Strand(steps, None, 0)
         self._wake(self._root)
 
     def feed(self, key: str, outcome: Ok | Failed | Forgotten) -> None:
+        """Tell the walk how a visit ended, and go on until it needs another outcome.
+
+        Args:
+            key: The visit's key. If it is not pending yet, the outcome is kept until it is.
+            outcome: How it ended.
+        """
         if self.pending.pop(key, None) is None:
             self._early[key] = outcome
         else:
             self._wake(self._waiting.pop(key), outcome)
 
     def revive(self, key: str) -> None:
-        """Try afresh a visit that was fed a `Forgotten` outcome."""
+        """Try afresh a visit that was fed a `Forgotten` outcome.
+
+        Args:
+            key: The visit's key.
+        """
         self._revived.add(key)
         if strand := self._aside.pop(key, None):
             self._wake(strand)
 
     def abandon(self, result: Ending) -> None:
+        """End the walk now, and withdraw every pending visit.
+
+        Args:
+            result: What the walk's `result` becomes.
+        """
         self.result = result
         self._cancel(self._root)
 
@@ -111,6 +131,11 @@ class Machine:
         return changes
 
     def release(self, conversation: Conversation) -> None:
+        """Pass a conversation to the next branch that waits for a turn in it.
+
+        Args:
+            conversation: The conversation whose turn has just ended.
+        """
         conversation.holder = None
         while conversation.queue and not conversation.holder:
             if (strand := conversation.queue.popleft()).live:

@@ -121,6 +121,10 @@ Visit = (
 
 
 class Forgotten(Struct, frozen=True, tag="forgotten"):
-    """Stands, in a replay, for an outcome that a resume set aside: the visit is tried afresh."""
+    """Stands, in a replay, for an outcome that a resume set aside: the visit is tried afresh.
+
+    Attributes:
+        outcome: The outcome that was set aside.
+    """
 
     outcome: Ok | Failed

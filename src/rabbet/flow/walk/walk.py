@@ -20,10 +20,14 @@ Prefer a new field on an outcome, whose default means the old rule, as `Failed.u
 class Walk(Machine):
     """Perform what is `pending` and `feed` each outcome, until there is a `result`.
 
-    `timeout` is the run's own for agent turns, and `prefix` begins every path of a flow that a
-    workflow calls. The other two are for dry runs:
-    `pass_unconverged` lets a loop end at its cap without failing, and `answered_whole` says, by
-    its path, that a `flow` node is one visit and is not walked into.
+    Args:
+        flow: The checked flow.
+        input: A value of its input type.
+        timeout: The run's own limit for each agent turn, in seconds.
+        pass_unconverged: For dry runs: let a loop end at its cap without failing.
+        answered_whole: For dry runs: says, given its path, whether a `flow` node is one visit and
+            is not walked into.
+        prefix: What every path begins with, in a flow that a workflow calls.
     """
 
     def __init__(

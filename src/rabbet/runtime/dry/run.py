@@ -35,7 +35,11 @@ class Rehearsed(Struct, frozen=True):
 
 
 class DryRun(Run[Any], frozen=True, kw_only=True):
-    """What `Flow.dry_run` gives: a `Run`, and each attempt at a leaf with its answer."""
+    """What `dry_run` gives: a `Run`, and the visits that it made.
+
+    Attributes:
+        visits: Each attempt at a leaf, with its answer.
+    """
 
     visits: tuple[Rehearsed, ...]
     unscripted: str | None = None

@@ -29,7 +29,12 @@ class WorkflowDefinition:
         return self._read
 
     def input_from(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The input to store. Raises `TypeError` or `ValueError` if the arguments do not fit."""
+        """The input to store. Raises `TypeError` or `ValueError` if the arguments do not fit.
+
+        Args:
+            args: The function's positional arguments, or one dict that has them by name.
+            kwargs: Its keyword arguments.
+        """
         function, names = self.function, list(self.function.hints)
         if (
             len(args) == 1
@@ -49,12 +54,21 @@ class WorkflowDefinition:
         return data.get(names[0]) if len(names) == 1 else data or None
 
     def call_on(self, input: Any) -> Any:
-        """The function's coroutine, on an input that `input_from` gave. Raises `ValueError`."""
+        """The function's coroutine. Raises `ValueError` if the input no longer fits.
+
+        Args:
+            input: What `input_from` gave.
+        """
         function = self.function
         return function.call_with(function.decoded(self._arguments(input)))()
 
     def walk(self, run: str, facts: Sequence[Fact]) -> FunctionWalk:
-        """The walk after these facts, of which the first is its `Launched`. Raises `Diverged`."""
+        """The walk as it stands after some facts. Raises `Diverged`.
+
+        Args:
+            run: The run's id.
+            facts: The workflow's facts in order, of which the first is its `Launched`.
+        """
         launched = facts[0]
         assert isinstance(launched, Launched) and launched.workflow is not None
 

@@ -24,7 +24,23 @@ SUMMED = (Resumed, Ended, Prompted, Replied, AttemptLost, ToolEnded, AgentBegun,
 
 
 class RunSummary(Struct, frozen=True, kw_only=True):
-    """A run as lists show it. Times are Unix seconds."""
+    """A run as lists show it. Times are Unix seconds.
+
+    Attributes:
+        run: The run's id.
+        name: The name of its flow, agent or workflow.
+        status: How it stands.
+        kind: The kind of program that it runs.
+        started: When it was launched.
+        ended: When it ended, or None if it has not.
+        spend: Its tokens and dollars so far.
+        error: Why it failed, if it did.
+        path: The visit at which it failed.
+        failovers: How often a request went on to another model.
+        rerun_of: The id of the run that it reruns, if it is a rerun.
+        conversation: The id of the conversation that it is a turn of, if any.
+        tags: The tags that it was launched with.
+    """
 
     run: str
     name: str

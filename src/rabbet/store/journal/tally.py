@@ -20,7 +20,19 @@ BIN_RATIO = 1.05
 
 
 class Stats(Struct, omit_defaults=True):
-    """The totals of some runs, or of some agents' turns."""
+    """The totals of some runs, or of some agents' turns.
+
+    Attributes:
+        runs: How many runs or turns are counted.
+        failed: How many of them failed.
+        prompt: The tokens that were sent.
+        completion: The tokens that the models wrote.
+        usd: The cost in dollars, as far as prices are known.
+        unpriced: Above 0 if some usage had no price, so that `usd` is too low.
+        refused: How many answers were sent back to the model.
+        failovers: How often a request went on to another model.
+        bins: A histogram of latencies, which `percentile` reads.
+    """
 
     runs: int = 0
     ended: int = 0
@@ -52,7 +64,11 @@ class Stats(Struct, omit_defaults=True):
         return self.percentile(0.95)
 
     def percentile(self, share: float) -> float | None:
-        """Milliseconds, by nearest rank."""
+        """A latency in milliseconds, by nearest rank. None if nothing has ended.
+
+        Args:
+            share: The share that took no longer, from 0 to 1.
+        """
         rank = math.ceil(share * self.ended)
         for number in sorted(self.bins):
             rank -= self.bins[number]
@@ -61,6 +77,12 @@ class Stats(Struct, omit_defaults=True):
         return None
 
     def add(self, other: "Stats", sign: int = 1) -> None:
+        """Add other totals to these, in place.
+
+        Args:
+            other: The totals to add.
+            sign: -1 to subtract them instead.
+        """
         self.runs += sign * other.runs
         self.ended += sign * other.ended
         self.failed += sign * other.failed
@@ -75,6 +97,11 @@ class Stats(Struct, omit_defaults=True):
             bins[number] = bins.get(number, 0) + sign * count
 
     def use(self, used: Used) -> None:
+        """Add what a run or a turn used.
+
+        Args:
+            used: Its spend, its refused answers and its failovers.
+        """
         self.prompt += used.spend.tokens.prompt
         self.completion += used.spend.tokens.completion
         self.usd += used.spend.usd
@@ -83,6 +110,12 @@ class Stats(Struct, omit_defaults=True):
         self.failovers += used.failovers
 
     def end(self, duration: float, *, failed: bool) -> None:
+        """Count one run or turn as ended.
+
+        Args:
+            duration: Its latency in milliseconds.
+            failed: Whether it failed.
+        """
         number = round(math.log(max(duration, 0.01), BIN_RATIO))
         self.add(Stats(ended=1, failed=int(failed), bins={number: 1}))
 

@@ -14,7 +14,13 @@ _CLOSE = "DELETE FROM waits WHERE run = ? AND answered = 0"
 
 
 class OpenWait(Struct, frozen=True):
-    """A question, an approval or a call in doubt that has no answer yet."""
+    """A question, an approval or a call in doubt that has no answer yet.
+
+    Attributes:
+        run: The id of the run that waits.
+        since: When it began to wait, in Unix seconds.
+        wait: What it waits for.
+    """
 
     run: str
     name: str
