@@ -12,7 +12,7 @@ from tests.support.server import ModelServer
 def isolated(monkeypatch, tmp_path_factory):
     """Keep the developer's keys, store, roots and git settings out of every test."""
     for name in list(os.environ):
-        if name.startswith("RABBET_") or name.endswith(("_API_KEY", "_BASE_URL")):
+        if name.startswith(("RABBET_", "TEMPORAL_TLS")) or name.endswith(("_API_KEY", "_BASE_URL")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")  # A proxy stays set, for the test model's download.
     home = tmp_path_factory.mktemp("user")

@@ -62,10 +62,13 @@ class TemporalServer:
         return subprocess.run(line, env=self._env, capture_output=True, text=True)
 
     @asynccontextmanager
-    async def behind_tls(self, certificate, key):
-        """The address of a TLS proxy to it."""
+    async def behind_tls(self, certificate, key, clients=None):
+        """The address of a TLS proxy to it. With `clients`, it demands a certificate of that CA."""
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(certificate, key)
+        if clients:
+            tls.load_verify_locations(clients)
+            tls.verify_mode = ssl.CERT_REQUIRED
         tls.set_alpn_protocols(["h2"])
 
         async def copy(reader, writer):

@@ -11,10 +11,17 @@ from typing import Any, Self
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from rabbet.errors import Refused
 from rabbet.store import Store
+from rabbet.temporal.certificates import (
+    SERVER_NAME,
+    Certificates,
+    Pem,
+    handshake_problem,
+    launch_defaults,
+)
 from rabbet.temporal.payloads import converter
 
 CONNECT_SECONDS = 10
@@ -30,8 +37,16 @@ class Cluster:
         address: The server's `HOST:PORT`.
         namespace: The Temporal namespace.
         queue: The task queue that the workers serve.
-        tls: Whether to use TLS. By default, if an API key would leave this machine.
+        tls: Whether to use TLS, or temporalio's own `TLSConfig`. By default TEMPORAL_TLS, or else
+            on if there is a certificate or an API key would leave this machine.
         api_key: For Temporal Cloud. By default, TEMPORAL_API_KEY.
+        tls_cert: The client certificate: a PEM file's path, or its content as bytes. By default,
+            TEMPORAL_TLS_CLIENT_CERT_PATH or TEMPORAL_TLS_CLIENT_CERT_DATA.
+        tls_key: Its private key, likewise. By default, TEMPORAL_TLS_CLIENT_KEY_PATH or _DATA.
+        tls_ca: The private authority that signed the server's certificate, likewise. By default,
+            TEMPORAL_TLS_SERVER_CA_CERT_PATH or _DATA.
+        tls_server_name: The name in the server's certificate, if that is not the address's host.
+            By default, TEMPORAL_TLS_SERVER_NAME.
     """
 
     def __init__(
@@ -40,8 +55,12 @@ class Cluster:
         *,
         namespace: str = "default",
         queue: str = "rabbet",
-        tls: bool | None = None,
+        tls: bool | TLSConfig | None = None,
         api_key: str | None = None,
+        tls_cert: Pem | None = None,
+        tls_key: Pem | None = None,
+        tls_ca: Pem | None = None,
+        tls_server_name: str | None = None,
     ) -> None:
         if not (parts := _ADDRESS.fullmatch(address.strip())) or not 0 < int(parts[2]) < 65536:
             raise Refused("a Temporal server's address is HOST:PORT, such as localhost:7233")
@@ -50,7 +69,16 @@ class Cluster:
         self.address, self.namespace, self.queue = parts[0], namespace.strip(), queue.strip()
         self._api_key = (api_key or os.environ.get("TEMPORAL_API_KEY", "")).strip() or None
         exposed = bool(self._api_key) and not _LOOPBACK.fullmatch(parts[1])
-        self.tls = exposed if tls is None else tls
+        given = {"tls_cert": tls_cert, "tls_key": tls_key, "tls_ca": tls_ca}
+        given[SERVER_NAME] = tls_server_name
+        if any(given.values()) and tls not in (None, True):
+            how = "with a TLSConfig" if tls else "with TLS turned off"
+            raise Refused(f"Temporal's certificates cannot be given {how}: leave out one of them")
+        if tls is None:
+            tls = any(given.values()) or _tls_in_environment()
+        self._certificates = Certificates(given) if tls in (None, True) else None
+        self.tls = bool(exposed or self._certificates) if tls is None else tls
+        self._tls_config()  # A file that cannot be used is refused before anything is stored.
 
     @classmethod
     def at(cls, place: Mapping[str, str], **more: Any) -> Self:
@@ -61,10 +89,15 @@ class Cluster:
             **more: Other keywords of the class, such as `api_key`.
         """
         namespace, queue = place["namespace"], place["queue"]
-        return cls(place["address"], namespace=namespace, queue=queue, tls="tls" in place, **more)
+        more = {name: value for name, value in more.items() if value is not None}
+        if "tls" in place or not any(name.startswith("tls") for name in more):
+            more.setdefault("tls", "tls" in place)
+        if more.get("tls") is True:
+            more = launch_defaults(place) | more
+        return cls(place["address"], namespace=namespace, queue=queue, **more)
 
     def place(self, *, on_this_host: bool) -> dict[str, str]:
-        """What a run stores as its `Options.temporal`. It never holds the API key.
+        """What a run stores as its `Options.temporal`. It never holds a key.
 
         Args:
             on_this_host: Whether only this machine's workers may serve the run.
@@ -72,6 +105,8 @@ class Cluster:
         place = {"address": self.address, "namespace": self.namespace, "queue": self.queue}
         if self.tls:
             place["tls"] = "yes"
+        if self._certificates:
+            place |= self._certificates.to_store()
         if on_this_host:
             place["host"] = socket.gethostname()
         return place
@@ -88,7 +123,7 @@ class Cluster:
                     self.address,
                     namespace=self.namespace,
                     api_key=self._api_key,
-                    tls=self.tls,
+                    tls=self._tls_config(),
                     data_converter=converter(store),
                     runtime=_runtime(),
                 )
@@ -111,8 +146,20 @@ class Cluster:
             return Refused(f"{server} refused access: check --api-key or TEMPORAL_API_KEY")
         if isinstance(error, RPCError) and status == RPCStatusCode.INVALID_ARGUMENT:
             return Refused(f"{server} refused: {error.message}")
+        if self.tls and (problem := handshake_problem(error, self._certificates)):
+            return Refused(f"cannot connect to {server}: {problem}")
         how = "has TLS and a trusted certificate" if self.tls else "needs no --tls"
         return Refused(f"cannot reach {server}: check that it is running there, and {how}")
+
+    def _tls_config(self) -> bool | TLSConfig:
+        return self._certificates.read() if self._certificates else self.tls
+
+
+def _tls_in_environment() -> bool | None:
+    written = os.environ.get("TEMPORAL_TLS", "").strip().lower()
+    if written not in ("", "true", "1", "false", "0"):
+        raise Refused("TEMPORAL_TLS is neither true nor false: set it to one of them, or unset it")
+    return written in ("true", "1") if written else None
 
 
 def queue_of(place: Mapping[str, str]) -> str:

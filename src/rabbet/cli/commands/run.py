@@ -43,8 +43,7 @@ from rabbet.cli.render.output import Status, say, say_unlanded
 @click.option("--temporal", "address", metavar="HOST:PORT", help="Run it on this server's workers.")
 @temporal_options.NAMESPACE
 @temporal_options.QUEUE
-@temporal_options.TLS
-@temporal_options.API_KEY
+@temporal_options.credentials
 @click.option("--detach", is_flag=True, help="Return as soon as the run is on Temporal.")
 def run(
     program: str,
@@ -107,14 +106,14 @@ def run(
 @EVENTS
 @AS_JSON
 @temporal_options.OTHER_ADDRESS
-@temporal_options.API_KEY
+@temporal_options.credentials
 def resume(
     run: str,
     unless_over: bool,
     events: Path | None,
     as_json: bool,
     address: str | None,
-    api_key: str | None,
+    credentials: dict[str, Any],
     **given: Any,
 ) -> Status:
     """Go on with a run at the call that was cut off."""
@@ -124,7 +123,7 @@ def resume(
     foreground, stored = Foreground(events, as_json), go_to_run(run)
     ask, engine = (
         foreground.same_asker(stored.options),
-        temporal_options.engine_of(stored.options, address, api_key),
+        temporal_options.engine_of(stored.options, address, credentials),
     )
     given |= {"ask": ask, "engine": engine}
     return foreground.drive(go_on(stored, given, unless_over=unless_over))
@@ -140,7 +139,7 @@ def resume(
 @EVENTS
 @AS_JSON
 @temporal_options.OTHER_ADDRESS
-@temporal_options.API_KEY
+@temporal_options.credentials
 def answer(
     run: str,
     value: str,
@@ -151,7 +150,7 @@ def answer(
     events: Path | None,
     as_json: bool,
     address: str | None,
-    api_key: str | None,
+    credentials: dict[str, Any],
 ) -> Status:
     """Answer what a run waits for, and go on with it.
 
@@ -163,7 +162,7 @@ def answer(
     foreground, stored = Foreground(events, as_json), go_to_run(run)
     ask, engine = (
         foreground.same_asker(stored.options),
-        temporal_options.engine_of(stored.options, address, api_key),
+        temporal_options.engine_of(stored.options, address, credentials),
     )
     if args is not None and not (isinstance(args, dict) and value.lower() in ("y", "yes", "true")):
         raise UsageError("--args takes a JSON object, and goes only with yes")
@@ -184,14 +183,14 @@ def answer(
 @EVENTS
 @AS_JSON
 @temporal_options.OTHER_ADDRESS
-@temporal_options.API_KEY
+@temporal_options.credentials
 def rerun(
     run: str,
     ask: Ask | None,
     events: Path | None,
     as_json: bool,
     address: str | None,
-    api_key: str | None,
+    credentials: dict[str, Any],
     **given: Any,
 ) -> Status:
     """Run again from today's files, reusing what has not changed."""
@@ -200,7 +199,7 @@ def rerun(
 
     foreground, stored = Foreground(events, as_json), go_to_run(run)
     asker = foreground.asker(ask) if ask else foreground.same_asker(stored.options)
-    engine = temporal_options.engine_of(stored.options, address, api_key)
+    engine = temporal_options.engine_of(stored.options, address, credentials)
     return foreground.drive(runtime.rerun(run, ask=asker, engine=engine, **given))
 
 

@@ -9,15 +9,14 @@ import click
 from rabbet.cli.errors import command
 from rabbet.cli.options import POSITIVE, duration
 from rabbet.cli.render.output import say
-from rabbet.cli.temporal_options import API_KEY, NAMESPACE, QUEUE, TLS, engine_at, temporal
+from rabbet.cli.temporal_options import NAMESPACE, QUEUE, credentials, engine_at, temporal
 
 
 @command
 @click.option("--temporal", "address", required=True, metavar="HOST:PORT", help="The server.")
 @NAMESPACE
 @QUEUE
-@TLS
-@API_KEY
+@credentials
 @click.option(
     "--root",
     multiple=True,

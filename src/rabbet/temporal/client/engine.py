@@ -28,8 +28,16 @@ class Temporal(Cluster):
         detach: Return as soon as the workflow is started, with the status `running`.
         namespace: The Temporal namespace.
         queue: The task queue that the workers serve.
-        tls: Whether to use TLS. By default, if an API key would leave this machine.
+        tls: Whether to use TLS, or temporalio's own `TLSConfig`. By default TEMPORAL_TLS, or else
+            on if there is a certificate or an API key would leave this machine.
         api_key: For Temporal Cloud. By default, TEMPORAL_API_KEY.
+        tls_cert: The client certificate: a PEM file's path, or its content as bytes. By default,
+            TEMPORAL_TLS_CLIENT_CERT_PATH or TEMPORAL_TLS_CLIENT_CERT_DATA.
+        tls_key: Its private key, likewise. By default, TEMPORAL_TLS_CLIENT_KEY_PATH or _DATA.
+        tls_ca: The private authority that signed the server's certificate, likewise. By default,
+            TEMPORAL_TLS_SERVER_CA_CERT_PATH or _DATA.
+        tls_server_name: The name in the server's certificate, if that is not the address's host.
+            By default, TEMPORAL_TLS_SERVER_NAME.
     """
 
     def __init__(self, address: str, *, detach: bool = False, **cluster: Any) -> None:
