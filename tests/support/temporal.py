@@ -129,14 +129,17 @@ class OnTemporal:
 
     stop = staticmethod(runtime.stop)
 
-    def __init__(self, server, workers=1):
+    def __init__(self, server, workers=1, **serving):
         self.server = server
         self.temporal = Temporal(server.address, queue=uuid.uuid4().hex)
         self._count = workers
+        self._serving = serving
 
     async def __aenter__(self):
         self._over = asyncio.Event()
-        serving = (serve(self.temporal, self._over, drain=0) for _ in range(self._count))
+        serving = (
+            serve(self.temporal, self._over, drain=0, **self._serving) for _ in range(self._count)
+        )
         self._workers = asyncio.gather(*serving)
         return self
 

@@ -181,6 +181,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         self.budget = budget
         self.approver = approver
         self.trim = trim
+        self.deps_type = deps_type
         self.own_conversations = conversations
         self.made_in = _module_being_run()
         self.is_made_in_workflow = is_in_workflow()

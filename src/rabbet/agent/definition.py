@@ -28,6 +28,7 @@ class AgentDefinition:
     budget: Budget | None
     approver: Approver | None
     trim: Trim | None
+    deps_type: type[Any] | None
     own_conversations: Conversations | None
     is_made_in_workflow: bool
     made_in: str

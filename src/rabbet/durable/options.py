@@ -32,6 +32,9 @@ class Engine(Protocol):
     async def accept(self, config: "RunConfig", *, uses_tree: bool) -> Options:
         """The stored options of a new run, with the place where it will live."""
 
+    async def model_problem(self, config: "RunConfig", model: str) -> str | None:
+        """Why no worker could use the model of this name, if that can be known at a launch."""
+
     async def drive(self, session: Any) -> Run:
         """Take a `RunSession`'s lease, and have the run driven as far as it can go."""
 

@@ -1,6 +1,6 @@
 """The faults that depend on how and where a flow is run, found before it costs anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from rabbet import workspace
 from rabbet.agent.runner import unpriced_message
 from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.durable.facts import Options
+from rabbet.durable.options import RunConfig
+from rabbet.errors import Refused
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.nodes import AgentNode, AskNode, CheckedFlow, CheckNode
 from rabbet.flow.snapshot import Snapshot
@@ -104,6 +106,26 @@ def model_faults(flow: CheckedFlow, options: Options, given: Model | None) -> li
                 raise ModelUnavailable(unpriced_message(names))
         except ModelUnavailable as error:
             faults.append(place.fault("model-unavailable", str(error)))
+    return faults
+
+
+async def check_models_on_engine(config: RunConfig, models: Iterable[str | Model | None]) -> None:
+    """Raise `Refused` for a name that no worker could use. Keys are the workers' business."""
+    assert config.engine is not None
+    for model in models:
+        if isinstance(model, str) and (why := await config.engine.model_problem(config, model)):
+            raise Refused(why)
+
+
+async def model_faults_on_engine(flow: CheckedFlow, config: RunConfig) -> list[Fault]:
+    """As `check_models_on_engine`, with the first place where each such name is written."""
+    faults, seen = [], set[str | Model]()
+    for model, place in _models(flow, config.saved, None):
+        try:
+            await check_models_on_engine(config, {model} - seen)
+        except Refused as refusal:
+            faults.append(place.fault("model-unavailable", str(refusal)))
+        seen.add(model)
     return faults
 
 

@@ -44,7 +44,8 @@ async def rerun(
     """
     check_options(options, RunOptions, "start", "deps", "program")
     stored = await StoredRun.find(open_store(options.get("store")), run)
-    check_deps(stored, deps, "rerun")
+    if not options.get("engine"):  # There, the workers make them.
+        check_deps(stored, deps, "rerun")
     if start:
         await _check_start(stored, start)
     earlier, then = stored.program(program), stored.options
@@ -72,6 +73,8 @@ async def rerun(
     given |= {name: value for name, value in options.items() if value is not None}
     launched, config = await prepare(source, earlier.input, given | {"deps": deps})
     launched = replace(launched, rerun_of=stored.id, rerun_from=start)
+    if then.has_deps:
+        launched = replace(launched, options=replace(launched.options, has_deps=True))
     if isinstance(earlier, AgentProgram) and launched.agent:
         launched = replace(launched, agent=replace(launched.agent, history=await _history(earlier)))
     if launched.workflow and stored.launched.workflow:

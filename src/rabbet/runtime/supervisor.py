@@ -1,7 +1,6 @@
 """The inside of a `Runtime`: a task for each of its runs, and the search for runs to take up."""
 
 import asyncio
-import inspect
 import logging
 import time
 from collections.abc import Coroutine, Mapping
@@ -15,6 +14,7 @@ from rabbet.durable.live import LiveText
 from rabbet.durable.result import Run
 from rabbet.errors import RabbetError, Refused, StoreError
 from rabbet.events import new_run_id
+from rabbet.runtime.deps import deps_for
 from rabbet.runtime.launch import launch
 from rabbet.runtime.programs import Source
 from rabbet.runtime.takeover import StoredRun, go_on
@@ -80,7 +80,7 @@ class Supervisor:
         async def work() -> Run:
             options = {"ask": "park", **self._options, **given, "run_id": run}
             if options.get("deps") is None:
-                options["deps"] = await self._deps_for(given.get("tags") or {})
+                options["deps"] = await deps_for(self._deps, given.get("tags") or {})
             session = await launch(source, input, options, live)
             self._remember(run, given)
             self.driving.setdefault(run, Driving(task, live))
@@ -117,7 +117,7 @@ class Supervisor:
             }
             given = shared | self._given.get(run, {})
             if given.get("deps") is None:
-                given["deps"] = await self._deps_for(stored.options.tags)
+                given["deps"] = await deps_for(self._deps, stored.options.tags)
             given |= {"program": self.programs[stored.launched.name], "live": live}
             return await go_on(stored, given, unless_over=True)
 
@@ -154,10 +154,6 @@ class Supervisor:
             self._left_until[run] = time.monotonic() + RETRY_SECONDS
         elif task.result().status in OVER:
             self._given.pop(run, None)
-
-    async def _deps_for(self, tags: Mapping[str, str]) -> Any:
-        deps = self._deps(dict(tags)) if callable(self._deps) else self._deps
-        return await deps if inspect.isawaitable(deps) else deps
 
     async def _search(self) -> None:
         while True:

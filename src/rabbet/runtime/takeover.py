@@ -19,6 +19,7 @@ from rabbet.durable.facts import (
 )
 from rabbet.durable.halts import uninterrupted
 from rabbet.durable.importing import refuse_while_importing
+from rabbet.durable.journal import Lease
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import Engine, RunConfig
 from rabbet.durable.result import Run
@@ -111,15 +112,21 @@ def engine_of(stored: StoredRun, config: RunConfig) -> Engine | None:
 
 
 async def take_over(
-    stored: StoredRun, config: RunConfig, source: Source | None = None, *, unless_over: bool
+    stored: StoredRun,
+    config: RunConfig,
+    source: Source | None = None,
+    *,
+    unless_over: bool,
+    lease: Lease | None = None,
 ) -> RunSession | None:
     """Raises `RunHeld` if a live process has the run, and `Refused` if it cannot go on.
 
     Gives None for a run that turns out to be done, or with `unless_over` to be over.
+    `lease` is the run's, if the caller has taken it already.
     """
     store, run = stored.store, stored.id
     program = stored.program(source)
-    lease, session = await store.acquire(run), None
+    lease, session = lease or await store.acquire(run), None
     try:
         summary = await store.summary(run)
         if summary.status in (OVER if unless_over else ("done",)):
@@ -154,7 +161,8 @@ def _check_may_go_on(stored: StoredRun, config: RunConfig, *, is_superseded: boo
             f"run {run} cannot go on, since a later message has come in its conversation: "
             "send a new message instead"
         )
-    check_deps(stored, config.deps, "resume")
+    if not stored.options.temporal:  # There, the workers make them.
+        check_deps(stored, config.deps, "resume")
 
 
 def check_deps(stored: StoredRun, deps: Any, function: str) -> None:

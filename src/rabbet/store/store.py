@@ -88,6 +88,19 @@ class Store:
 
         return await self._lease(run, take)
 
+    async def acquire_if_due(self, run: str) -> Lease | None:
+        """Take a run's lease if it is still among `due_runs`. Of several callers, one gets it.
+
+        Args:
+            run: The run's id.
+        """
+
+        def take(db: Connection) -> tuple[Lease, None] | None:
+            return (leases.take(db, run), None) if queries.due_runs(db, run) else None
+
+        taken = await self.keeper.take(run, take)
+        return taken[0] if taken else None
+
     async def renew(self, lease: Lease) -> None:
         """Confirm and extend a lease before acting on it. Raises `LeaseLost`.
 

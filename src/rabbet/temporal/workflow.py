@@ -46,6 +46,10 @@ _ACTIVITY: dict[str, Any] = {
     "heartbeat_timeout": _SILENCE,
     "retry_policy": _RETRY,
 }
+_PATIENT: dict[str, Any] = _ACTIVITY | {
+    "retry_policy": RetryPolicy(maximum_interval=timedelta(seconds=30))
+}
+"""For an activity that may be tried any number of times."""
 _LONGEST_ID = 200
 _NEXT_HISTORY = Wait(id="", visit="", kind="question")
 """What a visit waits on when it is held back for a continue-as-new."""
@@ -127,7 +131,13 @@ class RunWorkflow:
         facts = await workflow.execute_activity_method(
             Activities.recall, self._assignment, activity_id="recall", **_ACTIVITY
         )
-        if isinstance(facts[0], Launched) and facts[0].workflow:
+        launched = facts[0]
+        assert isinstance(launched, Launched)
+        if launched.agent and launched.agent.conversation:
+            await workflow.execute_activity_method(
+                Activities.await_turn, self._assignment, activity_id="await-turn", **_PATIENT
+            )
+        if launched.workflow:
             run: Run = await workflow.execute_activity_method(
                 Activities.drive, self._assignment, activity_id="drive", **_ACTIVITY
             )

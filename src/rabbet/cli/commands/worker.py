@@ -23,21 +23,29 @@ from rabbet.cli.temporal_options import NAMESPACE, QUEUE, credentials, engine_at
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Look for tools/ here first. Repeatable.",
 )
+@click.option("--deps", metavar="FILE.py:NAME", help="A function that makes deps of a run's tags.")
 @click.option(
     "--concurrency", type=POSITIVE, default=100, metavar="N", help="Visits at once, on each queue."
 )
 @click.option("--drain", type=duration, default="5m", help="How long visits get after SIGTERM.")
 def worker(
-    address: str, root: tuple[Path, ...], concurrency: int, drain: float, **connection: Any
+    address: str,
+    root: tuple[Path, ...],
+    deps: str | None,
+    concurrency: int,
+    drain: float,
+    **connection: Any,
 ) -> None:
     """Work for a Temporal server, until SIGTERM or Ctrl-C."""
     import asyncio
     import logging
 
     from rabbet.cli.interrupts import on_signals
+    from rabbet.runtime.deps import load_deps
     from rabbet.store import open_store
 
     cluster = engine_at(address, **connection)
+    make_deps = None if deps is None else load_deps(deps)
     # Rabbet says in a line why an activity failed, where the SDK would add a traceback.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
 
@@ -57,7 +65,13 @@ def worker(
 
         on_signals((signal.SIGTERM, signal.SIGINT), on_signal)
         await temporal().serve(
-            cluster, until, roots=root, concurrency=concurrency, drain=drain, ready=ready
+            cluster,
+            until,
+            roots=root,
+            deps=make_deps,
+            concurrency=concurrency,
+            drain=drain,
+            ready=ready,
         )
 
     try:

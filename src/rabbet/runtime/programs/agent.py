@@ -1,13 +1,14 @@
 """A Python agent as a program: a walk of one visit, which is one turn."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from rabbet.agent.agent import user_message
+from rabbet.agent.conversations import one_turn_at_a_time
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import Prompted, spend_of
 from rabbet.agent.loop import retry_prompt
@@ -34,6 +35,7 @@ from rabbet.models import (
 )
 from rabbet.runtime.code_digest import code_digest, works_in_tree
 from rabbet.runtime.perform.turns import perform_turn
+from rabbet.runtime.preflight import check_models_on_engine
 from rabbet.runtime.programs.agent_walk import AgentWalk, TurnVisit, turn_key
 from rabbet.runtime.programs.python import PythonProgram
 from rabbet.runtime.programs.references import reference_to
@@ -50,8 +52,7 @@ async def prepare_agent(
     """Check a launch, and give its first fact and its options. Raises `Refused`."""
     message, config = user_message(text, given), RunConfig.for_launch(given)
     if config.engine:
-        saved = await config.engine.accept(config, uses_tree=works_in_tree(agent))
-        config = replace(config, saved=saved)
+        config = await _accepted_by_engine(agent, config, given.get("conversation"))
     else:
         _check_model(agent, config)
     launch = AgentLaunch(
@@ -62,6 +63,21 @@ async def prepare_agent(
         media=message.media,
     )
     return Launched("", None, as_json(text), config.saved, SEMANTICS, agent=launch), config
+
+
+async def _accepted_by_engine(
+    agent: AgentDefinition, config: RunConfig, conversation: str | None
+) -> RunConfig:
+    assert config.engine is not None
+    # Turns are taken in the order that their runs are stored, so a launch that connects sooner
+    # must not overtake an earlier one.
+    async with one_turn_at_a_time(Launched, conversation) if conversation else nullcontext():
+        saved = await config.engine.accept(config, uses_tree=works_in_tree(agent))
+        # The caller has no reason to pass `deps`, but a worker must know that it needs them.
+        has_deps = saved.has_deps or agent.deps_type not in (None, type(None))
+        accepted = replace(config, saved=replace(saved, has_deps=has_deps))
+        await check_models_on_engine(accepted, [_model_of(agent, accepted), *agent.failover])
+    return accepted
 
 
 def _model_of(agent: AgentDefinition, config: RunConfig) -> str | Model | None:

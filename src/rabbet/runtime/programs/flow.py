@@ -27,7 +27,7 @@ from rabbet.runtime.catalogue import changed_files, changed_tools
 from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.tree import branch_of, last_branched
-from rabbet.runtime.preflight import check_launch, model_faults
+from rabbet.runtime.preflight import check_launch, model_faults, model_faults_on_engine
 from rabbet.runtime.programs.base import LaunchedProgram
 from rabbet.runtime.replay import replay
 from rabbet.runtime.reuse.earlier import Earlier
@@ -62,6 +62,8 @@ async def prepare_flow(
         tools = flow.snapshot.tools.values()
         in_tree = uses_tree(flow.checked) or any(tool.uses_tree for tool in tools)
         config = replace(config, saved=await config.engine.accept(config, uses_tree=in_tree))
+        if faults := await model_faults_on_engine(flow.checked, config):
+            raise FlowFaults(faults)
     launched = await check_launch(flow.checked, flow.snapshot, input, config.saved, config.model)
     return launched, config
 

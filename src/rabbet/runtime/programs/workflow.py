@@ -21,6 +21,7 @@ from rabbet.durable.walk import IdleWalk, Walk
 from rabbet.errors import Refused
 from rabbet.flow.walk import SEMANTICS
 from rabbet.models import ModelUnavailable, resolve_model
+from rabbet.runtime.preflight import check_models_on_engine
 from rabbet.runtime.programs.python import PythonProgram
 from rabbet.runtime.programs.references import reference_to
 from rabbet.runtime.workflows import codec
@@ -54,6 +55,7 @@ async def prepare_workflow(
     config = RunConfig.for_launch(given)
     if config.engine:
         config = replace(config, saved=await config.engine.accept(config, uses_tree=False))
+        await check_models_on_engine(config, [config.saved.model])
     else:
         _check_model(config)
     return first_fact(workflow, input, config.saved), config

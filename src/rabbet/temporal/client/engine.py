@@ -18,6 +18,7 @@ from rabbet.store import RunHeld, open_store
 from rabbet.temporal.client.attach import attach
 from rabbet.temporal.client.workflow_client import WorkflowClient
 from rabbet.temporal.cluster import Cluster
+from rabbet.temporal.providers import unknown_provider
 
 
 class Temporal(Cluster):
@@ -59,6 +60,15 @@ class Temporal(Cluster):
         if not os.environ.get("RABBET_MODEL", "").strip():
             return replace(options, default_model=None)  # The workers' default applies.
         return options
+
+    async def model_problem(self, config: RunConfig, model: str) -> str | None:
+        """Say why no worker could use a model. It looks for no key, since the workers have those.
+
+        Args:
+            config: The run's options.
+            model: The model's name.
+        """
+        return await unknown_provider(self, open_store(config.store), model)
 
     async def drive(self, session: RunSession) -> Run:
         """Start the run's workflow and, unless detached, follow it until it ends or waits.
@@ -110,5 +120,5 @@ class Temporal(Cluster):
 
 
 def _check(config: RunConfig) -> None:
-    if config.model is not None or config.deps is not None:
-        raise ValueError("a Model object or deps cannot be sent to workers: name the model instead")
+    if config.model is not None:
+        raise ValueError("a Model object cannot be sent to workers: name the model instead")

@@ -39,7 +39,8 @@ class Questions:
         """Whether a visit that parked can go on."""
         waits = self._follower.parked.values()
         is_late = (
-            wait.id in self._unanswered and 0 < (wait.deadline or 0) <= time.time()
+            (wait.kind == "timer" or wait.id in self._unanswered)
+            and 0 < (wait.deadline or 0) <= time.time()
             for wait in waits
         )
         is_answered = (wait.id in self._follower.answered for wait in waits)

@@ -5,12 +5,13 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from typing import cast
 
 from msgspec.structs import replace
 from temporalio import activity
 from temporalio.client import Client
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
 from rabbet.durable.calls import explain
@@ -26,6 +27,7 @@ from rabbet.store.facts import AnyFact, Launched
 from rabbet.store.watcher import POLL_SECONDS
 from rabbet.temporal.messages import AnyVisit, Assignment, Halted
 from rabbet.temporal.worker.run_context import WorkerRun
+from rabbet.temporal.worker.turn_order import runs_ahead
 from rabbet.temporal.worker.user_code import UserCode, this_worker
 
 HEARTBEAT_SECONDS = 1.0
@@ -55,6 +57,19 @@ class Activities:
                 assignment.lease.run, [Launched, Resumed, VisitDone]
             )
             return cast(list[AnyFact], [entry.fact for entry in entries])
+
+    @activity.defn
+    async def await_turn(self, assignment: Assignment) -> None:
+        """Fail until the run is first in its conversation. Retries hold no slot and no history."""
+        async with self._working_on(assignment) as worker_run:
+            ahead = await runs_ahead(self._store, self._client, assignment.lease.run)
+            if not ahead or await worker_run.is_asked_to_stop():
+                return
+        raise ApplicationError(
+            f"{ahead} earlier messages of its conversation come first",
+            category=ApplicationErrorCategory.BENIGN,
+            next_retry_delay=timedelta(seconds=min(ahead / 10, 5)),
+        )
 
     @activity.defn
     async def perform(self, assignment: Assignment, visit: AnyVisit) -> Ok | Failed | Halted:

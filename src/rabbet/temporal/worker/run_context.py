@@ -10,7 +10,7 @@ from typing import Self
 from msgspec.structs import astuple, replace
 
 from rabbet.durable.budget import Budget, Meter
-from rabbet.durable.facts import Answered, Parked, Resumed, Retried, Reused, VisitDone
+from rabbet.durable.facts import Answered, Parked, Resumed, Retried, Reused, StopAsked, VisitDone
 from rabbet.durable.journal import Entry, Fact
 from rabbet.durable.log import RunLog
 from rabbet.durable.nested import drive_to_rest
@@ -49,6 +49,8 @@ class WorkerRun:
         """Whether the run was used here since the last search for answers and stops."""
         self.users = 0
         self.last_used = time.monotonic()
+        self._stored = stored
+        self._code = code
         self._store = stored.store
         self._entries = entries
         options, tree = stored.options, Path(stored.options.tree)
@@ -60,6 +62,7 @@ class WorkerRun:
             saved=replace(options, tree=str(tree)), in_doubt=assignment.in_doubt
         )
         self._program = code.program(stored, tree)
+        self._making_deps = asyncio.Lock()
         self._read = self._began
         self._written: set[tuple[type, str]] = set()
 
@@ -105,6 +108,9 @@ class WorkerRun:
                 f"{this_worker()} cannot see {self._config.saved.tree}, the run's working tree: "
                 "put it back, or in the worker's reach"
             )
+        async with self._making_deps:  # The run's visits on this worker share them.
+            if self._config.deps is None:
+                self._config = replace(self._config, deps=await self._code.deps_of(self._stored))
         store, saved = self._store, self._config.saved
         await self._append(())
         lease = await store.acquire(self.assignment.lease.run, visit, force=True)
@@ -123,6 +129,10 @@ class WorkerRun:
         finally:
             log.lose_lease()  # So that a tool's thread which runs on can start nothing more.
             await asyncio.gather(store.release(lease), self.relay.flush())
+
+    async def is_asked_to_stop(self) -> bool:
+        entries = await self._store.signals(self._stored.id, self._began)
+        return any(isinstance(entry.fact, StopAsked) for entry in entries)
 
     async def record(self, facts: Sequence[Fact]) -> None:
         """Write the driver's facts, except those that a lost workflow task wrote already."""

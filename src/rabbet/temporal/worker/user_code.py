@@ -3,12 +3,16 @@
 import socket
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rabbet.durable.calls import explain
+from rabbet.errors import Refused
 from rabbet.flow.snapshot import Snapshot
 from rabbet.runtime.catalogue.roots import roots_around
+from rabbet.runtime.deps import deps_for
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.programs import FlowProgram, LaunchedProgram, PythonProgram
 from rabbet.runtime.programs.references import import_root
@@ -21,6 +25,8 @@ class UserCode(Struct, frozen=True):
     """The worker's `--root` folders."""
     here: Path
     """Its working directory. It is a root too, as is the folder of a flow given by path."""
+    deps: Any = None
+    """Its function of a run's tags that gives the run's `deps`, as for a `Runtime`."""
 
     def program(self, stored: StoredRun, tree: Path) -> LaunchedProgram:
         program = stored.program()
@@ -31,6 +37,27 @@ class UserCode(Struct, frozen=True):
             own = filter(self._holds, [import_root(reference)] if reference else [])
             program.roots = [*self.given, *own, self.here]
         return program
+
+    async def deps_of(self, stored: StoredRun) -> Any:
+        """Raises `Refused` if the run needs `deps` and they cannot be made."""
+        run, tags = stored.id, stored.options.tags
+        try:
+            deps = await deps_for(self.deps, tags)
+        except Exception as error:
+            problem = f"its deps function raised {explain(error)} for the tags {tags}; mend that"
+        else:
+            if deps is not None or not stored.options.has_deps:
+                return deps
+            problem = (
+                "start the workers with a function of the run's tags, as `rabbet worker --deps "
+                "FILE.py:NAME` or `serve(…, deps=…)`"
+                if self.deps is None
+                else f"its deps function gave None for the tags {tags}; mend that"
+            )
+        raise Refused(
+            f"{this_worker()} has no `deps` for run {run}: {problem}. "
+            f"The run is kept: go on with `rabbet resume {run}`."
+        )
 
     def team(self, snapshot: Snapshot, default_model: str | None, tree: Path) -> Team:
         """The roots are found anew each time, so that a resume sees a `.rabbet/` made since."""
