@@ -10,7 +10,11 @@ import pytest
 from tests.api import surface
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("*.json"))
-KNOWN = Path(__file__).with_name("known_breaks.txt").read_text().splitlines()
+
+ENGINE_PORT = {"rabbet.temporal.Temporal.accept", "rabbet.temporal.Temporal.hold"}
+"""Internal, as docs/api.md says: each needs an argument that no public name makes."""
+
+JOIN = "rabbet.temporal.Temporal.join"
 
 
 def split(takes):
@@ -54,15 +58,27 @@ def breaks(old, new):
     yield from broken_calls(*([*each.get("arguments", []), "/"] for each in (old, new)))
 
 
-def test_all_that_a_release_offered_is_still_offered():
+@pytest.fixture(scope="module")
+def found():
+    """Each break, as a name and a problem."""
     today = surface.describe()
-    found = {
-        f"{name} {problem}"
+    return [
+        (name, problem)
         for release in RELEASES
         for name, entry in json.loads(release.read_text()).items()
+        if name not in ENGINE_PORT
         for problem in breaks(entry, today.get(name))
-    }
-    assert found == {line for line in KNOWN if not line.startswith("#")}
+    ]
+
+
+def test_all_that_a_release_offered_is_still_offered(found):
+    assert [(name, problem) for name, problem in found if name != JOIN] == []
+
+
+@pytest.mark.xfail(strict=True, reason="it took (store, run, hooks, observer), and no longer does")
+def test_temporal_join_takes_what_it_took(found):
+    """Unlike `accept` and `hold`, it could be called with what public functions give."""
+    assert [problem for name, problem in found if name == JOIN] == []
 
 
 @pytest.mark.parametrize(
