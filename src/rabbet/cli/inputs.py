@@ -34,7 +34,7 @@ def read_input(program: Program, text: str | None, file: str | None) -> Any:
     return parse_input(program.checked, text) if isinstance(program, Flow) else text
 
 
-def _workflow_input(workflow: Workflow[Any, *tuple[Any, ...]], text: str) -> Any:
+def _workflow_input(workflow: Workflow[Any, ...], text: str) -> Any:
     """The text itself if the function takes that, and else JSON."""
     if _fits(workflow, (text,)):
         return text
@@ -46,7 +46,7 @@ def _workflow_input(workflow: Workflow[Any, *tuple[Any, ...]], text: str) -> Any
     return value
 
 
-def _fits(workflow: Workflow[Any, *tuple[Any, ...]], args: tuple[Any, ...]) -> bool:
+def _fits(workflow: Workflow[Any, ...], args: tuple[Any, ...]) -> bool:
     try:
         workflow.input_from(args, {})
     except (TypeError, ValueError):

@@ -121,7 +121,7 @@ class FlowTarget:
 
 
 class WorkflowTarget:
-    def __init__(self, workflow: Workflow[Any, *tuple[Any, ...]]) -> None:
+    def __init__(self, workflow: Workflow[Any, ...]) -> None:
         if workflow.input is None:
             raise TypeError(f"a suite needs the type of {workflow.name}'s input: annotate it")
         self.name = workflow.name

@@ -9,7 +9,7 @@ from rabbet.runtime.flow import Flow, load_flow
 from rabbet.runtime.programs.references import is_reference, load_written, reference_to
 from rabbet.runtime.python_workflow import Workflow
 
-Program = Agent[Any] | Flow | Workflow[Any, *tuple[Any, ...]]
+Program = Agent[Any] | Flow | Workflow[Any, ...]
 
 
 def load_program(written: str, folder: Path | None = None) -> Program:

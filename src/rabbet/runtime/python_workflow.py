@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from functools import update_wrapper
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple, Unpack, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
 
@@ -38,10 +38,13 @@ from rabbet.values import example, value_type_of
 from rabbet.values.types import Field, ObjectType, ValueType
 
 Output = TypeVar("Output")
-Args = TypeVarTuple("Args")
+Params = ParamSpec("Params")
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
 
 
-class Workflow(WorkflowDefinition, Generic[Output, *Args]):
+class Workflow(WorkflowDefinition, Generic[Output, Params]):
     """An async function whose calls are journalled. Make one with `@workflow`.
 
     Args:
@@ -50,7 +53,7 @@ class Workflow(WorkflowDefinition, Generic[Output, *Args]):
     """
 
     def __init__(
-        self, function: Callable[[*Args], Coroutine[Any, Any, Output]], name: str | None = None
+        self, function: Callable[Params, Coroutine[Any, Any, Output]], name: str | None = None
     ) -> None:
         if not inspect.iscoroutinefunction(function):
             raise TypeError(f"a workflow is an `async def`, and {function!r} is not")
@@ -83,9 +86,48 @@ class Workflow(WorkflowDefinition, Generic[Output, *Args]):
         """The flow type of its output, if one expresses it."""
         return value_type_of(self.function.returns)
 
+    # A ParamSpec cannot be followed by keywords such as `deps`, and a TypeVarTuple forgets which
+    # parameters have defaults. So `run` has an overload for each number of arguments, up to three.
+
+    @overload
     async def run(
-        self, *args: *Args, deps: Any = None, **options: Unpack[RunOptions]
-    ) -> Run[Output]:
+        self: Callable[[], object], *, deps: Any = None, **options: Unpack[RunOptions]
+    ) -> Run[Output]: ...
+
+    @overload
+    async def run(
+        self: Callable[[A], object], a: A, /, *, deps: Any = None, **options: Unpack[RunOptions]
+    ) -> Run[Output]: ...
+
+    @overload
+    async def run(
+        self: Callable[[A, B], object],
+        a: A,
+        b: B,
+        /,
+        *,
+        deps: Any = None,
+        **options: Unpack[RunOptions],
+    ) -> Run[Output]: ...
+
+    @overload
+    async def run(
+        self: "Callable[Concatenate[A, B, C, ...], object]",
+        a: A,
+        b: B,
+        c: C,
+        /,
+        *more: Any,
+        deps: Any = None,
+        **options: Unpack[RunOptions],
+    ) -> Run[Output]: ...
+
+    @overload
+    async def run(
+        self, by_name: dict[str, Any], /, *, deps: Any = None, **options: Unpack[RunOptions]
+    ) -> Run[Output]: ...
+
+    async def run(self, *args: Any, deps: Any = None, **options: Unpack[RunOptions]) -> Run[Output]:
         """Run the workflow as far as it can go. A failure is a value: see `Run.ok` and `Run.error`.
 
         Args:
@@ -96,9 +138,45 @@ class Workflow(WorkflowDefinition, Generic[Output, *Args]):
         session = await launch(self, self.input_from(args, {}), {**options, "deps": deps})
         return await session.run()
 
+    @overload
     def run_sync(
-        self, *args: *Args, deps: Any = None, **options: Unpack[RunOptions]
-    ) -> Run[Output]:
+        self: Callable[[], object], *, deps: Any = None, **options: Unpack[RunOptions]
+    ) -> Run[Output]: ...
+
+    @overload
+    def run_sync(
+        self: Callable[[A], object], a: A, /, *, deps: Any = None, **options: Unpack[RunOptions]
+    ) -> Run[Output]: ...
+
+    @overload
+    def run_sync(
+        self: Callable[[A, B], object],
+        a: A,
+        b: B,
+        /,
+        *,
+        deps: Any = None,
+        **options: Unpack[RunOptions],
+    ) -> Run[Output]: ...
+
+    @overload
+    def run_sync(
+        self: "Callable[Concatenate[A, B, C, ...], object]",
+        a: A,
+        b: B,
+        c: C,
+        /,
+        *more: Any,
+        deps: Any = None,
+        **options: Unpack[RunOptions],
+    ) -> Run[Output]: ...
+
+    @overload
+    def run_sync(
+        self, by_name: dict[str, Any], /, *, deps: Any = None, **options: Unpack[RunOptions]
+    ) -> Run[Output]: ...
+
+    def run_sync(self, *args: Any, deps: Any = None, **options: Unpack[RunOptions]) -> Run[Output]:
         """`run`, for code that is not async.
 
         Args:
@@ -123,7 +201,7 @@ class Workflow(WorkflowDefinition, Generic[Output, *Args]):
             replace(run, output=codec.decode(run.output, self.function.returns)) if run.ok else run
         )
 
-    async def __call__(self, *args: *Args, **kwargs: Any) -> Output:
+    async def __call__(self, *args: Params.args, **kwargs: Params.kwargs) -> Output:
         """Call it as part of the run that the caller is in: another workflow, or a tool's.
 
         Args:
@@ -173,14 +251,14 @@ class Workflow(WorkflowDefinition, Generic[Output, *Args]):
 
 class _Decorator(Protocol):
     def __call__(
-        self, function: Callable[[*Args], Coroutine[Any, Any, Output]], /
-    ) -> Workflow[Output, *Args]: ...
+        self, function: Callable[Params, Coroutine[Any, Any, Output]], /
+    ) -> Workflow[Output, Params]: ...
 
 
 @overload
 def workflow(
-    function: Callable[[*Args], Coroutine[Any, Any, Output]], /, *, name: str | None = None
-) -> Workflow[Output, *Args]: ...
+    function: Callable[Params, Coroutine[Any, Any, Output]], /, *, name: str | None = None
+) -> Workflow[Output, Params]: ...
 
 
 @overload

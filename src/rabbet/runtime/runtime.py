@@ -65,7 +65,7 @@ class Runtime:
     @overload
     async def start(
         self,
-        program: Workflow[Output, *tuple[Any, ...]],
+        program: Workflow[Output, ...],
         input: Any,
         *,
         deps: Any = None,

@@ -3,7 +3,7 @@
 import asyncio
 import enum
 import uuid
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from typing import (
     TYPE_CHECKING,
@@ -37,6 +37,11 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Member = TypeVar("Member", bound=enum.Enum)
+Text = TypeVar("Text", bound=str)
+Whole = TypeVar("Whole", bound=int)
+"""`bool`, or a `Literal` of numbers."""
+Timeout = float | timedelta | None
 
 _NO_DEFAULT: Any = object()
 
@@ -102,33 +107,35 @@ class Step:
         """
         return Step(retry, backoff, on)
 
+    # These are `async`, since an `Any` in a written `Coroutine` makes mypy lose `gather`'s types.
+
     @overload
-    def __call__(
+    async def __call__(
         self,
         function: Callable[Concatenate[Context[Any], P], Awaitable[R]],
         /,
         *args: P.args,
         **kwargs: P.kwargs,
-    ) -> Coroutine[Any, Any, R]: ...
+    ) -> R: ...
 
     @overload
-    def __call__(
+    async def __call__(
         self, function: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs
-    ) -> Coroutine[Any, Any, R]: ...
+    ) -> R: ...
 
     @overload
-    def __call__(
+    async def __call__(
         self,
         function: Callable[Concatenate[Context[Any], P], R],
         /,
         *args: P.args,
         **kwargs: P.kwargs,
-    ) -> Coroutine[Any, Any, R]: ...
+    ) -> R: ...
 
     @overload
-    def __call__(
+    async def __call__(
         self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
-    ) -> Coroutine[Any, Any, R]: ...
+    ) -> R: ...
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a function once, and journal its result, so that a resume does not call it again.
@@ -180,21 +187,52 @@ step = Step()
 """`await step(function, *args)` calls a function from a workflow, once. See `Step.__call__`."""
 
 
+# One overload with `default: R` would widen R to fit any default, and turn a Literal into `str`.
 @overload
 async def ask(
-    question: str, *, default: str = ..., timeout: float | timedelta | None = ..., about: Any = ...
+    question: str, *, default: str = ..., timeout: Timeout = ..., about: Any = ...
 ) -> str: ...
 
 
 @overload
 async def ask(
-    question: str,
-    type: "TypeForm[R]",
-    *,
-    default: R = ...,
-    timeout: float | timedelta | None = ...,
-    about: Any = ...,
+    question: str, *, default: None, timeout: Timeout = ..., about: Any = ...
+) -> str | None: ...
+
+
+@overload
+async def ask(
+    question: str, type: "TypeForm[R]", *, timeout: Timeout = ..., about: Any = ...
 ) -> R: ...
+
+
+@overload
+async def ask(
+    question: str, type: "TypeForm[R]", *, default: None, timeout: Timeout = ..., about: Any = ...
+) -> R | None: ...
+
+
+@overload
+async def ask(
+    question: str, type: type[Member], *, default: Member, timeout: Timeout = ..., about: Any = ...
+) -> Member: ...
+
+
+@overload
+async def ask(
+    question: str, type: "TypeForm[Text]", *, default: str, timeout: Timeout = ..., about: Any = ...
+) -> Text: ...
+
+
+@overload
+async def ask(
+    question: str,
+    type: "TypeForm[Whole]",
+    *,
+    default: int,
+    timeout: Timeout = ...,
+    about: Any = ...,
+) -> Whole: ...
 
 
 async def ask(
@@ -202,7 +240,7 @@ async def ask(
     type: Any = str,
     *,
     default: Any = _NO_DEFAULT,
-    timeout: float | timedelta | None = None,
+    timeout: Timeout = None,
     about: Any = None,
 ) -> Any:
     """Ask a person, or wait for a program to answer. With `ask="park"` the run waits for days.

@@ -43,7 +43,7 @@ class WorkflowDefinition:
         ):
             args = ()  # No input was given, on the command line say.
         elif len(names) > 1 and not kwargs and _is_by_name(args, names):
-            args, kwargs = (), args[0]
+            kwargs, args = args[0], ()
         data = {}
         for name, value in function.bind(args, kwargs).items():
             hint = function.hints[name]
