@@ -24,6 +24,8 @@ class Assignment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     in_doubt: InDoubt | None = None
     observed: bool = False
     """The client has observers, so the workers pass their agents' events on."""
+    has_asker: bool = False
+    """The client has an `ask` function, which the run may have lacked at its launch."""
 
 
 class Halted(Struct, frozen=True, tag="waits"):

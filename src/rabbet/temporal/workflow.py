@@ -138,9 +138,11 @@ class RunWorkflow:
                 Activities.await_turn, self._assignment, activity_id="await-turn", **_PATIENT
             )
         if launched.workflow:
-            run: Run = await workflow.execute_activity_method(
-                Activities.drive, self._assignment, activity_id="drive", **_ACTIVITY
-            )
+            run: Run | None = None
+            while run is None:  # A worker that is told to end hands the function back.
+                run = await workflow.execute_activity_method(
+                    Activities.drive, self._assignment, activity_id="drive", **_ACTIVITY
+                )
             return {name: value for name, value in asdict(run).items() if name != "id"}
         driver = Driver(walk_of(facts), self, self._write, self._signals, clock=workflow.time)
         self._signals.wakers.append(driver.wake)

@@ -38,7 +38,7 @@ async def attach(
     try:
         await follower.begin(stored.launched.input, resumed=len(entries) > 1)
         if session:
-            await client.start(session.log.lease, config.in_doubt, {}, attached=True)
+            await client.start(session.log.lease, config.in_doubt, {}, attached=config)
         given, notes = None, session.notes if session else ()
         try:
             given = await _Attachment(stored, client, config, follower, questions).until_the_end()
@@ -111,7 +111,9 @@ class _Attachment:
         elif follower.ended.status == "waiting" and questions.unblocked:
             if session := await take_over(self._stored, self._config, unless_over=True):
                 # `in_doubt` was about the calls that were in doubt when the caller resumed.
-                await self._client.start(session.log.lease, None, questions.answers, attached=True)
+                await self._client.start(
+                    session.log.lease, None, questions.answers, attached=self._config
+                )
                 self._given = None
         else:
             return follower.ended.status != "waiting" or not questions.busy

@@ -82,7 +82,7 @@ class Temporal(Cluster):
             client = await self._client(stored)
             if not self.detach:
                 return await attach(stored, client, session.config, session)
-            await client.start(lease, session.config.in_doubt, {}, attached=False)
+            await client.start(lease, session.config.in_doubt, {}, attached=None)
         except BaseException:
             if store.keeper.is_kept(lease):  # It has not been handed to a workflow.
                 await store.release(lease)

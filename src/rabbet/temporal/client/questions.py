@@ -1,6 +1,7 @@
 """Putting questions and approvals to the client's `ask` and `approver`, once workers park them."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 
@@ -10,12 +11,14 @@ from rabbet.durable.driver import VisitCancelled
 from rabbet.durable.facts import Wait
 from rabbet.durable.options import RunConfig
 from rabbet.durable.waits import Person, answer_for
-from rabbet.durable.walk import Ok, Visit
+from rabbet.durable.walk import Failed, Ok, Visit
 from rabbet.flow.walk.questions import answered
 from rabbet.flow.walk.visits import AskVisit
 from rabbet.store import NotWaiting, Store
 from rabbet.temporal.client.follower import Follower
 from rabbet.temporal.messages import Answers
+
+logger = logging.getLogger("rabbet")
 
 
 class Questions:
@@ -91,6 +94,8 @@ class Questions:
                     await self._store.answer(self._run, wait.id, said.value)
             else:
                 self._unanswered.add(wait.id)
+            if isinstance(said, Failed) and said.kind != "timeout":
+                logger.warning("%s stays open, since %s", wait.visit, said.message)
             return
         id = wait.id.partition(":")[2]
         call = PendingCall(wait.tool or "", wait.args, wait.agent or NODE_CALLER, id)

@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from rabbet.durable.facts import Ended
 from rabbet.durable.journal import Lease
-from rabbet.durable.options import InDoubt
+from rabbet.durable.options import InDoubt, RunConfig
 from rabbet.durable.result import Run
 from rabbet.events import Failure, observers
 from rabbet.store import Store
@@ -44,12 +44,19 @@ class WorkflowClient:
         self._said: set[str] = set()
 
     async def start(
-        self, lease: Lease, in_doubt: InDoubt | None, answers: Answers, *, attached: bool
+        self,
+        lease: Lease,
+        in_doubt: InDoubt | None,
+        answers: Answers,
+        *,
+        attached: RunConfig | None,
     ) -> None:
+        """`attached` has the options of the client that follows the run, if one does."""
         assignment = Assignment(
             lease=lease,
             in_doubt=in_doubt,
-            observed=attached and observers.hears([self._run]),
+            observed=attached is not None and observers.hears([self._run]),
+            has_asker=attached is not None and attached.asker is not None,
         )
         try:
             await self._client.start_workflow(

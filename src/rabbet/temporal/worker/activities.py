@@ -83,7 +83,7 @@ class Activities:
         return Halted(outcome.waits) if isinstance(outcome, Waiting) else outcome
 
     @activity.defn
-    async def drive(self, assignment: Assignment) -> Run:
+    async def drive(self, assignment: Assignment) -> Run | None:
         """Run a workflow's function as far as it can go. Its steps are code, and stay with it."""
         async with self._working_on(assignment) as worker_run:
             return await worker_run.drive()

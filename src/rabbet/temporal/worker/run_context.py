@@ -27,6 +27,7 @@ from rabbet.store import Store
 from rabbet.store.facts import Launched
 from rabbet.temporal.messages import Assignment
 from rabbet.temporal.relay import Relay
+from rabbet.temporal.worker.handover import NEXT_WORKER, UntilShutdown
 from rabbet.temporal.worker.user_code import UserCode, this_worker
 
 _WAITS = (Parked, Answered, Reused)
@@ -58,6 +59,8 @@ class WorkerRun:
         if self._lacks_tree and "host" not in (options.temporal or {}):
             # A run that needs no working tree may be far from the folder that it was launched in.
             tree, self._lacks_tree = code.here, False
+        if assignment.has_asker:  # Its questions park, and the client puts them to its user.
+            options = replace(options, ask="prompt")
         self._config = RunConfig(
             saved=replace(options, tree=str(tree)), in_doubt=assignment.in_doubt
         )
@@ -86,19 +89,27 @@ class WorkerRun:
             context.log.check()
             return await (await self._program.performer(context)).perform(visit)
 
-    async def drive(self) -> Run:
-        """Take a workflow's function from whoever had it, and go on from its last fact."""
+    async def drive(self) -> Run | None:
+        """Take a workflow's function from whoever had it, and go on from its last fact.
+
+        Gives None if this worker is ending, and has left the rest to another.
+        """
         run, program = self.assignment.lease.run, self._program
         async with self._holding(_FUNCTION) as context:
             context.log.take_in(await self._store.read_kinds(run, _WAITS))
             facts = [entry.fact for entry in await self._store.read_kinds(run, program.replayed)]
             walk = program.walk(facts)
             # The client that resumed the run could not replay it, to see what had failed.
-            if walk.result and walk.result.origin and _is_just_resumed(facts):
+            # With no call to try again, the run just ends as it did before.
+            origin = walk.result and walk.result.origin
+            if origin and origin.keys and _is_just_resumed(facts):
                 forgotten, _ = await program.check_resume(self._config, context.log, walk)
                 await context.log.write([retried := Retried("", forgotten, _FUNCTION)])
                 walk = program.walk([*facts, retried])
-            driver = await drive_to_rest(context, walk, await program.performer(context))
+            performer = UntilShutdown(await program.performer(context))
+            driver = await drive_to_rest(context, walk, performer)
+            if not walk.result and NEXT_WORKER in driver.waits:
+                return None
             return Run(id=run, **driver.standing())
 
     @asynccontextmanager

@@ -82,4 +82,4 @@ class Timers:
         config = RunConfig(saved=stored.options)
         if await take_over(stored, config, unless_over=True, lease=lease):
             workflow = WorkflowClient(self._cluster, self._client, store, stored.id, place)
-            await workflow.start(lease, None, {}, attached=False)
+            await workflow.start(lease, None, {}, attached=None)
