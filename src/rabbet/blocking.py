@@ -27,10 +27,21 @@ def outside_event_loop() -> Iterator[None]:
             asyncio._enter_task(loop, task)
 
 
+def refuse_in_workflow(what: str) -> None:
+    """Fail the workflow whose own code is calling, if one is. Only its event loop has this hook."""
+    if refuse := getattr(asyncio._get_running_loop(), "refuse_io", None):
+        refuse(what)
+
+
 def block_on(work: Coroutine[Any, Any, T]) -> T:
     """Run it to its end, on a thread of its own if this one has an event loop, as in a notebook."""
     if asyncio._get_running_loop() is None:
         return asyncio.run(work)
+    try:
+        refuse_in_workflow("waits for a `_sync` function")
+    except BaseException:
+        work.close()
+        raise
 
     task: Future[asyncio.Task[T]] = Future()
 

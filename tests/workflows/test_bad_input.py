@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import rabbet
-from rabbet import Agent, Diverged, Refused, ScriptedModel, ask, step, workflow
+from rabbet import Agent, Diverged, Refused, ScriptedModel, ask, step, tool, workflow
 from rabbet.store import open_store
 
 
@@ -32,6 +32,7 @@ MISTAKES = {
     "a read": lambda: Path(__file__).read_text(),
     "a write": lambda: Path("written").write_text("x"),
     "a database": lambda: sqlite3.connect("written"),
+    "a tool": lambda: tool(Path("written").touch, name="touch")(),
     "a blocking prompt": lambda: Agent("a", model=ScriptedModel(["x"])).prompt_sync("x"),
 }
 

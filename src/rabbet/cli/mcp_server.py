@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from importlib.metadata import version
 from typing import Any
 
 from mcp import types
@@ -11,6 +12,7 @@ from mcp.server.stdio import stdio_server
 
 from rabbet.agent import Agent
 from rabbet.cli.errors import UsageError
+from rabbet.cli.render.outcome import waiting_text
 from rabbet.cli.render.output import faults_text, say
 from rabbet.durable.options import RunOptions
 from rabbet.errors import RabbetError
@@ -64,7 +66,9 @@ async def serve(programs: Sequence[Program], options: RunOptions) -> None:
             return _error(f"There is no flow {params.name!r}. The flows are: {', '.join(by_name)}.")
         return await _run(program, params.arguments or {}, options)
 
-    server = Server("rabbet", on_list_tools=list_tools, on_call_tool=call_tool)
+    server = Server(
+        "rabbet", version=version("rabbet"), on_list_tools=list_tools, on_call_tool=call_tool
+    )
     async with stdio_server() as (incoming, outgoing):
         with redirect_stdout(sys.stderr):
             await server.run(incoming, outgoing, server.create_initialization_options())
@@ -96,6 +100,8 @@ async def _run(
         return _error(str(refusal))
     if run.error:
         return _error(f"Run {run.id} failed at {run.path}: {run.error.kind}: {run.error.message}")
+    if run.waiting:
+        return _error("\n".join(waiting_text(run.id, wait) for wait in run.waiting))
     if run.output is None and not (run.ok and program.output is None):
         return _error(f"Run {run.id} is {run.status}, and has no output.")
     output = as_json(run.output)

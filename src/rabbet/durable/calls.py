@@ -118,7 +118,20 @@ async def perform_calls(calls: Sequence[Call], scope: Scope, note: Note) -> None
     Whatever goes wrong in a tool becomes its result. Only what `halts` the run is raised.
     """
     # People are asked first and in order, so that nothing is half done while they think.
-    admitted = [call for call in calls if await _admit(call, scope, note)]
+    admitted: list[Call] = []
+    try:
+        for call in calls:
+            if await _admit(call, scope, note):
+                admitted.append(call)
+    except Waiting:
+        # The next answer may take days or never come, and a yes that was given must not lapse.
+        if any(call.state.decided for call in admitted):
+            await _make_all(admitted, scope, note)
+        raise
+    await _make_all(admitted, scope, note)
+
+
+async def _make_all(admitted: Sequence[Call], scope: Scope, note: Note) -> None:
     if not admitted:
         return
     scope.check()

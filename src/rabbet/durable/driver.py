@@ -15,6 +15,7 @@ from rabbet.durable.journal import Fact
 from rabbet.durable.log import Signals
 from rabbet.durable.program import Outcome, Performer
 from rabbet.durable.result import concluded
+from rabbet.durable.waits import are_over_soon
 from rabbet.durable.walk import Change, Entered, Left, Visit, Walk, Withdrawn
 from rabbet.errors import RabbetError
 
@@ -69,7 +70,7 @@ class Driver:
                 task = asyncio.ensure_future(self._performer.perform(visit))
                 task.add_done_callback(partial(self._on_done, visit.key))
                 self._running[visit.key] = task
-            if self._walk.result or not self._running:
+            if self._walk.result or not (self._running or are_over_soon(self.waits)):
                 return
             await self._news.wait()
 

@@ -17,7 +17,7 @@ from rabbet.durable.approvals import (
     as_decision,
     call_back,
 )
-from rabbet.durable.calls import NODE_CALLER, explain
+from rabbet.durable.calls import NODE_CALLER, explain, result_text
 from rabbet.durable.facts import Answered, Parked, Wait
 from rabbet.durable.halts import Waiting
 from rabbet.durable.journal import Fact
@@ -26,7 +26,7 @@ from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
 from rabbet.durable.questions import Question, checked_answer
 from rabbet.durable.walk import Failed, Ok, Visit
-from rabbet.values.display import as_text
+from rabbet.values.display import as_text, brief
 
 LONGEST_SLEEP = 60
 
@@ -115,9 +115,12 @@ class VisitWaits:
             )
         )
 
-    async def sleep_until(self, due: float) -> None:
-        """A short sleep waits in the process, and a long one parks the visit."""
-        if (left := due - time.time()) > LONGEST_SLEEP:
+    async def sleep_until(self, due: float, is_time_limit: bool) -> None:
+        """A short sleep waits in the process, and a long one parks the visit.
+
+        A time limit always parks, so that it does not hold a run that waits for a person.
+        """
+        if (left := due - time.time()) > (0 if is_time_limit else LONGEST_SLEEP):
             visit = self._visit
             raise await self._park(Wait(id=visit.key, visit=visit.path, kind="timer", deadline=due))
         await asyncio.sleep(max(left, 0))
@@ -167,6 +170,18 @@ class VisitWaits:
         self._log.waits[key] = wait
         await self._log.write([Parked(key, wait)])
         return Waiting(wait)
+
+
+def are_over_soon(waits: Sequence[Wait]) -> bool:
+    """Whether none of them needs a person, and one ends within a short sleep."""
+    deadlines = [wait.deadline or 0 for wait in waits if wait.kind == "timer"]
+    return 0 < len(deadlines) == len(waits) and min(deadlines) - time.time() <= LONGEST_SLEEP
+
+
+def left_in_doubt(wait: Wait) -> str:
+    """What the end of a run says of a call that nobody has settled, since its wait is closed."""
+    call = f"{wait.tool} with {brief(result_text(wait.args), 200)}"
+    return f"The call of {call} was left in doubt, and may have taken effect"
 
 
 def approval_id(call: str) -> str:

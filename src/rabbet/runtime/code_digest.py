@@ -7,6 +7,7 @@ that they name. Libraries count by name only, and comments and line numbers not 
 import enum
 import hashlib
 import inspect
+import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -24,7 +25,10 @@ _CONSTANTS = (str, bytes, int, float, type(None), enum.Enum)
 
 
 def code_digest(code: object) -> str:
-    text = repr(list(_parts(code, {})))
+    try:
+        text = repr(list(_parts(code, {})))
+    except Exception:  # It looks into the user's objects. One that objects counts as changed.
+        text = secrets.token_hex()
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
@@ -60,7 +64,7 @@ def _inside(value: Any) -> Iterator[object]:
         case partial():
             yield from (value.func, value.args, tuple(value.keywords.items()))
         case type() if _is_users_module(inspect.getmodule(value)):
-            members = (each for each in vars(value).values() if isinstance(each, FunctionType))
+            members = [each for each in vars(value).values() if isinstance(each, FunctionType)]
             yield from (value.__name__, tuple(getattr(value, "__annotations__", ())), *members)
         case _ if callable(value) and not isinstance(value, type):
             yield getattr(value, "__wrapped__", None) or type(value)

@@ -15,6 +15,7 @@ from rabbet.flow.faults import FlowFaults
 from rabbet.runtime.answers import Answer, record_answer
 from rabbet.runtime.programs import Source
 from rabbet.runtime.takeover import StoredRun, engine_of, go_on, stored_run
+from rabbet.runtime.workflows.replay import Diverged
 from rabbet.store import RunHeld, open_store
 
 
@@ -68,7 +69,7 @@ async def resume(run: str, **options: Unpack[ResumeOptions]) -> Run:
         approver: Who approves calls. Without one, a run that had an approver parks them.
         model: The same `Model` again, for a run that was given an object and not a name.
         deps: What the tools need. A run that was launched with `deps` needs them again.
-        program: The run's agent, if it has no name at the top level of a file.
+        program: The run's agent or workflow, if it has no name at the top level of a file.
         observer: A function that hears the run's events.
         engine: For a run that is on Temporal, a `rabbet.temporal.Temporal` that reaches it.
 
@@ -128,7 +129,8 @@ async def answer(
         note = "The answer is recorded, and the process that holds the run goes on with it."
         return replace(await stored_run(stored.store, stored.id), status="running", notes=(note,))
     except (Refused, FlowFaults) as refusal:
-        raise Refused(f"the answer is recorded, but the run cannot go on yet: {refusal}") from None
+        kind = Diverged if isinstance(refusal, Diverged) else Refused
+        raise kind(f"the answer is recorded, but the run cannot go on yet: {refusal}") from None
 
 
 def answer_sync(

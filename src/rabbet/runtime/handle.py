@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncGenerator, Generator
 from contextlib import suppress
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, Unpack
 
+from rabbet.arguments import check_options
 from rabbet.durable.approvals import Approve, Deny
 from rabbet.durable.result import Output, Run
 from rabbet.runtime.answers import Answer, record_answer
+from rabbet.runtime.control import ResumeOptions
 from rabbet.runtime.stopping import stop
 from rabbet.runtime.stream import RunChunk, StreamReader
 from rabbet.runtime.supervisor import Driving, Supervisor
@@ -53,14 +55,20 @@ class RunHandle(Generic[Output]):
         stored = await StoredRun.find(self._store, self.id)
         return await stored.result(self._supervisor.programs.get(stored.launched.name))
 
-    async def stream(self, after: str | None = None) -> AsyncGenerator[RunChunk, None]:
+    def stream(self, after: str | None = None) -> AsyncGenerator[RunChunk, None]:
         """Yield the text, calls and results of every agent in the run, until it ends or waits.
 
         Args:
             after: The `cursor` of the last chunk that the reader had. By default, the stream
                 begins with the run's first chunk.
+
+        Raises:
+            ValueError: `after` is no cursor.
         """
-        reader, was_interrupted = StreamReader(after), False
+        return self._stream(StreamReader(after))
+
+    async def _stream(self, reader: StreamReader) -> AsyncGenerator[RunChunk, None]:
+        was_interrupted = False
         while True:
             state = not was_interrupted and await self._state()
             live = state.live if isinstance(state, Driving) else None
@@ -108,8 +116,18 @@ class RunHandle(Generic[Output]):
         await self._state()
 
     async def stop(self) -> list[str]:
-        """End the run, as `rabbet.stop` does."""
+        """End the run, as `rabbet.stop` does. Gives the git branches that hold unlanded work."""
         return await stop(self.id, store=self._store.place)
+
+    async def resume(self, **options: Unpack[ResumeOptions]) -> Run[Output]:
+        """Go on with a run that has failed or was stopped, and give it as `result` does.
+
+        Args:
+            **options: As for `rabbet.resume`, such as a larger `max_usd`, or `in_doubt`.
+        """
+        check_options(options, ResumeOptions)
+        self._supervisor.take_up(self.id, options)
+        return await self.result()
 
     async def _state(self) -> Driving | bool:
         """How this process drives the run; or else whether another does. A due run is taken up."""

@@ -52,6 +52,9 @@ class Workflow(WorkflowDefinition, Generic[Output, Params]):
         name: What runs and events call it. By default, the function's name.
     """
 
+    asks_for_its_own_approvals = True
+    """So as a tool it needs none on behalf of the tools that it holds."""
+
     def __init__(
         self, function: Callable[Params, Coroutine[Any, Any, Output]], name: str | None = None
     ) -> None:

@@ -9,8 +9,10 @@ from rabbet.blocking import block_on
 from rabbet.durable.facts import OVER, Ended
 from rabbet.durable.halts import uninterrupted
 from rabbet.durable.journal import Lease
+from rabbet.durable.waits import left_in_doubt
 from rabbet.durable.walk import STOPPED
 from rabbet.errors import Refused
+from rabbet.events import Failure
 from rabbet.runtime.programs import FlowProgram
 from rabbet.runtime.takeover import StoredRun
 from rabbet.store import RunHeld, Store, open_store
@@ -42,7 +44,9 @@ async def stop(run: str, *, store: str | Path | None = None) -> list[str]:
             raise Refused(f"run {run} ended before it could be stopped: it is {status}")
         branches = await put_away(stored)
         if status not in OVER:
-            await opened.append(run, [Ended("", "stopped", error=STOPPED)], lease)
+            doubts = (each.wait for each in await opened.waits(run) if each.wait.kind == "doubt")
+            error = Failure("stopped", ". ".join([STOPPED.message, *map(left_in_doubt, doubts)]))
+            await opened.append(run, [Ended("", "stopped", error=error)], lease)
     finally:
         await uninterrupted(opened.release(lease))
     return branches

@@ -26,6 +26,7 @@ from rabbet.store.watcher import POLL_SECONDS
 
 REMEMBERED = 10_000
 _UNSTORED = ("deps", "model", "ask", "approver", "observer")
+_NOT_OPEN = "this Runtime is not open: start runs inside `async with Runtime(…)`"
 
 logger = logging.getLogger("rabbet")
 
@@ -72,7 +73,7 @@ class Supervisor:
     async def start(self, source: Source, input: Any, given: Mapping[str, Any]) -> str:
         """Give the run's id once it is stored. It goes on even if the caller is cancelled."""
         if not self.is_open:
-            raise Refused("this Runtime is not open: start runs inside `async with Runtime(…)`")
+            raise Refused(_NOT_OPEN)
         if isinstance(source, WorkflowDefinition):
             input = source.input_from((input,), {})
         run, stored, live = given.get("run_id") or new_run_id(), asyncio.Event(), LiveText()
@@ -104,8 +105,11 @@ class Supervisor:
         can_reach = not due.is_remote or self._options.get("engine") is not None
         return self.is_open and source is not None and due.kind == own_kind and can_reach
 
-    def take_up(self, run: str) -> Driving:
-        """Go on with a stored run, unless it is over or is being driven already."""
+    def take_up(self, run: str, asked: Mapping[str, Any] | None = None) -> Driving:
+        """Go on with a stored run, unless it is being driven already.
+
+        One that is over goes on only if a person has `asked`, with the options of `resume`.
+        """
 
         async def work() -> Run:
             stored = await StoredRun.find(self.store, run)
@@ -115,12 +119,16 @@ class Supervisor:
                 for name, value in self._options.items()
                 if name == "store" or not isinstance(value, str | int | float)
             }
-            given = shared | self._given.get(run, {})
+            given = shared | self._given.get(run, {}) | dict(asked or {})
+            if (program := self.programs.get(stored.launched.name)) is None:
+                raise Refused(f"{stored.launched.name} is not among this Runtime's programs")
             if given.get("deps") is None:
                 given["deps"] = await deps_for(self._deps, stored.options.tags)
-            given |= {"program": self.programs[stored.launched.name], "live": live}
-            return await go_on(stored, given, unless_over=True)
+            given |= {"program": program, "live": live}
+            return await go_on(stored, given, unless_over=asked is None)
 
+        if not self.is_open:
+            raise Refused(_NOT_OPEN)
         if run not in self.driving:
             live = LiveText()
             self.driving[run] = Driving(self._spawn(run, work()), live)

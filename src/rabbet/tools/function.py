@@ -8,6 +8,7 @@ from functools import cached_property, partial, update_wrapper
 from types import CodeType, MethodType
 from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 
+from rabbet.blocking import refuse_in_workflow
 from rabbet.models.model import ToolSpec, portable_name
 from rabbet.tools.approval import CallValues, NeedsApproval, Predicate
 from rabbet.tools.signature import AnnotationScope, FunctionSchema
@@ -110,6 +111,8 @@ class FunctionTool(Tool, Generic[P, R]):
         return self._schema.returns()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self.needs_approval or not self.idempotent:
+            refuse_in_workflow(f"calls the tool {self.name}")
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":

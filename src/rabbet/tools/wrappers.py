@@ -161,7 +161,7 @@ def _references(holder: Any) -> Iterator[Any]:
         for cell in holder.__closure__ or ():
             with suppress(ValueError):  # The variable has no value yet.
                 yield cell.cell_contents
-    else:
+    elif not getattr(type(holder), "asks_for_its_own_approvals", False):
         yield inspect.getattr_static(holder, "__call__", None)
         yield from list(getattr(holder, "__dict__", {}).values())
         yield from (getattr(holder, each, None) for each in getattr(type(holder), "__slots__", ()))

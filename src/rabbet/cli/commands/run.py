@@ -209,6 +209,14 @@ def stop(run: str) -> None:
     """End a run, in whatever process it is running."""
     from rabbet import runtime
     from rabbet.cli.interrupts import until_interrupted
+    from rabbet.durable.walk import STOPPED
+    from rabbet.runtime.takeover import StoredRun
+    from rabbet.store import open_store
 
     say_unlanded(until_interrupted(runtime.stop(run)))
-    say(f"Run {run} is stopped. `rabbet resume {run}` would go on with it.")
+    stored = until_interrupted(StoredRun.find(open_store(), run))
+    error = until_interrupted(stored.store.summary(stored.id)).error
+    if error and error != STOPPED:
+        say(error.message)
+    how = "`rabbet.resume`, with its deps," if stored.options.has_deps else f"`rabbet resume {run}`"
+    say(f"Run {run} is stopped. {how} would go on with it.")

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from textwrap import indent
 from typing import Any
 
+from rabbet.agent.turn import shown_arguments
 from rabbet.cli.interrupts import until_interrupted
 from rabbet.cli.render.output import seconds, spent
-from rabbet.durable.calls import result_text
+from rabbet.durable.calls import CallState, result_text
 from rabbet.durable.result import wait_dict
+from rabbet.events import ToolCall
 from rabbet.flow.walk import Ok
 from rabbet.store import RunSummary, open_store
 from rabbet.store.views.trace import Trace, VisitTrace
@@ -68,6 +71,8 @@ def trace_text(trace: Trace, *, whole: bool) -> str:
     for visit in (inner for outer in trace.visits for inner in outer.walk() if inner.attempts):
         lines += ["", f"--- {visit.path}"]
         lines += (line for turn in visit.turns for line in _transcript(turn, whole))
+        for id, answer in visit.answers.items():
+            lines.append(_said(f"answer to the {visit.waits[id].kind}", answer, whole))
         if visit.kind != "agent":
             lines += (_said(name, value, whole) for name, value in visit.detail.items())
             if isinstance(visit.outcome, Ok) and visit.outcome.value is not None:
@@ -92,16 +97,27 @@ def _tree(visit: VisitTrace, depth: int = 0) -> Iterator[str]:
 def _transcript(turn: TurnTrace, whole: bool) -> Iterator[str]:
     yield from (_said(f"to {turn.agent}", prompt, whole) for prompt in turn.prompts)
     yield from (_said("lost attempt", lost.reason, whole) for lost in turn.lost)
-    for step in turn.steps:
+    for step, exchange in zip_longest(turn.steps, turn.exchanges[: len(turn.steps)]):
         yield f"step {step.iteration}: {step.model}, {step.tokens.total:,} tokens"
         if step.text:
             yield indent(_said("says", step.text, whole), "  ")
-        for call in step.tool_calls:
-            answer = _said("error" if call.is_error else "result", result_text(call.result), whole)
-            yield indent(f"{_said(f'calls {call.name}', result_text(call.args), whole)}", "  ")
-            yield indent(answer, "    ")
+        for index, call in enumerate(step.tool_calls):
+            args = shown_arguments(exchange.calls[index]) if exchange else call.args
+            yield indent(_said(f"calls {call.name}", result_text(args), whole), "  ")
+            state = exchange.states[index] if exchange else None
+            yield from (indent(line, "    ") for line in _call_outcome(call, state, whole))
     for delegate in turn.delegates:
         yield from (indent(line, "    ") for line in _transcript(delegate, whole))
+
+
+def _call_outcome(call: ToolCall, state: CallState | None, whole: bool) -> Iterator[str]:
+    if state and state.decided and state.decided.approved:
+        changed = state.decided.args is not None
+        yield _said("approved with", result_text(call.args), whole) if changed else "approved"
+    if state and not state.ended:
+        yield "started, and has no result" if state.is_open else "not run so far"
+    else:
+        yield _said("error" if call.is_error else "result", result_text(call.result), whole)
 
 
 def _said(label: str, value: Any, whole: bool) -> str:

@@ -158,7 +158,7 @@ class Step:
             walk.abort("schema", f"{error}; {cure}")
         request = StepRequest(
             name=called.name,
-            signature=digest("step", called.identity(), data),
+            signature=digest("step", called.identity(), data, list(codec.classes_in(arguments))),
             line=user_line(),
             function=called,
             arguments=arguments,

@@ -1,25 +1,32 @@
 """Python values as the JSON that a journal holds, checked against their annotations."""
 
+import dataclasses
 import sys
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from rabbet.values import as_json, load_json
+from rabbet.values import as_json
 from rabbet.values.python_types import PydanticAdapter
 
 _TYPE = "$type"
 _SCALARS = (str, int, float, bool, type(None))
+_SIMPLE = (*_SCALARS, bytes)
+_COLLECTIONS = (tuple, set, frozenset)
+_MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
 
 
 def encode(value: Any, annotation: Any) -> Any:
     """JSON data from which `decode` gives the value back. Raises `ValueError` if there is none."""
     if annotation in (Any, object):
-        if _is_plain(value) and not isinstance(value, tuple):
-            return as_json(value)
-        return {_TYPE: name_of_class(type(value)), "value": encode(value, type(value))}
+        try:
+            return _tagged(value)
+        except RecursionError:
+            raise ValueError("the value contains itself") from None
     checked, data = check(value, annotation)
     if not _is_same(decode(data, annotation), checked):
         raise ValueError(
@@ -31,8 +38,8 @@ def encode(value: Any, annotation: Any) -> Any:
 
 def check(value: Any, annotation: Any) -> tuple[Any, Any]:
     """The value as its annotated type, and as JSON data. Raises `ValueError` if it is neither."""
-    if annotation in (Any, object) or (annotation in _SCALARS and type(value) is annotation):
-        return value, as_json(value)
+    if annotation in (Any, object) or (annotation in _SIMPLE and type(value) is annotation):
+        return value, as_data(value)
     try:
         if (adapter := _adapter(annotation)) is None:
             data = as_json(value)
@@ -47,13 +54,7 @@ def decode(data: Any, annotation: Any) -> Any:
     if annotation in _SCALARS and type(data) is annotation:
         return data
     if annotation in (Any, object):
-        if not (isinstance(data, dict) and data.keys() == {_TYPE, "value"}):
-            return load_json(msgspec.json.encode(data))
-        if (found := class_named(data[_TYPE], object)) is None:
-            raise ValueError(
-                f"the class {data[_TYPE]} is not imported: annotate the result with it"
-            )
-        return decode(data["value"], found)
+        return _untagged(data)
     try:
         adapter = _adapter(annotation)
         return msgspec.convert(data, annotation) if adapter is None else adapter.load(data)
@@ -61,8 +62,66 @@ def decode(data: Any, annotation: Any) -> Any:
         raise ValueError(str(error)) from None
 
 
+def as_data(value: Any) -> Any:
+    """The value as people and approvers see it. Bytes need not be text, so they are base64."""
+    return msgspec.to_builtins(value) if type(value) is bytes else as_json(value)
+
+
+def classes_in(value: Any) -> Iterator[str]:
+    """What its JSON form leaves out: `Yes(id=1)` and `No(id=1)` have the same."""
+    if type(value) in _SCALARS:
+        return
+    if type(value) not in (list, tuple, dict):
+        yield type(value).__name__
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    elif fields := getattr(type(value), "__pydantic_fields__", None):
+        value = [getattr(value, name, None) for name in fields]
+    elif isinstance(value, dict):
+        value = [value[key] for key in sorted(value, key=str)]
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from classes_in(item)
+
+
+def _tagged(value: Any) -> Any:
+    """With no annotation to go by, each part that is not JSON's own is stored with its class."""
+    kind = type(value)
+    if kind in _SCALARS:
+        return as_json(value)
+    if kind is list:
+        return list(map(_tagged, value))
+    if kind is dict and _TYPE not in value and all(type(key) is str for key in value):
+        return {as_json(key): _tagged(item) for key, item in value.items()}
+    if kind in _MAPPINGS:
+        data = [[_tagged(key), _tagged(item)] for key, item in value.items()]
+    elif kind in _COLLECTIONS:
+        data = list(map(_tagged, value))
+    else:
+        data = as_json(value) if kind is object else encode(value, kind)
+    return {_TYPE: name_of_class(kind), "value": data}
+
+
+def _untagged(data: Any) -> Any:
+    if isinstance(data, list):
+        return list(map(_untagged, data))
+    if not isinstance(data, dict):
+        return data
+    if data.keys() != {_TYPE, "value"}:
+        return {key: _untagged(item) for key, item in data.items()}
+    if (found := class_named(data[_TYPE], object)) is None:
+        raise ValueError(f"the class {data[_TYPE]} is not imported: annotate the result with it")
+    if found in _MAPPINGS:
+        items = dict(_untagged(data["value"]))
+        return items if found is defaultdict else found(items)
+    if found in _COLLECTIONS:
+        return found(_untagged(data["value"]))
+    return decode(data["value"], found)
+
+
 def _adapter(annotation: Any) -> PydanticAdapter | None:
     """None for a type that pydantic does not know, such as a msgspec `Struct`."""
+    if annotation is bytes:
+        return None
     try:
         hash(annotation)
     except TypeError:
@@ -75,13 +134,6 @@ def _cached_adapter(annotation: Any) -> PydanticAdapter | None:
     with suppress(TypeError):
         return PydanticAdapter(annotation)
     return None
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) is dict:
-        are_plain = (type(key) is str and _is_plain(item) for key, item in value.items())
-        return _TYPE not in value and all(are_plain)
-    return all(map(_is_plain, value)) if type(value) in (list, tuple) else type(value) in _SCALARS
 
 
 def _is_same(one: Any, other: Any) -> bool:

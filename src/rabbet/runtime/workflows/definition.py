@@ -10,7 +10,6 @@ from rabbet.runtime.workflows.functions import Function
 from rabbet.runtime.workflows.replay import replay
 from rabbet.runtime.workflows.walk import FunctionWalk
 from rabbet.store.facts import Launched
-from rabbet.values import as_json
 
 
 class WorkflowDefinition:
@@ -36,21 +35,15 @@ class WorkflowDefinition:
             kwargs: Its keyword arguments.
         """
         function, names = self.function, list(self.function.hints)
-        if (
-            len(args) == 1
-            and args[0] is None
-            and all(p.default is not p.empty for p in function.signature.parameters.values())
-        ):
+        is_optional = all(p.default is not p.empty for p in function.signature.parameters.values())
+        if is_optional and len(args) == 1 and args[0] is None:
             args = ()  # No input was given, on the command line say.
         elif len(names) > 1 and not kwargs and _is_by_name(args, names):
             kwargs, args = args[0], ()
         data = {}
         for name, value in function.bind(args, kwargs).items():
-            hint = function.hints[name]
-            try:
-                data[name] = codec.encode(_from_data(value, hint), hint)
-            except ValueError as error:
-                raise ValueError(f"the argument `{name}` of {self.name}: {error}") from None
+            with function.naming(name):
+                data[name] = codec.encode(value, function.hints[name])
         return data.get(names[0]) if len(names) == 1 else data or None
 
     def call_on(self, input: Any) -> Any:
@@ -98,10 +91,3 @@ class WorkflowDefinition:
 
 def _is_by_name(args: tuple[Any, ...], names: list[str]) -> bool:
     return len(args) == 1 and isinstance(args[0], dict) and args[0].keys() <= set(names)
-
-
-def _from_data(value: Any, hint: Any) -> Any:
-    """Input from the command line, an eval or a rerun comes as JSON data already."""
-    if hint is Any and isinstance(value, dict) and as_json(value) == value:
-        return codec.decode(value, hint)
-    return value

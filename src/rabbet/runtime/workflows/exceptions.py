@@ -3,10 +3,13 @@
 from contextlib import suppress
 from typing import Any
 
+from pydantic_core import PydanticCustomError, ValidationError
+
 from rabbet.durable.calls import explain, storable
 from rabbet.errors import RabbetError
 from rabbet.runtime.workflows import codec
 from rabbet.tools import ToolError
+from rabbet.values import load_json
 
 _BUILT_IN_FIELDS = ("errno", "strerror", "filename", "filename2", "name", "code")
 
@@ -37,6 +40,8 @@ def describe(error: BaseException) -> dict[str, Any]:
         described["args"] = [codec.encode(each, Any) for each in error.args]
     if isinstance(error, BaseExceptionGroup):
         described |= {"text": error.message, "group": list(map(describe, error.exceptions))}
+    if isinstance(error, ValidationError):
+        described |= {"title": error.title, "invalid": load_json(error.json(include_url=False))}
     return dict(storable("an exception", described))
 
 
@@ -44,11 +49,16 @@ def rebuild(described: dict[str, Any]) -> Exception:
     """Its own class if that can be made without its constructor, and else the nearest base."""
     if "group" in described:
         return ExceptionGroup(described["text"], list(map(rebuild, described["group"])))
+    if "invalid" in described:
+        return _validation_error(described["title"], described["invalid"])
     for name in described.get("classes", ()):
         with suppress(Exception):
             cls = codec.class_named(name, Exception)
             error: Exception = cls.__new__(cls)
             error.args = tuple(codec.decode(each, Any) for each in described.get("args", ()))
+            with suppress(TypeError):  # A built-in class keeps some of its state out of reach.
+                built_in: Any = next(base for base in cls.__mro__ if base.__module__ == "builtins")
+                built_in.__init__(error, *error.args)
             for field, value in described.get("fields", {}).items():
                 with suppress(AttributeError, ValueError):
                     setattr(error, field, codec.decode(value, Any))
@@ -56,3 +66,16 @@ def rebuild(described: dict[str, Any]) -> Exception:
                 error.args = (described["text"],)
             return error
     return StepError(described["summary"])
+
+
+def _validation_error(title: str, problems: list[dict[str, Any]]) -> ValidationError:
+    """Pydantic's error has no constructor and no attributes to set."""
+    lines: list[Any] = [
+        {
+            "type": PydanticCustomError(each["type"], each["msg"]),
+            "loc": tuple(each["loc"]),
+            "input": each["input"],
+        }
+        for each in problems
+    ]
+    return ValidationError.from_exception_data(title, lines)

@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from inspect import Parameter
 from pathlib import Path
@@ -58,20 +58,30 @@ class Function:
         """
         values, data = {}, {}
         for name, value in arguments.items():
-            try:
-                data[name] = as_json(value)
+            with self.naming(name):
+                data[name] = codec.as_data(value)
                 values[name], _ = codec.check(copy.deepcopy(value), self.hints[name])
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"the argument `{name}` of {self.name}: {error}") from None
         return values, data
 
     def decoded(self, data: dict[str, Any]) -> dict[str, Any]:
         """The arguments from their JSON form. Raises `ValueError`."""
         try:
             self.signature.bind(**{n: v for n, v in data.items() if self._is_named(n)})
-            return {name: codec.decode(value, self.hints[name]) for name, value in data.items()}
         except (TypeError, KeyError) as error:
             raise ValueError(f"the arguments do not fit {self.name}: {error}") from None
+        values = {}
+        for name, value in data.items():
+            with self.naming(name):
+                values[name] = codec.decode(value, self.hints[name])
+        return values
+
+    @contextmanager
+    def naming(self, argument: str) -> Iterator[None]:
+        """Say which argument an error in the block is about."""
+        try:
+            yield
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"the argument `{argument}` of {self.name}: {error}") from None
 
     def call_with(self, arguments: dict[str, Any], context: object = None) -> Callable[[], Any]:
         bound = self._whole.bind_partial()

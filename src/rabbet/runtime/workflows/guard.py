@@ -6,8 +6,9 @@ Asynchronous I/O needs the event loop, which refuses it. The blocking kind is se
 import asyncio
 import os
 import sys
+import threading
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, wraps
 from types import FrameType
 from typing import Any
 
@@ -47,6 +48,15 @@ def user_line() -> str:
 def watch_for_io() -> None:
     """An audit hook cannot be removed, so it is added only once a workflow runs."""
     sys.addaudithook(_audit)
+    if sys.version_info < (3, 12):  # It has no audit event for a new thread.
+        start = threading.Thread.start
+
+        @wraps(start)
+        def audited_start(thread: threading.Thread) -> None:
+            _audit("_thread.start_new_thread", ())
+            start(thread)
+
+        threading.Thread.start = audited_start  # type: ignore[method-assign,assignment]
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -145,6 +145,9 @@ class StepLoop(asyncio.AbstractEventLoop):
         task.add_done_callback(self._tasks.pop, context=contextvars.Context())
         return task
 
+    def refuse_io(self, what: str) -> NoReturn:
+        self._owner.refuse_io(what)
+
     def is_running(self) -> bool:
         return True
 
@@ -163,7 +166,7 @@ class StepLoop(asyncio.AbstractEventLoop):
 
 def _refusing(name: str) -> Callable[..., NoReturn]:
     def refuse(self: StepLoop, *args: Any, **kwargs: Any) -> NoReturn:
-        self._owner.refuse_io("uses a thread" if name in _NEEDS_IO[:2] else "does I/O")
+        self.refuse_io("uses a thread" if name in _NEEDS_IO[:2] else "does I/O")
 
     return refuse
 

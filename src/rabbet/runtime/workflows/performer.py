@@ -75,7 +75,7 @@ class WorkflowPerformer:
                 return Failed("stopped", "the question was declined") if said == Ok() else said
             case _:
                 assert isinstance(request, TimerRequest)
-                await context.waits(request).sleep_until(request.due)
+                await context.waits(request).sleep_until(request.due, request.name == "timeout")
                 return Ok()
 
     async def _prompt(self, request: PromptRequest, scope: Scope) -> Ok | Failed:

@@ -7,7 +7,7 @@ from rabbet.durable.calls import not_approved
 from rabbet.durable.facts import OVER, Answered, Decided, Ended, Superseded, ToolEnded, Wait
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey
-from rabbet.durable.waits import approval_id
+from rabbet.durable.waits import approval_id, left_in_doubt
 from rabbet.events import Failure
 from rabbet.store.backends.database import Connection
 from rabbet.store.journal import entries, leases, summary, waits
@@ -30,12 +30,15 @@ def supersede(db: Connection, run: str, key: str) -> Turn | None:
         return None
     turn = Turn(entry.fact for entry in entries.read_keys(db, run, [key]))
     facts: list[Fact] = []
+    error = SUPERSEDED
     for each in waits.open_waits(db, run):
+        if each.wait.kind == "doubt":
+            error = Failure(error.kind, f"{error.message}. {left_in_doubt(each.wait)}")
         if each.wait.kind == "approval":
             facts += [Answered(each.key, each.wait.id, DENIAL), *_deny(run, key, turn, each.wait)]
     facts.append(Superseded(""))
     if status not in OVER:
-        facts.append(Ended("", "stopped", error=SUPERSEDED))
+        facts.append(Ended("", "stopped", error=error))
     lease = leases.take(db, run)
     entries.append(db, run, entries.encode(time.time(), facts), lease)
     leases.drop(db, lease)

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from rabbet.agent.facts import AttemptLost, Prompted
-from rabbet.agent.turn import Turn
+from rabbet.agent.turn import Exchange, Turn
 from rabbet.durable.facts import Ended
 from rabbet.durable.journal import Entry
 from rabbet.durable.keys import VisitKey
@@ -45,6 +45,11 @@ class TurnTrace:
         facts = [entry.fact for entry in self.entries]
         heard = tuple(fact.step for fact in facts if isinstance(fact, StepHeard))
         return heard or Turn(facts).steps
+
+    @cached_property
+    def exchanges(self) -> list[Exchange]:
+        """Each reply, with the state of its calls. None in a recording of format 1."""
+        return Turn(entry.fact for entry in self.entries).exchanges
 
     @property
     def lost(self) -> list[AttemptLost]:
