@@ -220,3 +220,36 @@ async def test_a_question_can_be_answered_with_scripts_off(browser, run, ui):
         await page.get_by_role("button", name="red").click()
         await page.wait_for_url(ui.at(f"/runs/{parked.id}"))
     assert (await open_store().trace(parked.id)).by_path["colour"].answers == {"colour@1": "red"}
+
+
+WORKFLOW = """
+import asyncio
+from rabbet import Agent, ask, step, workflow
+
+def double(n: int) -> int:
+    return n * 2
+
+@workflow
+async def sums() -> int:
+    both = await asyncio.gather(step(double, 1), step(double, 2))
+    await Agent("teller").prompt("Say it.")
+    if await ask("Add them?", bool):
+        await asyncio.sleep(86400)
+    return sum(both)
+"""
+
+
+async def test_a_workflow_has_an_outline_and_is_answered(page, project, serve, ui):
+    serve(["Two and four."])
+    project.write("sums.py", WORKFLOW)
+    arguments = ("run", "sums.py:sums", "--ask", "park")
+    run = (await asyncio.to_thread(project.json, *arguments, status=3))["run"]
+    await page.goto(ui.opening(f"/runs/{run}"))
+    await expect(page.locator('#outline [id^="row-double."] .bar')).to_have_count(2)
+    await expect(page.locator("#transcript")).to_contain_text("Two and four.")
+    await page.get_by_role("button", name="Yes").click()
+    await expect(page.locator('[id^="row-sleep."] > .row .status')).to_have_accessible_name(
+        "waiting"
+    )
+    await page.goto(ui.at("/inbox"))
+    await expect(page.locator(".wait")).to_have_count(0)

@@ -127,3 +127,26 @@ async def test_a_turn_that_is_cut_off_keeps_its_message():
     await cancel(task)
     await agent.run("Second", conversation="c")
     assert await stored() == ["First", "Second", "2"]
+
+
+async def test_an_approved_call_is_made_while_the_next_one_waits(refund, paid):
+    model = ScriptedModel([[call("refund", cents=1), call("refund", cents=2)], "Noted."])
+    agent = Agent("a", model=model, tools=[refund])
+    run = await rabbet.answer((await agent.run("Go", conversation="c", ask="park")).id, True)
+    assert (run.waiting[0].args, [cents for cents, _ in paid]) == ({"cents": 2}, [1])
+    await agent.run("Never mind", conversation="c")
+    one, two = model.requests[-1].messages[2:4]
+    assert (one.is_error, two.is_error, len(paid)) == (False, True, 1)
+
+
+@pytest.mark.parametrize("ending", ["stop", "message"])
+async def test_the_end_of_a_run_names_the_call_that_it_leaves_in_doubt(ending):
+    def wire(cents: int) -> None:
+        """Send money."""
+        raise rabbet.OutcomeUnknown("no reply")
+
+    agent = Agent("a", model=ScriptedModel([call("wire", cents=5), "Noted."]), tools=[wire])
+    run = await agent.run("Go", conversation="c")
+    await (rabbet.stop(run.id) if ending == "stop" else agent.run("Well?", conversation="c"))
+    error = (await open_store().summary(run.id)).error
+    assert 'wire with {"cents":5} was left in doubt' in error.message

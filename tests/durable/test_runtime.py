@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -191,3 +193,26 @@ async def test_mistakes_are_refused_with_their_cure():
             await runtime.get("none")
         with pytest.raises(ValueError, match="cursor"):
             await read(await runtime.start(agent, "Go"), "yesterday")
+
+
+async def test_a_handle_resumes_a_run_that_spent_its_budget(refund, paid):
+    agent = Agent("a", model=calling(call("refund", cents=1)), tools=[refund])
+    async with Runtime([agent], approver=lambda call: True) as runtime:
+        handle = await runtime.start(agent, "Refund", max_tokens=1)
+        assert (await handle.result()).error.kind == "budget"
+        assert ((await handle.resume(max_tokens=999)).output, len(paid)) == ("paid 1", 1)
+        with pytest.raises(ValueError, match="cursor"):
+            handle.stream(after="nonsense")
+
+
+async def test_deps_that_can_be_called_are_not_taken_for_a_factory():
+    def rows(context: Context) -> int:
+        """Count."""
+        return context.deps.total_changes
+
+    agent = Agent("a", model=calling(call("rows")), tools=[rows], deps_type=sqlite3.Connection)
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as db:
+        async with Runtime([agent], deps=db) as runtime:
+            assert (await (await runtime.start(agent, "Go")).result()).output == "0"
+    with pytest.raises(Refused, match="was given no `deps`"):
+        await agent.run("Go")

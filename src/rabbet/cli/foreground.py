@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, Literal
@@ -18,12 +18,14 @@ from rabbet.cli.render.progress import Progress
 from rabbet.durable.facts import Options
 from rabbet.durable.questions import Asker
 from rabbet.runtime import Flow, Run, Workflow
+from rabbet.runtime.deps import deps_for, load_deps
 from rabbet.runtime.takeover import StoredRun, stored_run
 from rabbet.store import open_store
 
 
 class Foreground:
-    def __init__(self, events: Path | None, as_json: bool) -> None:
+    def __init__(self, events: Path | None, as_json: bool, deps: str | None) -> None:
+        self._deps = None if deps is None else load_deps(deps)
         self._events = events and events.absolute()
         self._as_json = as_json
         self._progress = _progress()
@@ -41,7 +43,13 @@ class Foreground:
             self._ask if options.ask == "prompt" and (is_piped or _stdin_is_a_terminal()) else None
         )
 
-    def drive(self, work: Coroutine[Any, Any, Run]) -> Status:
+    def drive(self, start: Callable[..., Awaitable[Run]], tags: Mapping[str, str]) -> Status:
+        """`start` is given the keyword `deps`, which are made from the tags on the run's loop."""
+
+        async def with_deps() -> Run:
+            return await start(deps=await deps_for(self._deps, tags))
+
+        work = with_deps()
         try:
             with events_to(self._events), self._progress.shown(), _stdout_to_stderr():
                 run = until_interrupted(work)

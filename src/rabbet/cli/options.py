@@ -60,6 +60,9 @@ MODEL = click.option("--model", metavar="PROVIDER/NAME", help="The model for eve
 TIMEOUT = click.option("--timeout", type=duration, help="For each agent turn, such as 90s.")
 MAX_TOKENS = click.option("--max-tokens", type=count, help="The run's budget in tokens.")
 MAX_USD = click.option("--max-usd", type=_amount, metavar="N", help="The run's budget in dollars.")
+DEPS = click.option(
+    "--deps", metavar="FILE.py:NAME", help="A function that makes deps of a run's tags."
+)
 EVENTS = click.option("--events", type=FILE, help="Write each event there, as JSON Lines.")
 ASK = click.option(
     "--ask",

@@ -6,6 +6,7 @@ literals because OpenTelemetry's package of constants has deprecated them.
 
 import json
 from collections.abc import Iterator
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -150,8 +151,8 @@ def flow_ending(event: FlowEnded, content: bool) -> SpanEnd:
 
 def visit(event: VisitStarted) -> SpanStart:
     attributes = {"rabbet.visit": event.visit, "rabbet.node.kind": event.node_kind}
-    # The iteration and the item are left out, so that all spans of one node share a name.
-    node = (event.visit or "").rpartition("/")[2].partition("#")[0].partition("[")[0]
+    # The iteration, the item and a call's digest are left out, so that like spans share a name.
+    node = re.sub(r"([#\[]|\.[0-9a-f]{12}\b).*", "", (event.visit or "").rpartition("/")[2])
     return SpanStart(f"visit {node}", attributes)
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,7 +12,9 @@ from rabbet.runtime.programs.references import is_reference, load_written
 
 async def deps_for(deps: Any, tags: Mapping[str, str]) -> Any:
     """`deps` is a function of the tags, sync or async. Anything else is given as it is."""
-    made = deps(dict(tags)) if callable(deps) else deps
+    # Some objects can be called without being factories, such as a SQLite connection.
+    is_factory = inspect.isroutine(deps) or isinstance(deps, type | partial)
+    made = deps(dict(tags)) if is_factory else deps
     return await made if inspect.isawaitable(made) else made
 
 
@@ -24,4 +27,4 @@ def load_deps(written: str) -> Callable[[dict[str, str]], Any]:
         )
     function, _ = load_written(written, (cast(type, Callable),), Path.cwd())
     assert callable(function)
-    return function
+    return partial(function)

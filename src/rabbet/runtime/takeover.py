@@ -169,5 +169,7 @@ def check_deps(stored: StoredRun, deps: Any, function: str) -> None:
     if stored.options.has_deps and deps is None:
         raise Refused(
             f"run {stored.id} was given `deps`, which this process lacks: its application goes on "
-            f"with it, in a `Runtime` or with `rabbet.{function}({stored.id!r}, deps=…)`"
+            f"with it, in a `Runtime` or with `rabbet.{function}({stored.id!r}, deps=…)`. "
+            f"Or use `rabbet {function} {stored.id} --deps FILE.py:NAME`, with a function that "
+            "makes them from the run's tags"
         )

@@ -1,5 +1,6 @@
 """The commands that start a run, go on with one, or stop one."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from rabbet.cli.errors import UsageError, command
 from rabbet.cli.options import (
     AS_JSON,
     ASK,
+    DEPS,
     EVENTS,
     FILE,
     MAX_TOKENS,
@@ -38,6 +40,7 @@ from rabbet.cli.render.output import Status, say, say_unlanded
 @click.option("--media", type=FILE, multiple=True, help="For an agent: an image or a PDF.")
 @click.option("--dry-run", is_flag=True, help="Walk the flow with no model, script, tool or git.")
 @click.option("--script", type=FILE, help="The dry run's answers, in YAML or JSON.")
+@DEPS
 @EVENTS
 @AS_JSON
 @click.option("--temporal", "address", metavar="HOST:PORT", help="Run it on this server's workers.")
@@ -60,6 +63,7 @@ def run(
     media: tuple[Path, ...],
     dry_run: bool,
     script: Path | None,
+    deps: str | None,
     events: Path | None,
     as_json: bool,
     **cluster: Any,
@@ -88,8 +92,9 @@ def run(
         RunConfig.for_launch(options)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    foreground, engine = Foreground(events, as_json), temporal_options.engine_at(**cluster)
-    return foreground.drive(loaded.run(value, ask=foreground.asker(ask), engine=engine, **options))
+    foreground, engine = Foreground(events, as_json, deps), temporal_options.engine_at(**cluster)
+    start_run = partial(loaded.run, value, ask=foreground.asker(ask), engine=engine, **options)
+    return foreground.drive(start_run, dict(tags))
 
 
 @command
@@ -103,6 +108,7 @@ def run(
 @click.option("--unless-over", is_flag=True, hidden=True)
 @MAX_TOKENS
 @MAX_USD
+@DEPS
 @EVENTS
 @AS_JSON
 @temporal_options.OTHER_ADDRESS
@@ -110,6 +116,7 @@ def run(
 def resume(
     run: str,
     unless_over: bool,
+    deps: str | None,
     events: Path | None,
     as_json: bool,
     address: str | None,
@@ -120,13 +127,16 @@ def resume(
     from rabbet.cli.foreground import Foreground, go_to_run
     from rabbet.runtime.takeover import go_on
 
-    foreground, stored = Foreground(events, as_json), go_to_run(run)
+    foreground, stored = Foreground(events, as_json, deps), go_to_run(run)
     ask, engine = (
         foreground.same_asker(stored.options),
         temporal_options.engine_of(stored.options, address, credentials),
     )
     given |= {"ask": ask, "engine": engine}
-    return foreground.drive(go_on(stored, given, unless_over=unless_over))
+    return foreground.drive(
+        lambda deps: go_on(stored, given | {"deps": deps}, unless_over=unless_over),
+        stored.options.tags,
+    )
 
 
 @command
@@ -136,6 +146,7 @@ def resume(
 @click.option("--reason", metavar="TEXT", help="With no: what the model is told.")
 @click.option("--args", type=json_value, metavar="JSON", help="With yes: the arguments to use.")
 @click.option("--result", type=json_value, metavar="JSON", help="With done: what the call gave.")
+@DEPS
 @EVENTS
 @AS_JSON
 @temporal_options.OTHER_ADDRESS
@@ -147,6 +158,7 @@ def answer(
     reason: str | None,
     args: Any,
     result: Any,
+    deps: str | None,
     events: Path | None,
     as_json: bool,
     address: str | None,
@@ -159,7 +171,7 @@ def answer(
     from rabbet import Approve, runtime
     from rabbet.cli.foreground import Foreground, go_to_run
 
-    foreground, stored = Foreground(events, as_json), go_to_run(run)
+    foreground, stored = Foreground(events, as_json, deps), go_to_run(run)
     ask, engine = (
         foreground.same_asker(stored.options),
         temporal_options.engine_of(stored.options, address, credentials),
@@ -167,9 +179,10 @@ def answer(
     if args is not None and not (isinstance(args, dict) and value.lower() in ("y", "yes", "true")):
         raise UsageError("--args takes a JSON object, and goes only with yes")
     said = value if args is None else Approve(args)
-    return foreground.drive(
-        runtime.answer(run, said, visit=visit, reason=reason, result=result, ask=ask, engine=engine)
+    start_run = partial(
+        runtime.answer, run, said, visit=visit, reason=reason, result=result, ask=ask, engine=engine
     )
+    return foreground.drive(start_run, stored.options.tags)
 
 
 @command
@@ -180,6 +193,7 @@ def answer(
 @MAX_TOKENS
 @MAX_USD
 @ASK
+@DEPS
 @EVENTS
 @AS_JSON
 @temporal_options.OTHER_ADDRESS
@@ -187,6 +201,7 @@ def answer(
 def rerun(
     run: str,
     ask: Ask | None,
+    deps: str | None,
     events: Path | None,
     as_json: bool,
     address: str | None,
@@ -197,10 +212,11 @@ def rerun(
     from rabbet import runtime
     from rabbet.cli.foreground import Foreground, go_to_run
 
-    foreground, stored = Foreground(events, as_json), go_to_run(run)
+    foreground, stored = Foreground(events, as_json, deps), go_to_run(run)
     asker = foreground.asker(ask) if ask else foreground.same_asker(stored.options)
     engine = temporal_options.engine_of(stored.options, address, credentials)
-    return foreground.drive(runtime.rerun(run, ask=asker, engine=engine, **given))
+    start_run = partial(runtime.rerun, run, ask=asker, engine=engine, **given)
+    return foreground.drive(start_run, stored.options.tags)
 
 
 @command
@@ -218,5 +234,5 @@ def stop(run: str) -> None:
     error = until_interrupted(stored.store.summary(stored.id)).error
     if error and error != STOPPED:
         say(error.message)
-    how = "`rabbet.resume`, with its deps," if stored.options.has_deps else f"`rabbet resume {run}`"
-    say(f"Run {run} is stopped. {how} would go on with it.")
+    deps = " --deps FILE.py:NAME" if stored.options.has_deps else ""
+    say(f"Run {run} is stopped. `rabbet resume {run}{deps}` would go on with it.")

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from rabbet.cli.errors import command
-from rabbet.cli.options import POSITIVE, duration
+from rabbet.cli.options import DEPS, POSITIVE, duration
 from rabbet.cli.render.output import say
 from rabbet.cli.temporal_options import NAMESPACE, QUEUE, credentials, engine_at, temporal
 
@@ -23,7 +23,7 @@ from rabbet.cli.temporal_options import NAMESPACE, QUEUE, credentials, engine_at
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Look for tools/ here first. Repeatable.",
 )
-@click.option("--deps", metavar="FILE.py:NAME", help="A function that makes deps of a run's tags.")
+@DEPS
 @click.option(
     "--concurrency", type=POSITIVE, default=100, metavar="N", help="Visits at once, on each queue."
 )

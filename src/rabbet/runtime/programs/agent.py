@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -55,6 +55,11 @@ async def prepare_agent(
         config = await _accepted_by_engine(agent, config, given.get("conversation"))
     else:
         _check_model(agent, config)
+        if _needs_deps(agent) and config.deps is None:
+            raise Refused(
+                f"{agent.name} has a `deps_type`, and was given no `deps`: pass `deps=`, or on the "
+                "command line `--deps FILE.py:NAME`"
+            )
     launch = AgentLaunch(
         name=agent.name,
         reference=reference_to(agent, agent.made_in),
@@ -74,10 +79,15 @@ async def _accepted_by_engine(
     async with one_turn_at_a_time(Launched, conversation) if conversation else nullcontext():
         saved = await config.engine.accept(config, uses_tree=works_in_tree(agent))
         # The caller has no reason to pass `deps`, but a worker must know that it needs them.
-        has_deps = saved.has_deps or agent.deps_type not in (None, type(None))
+        has_deps = saved.has_deps or _needs_deps(agent)
         accepted = replace(config, saved=replace(saved, has_deps=has_deps))
         await check_models_on_engine(accepted, [_model_of(agent, accepted), *agent.failover])
     return accepted
+
+
+def _needs_deps(agent: AgentDefinition) -> bool:
+    optional = (None, type(None), Any, object)
+    return agent.deps_type not in optional and type(None) not in get_args(agent.deps_type)
 
 
 def _model_of(agent: AgentDefinition, config: RunConfig) -> str | Model | None:
