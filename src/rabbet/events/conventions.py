@@ -5,8 +5,8 @@ literals because OpenTelemetry's package of constants has deprecated them.
 """
 
 import json
-from collections.abc import Iterator
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct

@@ -35,7 +35,7 @@ except ImportError as error:
 
 _RUN = ""
 """A run's open spans are keyed by visit path. This is the key of the span of the run itself."""
-_LAST_OF_PATH = re.compile(r"(/[^/#\[]*|#\d+|\[\d+\])$")
+_LAST_OF_PATH = re.compile(r"(/[^/#\[:]*(:[a-z]+)?|#\d+|\[\d+\]|:\d[\d.+~_]*)$")
 
 
 def instrument(
