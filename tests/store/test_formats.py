@@ -9,6 +9,7 @@ import pytest
 from rabbet import Media, Refused, runtime
 from rabbet.store import migrations, open_store
 from rabbet.store.facts import AnyFact
+from tests.store.formats import make_2_workflows
 from tests.store.formats.make_2 import APP, reply
 from tests.store.formats.scrub import FOLDER, copy_fixture
 from tests.support.project import ByNode
@@ -88,3 +89,35 @@ def test_an_agents_run_of_format_2_goes_on(project, serve, monkeypatch, command,
     assert project.json(*command)["output"] == "Done."
     assert (project.read("refunds"), len(server.requests)) == (refunds, requests)
     assert "data:image/png" in str(server.requests[-1])
+
+
+EVERY_CALL = ["LARGE", "café b c", "bound café", "CAFÉ", "Hello.", "Hello.", "gone", "SMALL", "red"]
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "calls"),
+    [
+        (["answer", "every-call", "yes"], [*EVERY_CALL, "paid 700"], ["pay"]),
+        (["resume", "sleeping"], "before after", ["join"]),
+        (["answer", "retried", "Ada"], ["once", "worked", "Ada"], []),
+    ],
+)
+def test_a_workflows_run_of_format_2_goes_on(project, serve, monkeypatch, command, output, calls):
+    """If this fails as `diverged`, the keys of calls have changed, which strands parked runs."""
+    project.write("app.py", make_2_workflows.APP)
+    project.write("calls", "")
+    project.flow(make_2_workflows.NODES)
+    monkeypatch.setenv("RABBET_STORE", copy_fixture("2-workflows.db", project.path))
+    server = serve(lambda request: "Paid for twice.")
+    assert project.json(*command)["output"] == output
+    assert (project.read("calls").split(), server.requests) == (calls, [])
+
+
+async def test_workflows_runs_of_format_2_keep_their_launches_and_waits(tmp_path):
+    store = open_store(copy_fixture("2-workflows.db", tmp_path))
+    waits = {each.run: each.wait.kind for each in await store.waits(timers=True)}
+    assert waits == {"every-call": "approval", "sleeping": "timer", "retried": "question"}
+    assert [each.run for each in await store.due_runs()] == ["sleeping"]
+    [run] = await store.runs(kind="workflow", tags={"user": "u1"})
+    launched = (await store.trace(run.run)).launched
+    assert (launched.workflow.reference.name, launched.input) == ("every_call", {"id": 7})
