@@ -11,6 +11,7 @@ from rabbet.models import ModelError, call, submit
 from rabbet.store import open_store
 from tests.support.project import ByNode
 from tests.support.scripts import calling
+from tests.support.server import error
 from tests.workflows.test_control_flow import replayed
 
 
@@ -198,3 +199,34 @@ async def test_a_model_that_cannot_be_used_is_reported_at_launch(model):
 
     with pytest.raises(rabbet.Refused, match=model.partition("/")[0]):
         await main.run(model=model)
+
+
+@pytest.mark.parametrize("kind", ["workflow", "flow"])
+async def test_an_inner_program_that_was_retried_parks_and_goes_on(kind, made, project, serve):
+    def flaky() -> None:
+        made.append(len(made))
+        if made == [0]:
+            raise OSError("not yet")
+
+    @workflow
+    async def inner() -> bool:
+        await step(flaky)
+        return await ask("Sure?", bool)
+
+    serve(script := ByNode(one=[error(400), "one"]))
+    project.flow("- {id: one, agent: a}\n- {id: sure, ask: Sure?, confirm: true}")
+    flow = load_flow("main")
+
+    @workflow
+    async def around_flow() -> bool:
+        if not (run := await flow.run("x")).ok:
+            raise OSError(run.error.message)
+        return True
+
+    @workflow
+    async def main() -> bool:
+        return await step.retrying(1, backoff=0)(inner if kind == "workflow" else around_flow)
+
+    run = await main.run(ask="park")
+    run = await rabbet.answer(run.id, True)
+    assert (run.output, len(made) + script.asked["one"]) == (True, 2)

@@ -152,7 +152,8 @@ def read_keys(
 
 
 def read_under(db: Connection, run: str, prefix: str, kinds: Collection[type[Fact]]) -> list[Entry]:
-    sql = f"{_SELECT} {_of_kinds(kinds)} AND key > ? AND key < ?"
+    """It includes the facts whose key is the prefix itself, as a `Retried`'s is."""
+    sql = f"{_SELECT} {_of_kinds(kinds)} AND key >= ? AND key < ?"
     return to_entries(
         sorted(db.execute(sql, (run, prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1))))
     )
