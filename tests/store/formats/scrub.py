@@ -16,7 +16,8 @@ NOBODY = '{"host":"gone","pid":1,"space":"","born":""}'
 def save_fixture(store, project, name):
     """Keep nothing of the machine: not its paths, nor the processes that held leases."""
     with closing(sqlite3.connect(store, isolation_level=None)) as db:
-        _move(db, str(project), PROJECT)
+        # A failure's message may have the project's path in its middle.
+        db.execute("UPDATE facts SET body = replace(body, ?, ?)", [str(project), PROJECT])
         _move(db, os.environ["XDG_CONFIG_HOME"], "/config")
         _move(db, rabbet.__path__[0], "/installed/rabbet")
         db.execute("UPDATE leases SET holder = ?, expires = 0", [NOBODY])
