@@ -38,7 +38,7 @@ async def test_messages_run_in_the_order_they_were_started(temporal_server, agen
         return len(await open_store().runs()) == len(texts)
 
     await until(are_stored)
-    async with cluster:
+    async with cluster, asyncio.timeout(60):
         assert all(run.ok for run in await runs)
     assert heard == texts
 

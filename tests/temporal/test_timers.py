@@ -5,12 +5,13 @@ import time
 
 import pytest
 
-from rabbet import Runtime, ask, step, workflow
+from rabbet import Agent, Runtime, ask, step, workflow
 from rabbet.durable import waits
 from rabbet.durable.facts import Resumed
+from rabbet.models import call
 from rabbet.store import open_store
 from rabbet.temporal.worker import timers
-from tests.support.scripts import until
+from tests.support.scripts import calling, until
 from tests.support.temporal import OnTemporal
 
 
@@ -55,6 +56,21 @@ async def test_three_workers_wake_a_run_once_for_each_deadline(project, temporal
         facts = [entry.fact for entry in await open_store().read_keys(run.id, [""])]
         parks = sum(getattr(fact, "status", "") == "waiting" for fact in facts)
         assert await resumes(run.id) == parks <= (2 if run is runs[0] else 1)
+
+
+async def test_a_timer_in_a_workflow_that_an_agent_calls_is_woken(temporal_server):
+    @workflow
+    async def later() -> str:
+        """Wait."""
+        await asyncio.sleep(0.5)
+        return "woken"
+
+    agent = Agent("a", model=calling(call("later")), tools=[later])
+    async with OnTemporal(temporal_server) as cluster:
+        cluster.temporal.detach = True
+        run = await agent.run("Go", engine=cluster.temporal)
+        await until_done(run.id)
+        assert (await cluster.resume(run.id)).output == "woken"
 
 
 async def test_a_due_run_is_left_to_the_workers_of_its_queue(temporal_server, monkeypatch):

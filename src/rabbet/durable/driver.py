@@ -70,7 +70,7 @@ class Driver:
                 task = asyncio.ensure_future(self._performer.perform(visit))
                 task.add_done_callback(partial(self._on_done, visit.key))
                 self._running[visit.key] = task
-            if self._walk.result or not (self._running or are_over_soon(self.waits)):
+            if self._walk.result or not (self._running or are_over_soon(self.waits, self._clock())):
                 return
             await self._news.wait()
 

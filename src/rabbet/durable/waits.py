@@ -172,10 +172,10 @@ class VisitWaits:
         return Waiting(wait)
 
 
-def are_over_soon(waits: Sequence[Wait]) -> bool:
+def are_over_soon(waits: Sequence[Wait], now: float) -> bool:
     """Whether none of them needs a person, and one ends within a short sleep."""
     deadlines = [wait.deadline or 0 for wait in waits if wait.kind == "timer"]
-    return 0 < len(deadlines) == len(waits) and min(deadlines) - time.time() <= LONGEST_SLEEP
+    return 0 < len(deadlines) == len(waits) and min(deadlines) - now <= LONGEST_SLEEP
 
 
 def left_in_doubt(wait: Wait) -> str:

@@ -1,6 +1,6 @@
 """Data that a run's Temporal workers share, such as payloads too large for Temporal.
 
-They are kept in the table `parcels`, and pruned with the run.
+They are kept in the table `parcels`, and pruned with the run. A queue's providers stay.
 """
 
 from rabbet.store.backends.channel import Channel
