@@ -14,8 +14,6 @@ RELEASES = sorted(Path(__file__).with_name("releases").glob("*.json"))
 ENGINE_PORT = {"rabbet.temporal.Temporal.accept", "rabbet.temporal.Temporal.hold"}
 """Internal, as docs/api.md says: each needs an argument that no public name makes."""
 
-JOIN = "rabbet.temporal.Temporal.join"
-
 
 def split(takes):
     """The names that go by position, those that go by keyword, and those that are required."""
@@ -72,13 +70,7 @@ def found():
 
 
 def test_all_that_a_release_offered_is_still_offered(found):
-    assert [(name, problem) for name, problem in found if name != JOIN] == []
-
-
-@pytest.mark.xfail(strict=True, reason="it took (store, run, hooks, observer), and no longer does")
-def test_temporal_join_takes_what_it_took(found):
-    """Unlike `accept` and `hold`, it could be called with what public functions give."""
-    assert [problem for name, problem in found if name == JOIN] == []
+    assert found == []
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ class Engine(Protocol):
     async def drive(self, session: Any) -> Run:
         """Take a `RunSession`'s lease, and have the run driven as far as it can go."""
 
-    async def join(self, run: str, config: "RunConfig", *, changes: bool) -> Run | None:
+    async def follow(self, run: str, config: "RunConfig", *, changes: bool) -> Run | None:
         """Follow a run that is going, which takes no `changes` of options. None if it is not."""
 
 

@@ -94,7 +94,7 @@ async def go_on(stored: StoredRun, given: Mapping[str, Any], *, unless_over: boo
         return await stored.result(source)
     if engine := engine_of(stored, config):
         changes = any(given.get(name) is not None for name in ("max_tokens", "max_usd", "in_doubt"))
-        if joined := await engine.join(stored.id, config, changes=changes):
+        if joined := await engine.follow(stored.id, config, changes=changes):
             return await stored.program(source).typed(joined)
     session = await take_over(
         stored, replace(config, engine=engine), source, unless_over=unless_over

@@ -11,10 +11,11 @@ from rabbet.durable.options import RunConfig
 from rabbet.durable.result import Run
 from rabbet.durable.session import RunSession
 from rabbet.errors import Refused
+from rabbet.events import Observer
 from rabbet.flow.survey import writes_to_git
 from rabbet.runtime.programs import FlowProgram
 from rabbet.runtime.takeover import StoredRun, stored_run
-from rabbet.store import RunHeld, open_store
+from rabbet.store import RunHeld, Store, open_store
 from rabbet.temporal.client.attach import attach
 from rabbet.temporal.client.workflow_client import WorkflowClient
 from rabbet.temporal.cluster import Cluster
@@ -90,7 +91,22 @@ class Temporal(Cluster):
         notes = (*session.notes, *filter(None, [await client.missing_worker()]))
         return Run(id=lease.run, status="running", notes=notes)
 
-    async def join(self, run: str, config: RunConfig, *, changes: bool) -> Run | None:
+    async def join(
+        self, store: Store, run: str, hooks: RunConfig, observer: Observer | None, *, changes: bool
+    ) -> Run | None:
+        """`follow`, with the store and the observer given apart from the other options.
+
+        Args:
+            store: The store that has the run.
+            run: The run's id.
+            hooks: The options that `Flow.prepare` gave.
+            observer: A function that hears the run's events.
+            changes: As for `follow`.
+        """
+        config = replace(hooks, store=store.place, observer=observer)
+        return await self.follow(run, config, changes=changes)
+
+    async def follow(self, run: str, config: RunConfig, *, changes: bool) -> Run | None:
         """Follow a run whose workflow is live. Gives None if it has no such workflow.
 
         Args:
