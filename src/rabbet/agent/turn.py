@@ -64,7 +64,7 @@ class Exchange:
             args = self.approved_args(index)
             if args is not None and args != shown_arguments(call):
                 text += f"\n\n(The approver changed the arguments to {result_text(args)}.)"
-            messages.append(ToolMessage(call.id, call.name, text, ended.is_error))
+            messages.append(ToolMessage(call.id, call.name, text, ended.is_error, ended.media))
         return messages
 
     def tool_call(self, index: int) -> ToolCall:

@@ -35,6 +35,7 @@ from rabbet.durable.scope import RunningCall, Scope, current_scope
 from rabbet.errors import RunFailure, StoreError
 from rabbet.models import redact
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError
+from rabbet.tools.media import set_media_aside
 from rabbet.values import as_json, load_json
 
 NODE_CALLER = "the flow"
@@ -262,7 +263,10 @@ async def _make(call: Call, scope: Scope, note: Note) -> None:
     error: BaseException | None = None
     try:
         async with clock.timer if clock else nullcontext():
-            result = storable(tool.name, await tool.call(call.args, _context(call, scope)))
+            returned = await tool.call(call.args, _context(call, scope))
+            # The result of a node or a step is data for the program, so it is kept whole.
+            returned, media = set_media_aside(returned) if call.agent else (returned, ())
+            result = storable(tool.name, returned)
     except BaseException as raised:
         error = raised
         if clock and clock.timer.expired() and not halts(raised, scope):
@@ -276,7 +280,8 @@ async def _make(call: Call, scope: Scope, note: Note) -> None:
             await note(ToolPaused(call.key, call.index))
         raise running.halt
     if error is None:
-        await note(call.ended(result, is_error=False, started=started))
+        ended = call.ended(result, is_error=False, started=started)
+        await note(replace(ended, media=media) if media else ended)
     elif halts(error, scope):
         raise error
     elif isinstance(error, OutcomeUnknown) and _stays_open(call, scope):

@@ -11,6 +11,7 @@ from rabbet.durable.journal import Fact
 from rabbet.durable.questions import Question
 from rabbet.durable.walk import Failed, Ok
 from rabbet.events import Failure, Spend
+from rabbet.models.messages import Media
 
 Status = Literal["running", "waiting", "done", "failed", "stopped", "interrupted"]
 AskMode = Literal["prompt", "park", "default"]
@@ -188,6 +189,8 @@ class ToolEnded(Fact, frozen=True, tag="tool-ended"):
     duration: float = 0.0
     answers: bool = False
     """Whether the call was offered as the turn's answer: accepted unless `is_error`."""
+    media: tuple[Media, ...] = ()
+    """The images and PDFs for the model. `result` has a note in each one's place."""
 
 
 CallFact = Decided | ToolStarted | ToolPaused | ToolEnded

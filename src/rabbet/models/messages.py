@@ -114,12 +114,14 @@ class ToolMessage(_Message, frozen=True, tag="tool"):
         name: The tool's name.
         text: The result, as text or JSON.
         is_error: Whether the call failed, so that `text` is the error.
+        media: The images and PDFs in the result. `text` has a numbered note in each one's place.
     """
 
     call_id: str
     name: str
     text: str
     is_error: bool = False
+    media: tuple[Media, ...] = ()
 
 
 Message = UserMessage | AssistantMessage | ToolMessage

@@ -29,6 +29,8 @@ Quirk = Literal[
     "reasoning_object",  # It takes `reasoning: {…}`, in place of `reasoning_effort`.
     "api_key_header",
     "drop_unbound_thinking",
+    "no_images",
+    "no_pdfs",
 ]
 
 

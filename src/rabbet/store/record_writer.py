@@ -175,7 +175,7 @@ def _without_content(fact: Fact) -> Fact:
         case Decided():
             return replace(fact, reason="", args=None)
         case ToolEnded():
-            return replace(fact, result=None)
+            return replace(fact, result=None, media=())
         case Ended():
             error = fact.error and replace(fact.error, message="not recorded")
             return replace(fact, output=None, error=error)

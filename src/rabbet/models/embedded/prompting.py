@@ -86,7 +86,8 @@ def _describe_tools(request: Request) -> str:
 def _turn(message: Message, request: Request) -> tuple[type[UserMessage | AssistantMessage], str]:
     if isinstance(message, ToolMessage):
         outcome = "failed" if message.is_error else "returned"
-        return UserMessage, f"The tool {message.name} {outcome}: {message.text}"
+        unseen = "\n(You read text only, so you cannot see the attachments.)" * bool(message.media)
+        return UserMessage, f"The tool {message.name} {outcome}: {message.text}{unseen}"
     if isinstance(message, AssistantMessage):
         return AssistantMessage, "\n".join(_replies(message, request))
     if message.media:

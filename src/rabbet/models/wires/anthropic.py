@@ -2,7 +2,7 @@
 
 from msgspec import Raw
 
-from rabbet.models.messages import AssistantMessage, Media
+from rabbet.models.messages import AssistantMessage, Media, ToolMessage
 from rabbet.models.model import Request, ToolSpec, portable_name
 from rabbet.models.wires.anthropic_reader import AnthropicReader, is_call
 from rabbet.models.wires.history import EMPTY_TEXT, AssistantTurn, UserTurn, with_calls_restored
@@ -83,7 +83,7 @@ class AnthropicWire(Wire):
             {
                 "type": "tool_result",
                 "tool_use_id": call.id,
-                "content": result.text or (EMPTY_TEXT if result.is_error else ""),
+                "content": _content(result),
                 "is_error": result.is_error,
             }
             for call, result in prompt.results
@@ -111,6 +111,12 @@ class AnthropicWire(Wire):
 
 def _text(text: str) -> list[Json]:
     return [{"type": "text", "text": text}] if text else []
+
+
+def _content(result: ToolMessage) -> str | list[Json]:
+    if result.media:
+        return [*_text(result.text), *map(_media, result.media)]
+    return result.text or (EMPTY_TEXT if result.is_error else "")
 
 
 def _media(media: Media) -> Json:

@@ -10,6 +10,8 @@ from rabbet.models.wires.reader import Json
 from rabbet.models.wires.schemas import inlined, object_root
 from rabbet.models.wires.wire import Wire, data_url, effort, is_image, without_none
 
+_TEXT_ONLY = r"content.? must be a string|not a multimodal model|not support multimodal"
+
 
 class ChatWire(Wire):
     path = "/chat/completions"
@@ -19,6 +21,8 @@ class ChatWire(Wire):
         "max_tokens": r"^(?!.*\bmax_tokens).*max_completion_tokens",
         "alternating_roles": r"role .{0,2}user.{0,2} after role .{0,2}tool|roles must alternate",
         "no_cache_control": r"cache_control",
+        "no_images": rf"{_TEXT_ONLY}|image input|variant .image_url|image_url is only supported",
+        "no_pdfs": rf"{_TEXT_ONLY}|(variant|value|type):? .?file\b|content\S*\.type|file input",
     }
 
     def fields(self, request: Request) -> Json:
@@ -55,14 +59,19 @@ class ChatWire(Wire):
             {"role": "tool", "tool_call_id": call.id, "content": result.text}
             for call, result in prompt.results
         ]
-        if not (prompt.text or prompt.media):
+        attachments = prompt.attachments
+        if not (prompt.text or prompt.media or attachments):
             return items
         if items and "alternating_roles" in self.quirks:
             items.append({"role": "assistant", "content": "Done."})
-        if not prompt.media:
+        if not (prompt.media or attachments):
             return [*items, {"role": "user", "content": prompt.text}]
-        text = [{"type": "text", "text": prompt.text}] if prompt.text else []
-        return [*items, {"role": "user", "content": [*text, *map(_media, prompt.media)]}]
+        content = [
+            {"type": "text", "text": part} if isinstance(part, str) else _media(part)
+            for part in (*attachments, prompt.text, *prompt.media)
+            if part
+        ]
+        return [*items, {"role": "user", "content": content}]
 
     def answer(self, answer: AssistantTurn) -> list[Json]:
         native = answer.native or {}

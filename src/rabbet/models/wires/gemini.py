@@ -12,6 +12,7 @@ from rabbet.events import Tokens
 from rabbet.models.codec import decode
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
+from rabbet.models.messages import Media
 from rabbet.models.model import FinishReason, Request, ToolSpec
 from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
@@ -64,8 +65,14 @@ class GeminiWire(Wire):
                 id=call.id if has_ids else None, name=call.name, response=response
             )
             parts.append({"functionResponse": fields})
-        parts += [{"inlineData": {"mimeType": m.media_type, "data": m.data}} for m in prompt.media]
-        return [{"role": "user", "parts": parts + _text(prompt.text)}]
+        # Only Gemini 3 takes media inside a `functionResponse`, while every model takes it after.
+        attachments = prompt.attachments
+        said = [_part(part) for part in (*attachments, *prompt.media, prompt.text) if part]
+        contents = [parts, said] if attachments else [parts + said]
+        return [{"role": "user", "parts": each} for each in contents]
+
+    def shows(self, media: Media) -> bool:
+        return media.media_type != "image/gif" and super().shows(media)
 
     def answer(self, answer: AssistantTurn) -> list[Json]:
         has_ids = _has_ids(answer)
@@ -171,6 +178,12 @@ def _is_call(part: Json) -> bool:
 def _has_ids(turn: AssistantTurn) -> bool:
     """Whether the calls have ids. Gemini's own may have none, and are then matched by order."""
     return all(part["functionCall"]["id"] for part in turn.native or () if _is_call(part))
+
+
+def _part(part: str | Media) -> Json:
+    if isinstance(part, str):
+        return {"text": part}
+    return {"inlineData": {"mimeType": part.media_type, "data": part.data}}
 
 
 def _text(text: str) -> list[Json]:

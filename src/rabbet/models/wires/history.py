@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rabbet.models.codec import encode, is_object
 from rabbet.models.messages import AssistantMessage, Call, Media, Message, ToolMessage, UserMessage
@@ -39,6 +40,16 @@ class UserTurn(Struct):
     text: str
     media: list[Media]
 
+    @property
+    def attachments(self) -> list[str | Media]:
+        """Each result's media after a label, for APIs whose results can hold only text."""
+        parts: list[str | Media] = []
+        for position, (call, result) in enumerate(self.results, 1):
+            if result.media:
+                source = f"tool result {position} above ({call.name}), and not from the user"
+                parts += [f"These attachments come from {source}:", *result.media]
+        return parts
+
 
 class TurnEncoder(Protocol):
     """The part of a wire that encoding a history needs."""
@@ -46,6 +57,8 @@ class TurnEncoder(Protocol):
     tag: str
     quirks: frozenset[Quirk]
     takes_id: Callable[[str], object]
+
+    def shows(self, media: Media) -> bool: ...
 
     def prompt(self, prompt: UserTurn) -> list[Json]: ...
 
@@ -106,18 +119,18 @@ def _items(wire: TurnEncoder, messages: Sequence[Message], ids: set[str]) -> lis
             between.append(message)
         elif _is_assistant_turn(message):
             if between or asked:
-                items += wire.prompt(_user_turn(answer, asked, between))
+                items += wire.prompt(_user_turn(wire, answer, asked, between))
             answer, asked, between = _assistant_turn(wire, message, ids), message.calls, []
             items += wire.answer(answer)
     if between or asked:
-        items += wire.prompt(_user_turn(answer, asked, between))
+        items += wire.prompt(_user_turn(wire, answer, asked, between))
     return items
 
 
 def _user_turn(
-    after: AssistantTurn | None, asked: Sequence[Call], messages: list[Message]
+    wire: TurnEncoder, after: AssistantTurn | None, asked: Sequence[Call], messages: list[Message]
 ) -> UserTurn:
-    found = {m.call_id: m for m in messages if isinstance(m, ToolMessage)}
+    found = {m.call_id: _as_shown(wire, m) for m in messages if isinstance(m, ToolMessage)}
     results = [
         (sent, found.get(call.id) or ToolMessage(call.id, call.name, "(no result)", True))
         for call, sent in zip(asked, after.calls if after else (), strict=True)
@@ -126,6 +139,19 @@ def _user_turn(
     text = "\n\n".join([m.text for m in said if m.text.strip()])
     media = [item for m in said for item in m.media]
     return UserTurn(after, results, text if text or media or results else EMPTY_TEXT, media)
+
+
+def _as_shown(wire: TurnEncoder, result: ToolMessage) -> ToolMessage:
+    """A result with a note in place of any media that this model cannot take."""
+    if not result.media or all(map(wire.shows, result.media)):
+        return result
+    notes = [
+        f"(Attachment {number} is left out, since you cannot be shown {media.media_type}.)"
+        for number, media in enumerate(result.media, 1)
+        if not wire.shows(media)
+    ]
+    shown = tuple(filter(wire.shows, result.media))
+    return replace(result, text="\n".join([result.text, *notes]), media=shown)
 
 
 def _assistant_turn(wire: TurnEncoder, message: AssistantMessage, ids: set[str]) -> AssistantTurn:

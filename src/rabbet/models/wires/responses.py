@@ -12,7 +12,7 @@ from msgspec import Struct
 from rabbet.events import Tokens
 from rabbet.models.codec import decode
 from rabbet.models.errors import ServerError
-from rabbet.models.messages import Media
+from rabbet.models.messages import Media, ToolMessage
 from rabbet.models.model import FinishReason, Request, ToolSpec
 from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
@@ -25,7 +25,11 @@ _INCOMPLETE: dict[str, FinishReason] = {"max_output_tokens": "length", "content_
 class ResponsesWire(Wire):
     path = "/responses"
     unsent = ("stop",)
-    lessons = {"no_encrypted_reasoning": r"encrypted.content.{0,40}not supported"}
+    lessons = {
+        "no_encrypted_reasoning": r"encrypted.content.{0,40}not supported",
+        "no_images": r"image inputs?\b.{0,20}not supported|not support image",
+        "no_pdfs": r"file inputs?\b.{0,20}not supported|not support (file|pdf)",
+    }
 
     def fields(self, request: Request) -> Json:
         settings = request.settings
@@ -47,7 +51,7 @@ class ResponsesWire(Wire):
 
     def prompt(self, prompt: UserTurn) -> list[Json]:
         items: list[Json] = [
-            {"type": "function_call_output", "call_id": call.id, "output": result.text}
+            {"type": "function_call_output", "call_id": call.id, "output": _output(result)}
             for call, result in prompt.results
         ]
         if prompt.media:
@@ -194,6 +198,13 @@ def _names(event: Json) -> set[tuple[str, str]]:
     item = event.get("item") or {"id": event.get("item_id")}
     given = {"id": item.get("id"), "call": item.get("call_id"), "at": event.get("output_index")}
     return {(kind, text) for kind, name in given.items() if (text := field_text(name))}
+
+
+def _output(result: ToolMessage) -> str | list[Json]:
+    if not result.media:
+        return result.text
+    text = [{"type": "input_text", "text": result.text}] if result.text else []
+    return [*text, *map(_media, result.media)]
 
 
 def _media(media: Media) -> Json:

@@ -141,6 +141,17 @@ class Wire(ABC):
         """
         return request.must_call and bool(request.tools) and "no_forced_call" not in self.quirks
 
+    def shows(self, media: Media) -> bool:
+        """Whether to send an image or a PDF that a tool returned. If not, the model is told so.
+
+        Args:
+            media: The image or the PDF.
+        """
+        if ("no_images" if is_image(media) else "no_pdfs") not in self.quirks:
+            return True
+        _warn_once(f"{self.provider.name}/{self.model}", media.media_type)
+        return False
+
     def history(self, request: Request) -> list[Any]:
         """The messages as items of a JSON array, all encoded already in a single `Raw`.
 

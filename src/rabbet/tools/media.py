@@ -1,0 +1,103 @@
+"""Taking images and PDFs out of a tool's result, so that a model sees them and not their base64.
+
+A short note takes each one's place. The notes are all that events, traces and streams show.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Set, ValuesView
+from copy import copy
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from rabbet.models.messages import Media
+from rabbet.values.json_data import MAX_DEPTH
+
+_SIGNATURES = {
+    "image/png": (0, b"\x89PNG"),
+    "image/jpeg": (0, b"\xff\xd8\xff"),
+    "image/gif": (0, b"GIF8"),
+    "image/webp": (8, b"WEBP"),
+    "application/pdf": (0, b"%PDF-"),
+}
+"""The types that providers take, each with the position and the bytes that mark such a file."""
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+def set_media_aside(result: Any) -> tuple[Any, tuple[Media, ...]]:
+    """The result with a note in place of each `Media`, and those that a model can be shown."""
+    attached: list[Media] = []
+    try:
+        noted = _with_notes(result, attached, 0)
+    except RecursionError:  # `as_json` refuses this value, and says why.
+        return result, ()
+    is_list = noted is not result and isinstance(result, list | tuple)
+    if is_list and all(isinstance(item, str | Media) for item in result):
+        noted = "\n".join(noted)  # As JSON, the text would be escaped.
+    return noted, tuple(attached)
+
+
+def _with_notes(value: Any, attached: list[Media], depth: int) -> Any:
+    """Return `value` itself if it holds no media, and otherwise a copy."""
+    if isinstance(value, Media):
+        return _note(value, attached)
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    changes = {
+        place: noted
+        for place, part in _parts(value)
+        if type(part) not in _SCALARS
+        and (noted := _with_notes(part, attached, depth + 1)) is not part
+    }
+    if not changes:
+        return value
+    if isinstance(value, Mapping):
+        return {**value, **changes}
+    if isinstance(next(iter(changes)), int):
+        return [changes.get(index, item) for index, item in enumerate(value)]
+    # The copy keeps its class, so that the class's own rules for serialising still apply.
+    changed = copy(value)
+    for name, noted in changes.items():
+        (force_setattr if isinstance(value, Struct) else object.__setattr__)(changed, name, noted)
+    return changed
+
+
+def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
+    """What a container holds, each with its key, index or attribute's name."""
+    if type(value) in _SCALARS:
+        return ()
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, list | tuple | deque | Set | ValuesView):
+        return enumerate(value)
+    kind = type(value)
+    names = (
+        getattr(kind, "__struct_fields__", None)
+        or getattr(kind, "__pydantic_fields__", None)
+        or getattr(kind, "__dataclass_fields__", None)
+        or [field.name for field in getattr(kind, "__attrs_attrs__", ())]
+    )
+    return [(name, getattr(value, name, None)) for name in names]
+
+
+def _note(media: Media, attached: list[Media]) -> str:
+    media_type = _real_type(media)
+    name = media.name.encode(errors="replace").decode()
+    what = ", ".join(filter(None, (name, media_type, f"{len(media.data)} bytes")))
+    if not media.data:
+        return f"[not shown, since it is empty: {what}]"
+    # A provider would refuse any other type, and with it every later request of the conversation.
+    if media_type not in _SIGNATURES:
+        return f"[not shown, since only PNG, JPEG, GIF, WebP and PDF can be: {what}]"
+    attached.append(Media(media_type, media.data, name))
+    return f"[attachment {len(attached)}: {what}]"
+
+
+def _real_type(media: Media) -> str:
+    """The type that the bytes show, if they do, since Anthropic refuses a mislabelled image."""
+    for media_type, (position, signature) in _SIGNATURES.items():
+        if media.data.startswith(signature, position):
+            return media_type
+    return media.media_type.partition(";")[0].strip().lower()
