@@ -1,8 +1,10 @@
 """The commands other than `run`."""
 
+import asyncio
 import json
 import os
 import sys
+import threading
 
 import mcp
 
@@ -74,10 +76,21 @@ def test_runs_show_export_rerun_and_prune(project, serve):
 
 
 async def test_mcp_serves_flows_as_typed_tools(project, serve):
+    progress, goes_on = [], threading.Event()
+
+    async def note(count, total, message):
+        progress.append((count, message))
+        if count:
+            goes_on.set()
+
+    async def slowly(request):
+        await asyncio.to_thread(goes_on.wait, 60)
+        return "say"
+
     project.flow("- { id: sum, agent: a, output: { n: integer } }", input="{ of: [integer] }")
     project.flow("- { id: say, agent: a }", "talk")
     project.flow("- { id: one, agent: absent }", "broken")
-    serve(ByNode(sum=[submit({"n": 3}), error(400)]))
+    serve(ByNode(sum=[submit({"n": 3}), error(400)], say=[slowly]))
     server = mcp.StdioServerParameters(
         command=sys.executable, args=["-m", "rabbet", "mcp"], env=dict(os.environ), cwd=project.path
     )
@@ -86,7 +99,9 @@ async def test_mcp_serves_flows_as_typed_tools(project, serve):
         assert set(tools) == {"main", "talk"}
         assert tools["main"].input_schema["required"] == ["of"]
         assert (await client.call_tool("main", {"of": [1, 2]})).structured_content == {"n": 3}
-        assert (await client.call_tool("talk", {"input": "Hi"})).content[0].text == "say"
+        said = await client.call_tool("talk", {"input": "Hi"}, progress_callback=note)
+        assert said.content[0].text == "say"
+        assert progress[:2] == [(0, "talk is running"), (1, "talk is running")]
         refused = await client.call_tool("main", {"of": "1"})
         failed = await client.call_tool("main", {"of": []})
     assert refused.is_error and "expected a list" in refused.content[0].text

@@ -102,22 +102,6 @@ async def test_a_misspelt_name_is_refused_with_the_real_ones():
             pass
 
 
-async def test_every_kind_of_content_is_given_or_named():
-    note = types.TextResourceContents(uri="note://1", text="milk")
-    blob = types.BlobResourceContents(uri="blob://2", blob="AAAA")
-    assert await result_of(
-        types.TextContent(text="here"),
-        types.ImageContent(data="AAAA", mime_type="image/png"),
-        types.AudioContent(data="AAAA", mime_type="audio/wav"),
-        types.EmbeddedResource(resource=note),
-        types.EmbeddedResource(resource=blob),
-        types.ResourceLink(name="more", uri="note://3"),
-    ) == (
-        "here\n[image of type image/png, not shown]\n[audio of type audio/wav, not shown]\n"
-        "[resource note://1]\nmilk\n[binary resource blob://2, not shown]\n[link to more: note://3]"
-    )
-
-
 async def test_a_servers_own_result_field_stays_boxed():
     assert await result_of(structured_content={"result": 1}) == {"result": 1}
 

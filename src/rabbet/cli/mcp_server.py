@@ -1,5 +1,7 @@
 """An MCP server with one tool for each program. A call is a stored run like any other."""
 
+import asyncio
+import itertools
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -8,6 +10,7 @@ from typing import Any
 
 from mcp import types
 from mcp.server import Server
+from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 
 from rabbet.agent import Agent
@@ -61,10 +64,14 @@ async def serve(programs: Sequence[Program], options: RunOptions) -> None:
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_tool(program) for program in by_name.values()])
 
-    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         if (program := by_name.get(params.name)) is None:
             return _error(f"There is no flow {params.name!r}. The flows are: {', '.join(by_name)}.")
-        return await _run(program, params.arguments or {}, options)
+        reporting = asyncio.create_task(_report_progress(context.session, program.name))
+        try:
+            return await _run(program, params.arguments or {}, options)
+        finally:
+            reporting.cancel()
 
     server = Server(
         "rabbet", version=version("rabbet"), on_list_tools=list_tools, on_call_tool=call_tool
@@ -72,6 +79,17 @@ async def serve(programs: Sequence[Program], options: RunOptions) -> None:
     async with stdio_server() as (incoming, outgoing):
         with redirect_stdout(sys.stderr):
             await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _report_progress(session: ServerSession, name: str) -> None:
+    """Say that the run goes on, so that a client can put off its timeout.
+
+    It goes by the clock, since one model call or tool can outlast that timeout. The SDK sends
+    nothing to a client that did not ask for progress.
+    """
+    for seconds in itertools.count():
+        await session.report_progress(seconds, message=f"{name} is running")
+        await asyncio.sleep(1)
 
 
 def _as_object(type: ValueType, name: str) -> ObjectType:

@@ -14,12 +14,18 @@ from typing import Any
 import anyio
 import httpx2
 from mcp import Client, types
-from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from mcp.shared.exceptions import (
+    ConnectionClosedError,
+    MCPError,
+    RequestTimeoutError,
+    SessionNotFoundError,
+)
+from pydantic import ValidationError
 
 from rabbet.tools.mcp.address import Address, Secrets
 from rabbet.tools.mcp.policy import Policy
 from rabbet.tools.mcp.remote import remote_tools
-from rabbet.tools.mcp.transports import Http, Stdio
+from rabbet.tools.mcp.transports import AnswerLost, Http, Stdio
 from rabbet.tools.tool import OutcomeUnknown, Tool, ToolError
 
 MAX_PAGES = 1000
@@ -78,20 +84,30 @@ class Connection:
             self._ready.set()
 
     async def _list(self) -> list[types.Tool]:
-        tools: list[types.Tool] = []
+        tools: dict[str, types.Tool] = {}
         cursors: set[str] = set()
         cursor = None
-        while True:
-            page = await self._client.list_tools(cursor=cursor)
-            tools += page.tools
-            if not (cursor := page.next_cursor):
-                return tools
-            if cursor in cursors or len(cursors) + 1 >= MAX_PAGES:
-                raise ToolError(
-                    f"lists its tools without end: a cursor came twice, or page {MAX_PAGES} "
-                    "was not the last"
-                )
+        for _ in range(MAX_PAGES):
+            # An empty cursor is a cursor like any other, but some servers end their list with one.
+            # Sent it, they refuse or start again.
+            try:
+                page = await self._client.list_tools(cursor=cursor)
+            except MCPError as error:
+                if cursor != "" or _may_have_run(error):
+                    raise
+                return list(tools.values())
+            is_repeat = cursor == "" and all(tool.name in tools for tool in page.tools)
+            tools |= {tool.name: tool for tool in page.tools}
+            cursor = page.next_cursor
+            if cursor is None or (is_repeat and cursor in cursors):
+                return list(tools.values())
+            if cursor and cursor in cursors:
+                break
             cursors.add(cursor)
+        raise ToolError(
+            f"lists its tools without end: a cursor came twice, or page {MAX_PAGES} "
+            "was not the last"
+        )
 
     async def _call(self, tool: str, args: dict[str, Any]) -> types.CallToolResult:
         if self.is_lost:
@@ -112,6 +128,8 @@ class Connection:
                 what = str(error)
             case TimeoutError():
                 what = f"did not answer within its timeout of {self._timeout} s {when}"
+            case ConnectionClosedError(__cause__=AnswerLost() as cause):
+                what = f"{cause} {when}, which may have taken effect"
             case ConnectionClosedError(__cause__=Exception() as cause):
                 what = f"could not be reached {when}: {str(cause) or type(cause).__name__}"
             case ConnectionClosedError():
@@ -132,7 +150,9 @@ def _first(error: BaseException) -> BaseException:
 
 
 def _may_have_run(error: BaseException) -> bool:
-    """Whether the request may have reached the server, although no answer came back."""
+    """Whether the request may have reached the server, although no readable answer came back."""
     if isinstance(error, ConnectionClosedError):
         return not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-    return isinstance(error, TimeoutError | RequestTimeoutError)
+    if isinstance(error, MCPError) and error.code == types.PARSE_ERROR:
+        return True
+    return isinstance(error, TimeoutError | RequestTimeoutError | ValidationError)

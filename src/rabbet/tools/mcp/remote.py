@@ -1,4 +1,4 @@
-"""An MCP server's tool as a Rabbet `Tool`, which checks its arguments and converts its results."""
+"""An MCP server's tool as a Rabbet `Tool`, which checks its arguments before they are sent."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -6,15 +6,15 @@ from itertools import islice
 from typing import Any
 
 import jsonschema_rs
-import msgspec
 from mcp import types
 
 from rabbet.models.model import ToolSpec
 from rabbet.tools.mcp.address import Secrets
+from rabbet.tools.mcp.drafts import upgraded
 from rabbet.tools.mcp.policy import Policy
+from rabbet.tools.mcp.results import error_text, result_value
 from rabbet.tools.tool import Context, Tool, ToolError
 
-MAX_RESULT = 50_000
 _MAX_FAULTS = 20
 
 Send = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
@@ -31,13 +31,18 @@ def remote_tools(
     names = policy.names(offered)
     tools: list[Tool] = []
     for name in offered:
-        try:
-            tools.append(RemoteTool(by_name[name], names[name], policy, send, secrets))
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            why = f"its schema cannot be used: {str(error).splitlines()[0]}"
-            if policy.applies("only", name, otherwise=False):
-                raise ToolError(f"offers {name!r}, but {why}") from None
-            logger.warning("the MCP tool %r is left out, since %s", name, why)
+        execution = by_name[name].execution
+        if execution and execution.task_support == "required":
+            why = "it runs only as a task, and Rabbet does not use MCP's tasks"
+        else:
+            try:
+                tools.append(RemoteTool(by_name[name], names[name], policy, send, secrets))
+                continue
+            except (ValueError, jsonschema_rs.ReferencingError) as error:
+                why = f"its schema cannot be used: {str(error).splitlines()[0]}"
+        if policy.applies("only", name, otherwise=False):
+            raise ToolError(f"offers {name!r}, but {why}")
+        logger.warning("the MCP tool %r is left out, since %s", name, why)
     return tools
 
 
@@ -45,9 +50,12 @@ class RemoteTool(Tool):
     def __init__(
         self, listed: types.Tool, name: str, policy: Policy, send: Send, secrets: Secrets
     ) -> None:
-        schema = {"type": "object", "properties": {}, **listed.input_schema}
+        given = {"type": "object", "properties": {}, **listed.input_schema}
+        schema = upgraded(given)
         # Without `offline`, the validator would fetch any `$ref` URL that the server names.
         self._validator = jsonschema_rs.validator_for(schema, offline=True)
+        if all(schema.get(key) == value for key, value in given.items() if key != "$schema"):
+            schema = given | schema  # Recorded replies are found by a digest that covers this.
         self._listed = listed
         self._send = send
         self._secrets = secrets
@@ -68,57 +76,12 @@ class RemoteTool(Tool):
     async def call(self, args: dict[str, Any], context: Context[Any]) -> Any:
         self.check(args)
         result = await self._send(self._listed.name, args)
+        redact = self._secrets.redact_result
         if result.is_error:
-            words = _text(result) or _json_text(result.structured_content or "")
-            raise ToolError(
-                _truncated(self._secrets.redact_result(words)) or f"{self.name} failed."
-            )
-        value = self._value(result)
-        text = _json_text(value)
-        shown = _truncated(self._secrets.redact_result(text))
-        return value if shown == text else shown
-
-    def _value(self, result: types.CallToolResult) -> Any:
-        data = result.structured_content
-        if data is None:
-            return _text(result)
-        if self._wraps_result() and isinstance(data, dict) and data.keys() == {"result"}:
-            data = data["result"]
-        # Text beside structured content repeats it; other kinds of content add to it.
-        others = [_describe(block) for block in result.content if block.type != "text"]
-        return "\n".join([_json_text(data), *others]) if others else data
-
-    def _wraps_result(self) -> bool:
-        """Whether results come as `{"result": …}`, as the official SDK sends all but objects."""
-        return list((self._listed.output_schema or {}).get("properties", ())) == ["result"]
-
-
-def _text(result: types.CallToolResult) -> str:
-    return "\n".join(map(_describe, result.content))
-
-
-def _describe(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return f"[resource {resource.uri}]\n{resource.text}"
-        case types.EmbeddedResource():
-            return f"[binary resource {block.resource.uri}, not shown]"
-        case types.ResourceLink():
-            return f"[link to {block.name}: {block.uri}]"
-        case _:
-            return f"[{block.type} of type {block.mime_type}, not shown]"
-
-
-def _json_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def _truncated(text: str) -> str:
-    if len(text) <= MAX_RESULT:
-        return text
-    return f"{text[:MAX_RESULT]}\n[Cut: {MAX_RESULT} of {len(text)} characters. Ask for less.]"
+            raise ToolError(error_text(result, redact) or f"{self.name} failed.")
+        # The official SDK sends all but objects as `{"result": …}`.
+        is_boxed = list((self._listed.output_schema or {}).get("properties", ())) == ["result"]
+        return result_value(result, is_boxed, redact)
 
 
 def _brief(message: str) -> str:

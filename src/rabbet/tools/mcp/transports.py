@@ -5,6 +5,7 @@ SDK reports only as "closed".
 """
 
 import asyncio
+import json
 import os
 import re
 import signal
@@ -19,9 +20,9 @@ from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
 
 from rabbet.tools.mcp.address import Address
+from rabbet.tools.mcp.lines import LineReader
 from rabbet.tools.tool import ToolError
 
 _STDERR_KEPT = 16_384
@@ -39,6 +40,7 @@ class Stdio:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._stderr = b""
+        self._lines = LineReader()
         self.has_ended = False
 
     @property
@@ -93,11 +95,9 @@ class Stdio:
         async with received:
             with suppress(ValueError):  # A line past the limit ends the connection.
                 async for line in process.stdout:
-                    # Skip a line that is no message, such as a banner, or that nobody waits for.
-                    with suppress(ValueError, anyio.BrokenResourceError):
-                        text = line.decode(errors="replace")
-                        message = jsonrpc_message_adapter.validate_json(text, by_name=False)
-                        await received.send(SessionMessage(message))
+                    for message in self._lines.read(line.decode(errors="replace")):
+                        with suppress(anyio.BrokenResourceError):  # Nobody is listening any more.
+                            await received.send(SessionMessage(message))
             self.has_ended = True
 
     async def _write_messages(
@@ -106,6 +106,7 @@ class Stdio:
         assert process.stdin
         async with to_send:
             async for each in to_send:
+                self._lines.note_sent(each.message)
                 line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
                 process.stdin.write(f"{line}\n".encode())
 
@@ -132,6 +133,10 @@ async def _terminate(process: Process) -> None:
         await send(signal.SIGTERM)
     finally:
         await send(signal.SIGKILL)
+
+
+class AnswerLost(httpx2.TransportError):
+    """An HTTP error came in place of a call's result, and does not show that it did not run."""
 
 
 class Http:
@@ -167,3 +172,14 @@ class Http:
             self.diagnosis = (
                 f"It answered HTTP {status}{cure.get(status, '')}" if status >= 400 else ""
             )
+            if _hides_outcome(response):
+                # The SDK reports every status alike, but passes this on as its error's cause.
+                raise AnswerLost(f"answered HTTP {status}", request=response.request)
+
+
+def _hides_outcome(response: httpx2.Response) -> bool:
+    """Whether a gateway or a crash cut off a tool's call. With 501 or 503, it was turned away."""
+    status, is_json = response.status_code, "json" in response.headers.get("content-type", "")
+    if status < 500 or status in (501, 503) or (status == 500 and is_json):
+        return False
+    return bool(json.loads(response.request.content).get("method") == "tools/call")
