@@ -58,10 +58,14 @@ def check_anthropic(body):
 
 
 def check_gemini(body):
-    check_turns(body["contents"], "model")
+    turns = body["contents"]
+    has_results = ["functionResponse" in turn["parts"][0] for turn in turns]
+    follows_results = [False, *has_results]
+    others = zip(turns, follows_results, strict=False)
+    check_turns([t for t, follows in others if not (follows and t["role"] == "user")], "model")
     waiting = []
-    for parts in (turn["parts"] for turn in body["contents"]):
-        assert parts
+    for parts in (turn["parts"] for turn in turns):
+        assert len({"functionResponse" in part for part in parts}) == 1
         assert [p["functionResponse"]["name"] for p in parts if "functionResponse" in p] == waiting
         calls = [part for part in parts if "functionCall" in part]
         assert all(isinstance(call["functionCall"]["args"], dict) for call in calls)

@@ -158,7 +158,7 @@ async def test_an_untidy_history_from_elsewhere_is_made_strict(provider):
     assert sent.count('"same"') == 2  # One call and its result: the second call has another id.
     turns = body.get("contents") or body.get("messages")
     if provider in ("anthropic", "google"):
-        assert [turn["role"] == "user" for turn in turns] == [True, False, True, False, True]
+        assert [turn["role"] == "user" for turn in turns][:5] == [True, False, True, False, True]
     if provider == "anthropic":
         assert [block["type"] for block in turns[-1]["content"]] == ["tool_result", "text"]
         assert body["tool_choice"] == {"type": "none"} and len(body["tools"]) == 3

@@ -12,6 +12,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import AttemptLost, Prompted, Replied, TurnFact
@@ -38,6 +39,7 @@ from rabbet.models import (
     UserMessage,
     cost_of,
 )
+from rabbet.models.model import refusal_error
 from rabbet.tools import Context, SubmitTool, Tool, ToolError
 from rabbet.values import load_json
 
@@ -195,6 +197,10 @@ class Loop(Struct, kw_only=True):
                 return
 
     async def _note_reply(self, reply: Reply, started: float) -> None:
+        if reply.finish_reason == "filtered":
+            if self.collector:
+                raise refusal_error(f"{reply.usage.provider}/{reply.usage.model}", reply)
+            reply = replace(reply, message=replace(reply.message, calls=()))
         duration, cost = (time.time() - started) * 1000, self._charge(reply.usage)
         key, reason = self.scope.key, reply.finish_reason
         await self._note(Replied(key, reply.message, reply.usage, reason, started, duration, cost))

@@ -1,7 +1,7 @@
 """Getting embedding vectors for texts, from a provider or from a local model."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 from urllib.parse import quote
@@ -17,6 +17,8 @@ from rabbet.models.recovery import retry_delay
 
 BATCH = 100
 """The number of texts in one request. It is the most that Gemini takes."""
+BATCH_BYTES = 300_000
+"""The most UTF-8 in one request. OpenAI takes so many tokens, and a token is a byte or more."""
 
 
 async def embed(model_name: str, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
@@ -38,24 +40,45 @@ async def embed(model_name: str, texts: Sequence[str]) -> tuple[list[list[float]
     endpoint = find_endpoint(provider)
     vectors: list[list[float]] = []
     counts = []
-    for start in range(0, len(texts), BATCH):
-        batch, tokens = await _retried(endpoint, name, texts[start : start + BATCH])
-        vectors += batch
-        counts.append(tokens)
+    waiting = list(_batches(texts))[::-1]
+    while waiting:
+        batch = waiting.pop()
+        if answer := await _retried(endpoint, name, batch):
+            vectors += answer[0]
+            counts.append(answer[1])
+        else:
+            waiting += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
     total = Tokens(prompt=sum(filter(None, counts)))
     return vectors, Usage(provider.name, name, total, counted=None not in counts)
 
 
+def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    total = 0
+    for text in texts:
+        size = len(encode(text))
+        if batch and (len(batch) == BATCH or total + size > BATCH_BYTES):
+            yield batch
+            batch, total = [], 0
+        batch.append(text)
+        total += size
+    if batch:
+        yield batch
+
+
 async def _retried(
     endpoint: Endpoint, name: str, texts: Sequence[str]
-) -> tuple[list[list[float]], int | None]:
-    from rabbet.models.errors import explained
+) -> tuple[list[list[float]], int | None] | None:
+    """The vectors and the count of tokens, or None if the server wants fewer texts at once."""
+    from rabbet.models.errors import ServerError, explained
 
     attempts = count()
     while True:
         try:
             return _read(await _ask(endpoint, name, texts), len(texts))
         except ModelError as error:
+            if len(texts) > 1 and isinstance(error, ServerError) and error.is_batch_too_large():
+                return None
             wait = retry_delay(error, next(attempts), endpoint.retries, endpoint.provider.backoff)
             if wait is None:
                 raise explained(error, f"{endpoint.provider.name}/{name}", endpoint) from None

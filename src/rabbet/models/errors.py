@@ -21,7 +21,15 @@ _QUOTA = re.compile(
 _OVERFLOW = re.compile(
     r"context_length_exceeded|prompt is too long|input token count|number of tokens allowed"
     r"|maximum context length|reduce the length of the messages|exceeded max context length"
-    r"|maximum prompt length|prompt_too_long|exceed_context_size_error|exceeds the context window",
+    r"|maximum prompt length|prompt_too_long|exceed_context_size_error|exceeds the context window"
+    r"|context length is only|exceeds? (the )?context limit|longer than the (model's|maximum model)"
+    r"|input (is )?too long|input tokens exceed|maximum context limit|available context size"
+    r"|current length is \d+ while limit|maximum input length|max_new_tokens. must be"
+    r"|too large for model with|exceeded model token limit|context.window.exceeded",
+    re.IGNORECASE,
+)
+_LARGE_BATCH = re.compile(
+    r"too many (tokens|inputs)|tokens.per.request|batch.size|allowed tokens per|more batches",
     re.IGNORECASE,
 )
 _STATUS_OF_TYPE = {
@@ -31,7 +39,13 @@ _STATUS_OF_TYPE = {
     "permission_error": 403,
     "not_found_error": 404,
     "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "too_many_requests": 429,
 }
+_SECONDS_IN = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|s|m|h)[a-z]*", re.IGNORECASE)
+_WAIT = re.compile(rf"(?:try again|retry) (?:in|after) ((?:{_DURATION.pattern} ?)+)", re.IGNORECASE)
 
 
 class ServerError(ModelError):
@@ -62,6 +76,10 @@ class ServerError(ModelError):
             return cls(decode(data), status, headers)
         except (ValueError, RecursionError):
             return cls(data.decode(errors="replace"), status, headers)
+
+    def is_batch_too_large(self) -> bool:
+        """Whether a request for embeddings may succeed with fewer texts."""
+        return self.status == 413 or (self.status != 429 and bool(_LARGE_BATCH.search(self.said)))
 
     def _trouble(self, should_retry: str | None) -> Trouble:
         if self.status == 402 or _QUOTA.search(self.said):
@@ -108,16 +126,27 @@ def _retry_after(headers: Mapping[str, str], said: str) -> float | None:
     try:
         return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0)
     except (KeyError, ValueError, OverflowError):
+        return _wait_in_words(said)
+
+
+def _wait_in_words(said: str) -> float | None:
+    """The wait in a message such as "Please try again in 1m2.5s". A 200 has no header for it."""
+    if not (wait := _WAIT.search(said)):
         return None
+    return sum(float(n) * _SECONDS_IN[unit.lower()] for n, unit in _DURATION.findall(wait[1]))
+
+
+def one_line(error: ModelError) -> str:
+    """An error's message as one short line of plain text, with no key."""
+    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", redact(well_formed(str(error)))).split())
+    return line if len(line) <= LONGEST_MESSAGE else f"{line[:LONGEST_MESSAGE]}…"
 
 
 def explained(
     error: ModelError, model: str, endpoint: Endpoint, usage: Usage | None = None
 ) -> ModelError:
     """The error as users see it: one line with the model, the address and the cure, and no key."""
-    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", redact(well_formed(str(error)))).split())
-    if len(line) > LONGEST_MESSAGE:
-        line = f"{line[:LONGEST_MESSAGE]}…"
+    line = one_line(error)
     if cure := _cure(error, endpoint):
         line = f"{line.rstrip('.')}. {cure}"
     message = f"{model} at {endpoint.address}: {line}"

@@ -99,6 +99,7 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
         tokens: The token counts.
         counted: False if the server gave no counts, so that the cost is unknown and not zero.
         billed: The cost in dollars, if the server itself reported one.
+        searches: The web searches that the provider ran, and charges for by the piece.
     """
 
     provider: str
@@ -106,6 +107,7 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     tokens: Tokens = Tokens()
     counted: bool = True
     billed: float | None = None
+    searches: int = 0
 
 
 class Text(Struct, frozen=True, gc=False):
@@ -136,18 +138,20 @@ class Reset(Struct, frozen=True):
     failover: bool = False
 
 
-class Reply(Struct, frozen=True):
+class Reply(Struct, frozen=True, omit_defaults=True):
     """The last delta of a stream, which holds the whole reply.
 
     Attributes:
         message: The reply's text and tool calls.
         usage: What the request used.
         finish_reason: Why the model stopped writing.
+        refusal: The provider's reason for a `filtered` reply, if it gave one.
     """
 
     message: AssistantMessage
     usage: Usage
     finish_reason: FinishReason
+    refusal: str = ""
 
 
 Delta = Text | Reset | Reply
@@ -185,6 +189,13 @@ class ModelUnavailable(ModelError):
 
     It is raised before any request is sent, and takes the arguments of `ModelError`.
     """
+
+
+def refusal_error(model: str, reply: Reply) -> ModelError:
+    """A `filtered` reply as an error, for callers that need an answer."""
+    why = " ".join(f"{reply.refusal} {reply.message.text}".split())
+    message = f"{model} ended in a refusal, from the model or its provider's filter"
+    return ModelError(f"{message}: {why:.300}" if why else message, usage=reply.usage)
 
 
 class Model(Protocol):

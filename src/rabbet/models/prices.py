@@ -26,7 +26,8 @@ from rabbet.models.recovery import Failover
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-Pricer = Callable[[Tokens], float]
+Pricer = Callable[[Tokens, int], float]
+"""Gives the dollars for some tokens and a number of web searches."""
 
 _VERSION_SUFFIX = re.compile(
     r"([-@](latest|preview|exp|\d{3,8}|\d{4}-\d\d-\d\d|\d\d-\d\d(\d\d)?))+$"
@@ -46,7 +47,7 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
             if not 0 <= rate < math.inf:
                 raise ValueError(f"a price is dollars for a million tokens, and cannot be {rate}")
 
-    def __call__(self, tokens: Tokens) -> float:
+    def __call__(self, tokens: Tokens, searches: int) -> float:
         cached = self.input if self.cached is None else self.cached
         written = self.input if self.cache_write is None else self.cache_write
         fresh = tokens.prompt - tokens.cached - tokens.cache_write
@@ -93,7 +94,7 @@ def cost_of(usage: Usage) -> float | None:
     cached = min(tokens.cached, tokens.prompt)  # A server's counts need not add up.
     written = min(tokens.cache_write, tokens.prompt - cached)
     try:
-        return pricer(Tokens(tokens.prompt, tokens.completion, cached, written))
+        return pricer(Tokens(tokens.prompt, tokens.completion, cached, written), usage.searches)
     except Exception as error:
         _warn_once(f"The cost of {usage.provider}/{usage.model} is unknown: {error!r}.")
         return None
@@ -174,17 +175,18 @@ def _listed(provider_id: str, name: str) -> Pricer | None:
     if not provider or not info or not _is_named(info, name):
         return None
 
-    def price(tokens: Tokens) -> float:
+    def price(tokens: Tokens, searches: int) -> float:
         usage = genai_prices.Usage(
             input_tokens=tokens.prompt,
             output_tokens=tokens.completion,
             cache_read_tokens=tokens.cached,
             cache_write_tokens=tokens.cache_write,
+            **({"web_searches": searches} if searches else {}),
         )
         return float(info.calc_price(usage, provider).total_price)
 
     # An entry with no price for tokens is not known to be free, unless its name says so.
-    return price if name.endswith(":free") or price(Tokens(1000, 1000)) else None
+    return price if name.endswith(":free") or price(Tokens(1000, 1000), 0) else None
 
 
 def _is_named(info: ModelInfo, name: str) -> bool:

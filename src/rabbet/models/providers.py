@@ -11,27 +11,11 @@ from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from msgspec import Struct, structs
 
-from rabbet.models.model import ModelUnavailable
+from rabbet.models.model import ModelUnavailable, Settings
+from rabbet.models.profiles import Quirk
 
 WireName = Literal["chat", "responses", "anthropic", "gemini"]
 Token = Callable[[], str | Awaitable[str]]
-
-Quirk = Literal[
-    "max_completion_tokens",  # The output limit has this name, in place of `max_tokens`.
-    "max_tokens",  # The server has refused `max_completion_tokens`, so use the older name.
-    "no_stream_options",
-    "no_cache_control",
-    "no_encrypted_reasoning",
-    "no_forced_call",
-    "nine_character_ids",
-    "alternating_roles",  # A user message may not follow a tool's result.
-    "reasoning_content",  # Every message with calls must carry this field.
-    "reasoning_object",  # It takes `reasoning: {…}`, in place of `reasoning_effort`.
-    "api_key_header",
-    "drop_unbound_thinking",
-    "no_images",
-    "no_pdfs",
-]
 
 
 class Provider(Struct, frozen=True, eq=False):
@@ -51,6 +35,7 @@ class Provider(Struct, frozen=True, eq=False):
     token: Token | None = None
     headers: Mapping[str, str] = {}
     extra: Mapping[str, Any] = {}
+    settings: Settings | None = None
     max_in_flight: int | None = None
     idle_timeout: float | None = None
     retries: int | None = None
@@ -75,6 +60,8 @@ class Options(TypedDict, total=False):
     """HTTP headers to send with each request."""
     extra: Mapping[str, Any]
     """Fields that are merged into the body of each request to this provider."""
+    settings: Settings
+    """Settings that take the place of an agent's. Those left unset stay as the agent has them."""
     max_in_flight: int
     """The most requests at once from one event loop. Further ones wait their turn."""
     idle_timeout: float
@@ -139,8 +126,8 @@ def register_provider(
         wire: The API that it speaks. For a new provider the default is `chat`, which is OpenAI's
             Chat Completions.
         **options: Any of `base_url`, which a new provider needs, `api_key`, `key_variable`,
-            `token`, `headers`, `extra`, `max_in_flight`, `idle_timeout`, `retries` and `backoff`.
-            `Options` describes each.
+            `token`, `headers`, `extra`, `settings`, `max_in_flight`, `idle_timeout`, `retries` and
+            `backoff`. `Options` describes each.
     """
     if name == "local" or not re.fullmatch(r"[\w.-]+", name):
         raise ValueError(f"{name!r} cannot name a provider: use one word, other than 'local'")
@@ -156,6 +143,8 @@ def with_options(provider: Provider, options: Options) -> Provider:
     if unknown := options.keys() - Options.__optional_keys__:
         known = ", ".join(sorted(Options.__optional_keys__))
         raise TypeError(f"there is no option {min(unknown)!r}: use {known}")
+    if not isinstance(options.get("settings"), Settings | None):
+        raise TypeError("settings takes a `Settings`, as in settings=Settings(max_tokens=2000)")
     changes: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if variable := changes.pop("key_variable", ""):
         KEY_VARIABLES.add(variable)

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import AsyncGenerator, Sequence
 
-from rabbet.models.model import Delta, Model, ModelError, Request, Reset
+from rabbet.models.model import Delta, Model, ModelError, Reply, Request, Reset, refusal_error
 
 LONGEST_BACKOFF = 8.0
 LONGEST_WAIT = 120.0
@@ -68,13 +68,16 @@ class Failover:
         for position in range(self._current, len(self.models)):
             self._current = max(self._current, position)
             deltas = self.models[position].stream(request)
+            has_next = position < len(self.models) - 1
             try:
                 async for delta in deltas:
+                    if isinstance(delta, Reply) and delta.finish_reason == "filtered" and has_next:
+                        raise refusal_error(self.models[position].name, delta)
                     yield delta
                 return
             except ModelError as error:
                 reasons.append(str(error))
-                if position < len(self.models) - 1:
+                if has_next:
                     reset = Reset(str(error), error.usage, failover=True)
                 elif len(reasons) == 1:
                     raise

@@ -1,75 +1,90 @@
 """A model behind an HTTP endpoint. It makes one attempt at a request, and others retry it."""
 
 from collections.abc import AsyncGenerator, Iterable, Iterator
-from contextlib import closing
+from contextlib import aclosing, closing, contextmanager
 
+from rabbet.models.adapting import Adapter, Draft
 from rabbet.models.codec import decode, encode
 from rabbet.models.endpoint import Endpoint
-from rabbet.models.errors import ServerError, explained
-from rabbet.models.model import Delta, ModelError, Request, Text
+from rabbet.models.errors import ServerError, explained, one_line
+from rabbet.models.model import Delta, ModelError, Request, Reset, Text, Usage
 from rabbet.models.pool import Pool, current_pool
 from rabbet.models.sse import EventParser
 from rabbet.models.transport import Body, post
-from rabbet.models.wires import Reader, wire_for
+from rabbet.models.wires import Reader
+from rabbet.models.wires.reader import MALFORMED
 
 MOST_CONTINUATIONS = 32
 
 _PADDING = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, and the blanks that keep a connection alive.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 class RemoteModel:
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         self.name = f"{endpoint.provider.name}/{name}"
         self._endpoint = endpoint
-        self._wire = wire_for(endpoint, name)
-        self._url = endpoint.url(self._wire.path)
+        self._adapter = Adapter(endpoint, name)
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        pool, reader = await current_pool(), self._wire.reader(request)
+        pool = await current_pool()
+        reader: Reader | None = None
         try:
-            async with pool.slots(self._endpoint):
-                for _ in range(MOST_CONTINUATIONS):
-                    with closing(await self._send(pool, request, reader)) as body:
-                        incoming = _Incoming(body, reader)
-                        while (texts := await incoming.texts()) is not None:
-                            for text in texts:
-                                yield Text(text)
-                    if not reader.goes_on():
-                        break
-                else:
-                    raise ModelError(f"the reply was still paused after {MOST_CONTINUATIONS} parts")
-            reply = reader.reply()
+            with _writing():
+                draft = self._adapter.draft(request)
+            while True:
+                reader, has_spoken = draft.wire.reader(draft.request), False
+                try:
+                    async with aclosing(self._exchange(pool, draft, reader)) as texts:
+                        async for text in texts:
+                            has_spoken = True
+                            yield text
+                    break
+                except ServerError as refusal:
+                    if (following := draft.after(refusal)) is None:
+                        raise
+                    draft, reason = following, f"{self.name}: {one_line(refusal)}"
+                if has_spoken or reader.lost():  # The refusal came inside a 200.
+                    yield Reset(reason, reader.lost())
+            reply = draft.succeeded(reader.reply())
         except ModelError as error:
-            if isinstance(error, ServerError) and self._wire.learn(error):  # It came inside a 200.
-                error.trouble, error.retry_after = "transient", 0
-            raise explained(error, self.name, self._endpoint, reader.lost()) from None
-        except _MALFORMED as error:
+            raise explained(error, self.name, self._endpoint, _lost(reader)) from None
+        except MALFORMED as error:
             garbled = ModelError(f"the reply is not in this API's format ({error})", "transient")
-            raise explained(garbled, self.name, self._endpoint, reader.lost()) from None
+            raise explained(garbled, self.name, self._endpoint, _lost(reader)) from None
         yield reply
 
-    async def _send(self, pool: Pool, request: Request, reader: Reader) -> Body:
-        """Send the request. If the wire can adapt it to a refusal, send the adapted one."""
-        wire, endpoint = self._wire, self._endpoint
-        payload = self._payload(request, reader)
-        while True:
-            headers = wire.headers(await endpoint.headers())
-            try:
-                return await post(pool, endpoint, self._url, headers, payload)
-            except ServerError as refusal:
-                wire.learn(refusal)
-                refused, payload = payload, self._payload(request, reader)
-                if payload == refused:
-                    raise
+    async def _exchange(
+        self, pool: Pool, draft: Draft, reader: Reader
+    ) -> AsyncGenerator[Text, None]:
+        """Send the draft and read its reply, asking for the rest for as long as that is paused."""
+        endpoint = self._endpoint
+        async with pool.slots(endpoint):
+            for _ in range(MOST_CONTINUATIONS):
+                with _writing():
+                    payload = encode(reader.continued(draft.body()))
+                headers = draft.wire.headers(await endpoint.headers())
+                with closing(await post(pool, endpoint, draft.url, headers, payload)) as body:
+                    incoming = _Incoming(body, reader)
+                    while (texts := await incoming.texts()) is not None:
+                        for text in texts:
+                            yield Text(text)
+                if not reader.goes_on():
+                    return
+        raise ModelError(f"the reply was still paused after {MOST_CONTINUATIONS} parts")
 
-    def _payload(self, request: Request, reader: Reader) -> bytes:
-        try:
-            return encode(reader.continued(self._wire.body(request)))
-        except _MALFORMED as error:
-            raise ModelError(
-                f"the request cannot be written ({error}): check its settings, history and media"
-            ) from None
+
+def _lost(reader: Reader | None) -> Usage | None:
+    return reader.lost() if reader else None
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except MALFORMED as error:
+        raise ModelError(
+            f"the request cannot be written ({error}): check its settings, tools, history and media"
+        ) from None
 
 
 class _Incoming:

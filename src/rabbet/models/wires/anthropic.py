@@ -8,6 +8,7 @@ from rabbet.models.wires.anthropic_reader import AnthropicReader, is_call
 from rabbet.models.wires.history import EMPTY_TEXT, AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json
 from rabbet.models.wires.schemas import object_root
+from rabbet.models.wires.settings import reasons
 from rabbet.models.wires.wire import Wire, is_image, without_none
 
 API_VERSION = "2026-10-21"
@@ -37,13 +38,14 @@ class AnthropicWire(Wire):
     def fields(self, request: Request) -> Json:
         settings = request.settings
         budget = settings.reasoning if isinstance(settings.reasoning, int) else 0
+        usual_limit = min(DEFAULT_MAX_TOKENS + budget, self.profile.most_output)
         cache = _CACHE if settings.cache and "no_cache_control" not in self.quirks else None
         # The top-level `cache_control` caches the history for the next step. This one caches the
         # tools and the system prompt, which all runs share.
         system = without_none(type="text", text=request.instructions, cache_control=cache)
         return without_none(
             model=self.model,
-            max_tokens=settings.max_tokens or DEFAULT_MAX_TOKENS + budget,
+            max_tokens=settings.max_tokens or usual_limit,
             system=[system] if request.instructions.strip() else None,
             messages=self.history(request),
             stream=True,
@@ -55,7 +57,8 @@ class AnthropicWire(Wire):
 
     def _thinking(self, reasoning: str | int | None) -> Json:
         if reasoning in (0, "none"):
-            return {"thinking": {"type": "disabled"}}
+            is_between = "thinking_between_tools" in self.quirks
+            return {"thinking": {"type": "between_tools" if is_between else "disabled"}}
         fields: Json = {}
         if isinstance(reasoning, int):
             fields = {"thinking": {"type": "enabled", "budget_tokens": reasoning}}
@@ -69,7 +72,7 @@ class AnthropicWire(Wire):
         if request.tools:
             # A forced call is refused while Claude thinks, or else makes it skip the thinking.
             settings = request.settings
-            thinks = settings.reasoning not in (None, 0, "none") or "thinking" in settings.extra
+            thinks = reasons(settings.reasoning) or "thinking" in settings.extra
             choice = {"type": "any"} if self.forces(request) and not thinks else None
             return {"tools": self.tools(request), "tool_choice": choice}
         # A history with calls may be refused unless their tools are declared.

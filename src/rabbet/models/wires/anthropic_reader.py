@@ -19,6 +19,7 @@ _STREAMED_FIELDS = {
     "thinking_delta": "thinking",
     "signature_delta": "signature",
     "input_json_delta": "partial_json",
+    "compaction_delta": "content",
 }
 
 _Pieces = dict[str, list[str]]
@@ -28,7 +29,7 @@ class AnthropicReader(Reader):
     def __init__(self, wire: Wire) -> None:
         super().__init__(wire)
         self._blocks: list[tuple[Json, _Pieces]] = []
-        self._by_index: dict[Any, _Pieces] = {}
+        self._by_index: dict[Any, tuple[Json, _Pieces]] = {}
         self._has_started = False
         self._is_paused = False
 
@@ -46,8 +47,8 @@ class AnthropicReader(Reader):
                 self.count(event["message"].get("usage"))
             case "message_delta":
                 self.count(event.get("usage"))
-                if reason := (event.get("delta") or {}).get("stop_reason"):
-                    self._stop(reason)
+                if (delta := event.get("delta") or {}).get("stop_reason"):
+                    self._stop(delta)
             case "message_stop":
                 self.is_done = True
                 if self._has_started or self._blocks:
@@ -60,28 +61,44 @@ class AnthropicReader(Reader):
         if document.get("error"):
             raise ServerError(document)
         self.count(document.get("usage"))
-        self._stop(document.get("stop_reason"))
+        self._stop(document)
         return "".join([self._open(None, block) for block in document["content"]])
 
     def _open(self, index: Any, block: Json) -> str:
-        self._by_index[index] = {}
-        self._blocks.append((block, self._by_index[index]))
-        return self.say(field_text(block.get("text"))) if block.get("type") == "text" else ""
+        self._by_index[index] = block, {}
+        self._blocks.append(self._by_index[index])
+        if block.get("type") == "text":  # A cited passage is a block of its own, in mid-sentence.
+            return self.say(field_text(block.get("text")))
+        self.start_paragraph()
+        return ""
 
     def _add(self, index: Any, delta: Json) -> str:
-        if (field := _STREAMED_FIELDS.get(delta.get("type", ""))) is None:
+        kind = delta.get("type", "")
+        if kind == "citations_delta":
+            block = self._by_index[index][0]
+            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+        if (field := _STREAMED_FIELDS.get(kind)) is None:
             return ""
         if index not in self._by_index and field == "text":
             self._open(index, {"type": "text"})
+        block, pieces = self._by_index[index]
+        if kind == "compaction_delta":
+            block |= {name: delta[name] for name in delta.keys() - {"type", field} if delta[name]}
+            if delta.get(field) is None:  # No summary was made, which is sent back as null.
+                return ""
         piece = field_text(delta.get(field))
-        self._by_index[index].setdefault(field, []).append(piece)
+        pieces.setdefault(field, []).append(piece)
         return self.say(piece) if field == "text" else ""
 
-    def _stop(self, reason: Any) -> None:
+    def _stop(self, fields: Json) -> None:
+        reason = fields.get("stop_reason") or ""
         if reason == "schema_enforcement_failed":  # Its calls must not run.
             raise ServerError("the model's calls did not fit their schemas")
-        self._is_paused = reason == "pause_turn"
+        self._is_paused = reason in ("pause_turn", "compaction")
         self.ending = _ENDINGS.get(reason, "stop")
+        if self.ending == "filtered":
+            details = fields.get("stop_details") or {}
+            self.refusal = field_text(details.get("explanation") or details.get("category"))
 
     def goes_on(self) -> bool:
         # A paused reply with a tool call needs no extra request: it is sent back with the result.
@@ -98,14 +115,17 @@ class AnthropicReader(Reader):
         return body | {"messages": [*body["messages"], so_far]}
 
     def tokens(self) -> Tokens | None:
-        counts = self.counts
-        fresh, completion = read_count(counts, "input_tokens"), read_count(counts, "output_tokens")
-        if fresh is None or completion is None:
+        if (tokens := _tokens(self.counts)) is None:
             return None
-        cached = read_count(counts, "cache_read_input_tokens") or 0
-        written = read_count(counts, "cache_creation_input_tokens") or 0
-        reasoning = read_count(counts, "output_tokens_details", "thinking_tokens") or 0
-        return Tokens(fresh + cached + written, completion, cached, written, reasoning)
+        iterations = self.counts.get("iterations")
+        for iteration in iterations if isinstance(iterations, list) else ():
+            # The totals leave out the requests that summarised the history.
+            if isinstance(iteration, dict) and iteration.get("type") == "compaction":
+                tokens += _tokens(iteration) or Tokens()
+        return tokens
+
+    def searches(self) -> int:
+        return read_count(self.counts, "server_tool_use", "web_search_requests") or 0
 
     def parts(self) -> tuple[list[RawCall], Any]:
         calls: list[RawCall] = []
@@ -115,7 +135,8 @@ class AnthropicReader(Reader):
                 given = None if block.get("input") == {} else block.get("input")
                 arguments = "".join(pieces.get("partial_json", ())) or given
                 calls.append((block.get("id"), block.get("name"), arguments))
-        if all(block.get("type") in ("text", "tool_use") for block, _ in self._blocks):
+        blocks = [block for block, _ in self._blocks]
+        if all(b.get("type") in ("text", "tool_use") and not b.get("citations") for b in blocks):
             return calls, None
         return calls, self._finished_blocks()
 
@@ -136,6 +157,16 @@ class AnthropicReader(Reader):
                 if block.get("type") != "text" or field_text(block.get("text")).strip():
                     blocks.append(block | {"input": {}} if is_call(block) else block)
         return blocks
+
+
+def _tokens(counts: Json) -> Tokens | None:
+    fresh, completion = read_count(counts, "input_tokens"), read_count(counts, "output_tokens")
+    if fresh is None or completion is None:
+        return None
+    cached = read_count(counts, "cache_read_input_tokens") or 0
+    written = read_count(counts, "cache_creation_input_tokens") or 0
+    reasoning = read_count(counts, "output_tokens_details", "thinking_tokens") or 0
+    return Tokens(fresh + cached + written, completion, cached, written, reasoning)
 
 
 def is_call(block: Json) -> bool:

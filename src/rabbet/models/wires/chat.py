@@ -2,13 +2,15 @@
 
 from itertools import zip_longest
 
+from rabbet.models.endpoint import Endpoint
 from rabbet.models.messages import Call, Media
-from rabbet.models.model import Request, ToolSpec
+from rabbet.models.model import ModelError, Request, ToolSpec
 from rabbet.models.wires.chat_reader import ChatReader
 from rabbet.models.wires.history import AssistantTurn, UserTurn
 from rabbet.models.wires.reader import Json
 from rabbet.models.wires.schemas import inlined, object_root
-from rabbet.models.wires.wire import Wire, data_url, effort, is_image, without_none
+from rabbet.models.wires.settings import effort
+from rabbet.models.wires.wire import Wire, data_url, is_image, without_none
 
 _TEXT_ONLY = r"content.? must be a string|not a multimodal model|not support multimodal"
 
@@ -16,14 +18,27 @@ _TEXT_ONLY = r"content.? must be a string|not a multimodal model|not support mul
 class ChatWire(Wire):
     path = "/chat/completions"
     lessons = {
+        "responses_for_tools": r"tools.*(/responses|responses api)",
+        "responses_only": r"(only supported in|use).{0,20}(v1/responses|responses api)"
+        r"|chatCompletion operation does not work",
         "no_stream_options": r"stream_options|include_usage",
         "max_completion_tokens": r"use .{0,2}max_completion_tokens",
         "max_tokens": r"^(?!.*\bmax_tokens).*max_completion_tokens",
         "alternating_roles": r"role .{0,2}user.{0,2} after role .{0,2}tool|roles must alternate",
+        "nine_character_ids": r"tool call id.{0,200}length of 9",
         "no_cache_control": r"cache_control",
+        "no_reasoning_format": r"reasoning_format",
+        "reasoning_content": r"missing .?reasoning_content|reasoning_content.{0,50}"
+        r"(must be passed|missing|required)",
+        "no_reasoning_in_history": r"(messages|assistant).*\breasoning(_content|_details)?\b",
+        "document_url": r"document_url",
         "no_images": rf"{_TEXT_ONLY}|image input|variant .image_url|image_url is only supported",
         "no_pdfs": rf"{_TEXT_ONLY}|(variant|value|type):? .?file\b|content\S*\.type|file input",
     }
+
+    def __init__(self, endpoint: Endpoint, model: str) -> None:
+        self.has_budgets = "reasoning_object" in endpoint.provider.quirks
+        super().__init__(endpoint, model)
 
     def fields(self, request: Request) -> Json:
         settings, quirks, messages = request.settings, self.quirks, self.history(request)
@@ -32,6 +47,8 @@ class ChatWire(Wire):
         body: Json = {"model": self.model, "messages": messages, "stream": True}
         if "no_stream_options" not in quirks:
             body["stream_options"] = {"include_usage": True}
+        if "reasoning_format" in quirks and "no_reasoning_format" not in quirks:
+            body["reasoning_format"] = "parsed"
         is_routed_claude = "reasoning_object" in quirks and self.model.startswith("anthropic/")
         if is_routed_claude and settings.cache and "no_cache_control" not in quirks:
             body["cache_control"] = {"type": "ephemeral"}
@@ -63,11 +80,11 @@ class ChatWire(Wire):
         if not (prompt.text or prompt.media or attachments):
             return items
         if items and "alternating_roles" in self.quirks:
-            items.append({"role": "assistant", "content": "Done."})
+            items += self.answer(AssistantTurn("Done.", [], None))
         if not (prompt.media or attachments):
             return [*items, {"role": "user", "content": prompt.text}]
         content = [
-            {"type": "text", "text": part} if isinstance(part, str) else _media(part)
+            {"type": "text", "text": part} if isinstance(part, str) else self._media(part)
             for part in (*attachments, prompt.text, *prompt.media)
             if part
         ]
@@ -83,8 +100,10 @@ class ChatWire(Wire):
         if answer.calls:
             pairs = zip_longest(answer.calls, native.get("calls", ())[: len(answer.calls)])
             item["tool_calls"] = [_call(call, opaque or {}) for call, opaque in pairs]
-            if "reasoning_content" in self.quirks:
-                item["reasoning_content"] = ""
+        if "no_reasoning_in_history" in self.quirks:
+            return [item]
+        if "reasoning_content" in self.quirks:
+            item["reasoning_content"] = ""
         return [item | native.get("message", {})]
 
     def tool(self, spec: ToolSpec) -> Json:
@@ -95,14 +114,20 @@ class ChatWire(Wire):
     def reader(self, request: Request) -> ChatReader:
         return ChatReader(self, request.tools)
 
+    def _media(self, media: Media) -> Json:
+        if is_image(media):
+            return {"type": "image_url", "image_url": {"url": data_url(media)}}
+        if "document_url" in self.quirks:
+            return {"type": "document_url", "document_url": data_url(media)}
+        if "no_pdfs" in self.quirks:
+            cure = "send its text, or its pages as images, or name another model"
+            if self.provider.name == "azure":
+                cure = 'use the Responses API, with register_provider("azure", wire="responses")'
+            raise ModelError(f"this API takes no PDF or other file ({media.media_type}): {cure}")
+        file = {"filename": media.name or "document.pdf", "file_data": data_url(media)}
+        return {"type": "file", "file": file}
+
 
 def _call(call: Call, opaque: Json) -> Json:
     function = {**opaque.get("function", {}), "name": call.name, "arguments": call.arguments}
     return {**opaque, "id": call.id, "type": "function", "function": function}
-
-
-def _media(media: Media) -> Json:
-    if is_image(media):
-        return {"type": "image_url", "image_url": {"url": data_url(media)}}
-    file = {"filename": media.name or "document.pdf", "file_data": data_url(media)}
-    return {"type": "file", "file": file}

@@ -21,6 +21,7 @@ _ENDINGS: dict[str, FinishReason] = {
     "max_tokens": "length",
     "model_length": "length",
     "content_filter": "filtered",
+    "refusal": "filtered",
 }
 _FAILURES = ("error", "insufficient_system_resource", "abort")
 _STREAMED_FIELDS = ("reasoning_content", "reasoning")
@@ -86,7 +87,9 @@ class ChatReader(Reader):
     def _read_chunk(self, chunk: _Chunk, source: Any) -> str:
         if chunk.usage or chunk.x_groq:
             self._add_usage_and_cost(chunk.usage or chunk.x_groq.get("usage"))
-        if chunk.error or (chunk.message and not chunk.choices):  # Mistral sends a bare message.
+        if chunk.error and _is_token_limit(chunk.error) and (self._has_choice or chunk.choices):
+            self.ending = "length"
+        elif chunk.error or (chunk.message and not chunk.choices):  # Mistral sends a bare message.
             raise ServerError(decode(source) if isinstance(source, bytes) else source)
         if not chunk.choices:
             return ""
@@ -107,7 +110,9 @@ class ChatReader(Reader):
     def _finish(self, choice: _Choice) -> None:
         self._add_usage_and_cost(choice.usage)
         reason = field_text(choice.finish_reason).lower()
-        if choice.error or reason in _FAILURES:
+        if _is_token_limit(choice.error) or (reason == "error" and self.ending == "length"):
+            reason = "length"
+        elif choice.error or reason in _FAILURES:
             raise ServerError(choice.error or f"the reply ended with {reason!r}")
         if reason and reason != "null" and self.ending in (None, "stop"):
             self.ending = "filtered" if self._is_refusal else _ENDINGS.get(reason, "stop")
@@ -198,6 +203,11 @@ class ChatReader(Reader):
         if any(call.opaque for call in calls):
             native["calls"] = [call.opaque for call in calls]
         return [(call.id, call.name, call.arguments) for call in calls], native or None
+
+
+def _is_token_limit(error: Any) -> bool:
+    """OpenRouter follows a reply that used up `max_tokens` with this error."""
+    return isinstance(error, dict) and error.get("message") == "Token limit reached"
 
 
 def _joined(fragments: list[Json]) -> Json:

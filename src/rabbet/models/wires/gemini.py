@@ -22,15 +22,17 @@ from rabbet.models.wires.wire import Wire, without_none
 FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
 """Gemini requires a signature on a reply's first call. It accepts this on another model's calls."""
 
-_FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
-_ENDINGS: dict[str, FinishReason] = {"MAX_TOKENS": "length", **dict.fromkeys(_FILTERS, "filtered")}
-_FAILURES = (
-    "MALFORMED_FUNCTION_CALL",
-    "MALFORMED_RESPONSE",
-    "UNEXPECTED_TOOL_CALL",
-    "TOO_MANY_TOOL_CALLS",
-    "MISSING_THOUGHT_SIGNATURE",
+_FILTERS = (
+    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
+    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
+_ENDINGS: dict[str, FinishReason] = {
+    "STOP": "stop",
+    "MAX_TOKENS": "length",
+    "CONTINUATION": "length",
+    **dict.fromkeys(_FILTERS, "filtered"),
+}
+"""Any other finish reason is a failure."""
 
 
 class GeminiWire(Wire):
@@ -68,8 +70,8 @@ class GeminiWire(Wire):
         # Only Gemini 3 takes media inside a `functionResponse`, while every model takes it after.
         attachments = prompt.attachments
         said = [_part(part) for part in (*attachments, *prompt.media, prompt.text) if part]
-        contents = [parts, said] if attachments else [parts + said]
-        return [{"role": "user", "parts": each} for each in contents]
+        # A content that holds both results and text is refused.
+        return [{"role": "user", "parts": each} for each in (parts, said) if each]
 
     def shows(self, media: Media) -> bool:
         return media.media_type != "image/gif" and super().shows(media)
@@ -120,22 +122,26 @@ class GeminiReader(Reader):
             raise ServerError(chunk)
         self.count(chunk.get("usageMetadata"))
         if not chunk.get("candidates"):
-            if (chunk.get("promptFeedback") or {}).get("blockReason"):
-                self.ending = "filtered"
+            if blocked := (chunk.get("promptFeedback") or {}).get("blockReason"):
+                self.ending, self.refusal = "filtered", field_text(blocked)
             return ""
         candidate = chunk["candidates"][0]
-        if (reason := candidate.get("finishReason")) in _FAILURES:
-            raise ServerError(
-                f"the reply ended with {reason}. {candidate.get('finishMessage', '')}"
-            )
-        if reason == "CONTINUATION":
-            self._token = candidate.get("continuationToken")
-            self._is_paused, self.ending = bool(self._token), "length"
-        elif reason and reason != "FINISH_REASON_UNSPECIFIED":
-            self.ending = _ENDINGS.get(reason, "stop")
+        if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
+            self._finish(reason, candidate)
         parts = (candidate.get("content") or {}).get("parts") or ()
         self._parts += [p for p in parts if "thoughtSignature" in p or not p.get("thought")]
         return self.say("".join([field_text(p.get("text")) for p in parts if not p.get("thought")]))
+
+    def _finish(self, reason: str, candidate: Json) -> None:
+        why = f"{reason}. {field_text(candidate.get('finishMessage'))}".strip()
+        if reason not in _ENDINGS:
+            raise ServerError(f"the reply ended with {why}")
+        self.ending = _ENDINGS[reason]
+        if self.ending == "filtered":
+            self.refusal = why
+        elif reason == "CONTINUATION":
+            self._token = candidate.get("continuationToken")
+            self._is_paused = bool(self._token)
 
     def goes_on(self) -> bool:
         was_paused, self._is_paused = self._is_paused, False

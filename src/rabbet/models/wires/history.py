@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from rabbet.models.codec import encode, is_object
 from rabbet.models.messages import AssistantMessage, Call, Media, Message, ToolMessage, UserMessage
 from rabbet.models.model import portable_name
-from rabbet.models.providers import Quirk
+from rabbet.models.profiles import Quirk
 from rabbet.models.wires.reader import Json
 
 EMPTY_TEXT = "(empty)"
@@ -55,8 +55,10 @@ class TurnEncoder(Protocol):
     """The part of a wire that encoding a history needs."""
 
     tag: str
-    quirks: frozenset[Quirk]
     takes_id: Callable[[str], object]
+
+    @property
+    def quirks(self) -> frozenset[Quirk]: ...
 
     def shows(self, media: Media) -> bool: ...
 

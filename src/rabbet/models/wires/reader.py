@@ -14,6 +14,8 @@ from rabbet.models.providers import Provider
 Json = dict[str, Any]
 RawCall = tuple[Any, Any, Any]
 """A call's id, name and arguments, of whatever types the server gave them."""
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+"""What data of an unexpected shape raises."""
 
 
 class ReplySource(Protocol):
@@ -40,6 +42,10 @@ class Reader(ABC):
         """Whether nothing more is to be read from this body."""
         self.counts: Json = {}
         self.billed: float | None = None
+        self.refusal = ""
+        """The server's reason, if it gave one for a reply that ends as `filtered`."""
+        self._is_apart = False
+        self._earlier_searches = 0
         self._earlier = Tokens()
         self._text: list[str] = []
         self._pending_surrogate = ""
@@ -68,6 +74,10 @@ class Reader(ABC):
     def parts(self) -> tuple[list[RawCall], Any]:
         """The tool calls, and any provider-specific data that must be sent back with them."""
 
+    def searches(self) -> int:
+        """How many web searches the server's `counts` report."""
+        return 0
+
     def goes_on(self) -> bool:
         """Whether the server paused its reply, and will send the rest to a `continued` request."""
         return False
@@ -83,7 +93,12 @@ class Reader(ABC):
     def start_next_part(self) -> None:
         """Add up the usage so far, and get ready to read the rest of a paused reply."""
         self._earlier += self.tokens() or Tokens()
+        self._earlier_searches += self.searches()
         self.counts, self.ending, self.is_done = {}, None, False
+
+    def start_paragraph(self) -> None:
+        """Keep the next piece of text apart from any before it."""
+        self._is_apart = any(self._text)
 
     def say(self, text: str) -> str:
         """Add a piece to the reply's text, and return the part of it that can be shown now.
@@ -91,6 +106,8 @@ class Reader(ABC):
         Args:
             text: The piece, which may end in half of a surrogate pair.
         """
+        if self._is_apart and text:
+            text, self._is_apart = f"\n\n{text}", False
         if not text.isascii() or self._pending_surrogate:
             text, self._pending_surrogate = self._pending_surrogate + text, ""
             if "\ud800" <= text[-1:] <= "\udbff":  # The next delta may hold the other half.
@@ -115,15 +132,20 @@ class Reader(ABC):
         tokens = self._earlier + (self.tokens() or Tokens())
         if not tokens.total:
             return None
-        return Usage(self.wire.provider.name, self.wire.model, tokens, True, self.billed)
+        return self._usage(tokens, counted=True)
+
+    def _usage(self, tokens: Tokens, *, counted: bool) -> Usage:
+        wire, searches = self.wire, self._earlier_searches + self.searches()
+        return Usage(wire.provider.name, wire.model, tokens, counted, self.billed, searches)
 
     def reply(self) -> Reply:
         """The finished reply. Raises `ModelError` if the server stopped before its end."""
         if (ending := self.ending) is None:
             raise ModelError("the reply stopped before its end", "transient")
         wire, tokens = self.wire, self.tokens()
-        written, data = self.parts()
-        calls = _calls(written, is_cut=ending in ("length", "filtered"))
+        # A refusal withdraws whatever calls came before it.
+        written, data = ([], None) if ending == "filtered" else self.parts()
+        calls = _calls(written, is_cut=ending == "length")
         if ending in ("stop", "tool_calls"):  # Servers mix these up, so go by the calls.
             ending = "tool_calls" if calls else "stop"
         if data is None and not all(wire.takes_id(call.id) for call in calls):
@@ -133,8 +155,8 @@ class Reader(ABC):
             well_formed("".join(self._text) + self._pending_surrogate), calls, native
         )
         total = self._earlier + tokens if tokens else self._earlier
-        usage = Usage(wire.provider.name, wire.model, total, tokens is not None, self.billed)
-        return Reply(message, usage, ending)
+        usage = self._usage(total, counted=tokens is not None)
+        return Reply(message, usage, ending, well_formed(self.refusal))
 
 
 def _calls(written: list[RawCall], *, is_cut: bool) -> tuple[Call, ...]:

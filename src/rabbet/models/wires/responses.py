@@ -17,14 +17,19 @@ from rabbet.models.model import FinishReason, Request, ToolSpec
 from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.schemas import object_root
-from rabbet.models.wires.wire import Wire, data_url, effort, is_image, without_none
+from rabbet.models.wires.settings import effort
+from rabbet.models.wires.wire import Wire, data_url, is_image, without_none
 
 _INCOMPLETE: dict[str, FinishReason] = {"max_output_tokens": "length", "content_filter": "filtered"}
 
 
 class ResponsesWire(Wire):
     path = "/responses"
+    api = "responses"
     unsent = ("stop",)
+    has_budgets = False
+    deployment = ""
+    """The name to send in place of the model's, if an older Azure address held it."""
     lessons = {
         "no_encrypted_reasoning": r"encrypted.content.{0,40}not supported",
         "no_images": r"image inputs?\b.{0,20}not supported|not support image",
@@ -35,7 +40,7 @@ class ResponsesWire(Wire):
         settings = request.settings
         encrypts = "no_encrypted_reasoning" not in self.quirks
         return without_none(
-            model=self.model,
+            model=self.deployment or self.model,
             instructions=request.instructions or None,
             input=self.history(request),
             stream=True,
@@ -122,6 +127,7 @@ class ResponsesReader(Reader):
                 if _is_call(event["item"]) and (call := self._call_of(event)):
                     self._open_calls.remove(call)
                 self._items.append(event["item"])
+                self.start_paragraph()
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self.is_done = True
                 response = {"output": None, **event["response"]}
@@ -161,7 +167,7 @@ class ResponsesReader(Reader):
         parts = [part for message in messages for part in message.get("content") or ()]
         is_refusal = any(part.get("type") == "refusal" for part in parts)
         self.ending = "filtered" if is_refusal else _INCOMPLETE.get(reason or "", "stop")
-        text = "".join(field_text(part.get("text") or part.get("refusal")) for part in parts)
+        text = "\n\n".join(filter(None, map(_text_of, messages)))
         if self._has_text and not text:
             self._items = [item for item in self._items if item.get("type") != "message"]
         return "" if self._has_text else self.say(text)
@@ -192,6 +198,11 @@ class ResponsesReader(Reader):
 
 def _is_call(item: Json) -> bool:
     return item.get("type") == "function_call"
+
+
+def _text_of(message: Json) -> str:
+    parts = message.get("content") or ()
+    return "".join(field_text(part.get("text") or part.get("refusal")) for part in parts)
 
 
 def _names(event: Json) -> set[tuple[str, str]]:

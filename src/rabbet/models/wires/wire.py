@@ -7,27 +7,28 @@ import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from rabbet.models.codec import encode
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
 from rabbet.models.messages import Media
 from rabbet.models.model import Request, ToolSpec
-from rabbet.models.providers import Quirk
+from rabbet.models.profiles import Quirk, facts, listed_profile
 from rabbet.models.wires.history import AssistantTurn, UserTurn, encode_history
+from rabbet.models.wires.lessons import lessons_in
 from rabbet.models.wires.reader import Json, Reader
 
-_FORCING_REFUSED = (
-    r"tool.?choice|\bforc(e|ed|es|ing)\b|function.?calling.?(config|mode)|mode.{1,9}any"
-)
+_CALL_ID = re.compile("[A-Za-z0-9_-]{1,40}")
+_SHORT_CALL_ID = re.compile("[A-Za-z0-9]{9}")
 
 
 class Wire(ABC):
-    """Writes the requests for one model at one endpoint, and adapts to what the server refuses.
+    """Writes the requests for one model at one endpoint, by what is known of that model.
 
     Args:
         endpoint: The provider's address, key and settings.
@@ -37,21 +38,39 @@ class Wire(ABC):
     # Users' subclasses override these members, so their names cannot change.
 
     path: str
+    api: ClassVar[str] = ""
+    """The name of the API in the table of profiles, if it may differ from the provider's wire."""
     unsent: ClassVar[tuple[str, ...]] = ()
     """The settings that this API does not take."""
     lessons: ClassVar[dict[Quirk, str]] = {}
     """For each quirk, a pattern for the error message that shows that a server has it."""
+    has_budgets = True
+    """Whether this API has a field for a number of thinking tokens."""
 
     def __init__(self, endpoint: Endpoint, model: str) -> None:
         self.provider = endpoint.provider
         self.model = model
         self.tag = f"{self.provider.name}/{model} at {endpoint.address}"
         """Identifies this endpoint, to mark the parts of a reply that only it may be sent back."""
-        self.quirks = frozenset(self.provider.quirks)
-        nine = "nine_character_ids" in self.quirks
-        ids = re.compile("[A-Za-z0-9]{9}" if nine else "[A-Za-z0-9_-]{1,40}")
-        self.takes_id: Callable[[str], object] = ids.fullmatch
+        listed = listed_profile(self.api or self.provider.wire, self.provider.name, model)
+        self.profile = listed | facts(*self.provider.quirks)
+        """What the model is known to take."""
+        if not self.has_budgets:
+            self.quirks |= {"no_budget"}
+        self.takes_id: Callable[[str], object] = self._takes_id
         """Says whether the server takes a tool call's id, which another provider may have made."""
+
+    @property
+    def quirks(self) -> frozenset[Quirk]:
+        """The ways in which the model or its server departs from this API."""
+        return self.profile.quirks
+
+    @quirks.setter
+    def quirks(self, quirks: frozenset[Quirk]) -> None:
+        self.profile = replace(self.profile, quirks=frozenset(quirks))
+
+    def _takes_id(self, id: str) -> object:
+        return (_SHORT_CALL_ID if "nine_character_ids" in self.quirks else _CALL_ID).fullmatch(id)
 
     @abstractmethod
     def fields(self, request: Request) -> Json:
@@ -109,11 +128,11 @@ class Wire(ABC):
         """
         for setting in self.unsent:
             if getattr(request.settings, setting) not in (None, ()):
-                _warn_once(f"{self.provider.name}/{self.model}", setting)
+                warn_once(self, f"takes no `{setting}`, so it is not sent")
         body = self.fields(request)
         for extra in (self.provider.extra, request.settings.extra):
             if extra:
-                body = _merged(body, extra)
+                body = merged(body, extra)
         return body
 
     def learn(self, refusal: ServerError) -> bool:
@@ -122,16 +141,10 @@ class Wire(ABC):
         Args:
             refusal: The error with which the server refused a request.
         """
-        if refusal.status not in (400, 404, 422, 500) or "tool_use_failed" in refusal.said:
-            return False
-        lessons: dict[Quirk, str] = {
-            "no_forced_call": _FORCING_REFUSED,
-            **self.lessons,
-        }
-        shown = {quirk for quirk, words in lessons.items() if re.search(words, refusal.said, re.I)}
-        if new := shown - self.quirks:
-            self.quirks |= new
-        return bool(new)
+        known = self.profile
+        for lesson in lessons_in(refusal, self.lessons, None):
+            self.profile |= lesson
+        return self.profile != known
 
     def forces(self, request: Request) -> bool:
         """Whether to tell the server that the reply must be a tool call.
@@ -139,7 +152,8 @@ class Wire(ABC):
         Args:
             request: The request that is being sent.
         """
-        return request.must_call and bool(request.tools) and "no_forced_call" not in self.quirks
+        may = "no_forced_call" not in self.quirks
+        return request.must_call and may and 0 < len(request.tools) <= self.profile.most_forced
 
     def shows(self, media: Media) -> bool:
         """Whether to send an image or a PDF that a tool returned. If not, the model is told so.
@@ -149,7 +163,7 @@ class Wire(ABC):
         """
         if ("no_images" if is_image(media) else "no_pdfs") not in self.quirks:
             return True
-        _warn_once(f"{self.provider.name}/{self.model}", media.media_type)
+        warn_once(self, f"takes no `{media.media_type}`, so it is not sent")
         return False
 
     def history(self, request: Request) -> list[Any]:
@@ -175,22 +189,26 @@ class Wire(ABC):
         return encoded
 
 
-@cache
-def _warn_once(model: str, setting: str) -> None:
-    logging.getLogger("rabbet").warning("%s takes no `%s`, so it is not sent.", model, setting)
+def warn_once(wire: Wire, words: str) -> None:
+    _warn(wire.tag, words)
 
 
-def _merged(body: Json, extra: Mapping[str, Any]) -> Json:
+@lru_cache(maxsize=1024)
+def _warn(model: str, words: str) -> None:
+    logging.getLogger("rabbet").warning("%s %s.", model, words)
+
+
+def merged(body: Json, extra: Mapping[str, Any]) -> Json:
     """Merge in extra fields. Objects merge at any depth, `tools` is appended, the rest replaces."""
-    merged = dict(body)
+    result = dict(body)
     for key, value in extra.items():
-        old = merged.get(key)
+        old = result.get(key)
         if isinstance(old, dict) and isinstance(value, Mapping):
-            value = _merged(old, value)
+            value = merged(old, value)
         elif key == "tools" and old:
             value = [*old, *value]
-        merged[key] = value
-    return merged
+        result[key] = value
+    return result
 
 
 def without_none(**fields: Any) -> Json:
@@ -204,12 +222,3 @@ def is_image(media: Media) -> bool:
 
 def data_url(media: Media) -> str:
     return f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
-
-
-def effort(reasoning: str | int | None) -> str | None:
-    """The reasoning setting as a word, for APIs that do not take a number of thinking tokens."""
-    if not isinstance(reasoning, int):
-        return reasoning
-    if reasoning <= 0:
-        return "none"
-    return "low" if reasoning <= 2048 else "medium" if reasoning <= 16384 else "high"

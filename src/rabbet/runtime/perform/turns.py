@@ -22,7 +22,7 @@ History = Callable[[Scope], Awaitable[Sequence[Message]]]
 _UNFINISHED = {
     "length": "the reply reached the output limit: raise the agent's `max-tokens`, or ask for less",
     "max_steps": "the turn reached the agent's `max-steps` with no answer",
-    "filtered": "the provider withheld the reply",
+    "filtered": "the model refused, or the provider withheld the reply",
 }
 
 
