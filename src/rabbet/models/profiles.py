@@ -39,6 +39,7 @@ Quirk = Literal[
     "alternating_roles",  # A user message may not follow a tool's result.
     "reasoning_content",  # Every assistant message must carry this field.
     "no_reasoning_in_history",
+    "text_only",
     "no_images",
     "no_pdfs",
     "document_url",  # It takes a PDF in a part of this type, in place of `file`.

@@ -12,8 +12,6 @@ from rabbet.models.wires.schemas import inlined, object_root
 from rabbet.models.wires.settings import effort
 from rabbet.models.wires.wire import Wire, data_url, is_image, without_none
 
-_TEXT_ONLY = r"content.? must be a string|not a multimodal model|not support multimodal"
-
 
 class ChatWire(Wire):
     path = "/chat/completions"
@@ -32,8 +30,9 @@ class ChatWire(Wire):
         r"(must be passed|missing|required)",
         "no_reasoning_in_history": r"(messages|assistant).*\breasoning(_content|_details)?\b",
         "document_url": r"document_url",
-        "no_images": rf"{_TEXT_ONLY}|image input|variant .image_url|image_url is only supported",
-        "no_pdfs": rf"{_TEXT_ONLY}|(variant|value|type):? .?file\b|content\S*\.type|file input",
+        "text_only": r"content.? must be a string|not a multimodal model|not support multimodal",
+        "no_images": r"image input|variant .image_url|image_url is only supported",
+        "no_pdfs": r"(variant|value|type):? .?file\b|content\S*\.type|file input",
     }
 
     def __init__(self, endpoint: Endpoint, model: str) -> None:
@@ -85,9 +84,10 @@ class ChatWire(Wire):
             return [*items, {"role": "user", "content": prompt.text}]
         content = [
             {"type": "text", "text": part} if isinstance(part, str) else self._media(part)
-            for part in (*attachments, prompt.text, *prompt.media)
+            for part in (*attachments, prompt.text)
             if part
         ]
+        content += map(self._media, prompt.media)
         return [*items, {"role": "user", "content": content}]
 
     def answer(self, answer: AssistantTurn) -> list[Json]:

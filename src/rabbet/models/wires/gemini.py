@@ -68,8 +68,8 @@ class GeminiWire(Wire):
             )
             parts.append({"functionResponse": fields})
         # Only Gemini 3 takes media inside a `functionResponse`, while every model takes it after.
-        attachments = prompt.attachments
-        said = [_part(part) for part in (*attachments, *prompt.media, prompt.text) if part]
+        said = [{"text": p} if isinstance(p, str) else _media(p) for p in prompt.attachments]
+        said += [*map(_media, prompt.media), *_text(prompt.text)]
         # A content that holds both results and text is refused.
         return [{"role": "user", "parts": each} for each in (parts, said) if each]
 
@@ -186,10 +186,8 @@ def _has_ids(turn: AssistantTurn) -> bool:
     return all(part["functionCall"]["id"] for part in turn.native or () if _is_call(part))
 
 
-def _part(part: str | Media) -> Json:
-    if isinstance(part, str):
-        return {"text": part}
-    return {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+def _media(media: Media) -> Json:
+    return {"inlineData": {"mimeType": media.media_type, "data": media.data}}
 
 
 def _text(text: str) -> list[Json]:

@@ -60,7 +60,8 @@ def _reasoning(asked: str | int, profile: Profile, limit: int) -> str | int | No
     else:
         return asked  # A word that only this provider knows.
     wanted = EFFORTS.index(word)
-    if taken := [each for each in reversed(EFFORTS[1:]) if each in profile.efforts]:
+    taken: list[str] = [each for each in reversed(EFFORTS[1:]) if each in profile.efforts]
+    if taken:
         return min(taken, key=lambda each: abs(EFFORTS.index(each) - wanted))
     if not takes_budget:
         return None

@@ -161,7 +161,7 @@ class Wire(ABC):
         Args:
             media: The image or the PDF.
         """
-        if ("no_images" if is_image(media) else "no_pdfs") not in self.quirks:
+        if self.quirks.isdisjoint(("text_only", "no_images" if is_image(media) else "no_pdfs")):
             return True
         warn_once(self, f"takes no `{media.media_type}`, so it is not sent")
         return False
