@@ -63,6 +63,7 @@ REFUSED_SETTINGS = [
     ("vllm", "temperature", "invalid temperature: only 1 is allowed for this model"),
     ("vllm", "top_p", "`temperature` and `top_p` cannot both be specified for this model."),
     ("vllm", "temperature", "`temperature` is deprecated for this model."),
+    ("vllm", "temperature", "temperature must be 1.0 for this model"),
     ("vllm", "top_p", "Malformed input request: extraneous key [top_p] is not permitted"),
     ("vllm", "stop", "This model doesn't support the stopSequences field."),
     ("mistral", "top_p", raw({"detail": [{**EXTRA_INPUT, "loc": ["body", "top_p"]}]}, 422)),
@@ -136,10 +137,16 @@ async def test_a_lesson_that_does_not_help_is_forgotten(caplog):
     assert not warnings(caplog)
 
 
+async def test_a_changed_request_that_fails_otherwise_gives_both_errors():
+    script = [error(400, "For tools, use /v1/responses."), error(404, "No such route.")]
+    with ModelServer(script) as server, pytest.raises(AgentError, match=r"No such.*For tools"):
+        await Agent("a", model=model_at(server), tools=counting_tools()[0]).prompt("Go.")
+
+
 async def test_a_server_that_always_wants_less_is_given_up_on():
-    with enforcing(lambda b: f"max_tokens must be at most {b['max_tokens'] - 1}") as server:
-        with pytest.raises(AgentError, match="at most"):
-            await ask(model_at(server, "vllm"), max_tokens=9000)
+    server = enforcing(lambda body: f"max_tokens must be at most {body['max_tokens'] - 1}")
+    with server, pytest.raises(AgentError, match="at most"):
+        await ask(model_at(server, "vllm"), max_tokens=9000)
     assert len(server.requests) == 13
 
 
@@ -167,6 +174,7 @@ async def test_a_refusal_after_some_text_resets_the_stream():
         ("openai/gpt-5", None, []),
         ("openai-chat/gpt-5-mini-2025-08-07", None, []),
         ("azure/o3", None, []),
+        ("azure/gpt-5-2", None, ["stop", "temperature", "top_p"]),
         ("openai/gpt-5.2", None, ["temperature", "top_p"]),
         ("openai/gpt-5.2", "low", []),
         ("openai-chat/gpt-5-chat-latest", None, ["stop", "temperature", "top_p"]),
@@ -266,7 +274,7 @@ REASONING = [
     ("anthropic/claude-opus-4-6", claude_4_6, "xhigh", "max"),
     ("google/gemini-2.5-pro", gemini_2_5_pro, "low", 2048),
     ("google/gemini-2.5-pro", gemini_2_5_pro, 99999, 32768),
-    ("google/gemini-2.5-pro", gemini_2_5_pro, "none", 1024),
+    ("google/gemini-2.5-pro", gemini_2_5_pro, "none", 128),
     ("google/gemini-3-pro-preview", gemini_3_pro, "none", "low"),
     ("google/gemini-3-pro-preview", gemini_3_pro, "medium", "high"),
     ("mistral/mistral-small-latest", mistral, "low", "high"),
@@ -297,9 +305,9 @@ async def test_reasoning_is_sent_as_the_nearest_that_is_taken(
 
 
 async def test_a_misspelt_effort_is_the_users_to_correct():
-    with enforcing(lambda body: o3(reasoning_in(body), body)) as server:
-        with pytest.raises(AgentError, match="hihg"):
-            await ask(model_at(server, "openai"), reasoning="hihg")
+    server = enforcing(lambda body: o3(reasoning_in(body), body))
+    with server, pytest.raises(AgentError, match="hihg"):
+        await ask(model_at(server, "openai"), reasoning="hihg")
 
 
 @pytest.mark.parametrize(("max_tokens", "budget"), [(30000, 24576), (4000, 2000), (1000, None)])

@@ -76,9 +76,7 @@ async def test_a_users_own_model_runs_no_call_that_it_refused():
 
 @pytest.mark.parametrize("reason", ["OTHER", "NO_IMAGE", "SOMETHING_NEW"])
 async def test_only_stop_is_a_success_on_gemini(reason):
-    with ModelServer([events(gemini_chunk([], reason))]) as server:
-        with pytest.raises(AgentError, match=reason):
-            await Agent("a", model=model_at(server, "google", retries=0)).prompt("Go.")
+    assert reason in str(await failure_of(events(gemini_chunk([], reason)), "google"))
 
 
 async def failure_of(served, provider="openai"):

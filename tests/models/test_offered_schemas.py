@@ -62,8 +62,9 @@ def strict(provider, *arguments, name="note"):
 
 
 def has_call(body, arguments):
-    return any(arguments == each or json.dumps(arguments, separators=",:") in each.values()
-               or json.dumps(arguments) in each.values() for each in objects_in(body))  # fmt: skip
+    """Whether the history has these arguments, as an object or as JSON text."""
+    found = [each.get("arguments") for each in objects_in(body)]
+    return arguments in [*objects_in(body), *(json.loads(t) for t in found if type(t) is str)]
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -117,6 +117,12 @@ class Draft:
                 continue  # Under that lesson the request cannot be written at all.
         return None
 
+    def failed(self, refusal: ServerError) -> ServerError:
+        """The last refusal, with the first if that was another, since either may be the cause."""
+        if self._refusals and self._refusals[0] != one_line(refusal):
+            refusal.args = (f"{refusal} (The request was changed after {self._refusals[0]})",)
+        return refusal
+
     def succeeded(self, reply: Reply) -> Reply:
         """Keep this draft's lessons, warn of its changes, and put the reply in the tools' terms."""
         has_warned = self.request.settings is not self._asked.settings and self._warn_of_settings()

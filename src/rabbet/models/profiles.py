@@ -91,9 +91,9 @@ _GEMINI = r"^gemini .*gemini-"
 
 _TABLE: dict[str, Profile] = {
     r"^(responses |chat (openai-chat|azure)/)": facts("array_items"),
-    rf"{_OPENAI}(o[134]|gpt-5)(-(?!chat)|$)": _NO_SAMPLING | facts("no_stop"),
+    rf"{_OPENAI}(o[134]|gpt-5)(-(?!chat|\d\b)|$)": _NO_SAMPLING | facts("no_stop"),
     rf"{_OPENAI}o[134](-|$)": facts(efforts=_GRADED),
-    rf"{_OPENAI}gpt-5(-mini|-nano)?(-\d|$)": facts(efforts=f"minimal {_GRADED}"),
+    rf"{_OPENAI}gpt-5(-mini|-nano)?(-20|$)": facts(efforts=f"minimal {_GRADED}"),
     rf"{_OPENAI}gpt-5-pro": facts(efforts="high"),
     rf"{_OPENAI}gpt-(5\.[1-6]|6)": facts("no_sampling_while_reasoning"),
     rf"{_OPENAI}gpt-(5\.6|6)": facts(efforts=f"none {_GRADED} xhigh max"),

@@ -41,7 +41,7 @@ class RemoteModel:
                     break
                 except ServerError as refusal:
                     if (following := draft.after(refusal)) is None:
-                        raise
+                        raise draft.failed(refusal) from None
                     draft, reason = following, f"{self.name}: {one_line(refusal)}"
                 if has_spoken or reader.lost():  # The refusal came inside a 200.
                     yield Reset(reason, reader.lost())

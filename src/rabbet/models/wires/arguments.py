@@ -46,7 +46,7 @@ class OfferedTool:
         offered = self._reshaped(schema)
         if self._is_wrapped:
             definitions = {key: offered.pop(key) for key in DEFINITIONS if key in offered}
-            offered.pop("$schema", None)
+            offered = {key: offered[key] for key in offered if key not in ("$schema", "$id")}
             properties = {WRAPPER: {"type": "object"} | offered}
             offered = {"properties": properties, "required": [WRAPPER], **definitions}
         self.spec = ToolSpec(spec.name, spec.description, offered)

@@ -26,9 +26,10 @@ _SETTINGS: dict[Quirk, str] = {
     "no_stop": r"\bstop(.?sequences?)?\b",
 }
 _NOT_TAKEN = (
-    r"unsupported|(not|n't) (be |currently |yet )?(support|permit|allow|enabled|available|accept)"
-    r"|unknown|unrecogni[sz]ed|unexpected|deprecated|incompatible|cannot|may only|or unset"
-    r"|only .{0,30}(allowed|supported)"
+    r"(not|n't|no longer) (be |an? |currently |yet )?"
+    r"(support|permit|allow|enabled|available|accept|recogni|compatible|valid param)"
+    r"|unsupported|unknown|unrecogni[sz]ed|unexpected|deprecated|incompatible|cannot"
+    r"|may only|or unset|only .{0,30}(allowed|supported)|must be (set to )?1(\.0)?\b(?! or)"
 )
 _BAD_VALUE = r"between|range|(less|more|greater) than \d|maximum|at most|too (long|many|large)"
 _ABOUT_CONTENT = (
@@ -73,9 +74,10 @@ def _about_settings(said: str, reasoning: str | int | None) -> Iterator[Profile]
     if "budget" not in said and re.search(_OUTPUT_LIMIT, said):
         if ceiling := re.search(_CEILING, said):
             yield Profile(most_output=int(ceiling[1]) - bool(ceiling[2]))
-    elif not named and re.search(r"reasoning|thinking|effort|budget", said):
+    elif not named and reasoning is not None:
+        is_named = re.search(r"reasoning|thinking|effort|budget", said) or f"'{reasoning}'" in said
         is_refused = refusing or re.search(rf"invalid|must|mandatory|out of range|{_CHOICES}", said)
-        if is_refused and reasoning is not None:
+        if is_named and is_refused:
             yield from _about_reasoning(said, reasoning)
 
 

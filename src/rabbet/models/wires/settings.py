@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rabbet.models.model import Settings
 from rabbet.models.profiles import EFFORTS, Profile
 
-_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 24576}
+_BUDGETS = {"minimal": 128, "low": 2048, "medium": 8192, "high": 24576}
 _LARGEST_BUDGET = 32768
 
 
@@ -63,10 +63,7 @@ def _reasoning(asked: str | int, profile: Profile, limit: int) -> str | int | No
     taken: list[str] = [each for each in reversed(EFFORTS[1:]) if each in profile.efforts]
     if taken:
         return min(taken, key=lambda each: abs(EFFORTS.index(each) - wanted))
-    if not takes_budget:
-        return None
-    budget = _BUDGETS.get(word, _LARGEST_BUDGET) if reasons(asked) else profile.least_budget
-    return _budget(budget or _BUDGETS["minimal"], profile, limit)
+    return _budget(_BUDGETS.get(word, _LARGEST_BUDGET), profile, limit) if takes_budget else None
 
 
 def _budget(tokens: int, profile: Profile, limit: int) -> int | None:
