@@ -66,7 +66,7 @@ async def test_a_denials_reason_reaches_the_model(support, paid, value, more):
     assert (run.output, paid) == ("refund was not approved and did not run. Too much.", [])
 
 
-async def test_an_approver_changes_a_call_only_by_its_answer(support, paid):
+async def test_an_approver_changes_a_call_in_place_or_by_its_answer(support, paid):
     def meddling(pending):
         pending.args["cents"] = 1
         return Approve()
@@ -74,7 +74,7 @@ async def test_an_approver_changes_a_call_only_by_its_answer(support, paid):
     await support.run("Refund", approver=meddling)
     await support.prompt("Refund", approver=lambda _: Approve({"cents": 2}))
     assert "No." in (await support.prompt("Refund", approver=lambda _: Deny("No."))).output
-    assert [cents for cents, _ in paid] == [500, 2]
+    assert [cents for cents, _ in paid] == [1, 2]
 
 
 async def test_a_predicate_picks_the_calls_that_wait_and_cannot_undo_a_no(refund, paid):

@@ -4,16 +4,35 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from rabbet.agent.definition import AgentDefinition
-from rabbet.agent.result import Result
+from rabbet.agent.result import Account, AgentError, Result
+from rabbet.durable.calls import result_text
 from rabbet.models import portable_name
 from rabbet.tools import Context, Tool, ToolError, tool
+from rabbet.values.display import brief
+
+_MOST_NAMED = 20
 
 
 def whole_output(agent: str, result: Result[Any]) -> Any:
     """The delegate's answer. Half of one must not pass for the whole."""
     if result.finish_reason != "stop":
-        raise ToolError(f"{agent} stopped early ({result.finish_reason}). So far: {result.text}")
+        raise ToolError(
+            f"{agent} stopped early ({result.finish_reason}). So far: {result.text}{_done(result)}"
+        )
     return result.output
+
+
+def _done(account: Account) -> str:
+    """What a delegate did before it failed, so that its caller does not have that done again."""
+    calls = [
+        f"{call.name}({brief(result_text(call.args), 200)}): {brief(result_text(call.result), 200)}"
+        for step in account.steps
+        for call in step.tool_calls
+        if call.started and not call.is_error
+    ]
+    return (
+        "\n".join(["", "It had already made these calls:", *calls[-_MOST_NAMED:]]) if calls else ""
+    )
 
 
 class Delegate(Tool):
@@ -29,7 +48,12 @@ class Delegate(Tool):
         needs_approval: bool,
     ) -> None:
         async def hand_over(task: str) -> Any:
-            return whole_output(agent.name, await prompt(task))
+            try:
+                return whole_output(agent.name, await prompt(task))
+            except AgentError as error:
+                if error.kind == "budget" or not (done := _done(error)):
+                    raise
+                raise ToolError(f"{error}{done}") from None
 
         self.agent = agent
         self.needs_approval = needs_approval

@@ -21,7 +21,7 @@ from rabbet.agent.report import Reporter
 from rabbet.agent.result import AgentError, Progress, ToolCallChunk, ToolResultChunk
 from rabbet.agent.turn import MAX_REFUSALS, Exchange, Turn, shown_arguments
 from rabbet.durable.budget import Meter
-from rabbet.durable.calls import Call, explain, perform_calls
+from rabbet.durable.calls import CUT_OFF, Call, explain, perform_calls
 from rabbet.durable.facts import ToolEnded
 from rabbet.durable.keys import VisitKey
 from rabbet.durable.scope import Scope
@@ -118,6 +118,8 @@ class Loop(Struct, kw_only=True):
         asked, scope = exchange.calls[index], self.scope
         if (tool := self.tools.get(asked.name)) is None:
             known = ", ".join(self.tools) or "none"
+            if exchange.states[index].is_open:  # The tool has been removed since.
+                raise ToolError(CUT_OFF)
             raise ToolError(f"There is no tool named {asked.name!r}. The tools are: {known}.")
         inside = VisitKey.parse(scope.key).in_call(len(self.turn.exchanges), index + 1)
         return Call(

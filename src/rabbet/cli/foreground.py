@@ -15,6 +15,7 @@ from rabbet.cli.questions import TerminalAsker
 from rabbet.cli.render.outcome import report, show_dry_run
 from rabbet.cli.render.output import Status, say, show_json
 from rabbet.cli.render.progress import Progress
+from rabbet.durable.calls import explain
 from rabbet.durable.facts import Options
 from rabbet.durable.questions import Asker
 from rabbet.runtime import Flow, Run, Workflow
@@ -47,7 +48,12 @@ class Foreground:
         """`start` is given the keyword `deps`, which are made from the tags on the run's loop."""
 
         async def with_deps() -> Run:
-            return await start(deps=await deps_for(self._deps, tags))
+            try:
+                deps = await deps_for(self._deps, tags)
+            except Exception as error:
+                why = f"the function of --deps failed, so nothing was done: {explain(error)}"
+                raise UsageError(why) from None
+            return await start(deps=deps)
 
         work = with_deps()
         try:

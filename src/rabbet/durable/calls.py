@@ -29,9 +29,10 @@ from rabbet.durable.approvals import (
 )
 from rabbet.durable.clock import Clock
 from rabbet.durable.facts import CallFact, Decided, ToolEnded, ToolPaused, ToolStarted
-from rabbet.durable.halts import Halt, Stopped, Waiting
+from rabbet.durable.halts import Stopped, Waiting
 from rabbet.durable.keys import VisitKey
 from rabbet.durable.scope import RunningCall, Scope, current_scope
+from rabbet.durable.tool_errors import halt_in, unknown_in
 from rabbet.errors import RunFailure, StoreError
 from rabbet.models import redact
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError
@@ -93,6 +94,8 @@ class Call(Struct, kw_only=True):
     """Gives the result of a call that raised, if that is to be more than the error's words."""
     unknown: OutcomeUnknown | None = None
     """Why `perform_calls` left it without a result, if it did."""
+    has_returned: bool = False
+    """The tool returned, even if its result was then refused. So it did take effect."""
 
     def ended(self, result: Any, *, is_error: bool, started: float = 0.0) -> ToolEnded:
         duration = (time.time() - started) * 1000 if started else 0.0
@@ -163,8 +166,9 @@ async def call_alone(
     assert scope.durable is not None and scope.log is not None
     # A crash loses nothing of a call that is safe to repeat and needs no yes, so it is spared
     # two writes.
-    log = scope.log if tool.needs_approval or not tool.idempotent else None
     key, state = continues or scope.key, CallState()
+    asks = tool.needs_approval or scope.durable.was_asked(f"{scope.durable.run}:{key}")
+    log = scope.log if asks or not tool.idempotent else None
     # In journals of format 1, each attempt has a call of its own.
     for candidate in dict.fromkeys([scope.key, key]) if log else ():
         known = await scope.durable.recall(candidate)
@@ -199,7 +203,7 @@ async def _admit(call: Call, scope: Scope, note: Note) -> bool:
     """Whether the call is to be made now. If not, it has been given its outcome."""
     tool, state = call.tool, call.state
     try:
-        if tool.needs_approval or state.decided:
+        if tool.needs_approval or state.decided or _was_asked(call, scope):
             await _get_approval(call, scope, note)
     except ToolError as refusal:
         await note(call.failed(refusal))
@@ -223,12 +227,14 @@ async def _get_approval(call: Call, scope: Scope, note: Note) -> None:
     tool, state = call.tool, call.state
     if not (state.decided or state.starts):
         tool.check(call.args)
-        # A predicate may answer otherwise after a resume, which must not undo a person's no.
-        was_asked = scope.durable and scope.durable.was_asked(_pending(call))
-        if was_asked or await tool.requires_approval(call.args, _context(call, scope)):
+        if _was_asked(call, scope) or await tool.requires_approval(
+            call.args, _context(call, scope)
+        ):
             with scope.off_the_clock():
-                decision = await ask_approver(scope.approver, _pending(call))
+                decision = await ask_approver(scope.approver, shown := _pending(call))
             if isinstance(decision, Approve):
+                if decision.args is None and shown.args != call.args:  # It changed them in place.
+                    decision = Approve(shown.args)
                 await note(Decided(call.key, call.index, True, args=decision.args))
             else:
                 reason = decision.reason or "The user said no."
@@ -237,6 +243,11 @@ async def _get_approval(call: Call, scope: Scope, note: Note) -> None:
         raise ToolError(not_approved(tool.name, state.decided.reason))
     if state.decided and state.decided.args is not None:
         call.args = state.decided.args
+
+
+def _was_asked(call: Call, scope: Scope) -> bool:
+    """A person's answer binds, even if by now the tool or its predicate would not ask."""
+    return scope.durable is not None and scope.durable.was_asked(call.id)
 
 
 async def ask_approver(approver: Approver | None, call: PendingCall) -> Approve | Deny:
@@ -256,38 +267,58 @@ def not_approved(tool: str, reason: str) -> str:
 
 
 async def _make(call: Call, scope: Scope, note: Note) -> None:
-    tool, running, started = call.tool, RunningCall(scope.caller), time.time()
-    clock = None if call.timeout is None else Clock(call.timeout)
-    inner = replace(scope, key=call.inside, caller=running, clock=clock or scope.clock)
-    outer = current_scope.set(inner)
-    error: BaseException | None = None
-    try:
-        async with clock.timer if clock else nullcontext():
-            returned = await tool.call(call.args, _context(call, scope))
-            # The result of a node or a step is data for the program, so it is kept whole.
-            returned, media = set_media_aside(returned) if call.agent else (returned, ())
-            result = storable(tool.name, returned)
-    except BaseException as raised:
-        error = raised
-        if clock and clock.timer.expired() and not halts(raised, scope):
-            error = TimedOut(f"{tool.name} {clock.too_long}")
-    finally:
-        current_scope.reset(outer)
-    was_cut_off = isinstance(error, OutcomeUnknown | asyncio.CancelledError)
-    running.abandoned = was_cut_off
-    if running.halt and not was_cut_off:  # The tool may have caught it, or wrapped it in a group.
+    running, started = RunningCall(scope.caller), time.time()
+    task = asyncio.current_task()
+    assert task is not None
+    cancellations, attempt = task.cancelling(), _attempt(call, scope, running, started)
+    # In a task of its own, the tool can neither hide that it was cancelled, nor seem to be.
+    outcome = await (asyncio.create_task(attempt) if scope.durable else attempt)
+    is_cancelled = task.cancelling() > cancellations
+    if is_cancelled and (scope.durable or isinstance(outcome, asyncio.CancelledError)):
+        running.abandoned = True
+        if scope.caller and not call.tool.idempotent:
+            scope.caller.note_cut_off(call.tool.name)
+        raise outcome if isinstance(outcome, asyncio.CancelledError) else asyncio.CancelledError
+    error = None if isinstance(outcome, ToolEnded) else outcome
+    unknown = None if error is None else unknown_in(error)
+    running.abandoned = unknown is not None
+    if running.halt and not isinstance(error, OutcomeUnknown):  # The tool may have caught it.
         if isinstance(running.halt, Waiting):
             await note(ToolPaused(call.key, call.index))
         raise running.halt
-    if error is None:
-        ended = call.ended(result, is_error=False, started=started)
-        await note(replace(ended, media=media) if media else ended)
-    elif halts(error, scope):
-        raise error
-    elif isinstance(error, OutcomeUnknown) and _stays_open(call, scope):
-        call.unknown = error
+    if isinstance(outcome, ToolEnded):
+        await note(outcome)
+    elif halt := halt_in(outcome, scope):
+        raise halt
+    elif unknown and _stays_open(call, scope):
+        call.unknown = unknown
+    elif running.cut_off and scope.durable:
+        call.unknown = OutcomeUnknown(f"Its call of {running.cut_off} was cut off.")
     else:
-        await note(call.failed(error, started))
+        await note(call.failed(outcome, started))
+
+
+async def _attempt(
+    call: Call, scope: Scope, running: RunningCall, started: float
+) -> ToolEnded | BaseException:
+    """Run the tool, and give its result or whatever it raised."""
+    tool, clock = call.tool, None if call.timeout is None else Clock(call.timeout)
+    inner = replace(scope, key=call.inside, caller=running, clock=clock or scope.clock)
+    outer = current_scope.set(inner)
+    try:
+        async with clock.timer if clock else nullcontext():
+            returned = await tool.call(call.args, _context(call, scope))
+        call.has_returned = True
+        # The result of a node or a step is data for the program, so it is kept whole.
+        returned, media = set_media_aside(returned) if call.agent else (returned, ())
+        ended = call.ended(storable(tool.name, returned), is_error=False, started=started)
+        return replace(ended, media=media) if media else ended
+    except BaseException as error:
+        if clock and clock.timer.expired() and not halt_in(error, scope):
+            return TimedOut(f"{tool.name} {clock.too_long}")
+        return error
+    finally:
+        current_scope.reset(outer)
 
 
 def _stays_open(call: Call, scope: Scope) -> bool:
@@ -296,7 +327,7 @@ def _stays_open(call: Call, scope: Scope) -> bool:
 
 
 def _pending(call: Call) -> PendingCall:
-    # A copy, so that an approver cannot change a call except by what it answers.
+    # A copy, so that a change by the approver counts only with its yes, and is journalled.
     return PendingCall(call.tool.name, deepcopy(call.args), call.agent or NODE_CALLER, call.id)
 
 
@@ -304,16 +335,6 @@ def _context(call: Call, scope: Scope) -> Context[Any]:
     run = scope.durable.run if scope.durable else scope.runs[-1]
     tree = scope.tree or _as_path(os.getcwd())  # noqa: PTH109
     return Context(scope.deps, run, call.id, tree, scope.tags)
-
-
-def halts(error: BaseException, scope: Scope) -> bool:
-    """Whether an error from inside a tool ends the caller's turn too, leaving the call open."""
-    if isinstance(error, RunFailure) and error.kind == "budget":
-        return bool(scope.meter and scope.meter.exhausted())
-    if isinstance(error, asyncio.CancelledError):  # It may come from a task that the tool awaited.
-        task = asyncio.current_task()
-        return task is None or task.cancelling() > 0
-    return isinstance(error, Halt | StoreError | KeyboardInterrupt | GeneratorExit)
 
 
 def explain(error: BaseException) -> str:

@@ -36,6 +36,7 @@ class RunContext:
         self.runs = (*outer.runs, log.run)
         self.report = RunReporter(name, self.runs)
         self._conversations = outer.conversations
+        self._caller = outer.caller
         self._person = Person(config)
 
     def waits(self, visit: Visit) -> VisitWaits:
@@ -60,6 +61,7 @@ class RunContext:
             log=self.log,
             durable=waits,
             conversations=self._conversations,
+            started_by=self._caller,
         )
 
 

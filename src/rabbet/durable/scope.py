@@ -47,8 +47,8 @@ class DurableVisit(Protocol):
     def show_text(self, key: str, text: str) -> None:
         """Pass a piece of a reply to the readers of the run's stream."""
 
-    def was_asked(self, call: PendingCall) -> bool:
-        """Whether the run has parked for this call's approval before."""
+    def was_asked(self, call: str) -> bool:
+        """Whether the run has parked for the approval of the call with this idempotency key."""
 
     async def settle(self, call: PendingCall, key: str, index: int, starts: int) -> Answered:
         """What a person says of a call in doubt. Raises `Waiting` until one has."""
@@ -61,7 +61,7 @@ class RunningCall:
     leave them running, so what halts them is also noted here.
     """
 
-    __slots__ = ("_outer", "_turns", "abandoned", "claimed", "halt")
+    __slots__ = ("_outer", "_turns", "abandoned", "claimed", "cut_off", "halt")
 
     def __init__(self, outer: "RunningCall | None") -> None:
         self.halt: BaseException | None = None
@@ -69,8 +69,15 @@ class RunningCall:
         """The call timed out or was cancelled. A sync tool's thread runs on regardless."""
         self.claimed: dict[int, object] = {}
         """The numbers that its turns have taken, since one call may run several."""
+        self.cut_off: str | None = None
+        """A tool that one of its turns had started when the tool's own code cancelled that turn."""
         self._outer = outer
         self._turns: set[Future[None]] = set()
+
+    def note_cut_off(self, tool: str) -> None:
+        self.cut_off = tool
+        if self._outer:
+            self._outer.note_cut_off(tool)
 
     def check(self) -> None:
         if self.abandoned:
@@ -117,6 +124,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     log: TurnLog | None = None
     durable: DurableVisit | None = None
     caller: RunningCall | None = None
+    started_by: RunningCall | None = None
+    """The call, in another run, whose tool runs this one. Stopping that run stops this too."""
     conversations: tuple[str, ...] = ()
     """Those that an enclosing turn holds. Queueing for one of them would never end."""
 
@@ -124,8 +133,8 @@ class Scope(Struct, frozen=True, kw_only=True):
         """Raise if no further model call or tool call may start here."""
         if self.durable:
             self.durable.check()
-            if self.caller:
-                self.caller.check()
+            for call in filter(None, (self.caller, self.started_by)):
+                call.check()
 
     def off_the_clock(self) -> AbstractContextManager[None]:
         return self.clock.paused() if self.clock else nullcontext()

@@ -125,8 +125,8 @@ class VisitWaits:
             raise await self._park(Wait(id=visit.key, visit=visit.path, kind="timer", deadline=due))
         await asyncio.sleep(max(left, 0))
 
-    def was_asked(self, call: PendingCall) -> bool:
-        return approval_id(call.id) in self._log.parked_for
+    def was_asked(self, call: str) -> bool:
+        return approval_id(call) in self._log.parked_for
 
     async def approve(self, call: PendingCall) -> Approve | Deny:
         """The approver of the visit's calls."""
@@ -137,7 +137,7 @@ class VisitWaits:
                     raise await self._park(wait)
                 return NO_APPROVER
             decision = await self._person.decide(call)
-            if not self.was_asked(call):
+            if not self.was_asked(call.id):
                 return decision
             await self._log.catch_up()  # Another process may have answered it meanwhile.
             if wait.id not in self._answers:

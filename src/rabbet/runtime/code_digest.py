@@ -4,6 +4,7 @@ It covers the bytecode of the user's functions, with the functions, classes, age
 that they name. Libraries count by name only, and comments and line numbers not at all.
 """
 
+import dis
 import enum
 import hashlib
 import inspect
@@ -94,7 +95,11 @@ def _of_function(function: FunctionType) -> Iterator[object]:
             named[name] = cell.cell_contents
     for module in [each for each in named.values() if _is_users_module(each)]:
         named |= {name: vars(module)[name] for name in names if name in vars(module)}
+    stores = ("STORE_GLOBAL", "STORE_DEREF")
+    assigned = {each.argval for each in dis.get_instructions(code) if each.opname in stores}
     for name, value in named.items():
+        if name in assigned:  # It is state, such as a counter.
+            continue
         yield value
         if name.isupper() and isinstance(value, list | dict | set):
             with suppress(ValueError):

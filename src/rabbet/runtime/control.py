@@ -1,5 +1,6 @@
 """Going on with a stored run, and answering it. Any process can do either."""
 
+import re
 from typing import Any, Protocol, Unpack
 
 from msgspec.structs import replace
@@ -104,7 +105,7 @@ async def answer(
     """Answer what a run waits for, and go on with it unless a live process is doing so.
 
     Args:
-        run: The run's id, or a unique prefix of it.
+        run: The run's id, or a unique prefix of one that Rabbet made.
         value: For an approval, `Approve()`, `Deny()` or a boolean. For a question, a label, text
             or a boolean. For a call in doubt, "retry", "fail" or "done".
         visit: The path of the visit, or the id of the wait, that the answer is for. It is needed
@@ -120,6 +121,9 @@ async def answer(
     refuse_while_importing()
     check_options(options, ResumeOptions)
     stored = await StoredRun.find(open_store(options.get("store")), run)
+    if stored.id != run and not re.fullmatch("[0-9a-f]{16}", stored.id):
+        # Ids of the user's own have a meaning, and `order-2` is not short for `order-27`.
+        raise Refused(f"there is no run {run}. To answer run {stored.id}, give its whole id")
     engine_of(stored, RunConfig.for_resume(stored.options, options))
     program = stored.program(options.get("program"))
     await record_answer(program, Answer(value, visit, reason, result))

@@ -81,7 +81,11 @@ async def rerun(
         # The calls that are reused have the earlier run's ids in their results.
         seed = stored.launched.workflow.seed
         launched = replace(launched, workflow=replace(launched.workflow, seed=seed))
-    return await (await create(source, launched, config, given.get("run_id"))).run()
+    session = await create(source, launched, config, given.get("run_id"))
+    if (await stored.store.summary(stored.id)).status in ("waiting", "interrupted"):
+        cure = f"end it with `rabbet stop {stored.id}`, or its remaining calls may be made twice"
+        session.notes = (f"The earlier run can still go on: {cure}.",)
+    return await session.run()
 
 
 def rerun_sync(

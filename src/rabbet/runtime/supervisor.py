@@ -1,6 +1,7 @@
 """The inside of a `Runtime`: a task for each of its runs, and the search for runs to take up."""
 
 import asyncio
+import contextvars
 import logging
 import time
 from collections.abc import Coroutine, Mapping
@@ -12,6 +13,7 @@ from rabbet.agent.definition import AgentDefinition
 from rabbet.durable.facts import OVER
 from rabbet.durable.live import LiveText
 from rabbet.durable.result import Run
+from rabbet.durable.scope import current_scope
 from rabbet.errors import RabbetError, Refused, StoreError
 from rabbet.events import new_run_id
 from rabbet.runtime.deps import deps_for
@@ -135,7 +137,9 @@ class Supervisor:
         return self.driving[run]
 
     def _spawn(self, run: str, work: Coroutine[Any, Any, Run]) -> asyncio.Task[Run]:
-        task = asyncio.create_task(work)
+        context = contextvars.copy_context()
+        context.run(current_scope.set, None)  # A run that a tool starts is the runtime's too.
+        task = asyncio.create_task(work, context=context)
         self._tasks.add(task)
         task.add_done_callback(lambda task: self._on_done(run, task))
         return task

@@ -161,8 +161,8 @@ class FunctionTool(Tool, Generic[P, R]):
         try:
             async with asyncio.timeout(self.timeout) as limit:
                 return await self._run(positional, named)
-        except TimeoutError:
-            if not limit.expired():  # The function raised this itself.
+        except Exception:  # A clean-up that fails takes the place of the `TimeoutError`.
+            if not limit.expired():
                 raise
             problem = f"{self.name} timed out after {self.timeout:g} s. It may have taken effect."
             raise OutcomeUnknown(problem) from None

@@ -26,7 +26,8 @@ async def perform_tool(visit: ToolVisit, team: Team, scope: Scope) -> Ok | Faile
     try:
         return Ok(normalised(state.ended.result, visit.output))
     except Mismatch as wrong:
-        return Failed("schema", f"{visit.tool} did not return its annotated type: {wrong}")
+        why = f"{visit.tool} did not return its annotated type: {wrong}"
+        return Failed("schema", why, final=not tool.idempotent)
 
 
 def _failure(call: Call) -> Failed | None:
@@ -35,7 +36,8 @@ def _failure(call: Call) -> Failed | None:
         return Failed("unavailable", f"{name} was not approved. {state.decided.reason}", final=True)
     if state.ended:
         why = state.ended.is_error and f"{name} failed: {state.ended.result}"
-        return Failed("unavailable", why) if why else None
+        took_effect = call.has_returned and not call.tool.idempotent  # So `retry` must not apply.
+        return Failed("unavailable", why, final=took_effect) if why else None
     assert call.unknown is not None
     if isinstance(call.unknown, TimedOut):
         return Failed("timeout", str(call.unknown), unfinished=True)

@@ -118,6 +118,8 @@ def _import_file(reference: Reference) -> ModuleType:
             return loaded
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
+    if (beside := str(file.resolve().parent)) not in sys.path:
+        sys.path.append(beside)  # As a script, it could import its neighbours by their bare names.
     importlib.invalidate_caches()
     found = None
     with suppress(ImportError, ValueError):
