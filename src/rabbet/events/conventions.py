@@ -178,6 +178,8 @@ def _usage(tokens: Tokens, cost: float | None) -> Attributes:
         "gen_ai.usage.input_tokens": tokens.prompt,
         "gen_ai.usage.output_tokens": tokens.completion,
         "gen_ai.usage.cache_read.input_tokens": tokens.cached or None,
+        # The conventions renamed this count, and back ends read one name or the other.
+        "gen_ai.usage.cache_write.input_tokens": tokens.cache_write or None,
         "gen_ai.usage.cache_creation.input_tokens": tokens.cache_write or None,
         "gen_ai.usage.reasoning.output_tokens": tokens.reasoning or None,
         "rabbet.cost.usd": cost,
