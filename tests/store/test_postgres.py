@@ -75,3 +75,34 @@ def test_the_password_is_never_shown(url):
             with pytest.raises(StoreError) as refusal:
                 open_store(f"postgresql://me:{password}@{place}")
             assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
+
+
+SESSION_STATE = """
+SELECT current_setting('search_path'), current_setting('jit'),
+    current_setting('idle_in_transaction_session_timeout'),
+    (SELECT count(*) FROM pg_prepared_statements),
+    (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory')
+"""
+
+
+@pytest.mark.parametrize("connections", [1, 3])
+async def test_behind_pgbouncer_no_session_state_is_left_or_needed(postgres, url, connections):
+    with postgres.pgbouncer(connections) as pooled:
+        untouched = postgres.sql(SESSION_STATE)
+        stores = [open_store(f"{pooled}?application_name={name}") for name in "abc"]
+
+        async def use(store, name):
+            for number in range(8):  # The driver would prepare a statement at its sixth use.
+                await whole_run(store, f"{name}{number}", done("a@1"), done("b@1"))
+                assert len(await facts_of(store, f"{name}{number}")) == 4
+
+        await asyncio.gather(*map(use, stores, "abc"))
+        for _ in range(connections):
+            assert postgres.sql(SESSION_STATE, pooled) == untouched
+        for _ in range(connections):
+            postgres.sql("SET search_path = another_application", pooled)
+        await use(stores[0], "d")
+        await stores[0].prune(older_than=0)
+        assert postgres.sql("SELECT count(*) FROM rabbet.runs") == [(0,)]
+        for store in stores:
+            store.close()

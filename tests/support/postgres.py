@@ -7,6 +7,8 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.needs import missing
@@ -18,6 +20,11 @@ def _binaries():
     if not found:
         missing("PostgreSQL's initdb is not on PATH")
     return found[-1].resolve().parent
+
+
+def _is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 class PostgresServer:
@@ -66,6 +73,30 @@ class PostgresServer:
         with psycopg.connect(url or self.url(), autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
+
+    @contextmanager
+    def pgbouncer(self, connections):
+        """The URL of a PgBouncer in transaction mode, with so many connections to this server."""
+        program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        if not program:
+            missing("pgbouncer is not on PATH")
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        settings = self._folder / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={self.port} user=rabbet\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {connections}\n"
+            "server_round_robin = 1\n"
+        )
+        with subprocess.Popen([program, "-q", settings], **self._as_user) as pooler:
+            try:
+                while not _is_listening(port):
+                    assert pooler.poll() is None, "pgbouncer did not start"
+                    time.sleep(0.01)
+                yield f"postgresql://rabbet@127.0.0.1:{port}/postgres"
+            finally:
+                pooler.kill()
 
     def _run(self, program, *arguments):
         done = subprocess.run(

@@ -1,4 +1,8 @@
-"""The store in PostgreSQL, in a schema of its own, for several machines."""
+"""The store in PostgreSQL, in a schema of its own, for several machines.
+
+Nothing outlasts a transaction: no setting, lock or prepared statement. A pooler such as PgBouncer
+may give the server's connection to another application as soon as the transaction ends.
+"""
 
 import itertools
 import os
@@ -21,10 +25,10 @@ _LOCK_SPACE = int.from_bytes(b"Rabt")
 _LOCKS = 256
 """Names share this many advisory locks, so that a large batch cannot fill the server's table."""
 _DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "application_name": "rabbet"}
-_SESSION = (
-    "SET search_path = rabbet; SET jit = off; "
+_SETTINGS = (
+    "SET LOCAL search_path = rabbet; SET LOCAL jit = off; "
     # A client that freezes in mid-write must not keep its runs locked for ever.
-    "SET idle_in_transaction_session_timeout = '20s'"
+    "SET LOCAL idle_in_transaction_session_timeout = '20s'"
 )
 _BOOKKEEPING = """
 CREATE TABLE version (version INTEGER NOT NULL);
@@ -83,15 +87,17 @@ class PostgresConnection:
         return self.transact("BEGIN ISOLATION LEVEL READ COMMITTED", once)
 
     def compact(self) -> None:
-        self.execute("DELETE FROM receipts WHERE time < now() - interval '1 day'")
-        self.execute("VACUUM (ANALYZE) runs, facts, waits, parcels, tallies, rollups")
+        # VACUUM cannot run in a transaction, so there is no search path here.
+        self.execute("DELETE FROM rabbet.receipts WHERE time < now() - interval '1 day'")
+        tables = ("runs", "facts", "waits", "parcels", "tallies", "rollups")
+        self.execute(f"VACUUM (ANALYZE) {', '.join(f'rabbet.{table}' for table in tables)}")
 
     def close(self) -> None:
         self._driver.close()
 
     def transact(self, begin: str, work: Work[T]) -> T:
         try:
-            self.execute(begin)
+            self.execute(f"{begin}; {_SETTINGS}")
             result = work(self)
             self._driver.commit()
         except BaseException:
@@ -116,9 +122,9 @@ class Postgres:
         self._reached = False
 
     def connect(self) -> Connection:
-        db = PostgresConnection(psycopg.connect(autocommit=True, **self._settings), self)
+        driver = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        db = PostgresConnection(driver, self)
         try:
-            db.execute(_SESSION)
             if db.read(self._version) < len(migrations.STEPS):
                 db.transact("BEGIN ISOLATION LEVEL READ COMMITTED", self._migrate)
         except BaseException:
