@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from rabbet.evals.comparison import Baseline, compare
-from rabbet.evals.statistics import EXACT_UP_TO, paired_p_value, pass_rate, wilson
+from rabbet.evals.statistics import EXACT_UP_TO, change_p_value, paired_p_value, pass_rate, wilson
 
 
 @pytest.mark.parametrize("cases", [1, 2, 7, 10, 30, 1000])
@@ -83,3 +83,42 @@ def test_many_repeats_of_a_few_cases_are_no_evidence():
     before, after = _outcomes(draw, [1] * 3, 50), _outcomes(draw, [0] * 3, 50)
     comparison = compare(after, Baseline("", "", before))
     assert (comparison.verdict, comparison.p_value) == ("no evidence", 0.25)
+
+
+@pytest.mark.parametrize(
+    ("cases", "repeats", "chance"),
+    [(30, (1, 10), 0.9), (30, (10, 1), 0.1), (20, (1, 3), 0.8), (15, (2, 7), 0.5)],
+)
+def test_unequal_repeats_raise_no_more_false_alarms(cases, repeats, chance):
+    draw, alarms = random.Random(cases), 0
+    for _ in range(400):
+        before, after = (_outcomes(draw, [chance] * cases, each) for each in repeats)
+        comparison = compare(after, Baseline("", "", before))
+        alarms += comparison.verdict != "no evidence"
+        assert comparison.verdict != ("worse" if comparison.after > comparison.before else "better")
+    assert alarms <= 20
+
+
+def test_a_lone_sample_that_mostly_passes_is_no_evidence_against_many():
+    # Signs alone give p = 0.0005, though twelve lone samples would all pass 28% of the time.
+    assert change_p_value([((1, 1), (9, 10))] * 12) == pytest.approx(2 * (10 / 11) ** 12)
+
+
+def test_a_large_suite_with_unequal_repeats_stays_close_to_the_exact_test():
+    cases = [((0, 1), (3, 3))] * 690 + [((1, 1), (2, 3))] * 1910
+    assert change_p_value(cases) == pytest.approx(2 * stats.binom.sf(689, 2600, 1 / 4), rel=0.05)
+
+
+def test_later_repeats_count_against_a_baseline_of_one():
+    before = {(str(case), 1): case < 20 for case in range(30)}
+    after = {(str(case), n): n == 1 and case < 27 for case in range(30) for n in (1, 2, 3)}
+    fell, rose = compare(after, Baseline("", "", before)), compare(before, Baseline("", "", after))
+    assert (fell.verdict, fell.before, fell.after) == ("worse", 2 / 3, 0.3)
+    assert (rose.verdict, rose.p_value) == ("better", pytest.approx(fell.p_value))
+
+
+def test_a_metric_that_breaks_on_wrong_answers_does_not_make_a_run_better():
+    before = Baseline("", "", {(str(case), 1): case >= 10 for case in range(30)})
+    graded = {(str(case), 1): True for case in range(10)}
+    assert compare(graded, before, map(str, range(10, 30))).verdict == "no evidence"
+    assert compare(graded, before, ["10"]).verdict == "better"

@@ -1,12 +1,13 @@
 """Compares one eval with another, case by case."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from rabbet.evals.statistics import SIGNIFICANCE, paired_p_value, pass_rate
+from rabbet.evals.statistics import SIGNIFICANCE, Counts, change_p_value, pass_rate
 
 Outcomes = Mapping[tuple[str, int], bool]
 """Whether each (case, repeat) passed.
@@ -53,27 +54,49 @@ class Comparison(Struct, frozen=True, kw_only=True):
         return {renamed.get(name, name): getattr(self, name) for name in self.__struct_fields__}
 
 
-def compare(outcomes: Outcomes, baseline: Baseline) -> Comparison:
-    """Compare only the samples that both evals have, since unequal repeats would bias the test."""
-    pairs: defaultdict[str, list[tuple[bool, bool]]] = defaultdict(list)
-    for key, passed in outcomes.items():
-        if key in baseline.outcomes:
-            pairs[key[0]].append((baseline.outcomes[key], passed))
-    gains = {name: sum(now - then for then, now in both) for name, both in pairs.items()}
-    p_value = paired_p_value(gains.values())
+def compare(outcomes: Outcomes, baseline: Baseline, ungraded: Iterable[str] = ()) -> Comparison:
+    """Compare the cases that both evals have, by all the samples that each took of them.
 
-    def rate(side: int) -> float | None:
-        return pass_rate((sum(pair[side] for pair in both), len(both)) for both in pairs.values())
-
-    direction: Literal["better", "worse"] = "better" if sum(gains.values()) > 0 else "worse"
+    `ungraded` has a case's name for each sample that `outcomes` lacks because its metric broke.
+    """
+    then, now = _counts(baseline.outcomes), _counts(outcomes)
+    shared = {name: (then[name], counts) for name, counts in now.items() if name in then}
+    gains = {name: Fraction(*new) - Fraction(*old) for name, (old, new) in shared.items()}
+    p_value = change_p_value(list(shared.values()))
+    verdict: Literal["better", "worse", "no evidence"] = "no evidence"
+    if p_value < SIGNIFICANCE and (gain := sum(gains.values())):
+        if gain < 0:
+            verdict = "worse"
+        elif _rose_despite(Counter(ungraded), then, now):
+            verdict = "better"
     return Comparison(
         baseline=baseline.id,
         model=baseline.model,
-        verdict=direction if p_value < SIGNIFICANCE else "no evidence",
+        verdict=verdict,
         p_value=p_value,
-        cases=len(pairs),
-        before=rate(0),
-        after=rate(1),
+        cases=len(shared),
+        before=pass_rate(old for old, _ in shared.values()),
+        after=pass_rate(new for _, new in shared.values()),
         improved=[name for name, gain in gains.items() if gain > 0],
         regressed=[name for name, gain in gains.items() if gain < 0],
     )
+
+
+def _counts(outcomes: Outcomes) -> dict[str, Counts]:
+    counts: dict[str, Counts] = {}
+    for (name, _), passed in outcomes.items():
+        passes, samples = counts.get(name, (0, 0))
+        counts[name] = passes + passed, samples + 1
+    return counts
+
+
+def _rose_despite(ungraded: Counter[str], then: dict[str, Counts], now: dict[str, Counts]) -> bool:
+    """Whether the rate rose even if the ungraded samples failed, as the report counts them.
+
+    A metric may break on just the wrong answers, and leaving those out would flatter the run.
+    """
+    gain = Fraction(0)
+    for name in then.keys() & {*now, *ungraded}:
+        passes, samples = now.get(name, (0, 0))
+        gain += Fraction(passes, samples + ungraded[name]) - Fraction(*then[name])
+    return gain > 0

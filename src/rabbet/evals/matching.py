@@ -1,13 +1,13 @@
 """Compares outputs with expected values, and checks that a type allows an expected value."""
 
 import json
-import math
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
+from rabbet.evals.numbers import DecimalText, are_equal
 from rabbet.values import mismatch
 from rabbet.values.types import Field, ObjectType, TextType, ValueType
 
@@ -25,8 +25,14 @@ def preview(value: Any, width: int = 120) -> str:
 
 def comparable(text: str, ignore_case: bool = False) -> str:
     """Normalise what a reader cannot see: Unicode forms, line endings and space at the ends."""
-    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n")).strip()
-    return text.casefold() if ignore_case else text
+    return folded(text, ignore_case).strip()
+
+
+def folded(text: str, ignore_case: bool = False) -> str:
+    """Like `comparable`, but keeping the space at the ends."""
+    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
+    # Folding splits some letters from their accents, and "j" would then be found in "ǰ".
+    return unicodedata.normalize("NFC", text.casefold()) if ignore_case else text
 
 
 def differences(
@@ -34,12 +40,12 @@ def differences(
 ) -> Iterator[str]:
     """Yield a message for each place where `actual` is not as expected.
 
-    Unless `whole` is true, an object may have more fields than those expected. A null field counts
-    as an absent one.
+    Unless `whole` is true, an object may have more fields than those expected, if any are. A null
+    field counts as an absent one.
     """
     parts: list[tuple[str, Any, Any]] = []
     if isinstance(expected, dict) and isinstance(actual, dict):
-        names = expected | actual if whole else expected
+        names = expected | actual if whole or not expected else expected
         parts = [(f"{path}.{name}", expected.get(name), actual.get(name)) for name in names]
     elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
         parts = [(f"{path}[{at}]", item, actual[at]) for at, item in enumerate(expected)]
@@ -51,11 +57,13 @@ def differences(
 
 
 def _equal(expected: Any, actual: Any, ignore_case: bool) -> bool:
+    if isinstance(actual, DecimalText):
+        return bool(actual == expected)
     kinds = {type(expected), type(actual)}
     if kinds == {str}:
         return comparable(expected, ignore_case) == comparable(actual, ignore_case)
     if kinds in ({float}, {int, float}):
-        return math.isclose(expected, actual)
+        return are_equal(expected, actual)
     return len(kinds) == 1 and bool(expected == actual)
 
 

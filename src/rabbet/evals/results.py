@@ -229,6 +229,11 @@ class Report(Struct, frozen=True, kw_only=True):
             if sample.error != "metric"
         }
 
+    @property
+    def ungraded(self) -> list[str]:
+        """A case's name for each sample in which a metric broke."""
+        return [case.name for case in self.cases for each in case.samples if each.error == "metric"]
+
     def as_baseline(self) -> Baseline:
         """This report, reduced to what a comparison needs."""
         return Baseline(self.id, self.model, self.outcomes)
@@ -239,7 +244,7 @@ class Report(Struct, frozen=True, kw_only=True):
         Args:
             other: The report to use as the baseline.
         """
-        return compare(self.outcomes, other.as_baseline())
+        return compare(self.outcomes, other.as_baseline(), self.ungraded)
 
     @property
     def shortfall(self) -> str | None:

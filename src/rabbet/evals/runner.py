@@ -226,7 +226,8 @@ class Evaluation:
             interrupted=interrupted,
             min_pass_rate=self._suite.min_pass_rate,
         )
-        return replace(report, comparison=baseline and compare(report.outcomes, baseline))
+        comparison = baseline and compare(report.outcomes, baseline, report.ungraded)
+        return replace(report, comparison=comparison)
 
     def _label(self, model: ModelChoice) -> str:
         return ", ".join(map(name_of, self._suite.target.models(model)))

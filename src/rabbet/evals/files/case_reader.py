@@ -8,12 +8,13 @@ from typing import Any
 from rabbet.evals.cases import Case, case_problems, normalise_cases
 from rabbet.evals.files.case_tables import CaseTable, skip_reason
 from rabbet.evals.files.metric_forms import MetricReader
+from rabbet.evals.files.spelling import as_spelled, check_digits
 from rabbet.evals.matching import comparable, text_of
-from rabbet.evals.metrics import Metric
+from rabbet.evals.metrics import Metric, max_time, max_tokens, max_usd
 from rabbet.evals.targets import Target
 from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.faults import Place
-from rabbet.flow.read import Report, Written, forms
+from rabbet.flow.read import Report, forms
 from rabbet.flow.read.mapping import MappingReader
 from rabbet.values import as_json
 from rabbet.values.types import TextType
@@ -68,9 +69,15 @@ class CaseReader:
             path = folder / given.value.strip()
             if (text := self._table_text(keys, path)) is not None and self._target:
                 self._read_table(path, text, self._target)
-        if self._shared == [] and not self._report.faults:
+        if self._grades_nothing and not self._report.faults:
             self._warn_of_unchecked()
         return self._cases
+
+    @property
+    def _grades_nothing(self) -> bool:
+        """Whether the suite's own metrics, if any, are only limits, which any answer can meet."""
+        limits = (max_time, max_tokens, max_usd)
+        return self._shared is not None and all(isinstance(m, limits) for m in self._shared)
 
     def _warn_of_unchecked(self) -> None:
         """Warn of cases with no `expect` among others that have one.
@@ -91,15 +98,14 @@ class CaseReader:
         values = {key: item.plain() for key, item in keys.written.value.items()}
         for key in ("name", "expect") if self._expects_text else ("name",):
             if key in values:
-                values[key] = self._as_written(keys.get(key))
+                values[key] = as_spelled(keys.get(key), self._report.lines)
+        if "expect" in values and not self._expects_text:
+            try:
+                check_digits(keys.written.value["expect"], self._report.lines)
+            except ValueError as error:
+                keys.fault("key-type", "expect", str(error))
         own = self._metrics.read(keys, "metrics")
         self._add(values, None if keys.is_faulty("expect") else own, keys.place)
-
-    def _as_written(self, written: Written) -> Any:
-        """Keep an unquoted number's own spelling where text is wanted, so `3.10` is not `3.1`."""
-        text = self._report.lines[written.line - 1][written.column - 1 :][: written.size]
-        is_bare = isinstance(written.value, int | float) and not text.startswith("&")
-        return text if is_bare else written.plain()
 
     def _table_text(self, keys: MappingReader, path: Path) -> str | None:
         try:

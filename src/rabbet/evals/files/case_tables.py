@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rabbet.evals.files.cells import BOOLEANS, cell_value
+from rabbet.evals.files.cells import BOOLEANS, cell_value, exact_json
 from rabbet.evals.files.table import TITLE_LINES, Row, Table, TableError, read_table
 from rabbet.evals.matching import comparable, preview, text_of
 from rabbet.values import ValueType, describe, load_json, nearest
@@ -75,12 +75,27 @@ class CaseTable:
                 why = f"each line must be one JSON object, such as {example}; {error}"
                 self._report_fault(line, "table-syntax", why)
                 continue
+            try:
+                exact_json(written)
+            except ValueError as error:
+                self._report_fault(line, "key-type", str(error))
+                continue
             if self._are_usable(record, line):
                 values: dict[str, Any] = {}
                 for key, value in record.items():
-                    if (known := self._places[key]) and value is not None:
+                    known = self._places[key]
+                    if known and (value is not None or self._may_be_absent(known[0])):
                         _put(values, known[0], value)
                 yield TableCase(line, values)
+
+    def _may_be_absent(self, place: ColumnPath) -> bool:
+        """Whether it is an optional field of `expect`, so that a null there expects no value."""
+        type, is_optional = self._types["expect"], False
+        for name in place[1:] if place[0] == "expect" else ():
+            assert isinstance(type, ObjectType)
+            field = type.fields[name]
+            type, is_optional = field.type, field.optional
+        return is_optional
 
     def _from_row(self, row: Row, table: Table) -> TableCase | None:
         header = table.header.cells

@@ -1,9 +1,12 @@
 """Converts the text of a table's cell to a value of its column's type."""
 
+import json
 import re
+from decimal import Decimal
 from typing import Any
 
 from rabbet.evals.matching import comparable, preview
+from rabbet.evals.numbers import as_float
 from rabbet.values import ValueType, describe, load_json
 from rabbet.values.types import (
     BooleanType,
@@ -39,10 +42,24 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
             return alike[0] if len(alike) == 1 else cell
         case ListType() | ObjectType():
             try:
-                return load_json(cell)
+                load_json(cell)
             except ValueError:
                 raise ValueError(f"{preview(cell)} is not JSON of type {describe(type)}") from None
+            return exact_json(cell)
     return cell
+
+
+def exact_json(text: str) -> Any:
+    """Read valid JSON, or raise `ValueError` if a digit or a key's first value would be lost."""
+    return json.loads(text, parse_float=as_float, object_pairs_hook=_object)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if fields.setdefault(key, value) != value:
+            raise ValueError(f"the key {preview(key)} has two values: keep one")
+    return fields
 
 
 def _number(cell: str, type: ValueType, delimiter: str) -> int | float:
@@ -59,5 +76,7 @@ def _number(cell: str, type: ValueType, delimiter: str) -> int | float:
         raise ValueError(f"{preview(cell)} is not a number: write one such as -12.5, with no unit")
     if written.lstrip("+-").isdigit():
         return int(written)
-    number = float(written.replace(",", "."))
-    return int(number) if isinstance(type, IntegerType) and number.is_integer() else number
+    written = written.replace(",", ".")
+    if isinstance(type, IntegerType) and (exact := Decimal(written)) == int(exact):
+        return int(exact)
+    return as_float(written)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rabbet.evals import metrics
 from rabbet.evals.files.modules import load_module
+from rabbet.evals.files.spelling import as_spelled, check_digits
 from rabbet.evals.metrics import Metric
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.read import Report, Written, forms
@@ -115,6 +116,13 @@ class MetricReader:
         options = self._options(keys, name, self._kinds[name])
         if len(self._report.faults) > faults:
             return None
+        if name in ("contains", "exact") and "value" in options:
+            given = keys.written.value[name]
+            given = given.value["value"] if isinstance(given.value, dict) else given
+            if name == "exact":
+                check_digits(given, self._report.lines)
+            else:
+                options["value"] = as_spelled(given, self._report.lines)
         metric = self._kinds[name].build(**{k.replace("-", "_"): v for k, v in options.items()})
         if problems := "; ".join(metric.problems(self._output)):
             raise ValueError(problems)

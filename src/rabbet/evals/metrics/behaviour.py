@@ -3,6 +3,7 @@
 What other metrics use, such as a judge's tokens, is not counted.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, pass_unless
@@ -13,7 +14,7 @@ class tools(Metric):
     """Passes if the model called the right tools.
 
     Args:
-        *called: The tools that must each be called at least once.
+        *called: The tools that must be called, each at least as often as it is named.
         never: The tools that must not be called.
         in_order: Whether the calls of `called` must come in that order. Others may come between.
         only: Whether to fail on any tool that is not in `called`. `submit` is always allowed.
@@ -35,8 +36,9 @@ class tools(Metric):
         return pass_unless(self._failures([call.name for call in trial.calls]))
 
     def _failures(self, made: list[str]) -> Iterator[str]:
-        missing = [name for name in self._called if name not in made]
-        yield from (f"{name} was not called" for name in missing)
+        missing = Counter(self._called) - Counter(made)
+        for name in missing:
+            yield f"{name} was not called{' often enough' if name in made else ''}"
         for name in dict.fromkeys(made):
             if name in self._never or (self._only and name not in (*self._called, SUBMIT_TOOL)):
                 yield f"{name} was called"

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rabbet.evals.matching import comparable, differences, preview, text_of, why_impossible
+from rabbet.evals.matching import comparable, differences, folded, preview, text_of, why_impossible
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, pass_unless
+from rabbet.evals.numbers import has_number, with_decimals
 from rabbet.flow.conditions import Condition, ConditionFailed, InvalidCondition, compile_condition
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tokens import tokens
@@ -69,9 +70,9 @@ class exact(ValueMetric):
         return why_impossible(value, output, whole=self.whole)
 
     async def grade(self, trial: Trial) -> Grade:
-        wanted = self.wanted(trial)
+        wanted, data = self.wanted(trial), with_decimals(trial.data, trial.output)
         return pass_unless(
-            differences(wanted, trial.data, whole=self.whole, ignore_case=self._ignore_case)
+            differences(wanted, data, whole=self.whole, ignore_case=self._ignore_case)
         )
 
 
@@ -121,6 +122,8 @@ class fields(as_expected):
 class contains(ValueMetric):
     """Passes if the output's text contains some text. A typed output's text is its JSON.
 
+    A number in `expect` is not found inside another: 42 is not in "142".
+
     Args:
         value: The text to find, or a list of texts that must all be there. By default it is the
             case's `expect`.
@@ -135,17 +138,26 @@ class contains(ValueMetric):
 
     def unusable(self, value: Any, output: ValueType | None) -> str | None:
         texts = _listed(value)
-        if not texts or any(isinstance(t, dict | list) or not text_of(t).strip() for t in texts):
+        if not texts or any(
+            isinstance(t, dict | list | None) or not text_of(t).strip() for t in texts
+        ):
             return f"`contains` needs text to look for, not {preview(value)}"
         return None
 
     async def grade(self, trial: Trial) -> Grade:
-        text = comparable(trial.text, self._ignore_case)
+        text = f" {comparable(trial.text, self._ignore_case)} "
         return pass_unless(
             f"{preview(wanted)} is not in {preview(trial.data)}"
             for wanted in _listed(self.wanted(trial))
-            if comparable(text_of(wanted), self._ignore_case) not in text
+            if not self._is_in(text, wanted)
         )
+
+    def _is_in(self, text: str, wanted: Any) -> bool:
+        sought = folded(text_of(wanted), self._ignore_case)
+        # The spaces of `contains(" no ")` are meant, and those around an `expect` are not.
+        sought = sought.strip() if self.reads_expect else sought.strip("\n")
+        found = has_number(text, sought) if self.reads_expect else None
+        return sought in text if found is None else found
 
 
 def _listed(value: Any) -> list[Any]:
@@ -167,6 +179,8 @@ class regex(ValueMetric):
         self._flags = re.IGNORECASE if ignore_case else re.NOFLAG
 
     def unusable(self, value: Any, output: ValueType | None) -> str | None:
+        if value == "":
+            return "an empty regular expression matches any answer: give a pattern"
         try:
             re.compile(value)
         except (re.error, TypeError, OverflowError, RecursionError) as error:
@@ -175,7 +189,7 @@ class regex(ValueMetric):
 
     async def grade(self, trial: Trial) -> Grade:
         pattern = self.wanted(trial)
-        found = re.search(pattern, comparable(trial.text), self._flags)
+        found = re.search(folded(pattern), comparable(trial.text), self._flags)
         return pass_unless([] if found else [f"/{pattern}/ does not match {preview(trial.data)}"])
 
 
@@ -217,9 +231,13 @@ class condition(Metric):
                 yield why
 
     async def grade(self, trial: Trial) -> Grade:
+        output = with_decimals(trial.data, trial.output)
         try:
-            holds = self._condition.holds({"output": trial.data, "expect": trial.expect})
+            holds = self._condition.holds({"output": output, "expect": trial.expect})
         except ConditionFailed as absent:
+            # This says nothing of the answer, and `not` would turn a failure into a pass.
+            if str(absent).startswith(("`expect", "it needs more than")):
+                raise
             return Grade(False, str(absent))
         return pass_unless(
             [] if holds else [f"`{self._condition.source}` is false of {preview(trial.data)}"]

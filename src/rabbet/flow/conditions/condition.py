@@ -32,7 +32,7 @@ class Condition(Struct, frozen=True):
         Raises:
             ConditionFailed: The answer depends on something that is absent.
         """
-        return bool(Evaluator(names).value(self.tree, {}))
+        return Evaluator(names).value(self.tree, {}) is True
 
 
 def compile_condition(

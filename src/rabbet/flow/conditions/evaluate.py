@@ -27,14 +27,29 @@ MAX_TESTS = 1_000_000
 Without it, nested `.all()` and `.exists()` could keep the walker busy almost for ever.
 """
 
+
+def _equal(one: Any, other: Any) -> bool:
+    """Unlike in Python, true is not 1. Evals run conditions on outputs of unknown type."""
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_equal, one, other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_equal(one[key], other[key]) for key in one)
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+
+
+def _is_in(item: Any, items: Any) -> bool:
+    # Only a text is left to the quicker search, since it equals nothing but a text.
+    return item in items and (isinstance(item, str) or any(_equal(item, each) for each in items))
+
+
 _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
+    "==": _equal,
+    "!=": lambda one, other: not _equal(one, other),
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
-    "in": lambda item, items: item in items,
+    "in": _is_in,
 }
 
 _Variables = dict[str, Any]

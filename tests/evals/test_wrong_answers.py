@@ -1,0 +1,172 @@
+"""No metric passes a wrong answer, and no reader changes what a case expects."""
+
+from decimal import Decimal
+from textwrap import dedent
+
+import pytest
+from pydantic import BaseModel, Field
+
+from rabbet import Agent, FlowFaults, ScriptedModel
+from rabbet.evals import Case, EvalError, Suite, load_suite
+from rabbet.evals import metrics as m
+from rabbet.events import ToolCall
+from rabbet.models import submit
+
+
+class Invoice(BaseModel):
+    total: Decimal = Field(serialization_alias="sum")
+    code: str = "1.50"
+
+
+async def passes(metric, expect, output, **more):
+    return (await metric.grade(m.Trial(input="", expect=expect, output=output, **more))).passed
+
+
+@pytest.mark.parametrize(
+    ("expect", "answer"),
+    [
+        (12500000.01, 12500000.00),
+        (9999999999999.99, 9999999999999.98),
+        (1e-20, 0),
+        (1.0, 1.0000000001),
+        (2**53 + 1, float(2**53)),
+        (10**400, 1.5),
+        (10**30, 10**30 + 1),
+        (True, 1),
+        (0, False),
+        (1.0, True),
+        ("1", 1),
+        ("x²", "x2"),
+        ("", None),
+        ([1, 2], [2, 1]),
+        ([1], [1, 1]),
+        ([], {}),
+        ({}, {"a": 1}),
+        ("12345678901234567.89", Decimal("12345678901234567.88")),
+        (0.3, Decimal("0.30000000000000001")),
+        (True, Decimal(1)),
+    ],
+)
+async def test_different_values_are_never_equal(expect, answer):
+    for metric in (m.exact(), m.exact(ignore_case=True), m.fields()):
+        assert not await passes(metric, {"a": expect}, {"a": answer})
+        assert not await passes(metric, {"a": [expect]}, {"a": [answer]})
+
+
+@pytest.mark.parametrize(
+    ("expect", "answer"),
+    [(0.3, 0.1 + 0.2), (2, 2.0), (10**23, 1e23), (12.5, Decimal("12.50")), ("1e2", Decimal(100))],
+)
+async def test_one_value_in_two_spellings_is_equal(expect, answer):
+    assert await passes(m.exact(), expect, answer)
+
+
+async def test_a_decimal_is_compared_by_value_and_a_text_is_not():
+    invoice = Invoice(total="100.00")
+    assert not await passes(m.condition("output.sum <= expect.sum"), {"sum": "20.00"}, invoice)
+    assert not await passes(m.condition("expect.sum != output.sum"), {"sum": "100"}, invoice)
+    assert await passes(m.condition("99.9 < output.sum"), None, invoice)
+    assert not await passes(m.fields(), {"code": "1.5"}, invoice)
+
+
+@pytest.mark.parametrize(
+    "source", ["output.n == true", "output.flag in [1]", "output.flags == [1]", "output.word"]
+)
+async def test_a_condition_on_an_output_of_unknown_type_takes_only_true_for_true(source):
+    output = {"n": 1, "flag": True, "flags": [True], "word": "no"}
+    assert not await passes(m.condition(source), None, output)
+
+
+@pytest.mark.parametrize(
+    ("expect", "wrong", "right"),
+    [
+        ("42", ["142", "420", "-42", "is -42", "42.5", "0.42", ".42", "42,000"], ["42.", "$42.00"]),
+        (234, ["1,234", "234.05"], ["1, 234", "100-234", "(234)"]),
+        ("3.1", ["3.14", "13.1"], ["3.10", "v3.1, at last"]),
+        (-5, ["5", "-50"], ["It is -5."]),
+        ("j", ["ǰ"], ["J"]),
+    ],
+)
+async def test_an_expected_answer_is_not_found_inside_another(expect, wrong, right):
+    metric = m.contains(ignore_case=True)
+    assert [text for text in wrong + right if await passes(metric, expect, text)] == right
+
+
+async def test_a_metrics_own_text_is_sought_as_it_is_written():
+    assert not await passes(m.contains(" no "), None, "I know")
+    assert await passes(m.contains(" no "), None, "no thanks")
+    assert not await passes(~m.contains("4111"), None, "4111111111111111")
+    assert not await passes(~m.regex("cafe\u0301"), None, "café")
+
+
+async def test_a_tool_that_is_named_twice_must_be_called_twice():
+    pay = ToolCall(id="1", name="pay", args={}, result="", duration=0, needs_approval=False)
+    assert not await passes(m.tools("pay", "pay"), None, "", calls=(pay,))
+    assert await passes(m.tools("pay", "pay"), None, "", calls=(pay, pay))
+
+
+async def test_a_case_that_lacks_what_a_negated_condition_reads_is_an_error():
+    agent = Agent("a", model=ScriptedModel([submit({"a": 1})]), output=dict[str, int])
+    metric = ~m.condition("output.a > expect.a")
+    [case] = (await Suite("s", agent, [Case("Go", {"b": 1})], metrics=[metric]).run()).cases
+    assert case.errored and "`expect.a` is absent" in case.reason
+
+
+@pytest.mark.parametrize(
+    ("metric", "expect"),
+    [(m.regex(), ""), (m.contains(), [None]), (m.contains(), " "), (m.max_time(9), float("nan"))],
+)
+def test_an_expectation_that_says_nothing_is_refused(metric, expect):
+    with pytest.raises((EvalError, ValueError)):
+        Suite("s", Agent("a"), [Case("Go", expect)], metrics=[metric])
+
+
+@pytest.fixture
+def cases(project):
+    project.flow("- {id: x, agent: a, output: { n: integer, x: number, xs?: [number] }}")
+
+    def load(file, text, target="flow: main"):
+        project.write(f".rabbet/evals/{file}", text)
+        listed = dedent(text) if file.endswith(".yaml") else f"cases: {file}"
+        project.write(".rabbet/evals/s.yaml", f"name: s\n{target}\n{listed}")
+        return load_suite("s").cases
+
+    return load
+
+
+def test_a_big_whole_number_keeps_its_digits(cases):
+    found = cases("c.csv", "input,expect.n\na,9007199254740993.0\nb,1e23\n")
+    assert [case.expect["n"] for case in found] == [9007199254740993, 10**23]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("c.csv", "input,expect.x\na,12345678901234567.89\n"),
+        ("c.csv", "input,expect.n\na,9007199254740992.5\n"),
+        ("c.csv", "input,expect.xs\na,[12345678901234567.89]\n"),
+        ("c.jsonl", '{"input": "a", "expect": {"x": 9007199254740993.0}}'),
+        ("c.jsonl", '{"input": "a", "expect": {"n": 1}, "expect": {"x": 2}}'),
+        ("s.yaml", "cases: [{input: a, expect: {xs: [12345678901234567.89]}}]"),
+        ("s.yaml", "cases: [{input: a, metrics: [exact: {value: {n: 1, x: 9007199254740993.0}}]}]"),
+    ],
+)
+def test_what_would_be_lost_in_reading_is_a_fault(cases, file, text):
+    with pytest.raises(FlowFaults, match=r"more digits than a float|has two values"):
+        cases(file, text)
+
+
+def test_null_for_an_optional_field_expects_no_value(cases):
+    [case] = cases("c.jsonl", '{"input": "a", "expect.xs": null, "expect.n": null}')
+    assert case.expect == {"xs": None}
+
+
+async def test_numbers_that_are_sought_in_text_keep_their_spelling(cases):
+    text = "cases: [{input: a, expect: [3.10, 007], metrics: [contains, contains: 3.10]}]"
+    [case] = cases("s.yaml", text, "agent: a")
+    assert case.expect == ["3.10", "007"] and not await passes(case.metrics[1], None, "3.14")
+
+
+def test_a_limit_does_not_hide_a_case_that_expects_nothing(cases, caplog):
+    cases("c.csv", "input,expect.n\na,1\nb,\n", "flow: main\nmetrics: [max-tokens: 90]")
+    assert "pass on any answer" in caplog.text
