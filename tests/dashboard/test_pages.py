@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from rabbet import Agent, AgentError, ScriptedModel, load_flow, record
+from rabbet import Agent, AgentError, Media, ScriptedModel, load_flow, record
 from rabbet.dashboard import words
 from rabbet.dashboard.timeline import Timeline
 from rabbet.events import Spend
@@ -278,3 +278,14 @@ async def test_the_outline_names_copies_checks_and_called_flows(site, tmp_path, 
         "look agent a",
     ]
     assert sorted(rows, key=page.index) == rows
+
+
+async def test_an_image_from_a_tool_is_shown_as_its_note(site):
+    def plot() -> Media:
+        return Media("image/png", b"\x89PNG and its pixels")
+
+    model = ScriptedModel([call("plot"), "Seen."])
+    done = await Agent("a", model=model, tools=[plot]).run("Plot it")
+    page = await site.get(f"/runs/{done.id}")
+    assert "[attachment 1: image/png, 19 bytes]" in text_of(page)
+    assert "iVBOR" not in page and "its pixels" not in page
