@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 BENCH := .venv-bench
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 QUESTION := Should cities ban private cars from their centres?
+SEEDS := 0:20000
 
-.PHONY: demo test lint dev bench growth
+.PHONY: demo test lint dev simulate bench growth
 
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
@@ -20,6 +21,9 @@ lint: dev
 	$(BIN)/lint-imports
 
 dev: $(VENV)/.dev
+
+simulate: dev
+	$(BIN)/python -m tests.simulation $(SEEDS)
 
 bench: $(BENCH)/.peers
 	$(BENCH)/bin/python benchmarks/peers.py $(ARGS)

@@ -1,0 +1,1 @@
+"""A seeded simulation of durable runs. CONTRIBUTING.md says how to run it, and how it works."""
