@@ -33,6 +33,13 @@ def refuse_in_workflow(what: str) -> None:
         refuse(what)
 
 
+def abandon(inherited: object) -> None:
+    """Keep a forked child from ever finalising this, which would shut its parent's connections."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+
+
 def block_on(work: Coroutine[Any, Any, T]) -> T:
     """Run it to its end, on a thread of its own if this one has an event loop, as in a notebook."""
     if asyncio._get_running_loop() is None:

@@ -6,10 +6,12 @@ import json
 import re
 from contextlib import asynccontextmanager, closing, suppress
 
+import aiohttp
 import pytest
 
 from rabbet import Agent, AgentError
 from rabbet.models import endpoint_model
+from tests.support.server import ModelServer, closed_port, delayed, error, raw
 
 
 def answer(text):
@@ -36,8 +38,8 @@ async def listening(talk):
         yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
 
-def agent_at(url):
-    return Agent("a", model=endpoint_model("vllm/m", base_url=url, retries=0))
+def agent_at(url, **options):
+    return Agent("a", model=endpoint_model("vllm/m", base_url=url, retries=0, **options))
 
 
 def replying(reply, heads=None):
@@ -145,3 +147,65 @@ async def test_https_asks_a_proxy_for_a_tunnel(monkeypatch):
             await agent_at("https://models.test/v1").prompt("Hi.")
     assert heads[0].startswith("CONNECT models.test:443 HTTP/1.1\r\n")
     assert "Proxy-Authorization: Basic bWU6cHc=\r\n" in heads[0]
+
+
+async def test_cookies_are_not_kept():
+    heads = []
+    reply = sized(answer("Hi."), headers=b"Set-Cookie: who=me\r\nConnection: close\r\n")
+    async with listening(replying(reply, heads)) as address:
+        agent = agent_at(f"http://{address.replace('127.0.0.1', 'localhost')}")
+        await agent.prompt("One.")
+        await agent.prompt("Two.")
+    assert "who=me" not in heads[1]
+
+
+async def test_a_server_that_stops_reading_a_request_is_given_up_on():
+    over = asyncio.Event()
+    async with listening(lambda reader, writer: over.wait()) as address:
+        with pytest.raises(AgentError, match="sent nothing"):
+            await agent_at(f"http://{address}", idle_timeout=0.1).prompt("x" * 10_000_000)
+        over.set()
+
+
+async def test_a_users_session_is_used_and_left_open_and_follows_no_redirect():
+    moved = raw("", 307, headers={"location": "/elsewhere"})
+    options = {"raise_for_status": True, "timeout": aiohttp.ClientTimeout(total=0.01)}
+    async with aiohttp.ClientSession(headers={"x-team": "tea"}, **options) as session:
+        with ModelServer([delayed(0.05, "Hi."), error(400, "Not so."), moved]) as server:
+            agent = agent_at(server.url, session=session)
+            assert (await agent.prompt("Hi.")).text == "Hi."
+            for words in ("Not so", "keys do not follow redirects"):
+                with pytest.raises(AgentError, match=words):
+                    await agent.prompt("Hi.")
+            with pytest.raises(AgentError, match="belongs to another event loop"):
+                agent_at(server.url.replace("127.0.0.1", "localhost"), session=session).prompt_sync(
+                    "Hi."
+                )
+        assert not session.closed
+    assert [headers["x-team"] for headers in server.headers] == ["tea"] * 3
+    with pytest.raises(AgentError, match="the session is closed"):
+        await agent.prompt("Hi.")
+
+
+def test_a_session_function_is_called_once_for_each_event_loop():
+    made = []
+
+    def make():
+        made.append(aiohttp.ClientSession())
+        return made[-1]
+
+    async def twice():
+        return [(await agent.prompt("Hi.")).text for _ in range(2)]
+
+    with ModelServer(lambda body: "Hi.") as server:
+        agent = agent_at(server.url, session=make)
+        assert asyncio.run(twice()) + asyncio.run(twice()) == ["Hi."] * 4
+    assert [session.closed for session in made] == [True, True]
+
+
+async def test_what_is_no_session_is_refused():
+    with closed_port() as url:
+        with pytest.raises(TypeError, match="session takes an aiohttp"):
+            agent_at(url, session="mine")
+        with pytest.raises(AgentError, match="the session function gave a dict"):
+            await agent_at(url, session=dict).prompt("Hi.")

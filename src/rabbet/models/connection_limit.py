@@ -35,7 +35,7 @@ class ConnectionLimit:
         share = min(self._most // (len(others) + 1), self._most - sum(others))
         return max(share, 1) - self._in_use
 
-    async def acquire(self) -> None:
+    async def __aenter__(self) -> None:
         if not self._in_use or (not self._waiters and self.unused() > 0):
             self._take()
             return
@@ -48,10 +48,13 @@ class ConnectionLimit:
             await waiter
         except asyncio.CancelledError:
             if not waiter.cancelled():  # It was given its turn just before it was cancelled.
-                self.release()
+                self._release()
             raise
 
-    def release(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
+        self._release()
+
+    def _release(self) -> None:
         self._in_use -= 1
         while self._waiters and self.unused() > 0:
             if not (waiter := self._waiters.popleft()).cancelled():

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from itertools import count
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +12,7 @@ from rabbet.models.codec import decode, encode
 from rabbet.models.endpoint import Endpoint, find_endpoint
 from rabbet.models.model import ModelError, ModelUnavailable, Usage
 from rabbet.models.providers import find_provider
-from rabbet.models.recovery import retry_delay
+from rabbet.models.recovery import Attempts
 
 BATCH = 100
 """The number of texts in one request. It is the most that Gemini takes."""
@@ -72,20 +71,20 @@ async def _retried(
     """The vectors and the count of tokens, or None if the server wants fewer texts at once."""
     from rabbet.models.errors import ServerError, explained
 
-    attempts = count()
+    attempts = Attempts(endpoint.retries, endpoint.provider.backoff)
     while True:
         try:
             return _read(await _ask(endpoint, name, texts), len(texts))
         except ModelError as error:
             if len(texts) > 1 and isinstance(error, ServerError) and error.is_batch_too_large():
                 return None
-            wait = retry_delay(error, next(attempts), endpoint.retries, endpoint.provider.backoff)
-            if wait is None:
+            if (wait := attempts.wait_after(error)) is None:
                 raise explained(error, f"{endpoint.provider.name}/{name}", endpoint) from None
         await asyncio.sleep(wait)
 
 
 async def _ask(endpoint: Endpoint, name: str, texts: Sequence[str]) -> bytes:
+    from rabbet.models.pace import tokens_in
     from rabbet.models.pool import current_pool
     from rabbet.models.transport import post
 
@@ -97,10 +96,10 @@ async def _ask(endpoint: Endpoint, name: str, texts: Sequence[str]) -> bytes:
         request = {
             "requests": [{"model": model, "content": {"parts": [{"text": t}]}} for t in texts]
         }
-    pool = await current_pool()
-    async with pool.slots(endpoint):
+    pool, payload = await current_pool(), encode(request)
+    async with pool.slots(endpoint, name, tokens_in(payload) if endpoint.tokens_per_minute else 0):
         headers = await endpoint.headers()
-        body = await post(pool, endpoint, endpoint.url(path), headers, encode(request))
+        body = await post(pool, endpoint, endpoint.url(path), headers, payload)
         try:
             return await body.read_rest()
         finally:

@@ -13,7 +13,13 @@ from rabbet.models.model import ModelError, ModelUnavailable
 from rabbet.models.providers import VENDOR_DOMAINS, Provider
 from rabbet.models.secrets import remember
 
-_LIMIT_VARIABLES = ("RABBET_RETRIES", "RABBET_IDLE_TIMEOUT", "RABBET_MAX_IN_FLIGHT")
+_LIMIT_VARIABLES = (
+    "RABBET_RETRIES",
+    "RABBET_IDLE_TIMEOUT",
+    "RABBET_MAX_IN_FLIGHT",
+    "RABBET_REQUESTS_PER_MINUTE",
+    "RABBET_TOKENS_PER_MINUTE",
+)
 _SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|sig|code", re.IGNORECASE)
 _KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 
@@ -38,10 +44,18 @@ class Endpoint:
         self._headers = {"content-type": "application/json", "user-agent": "rabbet"}
         host = self._read_address(base_url)
         self._read_key(key, host)
-        retries, idle, in_flight = zip(_LIMIT_VARIABLES, limits, strict=True)
+        retries, idle, in_flight, requests, tokens = zip(_LIMIT_VARIABLES, limits, strict=True)
         self.retries = int(_limit(provider.retries, *retries, default=2, least=0))
         self.idle_timeout = _limit(provider.idle_timeout, *idle, default=300, least=0.001)
         self.max_in_flight = int(_limit(provider.max_in_flight, *in_flight, default=1000, least=1))
+        self.requests_per_minute = self.tokens_per_minute = 0.0
+        if provider.name != "local":
+            self.requests_per_minute = _limit(
+                provider.requests_per_minute, *requests, default=0, least=0
+            )
+            self.tokens_per_minute = _limit(provider.tokens_per_minute, *tokens, default=0, least=0)
+        self.account = hash((self.address, *self._headers.values()))
+        """The same for endpoints with the same address and key, which share their rate limits."""
 
     def url(self, path: str) -> str:
         """The URL of `path`, less its API version if the base URL already ends in one."""

@@ -9,6 +9,7 @@ from typing import Any
 from rabbet.models.codec import decode, encode, well_formed
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.model import ModelError, Trouble, Usage
+from rabbet.models.recovery import RateLimited
 from rabbet.models.secrets import redact
 
 LONGEST_MESSAGE = 600
@@ -76,6 +77,11 @@ class ServerError(ModelError):
             return cls(decode(data), status, headers)
         except (ValueError, RecursionError):
             return cls(data.decode(errors="replace"), status, headers)
+
+    def is_rate_limit(self) -> bool:
+        """Whether going slower would help. OpenAI also answers 429 to an oversized request."""
+        is_oversized = "Request too large" in self.said
+        return self.status == 429 and self.trouble == "transient" and not is_oversized
 
     def is_batch_too_large(self) -> bool:
         """Whether a request for embeddings may succeed with fewer texts."""
@@ -150,7 +156,8 @@ def explained(
     if cure := _cure(error, endpoint):
         line = f"{line.rstrip('.')}. {cure}"
     message = f"{model} at {endpoint.address}: {line}"
-    return ModelError(message, error.trouble, retry_after=error.retry_after, usage=usage)
+    shown = ModelError(message, error.trouble, retry_after=error.retry_after, usage=usage)
+    return RateLimited(shown, is_final=error.is_final) if isinstance(error, RateLimited) else shown
 
 
 def _cure(error: ModelError, endpoint: Endpoint) -> str:

@@ -1,7 +1,7 @@
-"""Each event loop's pool of HTTP connections, which closes when that loop ends.
+"""Each event loop's HTTP sessions, which close when that loop ends.
 
-Requests queue here, first for their provider's `max_in_flight` and then for a descriptor. No
-timeout has started at that point.
+Requests queue here: for their provider's `max_in_flight`, then for their turn under its rate
+limits, then for a descriptor. No timeout has started at that point.
 """
 
 from __future__ import annotations
@@ -9,82 +9,86 @@ from __future__ import annotations
 import asyncio
 import atexit
 import os
-import ssl
-from collections.abc import AsyncGenerator
-from functools import lru_cache
-from urllib.request import getproxies, proxy_bypass
-from weakref import WeakSet
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from time import monotonic
+from weakref import WeakKeyDictionary
 
 import aiohttp
-from aiohttp.connector import Connection
-from msgspec import Struct
-from yarl import URL
 
+from rabbet.blocking import abandon
 from rabbet.models.connection_limit import ConnectionLimit
+from rabbet.models.connector import Connector
 from rabbet.models.endpoint import Endpoint
+from rabbet.models.errors import ServerError
 from rabbet.models.model import ModelError
-from rabbet.models.secrets import remember
+from rabbet.models.pace import Pace, Ticket, pace_of
 
-CONNECT_TIMEOUT = 10
-_CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_LOOK_AGAIN_SECONDS = 0.05
+"""A wait can be cut short from any thread, as when a reply uses fewer tokens than expected."""
 
 _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
 
 
-class Route(Struct, frozen=True):
-    """The parts of a request that depend only on its address, and so are built once."""
-
-    request: aiohttp.ClientRequest
-    """The host, the headers, the proxy and the TLS settings."""
-    line: str
-    timeout: aiohttp.ClientTimeout
-    """This applies only to making a connection."""
-
-
-class _Slots(Struct):
-    in_flight: asyncio.Semaphore
-    connections: ConnectionLimit
-
-    async def __aenter__(self) -> None:
-        await self.in_flight.acquire()
-        try:
-            await self.connections.acquire()
-        except BaseException:
-            self.in_flight.release()
-            raise
-
-    async def __aexit__(self, *_: object) -> None:
-        self.connections.release()
-        self.in_flight.release()
-
-
 class Pool:
     def __init__(self) -> None:
-        self.connector = aiohttp.TCPConnector(limit=0)  # It counts queueing as connect time.
         self._limit = ConnectionLimit()
-        self.served: WeakSet[object] = WeakSet()
-        """The connections that have carried a reply."""
-        self.route = lru_cache(maxsize=256)(_route)
-        self._slots: dict[tuple[str, str, int], _Slots] = {}
+        self._own_session = aiohttp.ClientSession(
+            connector=Connector(self._limit), cookie_jar=aiohttp.DummyCookieJar()
+        )
+        self._made_sessions: dict[object, aiohttp.ClientSession] = {}
+        self._in_flight: dict[tuple[str, str, int], asyncio.Semaphore] = {}
+        self._queues: WeakKeyDictionary[Pace, asyncio.Lock] = WeakKeyDictionary()
         self.lifetime = self._close_with_loop()
 
-    def slots(self, endpoint: Endpoint) -> _Slots:
-        """Entering it waits until a request may be sent. A provider's models all share it."""
-        key = endpoint.provider.name, endpoint.address, endpoint.max_in_flight
-        if key not in self._slots:
-            self._slots[key] = _Slots(asyncio.Semaphore(endpoint.max_in_flight), self._limit)
-        return self._slots[key]
+    def session(self, endpoint: Endpoint) -> aiohttp.ClientSession:
+        if (given := endpoint.provider.session) is None:
+            return self._own_session
+        if isinstance(given, aiohttp.ClientSession):
+            return given
+        if (made := self._made_sessions.get(given)) is None or made.closed:
+            try:
+                made = given()
+            except Exception as error:
+                raise ModelError(f"the session function failed with {error!r}") from None
+            if not isinstance(made, aiohttp.ClientSession):
+                raise ModelError(
+                    f"the session function gave a {type(made).__name__}: "
+                    "make it a plain function that returns an aiohttp.ClientSession"
+                )
+            self._made_sessions[given] = made
+        return made
 
-    async def connect(self, route: Route) -> Connection:
-        """Reuse an idle connection to the route's server, or make one."""
-        idle = self.connector._conns
-        if not idle.get(route.request.connection_key):
-            # Idle connections to other servers hold descriptors too.
-            excess = sum(map(len, idle.values())) - self._limit.unused()
-            if excess > 0 and (oldest := next(filter(None, idle.values()), None)):
-                oldest.popleft()[0].abort()
-                await asyncio.sleep(0)  # The loop closes the socket in its next round.
-        return await self.connector.connect(route.request, [], route.timeout)
+    @asynccontextmanager
+    async def slots(
+        self, endpoint: Endpoint, model: str = "", tokens: int = 0
+    ) -> AsyncIterator[Ticket]:
+        """Wait until a request of about so many tokens may be sent, and learn from how it ends."""
+        pace, since = pace_of(endpoint, model), monotonic()
+        key = endpoint.provider.name, endpoint.address, endpoint.max_in_flight
+        if key not in self._in_flight:
+            self._in_flight[key] = asyncio.Semaphore(endpoint.max_in_flight)
+        async with self._in_flight[key]:
+            ticket, is_answered = await self._turn(pace, since, tokens), False
+            try:
+                async with self._limit:
+                    yield ticket
+                is_answered = True
+            except ServerError as error:
+                if error.is_rate_limit():
+                    raise pace.refused(ticket, error) from None
+                raise
+            finally:
+                pace.ended(ticket, is_answered=is_answered)
+
+    async def _turn(self, pace: Pace, since: float, tokens: int) -> Ticket:
+        """First come, first served: only the head of the queue watches the clock."""
+        if (queue := self._queues.get(pace)) is None:
+            queue = self._queues[pace] = asyncio.Lock()
+        async with queue:
+            while not isinstance(turn := pace.ask(since, tokens), Ticket):
+                await asyncio.sleep(min(turn, _LOOK_AGAIN_SECONDS))
+        return turn
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:
         """A loop has no hook for its end, but it does close the generators that it has started."""
@@ -93,7 +97,8 @@ class Pool:
             yield
         finally:
             _pools.pop(loop, None)
-            await self.connector.close()
+            for session in (self._own_session, *self._made_sessions.values()):
+                await session.close()
 
 
 async def current_pool() -> Pool:
@@ -117,44 +122,10 @@ def _close_pools() -> None:
             loop.run_until_complete(pool.lifetime.aclose())
 
 
-def _route(endpoint: Endpoint, address: str, *headers: tuple[str, str]) -> Route:
-    url = URL(address)
-    proxy = None if endpoint.provider.name == "local" else _proxy_for(url)
-    request = aiohttp.ClientRequest("POST", url, headers=headers, proxy=proxy, ssl=_tls_for(url))
-    # A proxy is told the whole address, unless it only carries a tunnel.
-    target = request.url if proxy and not request.is_ssl() else url.raw_path_qs
-    timeout = aiohttp.ClientTimeout(connect=endpoint.idle_timeout, sock_connect=CONNECT_TIMEOUT)
-    return Route(request, f"POST {target} HTTP/1.1", timeout)
+def _leave_to_parent() -> None:
+    for pool in _pools.values():
+        abandon(pool)
+    _pools.clear()
 
 
-def _proxy_for(url: URL) -> URL | None:
-    proxies = getproxies()
-    written = proxies.get(url.scheme) or proxies.get("all")
-    if not written or url.host == "localhost" or proxy_bypass(f"{url.host}:{url.port}"):
-        return None
-    proxy = URL(written if "://" in written else f"http://{written}")
-    remember(proxy.password or "")
-    if proxy.scheme not in ("http", "https"):
-        raise ModelError(
-            f"a {proxy.scheme} proxy cannot be used: name an HTTP proxy, "
-            f"or add {url.host} to NO_PROXY"
-        )
-    return proxy
-
-
-def _tls_for(url: URL) -> ssl.SSLContext | bool:
-    file = next(filter(None, map(os.environ.get, _CA_FILE_VARIABLES)), None)
-    folder = os.environ.get("SSL_CERT_DIR") or None
-    is_custom = url.scheme == "https" and (file or folder)
-    return _trusting(file, folder) if is_custom else True
-
-
-@lru_cache(maxsize=4)
-def _trusting(file: str | None, folder: str | None) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=file, capath=folder)
-    except OSError as error:
-        raise ModelError(
-            f"the certificates in {file or folder} cannot be read ({error}): "
-            f"mend {' or '.join(_CA_FILE_VARIABLES)}"
-        ) from None
+os.register_at_fork(after_in_child=_leave_to_parent)

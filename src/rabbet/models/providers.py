@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Literal, TypedDict, Unpack, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
 
 from msgspec import Struct, structs
 
 from rabbet.models.model import ModelUnavailable, Settings
 from rabbet.models.profiles import Quirk
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
 
 WireName = Literal["chat", "responses", "anthropic", "gemini"]
 Token = Callable[[], str | Awaitable[str]]
@@ -36,6 +39,9 @@ class Provider(Struct, frozen=True, eq=False):
     headers: Mapping[str, str] = {}
     extra: Mapping[str, Any] = {}
     settings: Settings | None = None
+    session: ClientSession | Callable[[], ClientSession] | None = None
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
     max_in_flight: int | None = None
     idle_timeout: float | None = None
     retries: int | None = None
@@ -62,6 +68,12 @@ class Options(TypedDict, total=False):
     """Fields that are merged into the body of each request to this provider."""
     settings: Settings
     """Settings that take the place of an agent's. Those left unset stay as the agent has them."""
+    session: ClientSession | Callable[[], ClientSession]
+    """The aiohttp session for requests, or a function that makes one for each event loop."""
+    requests_per_minute: float
+    """The most requests a minute from this process. They are spaced evenly. Zero is no limit."""
+    tokens_per_minute: float
+    """The most tokens, in and out, in any minute from this process. Zero is no limit."""
     max_in_flight: int
     """The most requests at once from one event loop. Further ones wait their turn."""
     idle_timeout: float
@@ -126,7 +138,8 @@ def register_provider(
         wire: The API that it speaks. For a new provider the default is `chat`, which is OpenAI's
             Chat Completions.
         **options: Any of `base_url`, which a new provider needs, `api_key`, `key_variable`,
-            `token`, `headers`, `extra`, `settings`, `max_in_flight`, `idle_timeout`, `retries` and
+            `token`, `headers`, `extra`, `settings`, `session`, `requests_per_minute`,
+            `tokens_per_minute`, `max_in_flight`, `idle_timeout`, `retries` and
             `backoff`. `Options` describes each.
     """
     if name == "local" or not re.fullmatch(r"[\w.-]+", name):
@@ -145,6 +158,11 @@ def with_options(provider: Provider, options: Options) -> Provider:
         raise TypeError(f"there is no option {min(unknown)!r}: use {known}")
     if not isinstance(options.get("settings"), Settings | None):
         raise TypeError("settings takes a `Settings`, as in settings=Settings(max_tokens=2000)")
+    if (session := options.get("session")) is not None and not callable(session):
+        from aiohttp import ClientSession
+
+        if not isinstance(session, ClientSession):
+            raise TypeError("session takes an aiohttp.ClientSession, or a function that makes one")
     changes: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if variable := changes.pop("key_variable", ""):
         KEY_VARIABLES.add(variable)

@@ -9,6 +9,18 @@ from rabbet.models.model import Delta, Model, ModelError, Reply, Request, Reset,
 LONGEST_BACKOFF = 8.0
 LONGEST_WAIT = 120.0
 """If a server asks us to wait more seconds than this, the request is not retried."""
+MOST_REFUSALS = 20
+"""A request that meets so many rate limits while others get through will never be admitted."""
+
+
+class RateLimited(ModelError):
+    """A rate limit, for which the provider's callers wait together: see `pace.py`."""
+
+    def __init__(self, refusal: ModelError, *, is_final: bool) -> None:
+        super().__init__(
+            str(refusal), "transient", retry_after=refusal.retry_after, usage=refusal.usage
+        )
+        self.is_final = is_final
 
 
 class Retry:
@@ -24,14 +36,15 @@ class Retry:
         return f"<Model {self.name}>"
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        for attempt in range(self._retries + 1):
+        attempts = Attempts(self._retries, self._backoff)
+        while True:
             deltas = self._model.stream(request)
             try:
                 async for delta in deltas:
                     yield delta
                 return
             except ModelError as error:
-                if (wait := retry_delay(error, attempt, self._retries, self._backoff)) is None:
+                if (wait := attempts.wait_after(error)) is None:
                     raise
                 reset = Reset(str(error), error.usage)
             finally:
@@ -40,13 +53,30 @@ class Retry:
             await asyncio.sleep(wait)
 
 
-def retry_delay(error: ModelError, attempt: int, retries: int, backoff: float) -> float | None:
-    """The seconds to wait after a failed attempt, or None to give up. Attempts count from 0."""
-    if error.trouble != "transient" or attempt >= retries:
-        return None
-    if error.retry_after is not None:
-        return error.retry_after if error.retry_after <= LONGEST_WAIT else None
-    return min(backoff * 2.0 ** min(attempt, 32), LONGEST_BACKOFF) * random.uniform(0.75, 1)
+class Attempts:
+    """Counts the failures of one request."""
+
+    def __init__(self, retries: int, backoff: float) -> None:
+        self._retries = retries
+        self._backoff = backoff
+        self._failures = 0
+        self._refusals = 0
+
+    def wait_after(self, error: ModelError) -> float | None:
+        """The seconds to wait before the next attempt, or None to give up."""
+        if isinstance(error, RateLimited):  # The next attempt will wait for its turn.
+            self._refusals += 1
+            return None if error.is_final or self._refusals > MOST_REFUSALS + self._retries else 0
+        self._failures += 1
+        if error.trouble != "transient" or self._failures > self._retries:
+            return None
+        if error.retry_after is not None:
+            return error.retry_after if error.retry_after <= LONGEST_WAIT else None
+        return doubled(self._backoff, self._failures - 1)
+
+
+def doubled(backoff: float, times: int) -> float:
+    return min(backoff * 2.0 ** min(times, 32), LONGEST_BACKOFF) * random.uniform(0.75, 1)
 
 
 class Failover:

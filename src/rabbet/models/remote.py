@@ -8,6 +8,7 @@ from rabbet.models.codec import decode, encode
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError, explained, one_line
 from rabbet.models.model import Delta, ModelError, Request, Reset, Text, Usage
+from rabbet.models.pace import USUAL_REPLY, tokens_in
 from rabbet.models.pool import Pool, current_pool
 from rabbet.models.sse import EventParser
 from rabbet.models.transport import Body, post
@@ -22,6 +23,7 @@ _PADDING = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, and the blanks that keep
 class RemoteModel:
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         self.name = f"{endpoint.provider.name}/{name}"
+        self._short_name = name
         self._endpoint = endpoint
         self._adapter = Adapter(endpoint, name)
 
@@ -57,8 +59,12 @@ class RemoteModel:
         self, pool: Pool, draft: Draft, reader: Reader
     ) -> AsyncGenerator[Text, None]:
         """Send the draft and read its reply, asking for the rest for as long as that is paused."""
-        endpoint = self._endpoint
-        async with pool.slots(endpoint):
+        endpoint, tokens = self._endpoint, 0
+        if endpoint.tokens_per_minute:
+            with _writing():
+                tokens = tokens_in(encode(draft.body()))
+            tokens += draft.request.settings.max_tokens or USUAL_REPLY
+        async with pool.slots(endpoint, self._short_name, tokens) as ticket:
             for _ in range(MOST_CONTINUATIONS):
                 with _writing():
                     payload = encode(reader.continued(draft.body()))
@@ -69,6 +75,8 @@ class RemoteModel:
                         for text in texts:
                             yield Text(text)
                 if not reader.goes_on():
+                    if tokens and (usage := reader.lost()):
+                        ticket.tokens = usage.tokens.total
                     return
         raise ModelError(f"the reply was still paused after {MOST_CONTINUATIONS} parts")
 

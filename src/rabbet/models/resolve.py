@@ -55,7 +55,13 @@ def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
     provider, name = find_provider(model)
     if options.get("base_url"):
         provider = structs.replace(
-            provider, key_variables=(), api_key="", token=None, headers={}, needs_key=False
+            provider,
+            key_variables=(),
+            api_key="",
+            token=None,
+            headers={},
+            session=None,
+            needs_key=False,
         )
     return _remote(find_endpoint(with_options(provider, options)), name)
 

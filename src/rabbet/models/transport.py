@@ -1,44 +1,66 @@
 """Sends one HTTP request and reads the reply, with an idle timeout and a size limit.
 
 Every failure is raised as a `ModelError`.
-
-It uses aiohttp's connector, writer and parser without a `ClientSession`, which would build the
-same request anew each time and start a task to send it: a quarter of a model call's CPU.
 """
 
 from __future__ import annotations
 
 import asyncio
 import errno
+import io
 from contextlib import suppress
+from functools import lru_cache
+from typing import Any
 
 import aiohttp
-from aiohttp.connector import Connection
-from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
+from aiohttp.http import HttpProcessingError
+from yarl import URL
 
+from rabbet.models.connector import proxy_for, tls_for, was_reused
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
 from rabbet.models.model import ModelError
-from rabbet.models.pool import Pool, Route
+from rabbet.models.pool import Pool
 
 LARGEST_REPLY = 32 * 2**20
 LARGEST_ERROR = 2**18
+_LARGEST_SINGLE_WRITE = 2**20
 _DRAIN_SECONDS = 0.25
 _MOST_RESENDS = 2
 _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
+_ALWAYS = {
+    "allow_redirects": False,
+    "raise_for_status": False,
+    "auto_decompress": True,
+    "timeout": aiohttp.ClientTimeout(sock_connect=10),
+}
+"""These hold in a user's session too, whose usual timeout would cut a long reply short."""
+
+_parsed = lru_cache(maxsize=256)(URL)
 
 
 async def post(
     pool: Pool, endpoint: Endpoint, url: str, headers: dict[str, str], payload: bytes
 ) -> Body:
     """The body of a successful reply, which the caller must close."""
-    route = None
+    session, proxy = pool.session(endpoint), None
     try:
-        route = pool.route(endpoint, url, *headers.items())
-        body = await _respond(pool, route, payload, endpoint.idle_timeout)
+        address = _parsed(url)
+        options: dict[str, Any] = {"url": address, "headers": headers, **_ALWAYS}
+        if endpoint.provider.session is None and endpoint.provider.name != "local":
+            options["proxy"] = proxy = proxy_for(address)
+            options["ssl"] = tls_for(address)
+        body = await _respond(session, options, payload, endpoint.idle_timeout)
     except (*_BROKEN, ValueError) as error:
-        raise _connection_error(error, endpoint, route) from None
-    if body.head.code < 300:
+        raise _connection_error(error, endpoint, proxy) from None
+    except RuntimeError:
+        if session is not endpoint.provider.session:
+            raise
+        raise ModelError(
+            "the session is closed, or belongs to another event loop: "
+            "give `session` a function that makes one"
+        ) from None
+    if body.head.status < 300:
         return body
     try:
         said = await body.read_rest(up_to=LARGEST_ERROR)
@@ -46,39 +68,35 @@ async def post(
         said = b""  # The status says enough.
     finally:
         body.close()
-    raise ServerError.of_reply(said, body.head.code, body.head.headers)
+    raise ServerError.of_reply(said, body.head.status, body.head.headers)
 
 
-async def _respond(pool: Pool, route: Route, payload: bytes, idle_timeout: float) -> Body:
+async def _respond(
+    session: aiohttp.ClientSession, options: dict[str, Any], payload: bytes, idle_timeout: float
+) -> Body:
     """Servers close idle connections unannounced. That is no failure, so send again at once."""
     resends = _MOST_RESENDS
     while True:
+        was_reused.set(False)
+        body = Body(idle_timeout)
         try:
-            connection = await pool.connect(route)
-        except TimeoutError:
-            raise aiohttp.ConnectionTimeoutError from None
-        body = Body(connection, idle_timeout)
-        try:
-            await body.request(route, payload)
+            await body.request(session, options, payload)
+            return body
         except BaseException as error:
-            was_reused = connection.protocol in pool.served
             body.close()
-            if not (resends and was_reused and isinstance(error, aiohttp.ClientConnectionError)):
+            if not (
+                resends and was_reused.get() and isinstance(error, aiohttp.ClientConnectionError)
+            ):
                 raise
             resends -= 1
-        else:
-            pool.served.add(connection.protocol)
-            return body
 
 
 class Body:
-    head: RawResponseMessage
+    head: aiohttp.ClientResponse
 
-    def __init__(self, connection: Connection, idle_timeout: float) -> None:
-        assert connection.protocol is not None
-        self._connection = connection
-        self._protocol = connection.protocol
+    def __init__(self, idle_timeout: float) -> None:
         self._content: aiohttp.StreamReader | None = None
+        self._head_timeout = asyncio.timeout(None)
         self._idle_timeout = idle_timeout
         self._loop = asyncio.get_running_loop()
         self._size = 0
@@ -89,19 +107,15 @@ class Body:
     def content_type(self) -> str:
         return self.head.headers.get("content-type", "")
 
-    async def request(self, route: Route, payload: bytes) -> None:
+    async def request(
+        self, session: aiohttp.ClientSession, options: dict[str, Any], payload: bytes
+    ) -> None:
         """Send the request, and wait for the head of its reply."""
-        self._protocol.set_response_params(read_until_eof=True)
-        headers, writer = route.request.headers, StreamWriter(self._protocol, self._loop)
-        headers["Content-Length"] = str(len(payload))
-        await writer.write_headers(route.line, headers)
-        await writer.write(payload, drain=False)  # A server may refuse it before reading it all.
+        data = payload if len(payload) <= _LARGEST_SINGLE_WRITE else io.BytesIO(payload)
         self._waiting_since = self._loop.time()
-        while self._content is None:
-            self.head, content = await self._protocol.read()
-            if self.head.code >= 200:  # Those below only say that a reply is coming.
-                self._content = content
-        self._waiting_since = None
+        async with self._head_timeout:
+            self.head = await session.post(data=data, **options)
+        self._content, self._waiting_since = self.head.content, None
 
     async def read(self) -> bytes:
         """What has arrived, or nothing at the end."""
@@ -139,9 +153,9 @@ class Body:
     def close(self) -> None:
         self._timer.cancel()
         if self._has_arrived():
-            self._connection.release()
-        else:
-            self._connection.close()
+            self.head.release()
+        elif self._content is not None:
+            self.head.close()
 
     def _has_arrived(self) -> bool:
         return self._content is not None and self._content.is_eof()
@@ -156,10 +170,12 @@ class Body:
             self._timer = self._loop.call_later(0, self._time_out, self._waiting_since)
 
     def _time_out(self, waiting_since: float | None) -> None:
-        if self._waiting_since == waiting_since:
-            (self._content or self._protocol).set_exception(TimeoutError())
-        else:
+        if self._waiting_since != waiting_since:
             self._watch()
+        elif self._content is None:
+            self._head_timeout.reschedule(self._loop.time())
+        else:
+            self._content.set_exception(TimeoutError())
 
 
 def _too_large() -> ModelError:
@@ -173,9 +189,8 @@ def _timed_out(seconds: float) -> ModelError:
     )
 
 
-def _connection_error(error: Exception, endpoint: Endpoint, route: Route | None) -> ModelError:
+def _connection_error(error: Exception, endpoint: Endpoint, proxy: URL | None) -> ModelError:
     """aiohttp's own messages are not used, because they can hold the URL and the headers."""
-    proxy = route.request.proxy if route else None
     via = f" through the proxy at {proxy.origin()}" if proxy else ""
     setting = "the proxy variables" if via else endpoint.address_setting
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
