@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -30,6 +31,7 @@ MISTAKES = {
     "a process": lambda: subprocess.run(["true"]),
     "an async process": lambda: asyncio.create_subprocess_exec("true"),
     "a read": lambda: Path(__file__).read_text(),
+    "a listing": lambda: list(Path().glob("*")),
     "a write": lambda: Path("written").write_text("x"),
     "a database": lambda: sqlite3.connect("written"),
     "a tool": lambda: tool(Path("written").touch, name="touch")(),
@@ -62,6 +64,7 @@ async def test_logging_printing_and_importing_are_no_mistake(project, capsys):
         import colorsys
 
         logger.warning("begun")
+        rabbet.now().astimezone(ZoneInfo("Asia/Kathmandu"))
         print("begun")
         return colorsys.__name__
 

@@ -93,6 +93,17 @@ def test_an_input_that_does_not_fit_is_refused(project, server, written):
     assert project.json("runs") == []
 
 
+def test_arguments_with_defaults_can_be_given_by_name(project):
+    project.write(
+        "job.py",
+        "from rabbet import workflow\n@workflow\n"
+        "async def job(folder: str, limit: int = 3): return [folder, limit]\n",
+    )
+    assert project.json("run", "job.py:job", '{"folder": "in", "limit": 5}')["output"] == ["in", 5]
+    assert project.json("run", "job.py:job", "in")["output"] == ["in", 3]
+    assert "limt" in project.rabbet("run", "job.py:job", '{"folder": "in", "limt": 5}').stderr
+
+
 def test_a_rerun_pays_only_for_what_changed(project, server):
     first = project.json("run", "shop.py:bill", '{"items": ["oak"]}')["run"]
     project.write("shop.py", "# A comment moves every line.\n" + SHOP)
@@ -116,6 +127,8 @@ def test_scripts(project, server):
     bill = load_program("shop.py:bill")
     script = {"price": [1, {"raise": "KeyError"}], "taxed": 5, "clerk": "Hi."}
     assert bill.dry_run(["a", "b"], 1, script=script).output.cents == 6
+    run = bill.dry_run(["a", "b"], script=script | {"price": [KeyError, KeyError("b")], "tax": 1})
+    assert run.ok and run.notes == ("No call took the script's answer for tax.",)
     assert bill.dry_run(["a"], script={"price": 1}).unscripted.startswith("taxed.")
     with pytest.raises(rabbet.FlowFaults, match="no answer for `price`"):
         bill.dry_run(["a"], script={"price": "one"})

@@ -169,6 +169,7 @@ async def test_a_step_retries_with_back_off(made):
 
     result, waited = await replayed(body, made)
     assert (result, len(made)) == ("up", 3) and waited >= 0.029
+    assert len(set(made)) == 1
 
 
 @pytest.mark.parametrize("on, attempts", [(ValueError, 3), (KeyError, 1)])

@@ -26,6 +26,10 @@ class Invoice(BaseModel):
     due: date
 
 
+class Receipt(Invoice):
+    paid: bool
+
+
 @dataclass
 class Line:
     colour: Colour
@@ -65,6 +69,8 @@ VALUES = [
     (2**70, int),
     (None, Invoice | None),
     (INVOICE, Any),
+    ({"total": Decimal("1.10"), "on": date(2027, 1, 2)}, dict[str, Any]),
+    (Receipt(sum=Decimal(1), due=date(2027, 1, 2), paid=True), Invoice),
     ([INVOICE, {"on": date(2027, 1, 2)}], Any),
     ((1, "a"), Any),
     ({"$type": "builtins:int", "value": 1}, Any),

@@ -36,10 +36,12 @@ def read_input(program: Program, text: str | None, file: str | None) -> Any:
 
 def _workflow_input(workflow: Workflow[Any, ...], text: str) -> Any:
     """The text itself if the function takes that, and else JSON."""
-    if _fits(workflow, (text,)):
+    is_by_name = len(workflow.function.hints) > 1 and text.lstrip().startswith("{")
+    if not is_by_name and _fits(workflow, (text,)):
         return text
     try:
-        workflow.input_from((value := load_json(text),), {})
+        value = load_json(text)
+        workflow.input_from(*(((), value) if is_by_name else ((value,), {})))
     except (TypeError, ValueError) as error:
         wanted = f" of type {describe(workflow.input)}" if workflow.input else ""
         raise UsageError(f"the input must be JSON{wanted}: {error}") from None

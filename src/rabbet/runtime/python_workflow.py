@@ -61,6 +61,11 @@ class Workflow(WorkflowDefinition, Generic[Output, Params]):
         if not inspect.iscoroutinefunction(function):
             raise TypeError(f"a workflow is an `async def`, and {function!r} is not")
         super().__init__(function, name)
+        if [*self.function.hints][:1] == ["self"]:
+            raise TypeError(
+                f"{self.name} is a method, and `self` cannot be stored with a run: make it a "
+                "function, and give the object as `deps`"
+            )
         update_wrapper(self, function, updated=())
         self.description = (inspect.getdoc(function) or "").partition("\n\n")[0]
         # This makes it a tool too, for an agent or for a flow's `tool` node. Its own calls are

@@ -89,7 +89,8 @@ def _tree(visit: VisitTrace, depth: int = 0) -> Iterator[str]:
     if visit.spend.tokens.total:
         figures.append(spent(visit.spend))
     failure = f"  {brief(f'{visit.error.kind}: {visit.error.message}')}" if visit.error else ""
-    yield f"{'  ' * depth}{visit.path}  ({', '.join(figures)}){failure}"
+    args = f"  {brief(result_text(visit.detail['args']), 60)}" if visit.kind == "step" else ""
+    yield f"{'  ' * depth}{visit.path}  ({', '.join(figures)}){args}{failure}"
     for child in visit.children:
         yield from _tree(child, depth + 1)
 

@@ -17,6 +17,8 @@ from typing import (
     overload,
 )
 
+from msgspec.structs import replace
+
 from rabbet.arguments import check_type
 from rabbet.durable.inside import current_workflow
 from rabbet.durable.questions import Option, Question
@@ -26,7 +28,7 @@ from rabbet.runtime.workflows import codec
 from rabbet.runtime.workflows.exceptions import StepError, rebuild
 from rabbet.runtime.workflows.functions import Function, digest
 from rabbet.runtime.workflows.guard import user_line
-from rabbet.runtime.workflows.visits import AskRequest, StepRequest
+from rabbet.runtime.workflows.visits import AskRequest, StepRequest, TimerRequest
 from rabbet.runtime.workflows.walk import FAILED_AT, FunctionWalk
 from rabbet.tools import Context
 from rabbet.values import as_json
@@ -87,6 +89,9 @@ class Step:
     ) -> None:
         if not (isinstance(retry, int) and retry >= 0 and backoff >= 0):
             raise ValueError("retry must be a whole number, and both it and backoff 0 or more")
+        classes = on if isinstance(on, tuple) else (on,)
+        are_classes = all(isinstance(each, type) for each in classes)
+        check_type("on", on, are_classes, "an exception class, or a tuple of them")
         self._retry, self._backoff, self._on = retry, backoff, on
 
     def retrying(
@@ -98,6 +103,7 @@ class Step:
     ) -> "Step":
         """A `step` that tries again after a failure: `await step.retrying(3)(fetch, url)`.
 
+        All attempts have one idempotency key.
         A person's no is never retried, and a call whose outcome is unknown is in doubt first.
 
         Args:
@@ -156,9 +162,10 @@ class Step:
         except ValueError as error:
             cure = "pass what fits the annotation and has a JSON form; a client belongs in `deps`"
             walk.abort("schema", f"{error}; {cure}")
+        identity = called.identity(walk.objects)
         request = StepRequest(
             name=called.name,
-            signature=digest("step", called.identity(), data, list(codec.classes_in(arguments))),
+            signature=digest("step", identity, data, list(codec.classes_in(arguments))),
             line=user_line(),
             function=called,
             arguments=arguments,
@@ -179,7 +186,14 @@ class Step:
             failure = error_of(outcome)
             if attempt == self._retry or outcome.final or not isinstance(failure, self._on):
                 raise failed_at(path, failure)
-            await asyncio.sleep(self._backoff * 2**attempt)
+            # A client's own timeout looks like a known failure, so a service must see one key.
+            request = replace(request, idempotency_key=outcome.data.get("key"))
+            if seconds := self._backoff * 2**attempt:
+                # Its length is no part of its key, so that it can be tuned while runs are parked.
+                signature, due = digest("backoff", request.signature), walk.now + seconds
+                await walk.call(
+                    TimerRequest(name="sleep", signature=signature, seconds=seconds, due=due)
+                )
             attempt += 1
 
 

@@ -22,16 +22,28 @@ _MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
 
 def encode(value: Any, annotation: Any) -> Any:
     """JSON data from which `decode` gives the value back. Raises `ValueError` if there is none."""
-    if annotation in (Any, object):
-        try:
+    try:
+        if annotation in (Any, object):
             return _tagged(value)
-        except RecursionError:
-            raise ValueError("the value contains itself") from None
-    checked, data = check(value, annotation)
-    if not _is_same(decode(data, annotation), checked):
+        checked, data = check(value, annotation)
+        if _is_same(decode(data, annotation), checked):
+            return data
+        # The annotation does not say all, as with `dict[str, Any]` or a base class.
+        return {_TYPE: "", "value": _tagged(checked)}
+    except RecursionError:
+        raise ValueError("the value contains itself") from None
+
+
+def _exactly(value: Any) -> Any:
+    """Its data, by its own class."""
+    checked, data = check(value, type(value))
+    if not _is_same(back := decode(data, type(value)), checked):
+        fields = getattr(checked, "__dict__", {}).items()
+        changed = [name for name, each in fields if not _is_same(getattr(back, name, None), each)]
+        what = f"the field `{changed[0]}` of " if changed else ""
         raise ValueError(
-            f"a {type(value).__name__} like this one does not come back the same from JSON: "
-            "annotate it with its exact type, down to the items of lists and dicts"
+            f"{what}{type(value).__name__} does not come back the same from JSON, as a secret, an "
+            "excluded field, one that a validator changes, or one with a vague annotation does not"
         )
     return data
 
@@ -55,6 +67,8 @@ def decode(data: Any, annotation: Any) -> Any:
         return data
     if annotation in (Any, object):
         return _untagged(data)
+    if isinstance(data, dict) and data.get(_TYPE) == "" and data.keys() == {_TYPE, "value"}:
+        return _untagged(data["value"])
     try:
         adapter = _adapter(annotation)
         return msgspec.convert(data, annotation) if adapter is None else adapter.load(data)
@@ -97,7 +111,7 @@ def _tagged(value: Any) -> Any:
     elif kind in _COLLECTIONS:
         data = list(map(_tagged, value))
     else:
-        data = as_json(value) if kind is object else encode(value, kind)
+        data = as_json(value) if kind is object else _exactly(value)
     return {_TYPE: name_of_class(kind), "value": data}
 
 

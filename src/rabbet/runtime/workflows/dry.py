@@ -16,6 +16,7 @@ from rabbet.flow.faults import FlowFaults, Place
 from rabbet.runtime.dry.run import DryRun, Rehearsed
 from rabbet.runtime.dry.script import read_answers
 from rabbet.runtime.workflows import codec
+from rabbet.runtime.workflows.exceptions import describe
 from rabbet.runtime.workflows.visits import (
     AskRequest,
     FlowRequest,
@@ -35,6 +36,8 @@ class _Script:
     """A key is a call's name or its exact path. A list has one answer for each call."""
 
     def __init__(self, written: Mapping[str, Any] | str | Path) -> None:
+        if isinstance(written, Mapping):
+            written = {key: _with_exceptions_as_data(answer) for key, answer in written.items()}
         self.answers, self._places = read_answers(written)
         self._order = {key: position for position, key in enumerate(self.answers)}
         self._taken: Counter[str] = Counter()
@@ -59,6 +62,9 @@ class _Script:
             if key := self.key_for(visit):
                 return visit, key
         return None
+
+    def unused(self) -> list[str]:
+        return [key for key in self.answers if not self._taken[key]]
 
     def take(self, visit: Request, key: str) -> Ok | Failed:
         answer = self.answers[key]
@@ -96,7 +102,11 @@ def dry_run(
         fields = concluded(walk.result) if walk.result else {"status": "failed"}
     finally:
         walk.close()
-    notes = () if walk.result or unscripted else (f"It had not ended after {MOST_VISITS:,} calls.",)
+    notes: tuple[str, ...] = (
+        () if walk.result or unscripted else (f"It had not ended after {MOST_VISITS:,} calls.",)
+    )
+    if script and (unused := script.unused()):
+        notes += (f"No call took the script's answer for {', '.join(unused)}.",)
     run = DryRun(id=walk.run, visits=tuple(visits), unscripted=unscripted, notes=notes, **fields)
     report.ended(run)
     return run
@@ -112,6 +122,14 @@ def _next(pending: list[Request], script: _Script | None) -> tuple[Request, Ok |
     timers = [visit for visit in pending if isinstance(visit, TimerRequest)]
     timers = [timer for timer in timers if timer.name == "sleep" or not calls]
     return (min(timers, key=lambda timer: timer.due), Ok()) if timers else None
+
+
+def _with_exceptions_as_data(answer: Any) -> Any:
+    if isinstance(answer, type) and issubclass(answer, Exception):
+        return {"raise": codec.name_of_class(answer)}
+    if isinstance(answer, Exception):
+        return {"fail": "raised", "raised": describe(answer)}
+    return list(map(_with_exceptions_as_data, answer)) if isinstance(answer, list) else answer
 
 
 def _failure(answer: Any) -> Failed | None:

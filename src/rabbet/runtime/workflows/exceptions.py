@@ -1,5 +1,6 @@
 """A step's exception as JSON, and back as its own class, on the first pass as on a resume."""
 
+import traceback
 from contextlib import suppress
 from typing import Any
 
@@ -7,6 +8,7 @@ from pydantic_core import PydanticCustomError, ValidationError
 
 from rabbet.durable.calls import explain, storable
 from rabbet.errors import RabbetError
+from rabbet.runtime.user_files import is_users
 from rabbet.runtime.workflows import codec
 from rabbet.tools import ToolError
 from rabbet.values import load_json
@@ -20,6 +22,12 @@ class NotApproved(ToolError):
 
 class StepError(RabbetError):
     """Stands for a step's exception whose class cannot be made again, or is no `Exception`."""
+
+
+class StepTraceback(Exception):
+    """The cause of a step's exception. Its text is the traceback from inside the step."""
+
+    line = ""
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -36,6 +44,10 @@ def describe(error: BaseException) -> dict[str, Any]:
         "summary": explain(error),
         "fields": kept,
     }
+    frames = traceback.extract_tb(error.__traceback__)
+    if frames := traceback.StackSummary.from_list([f for f in frames if is_users(f.filename)][-8:]):
+        described["line"] = f"{frames[-1].filename}:{frames[-1].lineno}"
+        described["traceback"] = "".join(frames.format())
     with suppress(ValueError, RecursionError):
         described["args"] = [codec.encode(each, Any) for each in error.args]
     if isinstance(error, BaseExceptionGroup):
@@ -46,6 +58,14 @@ def describe(error: BaseException) -> dict[str, Any]:
 
 
 def rebuild(described: dict[str, Any]) -> Exception:
+    error = _exception(described)
+    if "traceback" in described:
+        error.__cause__ = cause = StepTraceback(f"\n{described['traceback']}{described['summary']}")
+        cause.line = described["line"]
+    return error
+
+
+def _exception(described: dict[str, Any]) -> Exception:
     """Its own class if that can be made without its constructor, and else the nearest base."""
     if "group" in described:
         return ExceptionGroup(described["text"], list(map(rebuild, described["group"])))

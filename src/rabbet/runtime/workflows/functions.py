@@ -16,9 +16,9 @@ import msgspec
 
 from rabbet.runtime.workflows import codec
 from rabbet.runtime.workflows.guard import workflow_frames
+from rabbet.runtime.workflows.objects import Objects, data_or_none
 from rabbet.tools.signature import AnnotationScope
 from rabbet.tools.wrappers import function_name, layers_of, open_signature
-from rabbet.values import as_json
 
 _ANYTHING = inspect.Signature(
     [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
@@ -88,7 +88,7 @@ class Function:
         bound.arguments.update(arguments | dict.fromkeys(self._contexts, context))
         return partial(self.function, *bound.args, **bound.kwargs)
 
-    def identity(self) -> object:
+    def identity(self, objects: Objects) -> object:
         """What, apart from its arguments, makes a call of it differ from a call of another."""
         layers = layers_of(self.function)
         inner, code = layers[-1], getattr(layers[-1], "__code__", None)
@@ -97,7 +97,11 @@ class Function:
         parts: list[object] = [_module_of(named), self.name, named.__qualname__.split(">.")[-1]]
         if code and code.co_name == "<lambda>":
             parts.append(list(_words_in(code)))
-        return [*parts, list(map(_data_or_none, [*_flat(bound), *_captured(inner)]))]
+        held = [*_flat(bound), *_captured(inner)]
+        parts.append([_data_of(each, objects) for each in held])
+        owners = [getattr(each, "__self__", None) for each in layers]
+        owners += [] if hasattr(inner, "__qualname__") else [inner]  # It is a callable object.
+        return [*parts, *(told for told in map(objects.describe, owners) if told is not None)]
 
     def _is_named(self, name: str) -> bool:
         return self.signature.parameters[name].kind is not Parameter.VAR_POSITIONAL
@@ -163,7 +167,6 @@ def _flat(bound: list[tuple[tuple[Any, ...], dict[str, Any]]]) -> list[object]:
     return [value for args, named in bound for value in (*args, *named.items())]
 
 
-def _data_or_none(value: object) -> object:
-    with suppress(ValueError):
-        return as_json(value)
-    return None
+def _data_of(value: object, objects: Objects) -> object:
+    data = data_or_none(value)
+    return objects.describe(value) if data is None and not callable(value) else data

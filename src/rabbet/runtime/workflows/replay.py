@@ -55,6 +55,8 @@ def _diverged(walk: FunctionWalk, key: str, begun: dict[str, VisitBegun]) -> Div
     ]
     if walk.result is None:
         instead = f"asks for {', '.join(asked)}"
+        if any(each.startswith(recorded) for each in asked):
+            instead += " (of another file, object or closure, or with values of other classes)"
     else:
         instead = f"fails ({walk.result.error.message})" if walk.result.error else "returns"
     walk.close()
@@ -62,7 +64,7 @@ def _diverged(walk: FunctionWalk, key: str, begun: dict[str, VisitBegun]) -> Div
         f"run {walk.run} has diverged: its journal has {recorded}, where the code now {instead}. "
         "The code was edited, or it depends on the clock, on chance or on outside state. Nothing "
         f"was run. Put the code back and resume, or use `rabbet rerun {walk.run}`, which reuses "
-        "every call that is unchanged."
+        "every call that is unchanged and makes the others again, even one that has taken effect."
     )
 
 

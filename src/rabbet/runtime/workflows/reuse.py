@@ -10,7 +10,7 @@ from rabbet.durable.facts import Reused, VisitBegun, VisitDone
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.program import RunContext
-from rabbet.durable.walk import Ok
+from rabbet.durable.walk import HALTS, Failed, Ok
 from rabbet.flow.survey import uses_tree
 from rabbet.models import name_of
 from rabbet.runtime.code_digest import code_digest, works_in_tree
@@ -38,13 +38,25 @@ class EarlierCalls:
         self._has_changed = has_changed
         """Whether this run has done anything anew, which a person's earlier answer did not see."""
         self._digests: dict[int, tuple[object, str]] = {}
-        self._done: dict[str, tuple[str, Ok]] = {}
+        self._done: dict[str, tuple[str, Ok | Failed]] = {}
         self._by_path: dict[str, list[Fact]] = defaultdict(list)
+        failed: dict[str, list[tuple[str, Failed]]] = defaultdict(list)
         for fact in facts:
             path = VisitKey.parse(fact.key).path
             self._by_path[path.partition(":")[0]].append(fact)
-            if isinstance(fact, VisitDone) and isinstance(fact.outcome, Ok):
-                self._done[path] = fact.key, fact.outcome
+            if not isinstance(fact, VisitDone):
+                continue
+            equal_calls = path.rpartition("#")[0] if "#" in path.rpartition("/")[2] else path
+            if isinstance(fact.outcome, Failed):
+                failed[equal_calls].append((fact.key, fact.outcome))
+                continue
+            self._done[path] = fact.key, fact.outcome
+            # An attempt before this one must fail again, or the call would take effect twice.
+            for key, failure in failed.pop(equal_calls, ()):
+                if failure.kind not in HALTS:
+                    self._done.setdefault(VisitKey.parse(key).path, (key, failure))
+            if home := fact.outcome.data.get("home"):  # That attempt was cancelled, and has none.
+                self._done.setdefault(VisitKey.parse(home).path, (fact.key, fact.outcome))
 
     def code_of(self, request: Request) -> str:
         """A digest of what the call's result depends on, apart from its arguments."""
@@ -61,7 +73,7 @@ class EarlierCalls:
                 return digest(request.flow.snapshot, config.saved.model or own or model)[:16]
         return ""
 
-    async def reuse(self, request: Request) -> Ok | None:
+    async def reuse(self, request: Request) -> Ok | Failed | None:
         key, outcome = self._done.get(request.path, ("", None))
         if outcome is None or not self._is_unchanged(request, outcome):
             self._has_changed |= request.name != "timeout"
@@ -74,7 +86,7 @@ class EarlierCalls:
         await self._context.log.write([*copies, Reused(request.key, self._run, key, saved)])
         return replace(outcome, data={k: v for k, v in outcome.data.items() if k != "home"})
 
-    def _is_unchanged(self, request: Request, outcome: Ok) -> bool:
+    def _is_unchanged(self, request: Request, outcome: Ok | Failed) -> bool:
         if self._start and is_forced(VisitPath(request.path), self._start):
             return False
         if isinstance(request, PromptRequest) and works_in_tree(request.agent):

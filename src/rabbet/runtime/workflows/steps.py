@@ -4,6 +4,8 @@ import copy
 import inspect
 from typing import Any
 
+from msgspec.structs import replace
+
 from rabbet.durable.calls import CountedAsFailed, TimedOut, call_alone, not_approved
 from rabbet.durable.scope import Scope
 from rabbet.durable.walk import Failed, Ok
@@ -46,6 +48,8 @@ class StepTool(Tool):
 
     async def call(self, args: dict[str, Any], context: Context[Any]) -> Any:
         request = self._request
+        if request.idempotency_key:
+            context = replace(context, idempotency_key=request.idempotency_key)
         call = request.function.call_with(self._arguments(args), context)
         is_async = inspect.iscoroutinefunction(self._function)
         result = call() if is_async else await off_loop(call)
@@ -77,9 +81,14 @@ async def perform_step(request: StepRequest, scope: Scope) -> Ok | Failed:
     if ended and not ended.is_error:
         return Ok(ended.result)
     if ended:
-        return Failed("raised", ended.result["summary"], data={"raised": ended.result})
-    unknown = call.unknown
-    assert unknown is not None
+        failed = Failed("raised", ended.result["summary"], data={"raised": ended.result})
+    else:
+        assert call.unknown is not None
+        failed = _unfinished(tool, call.unknown)
+    return replace(failed, data=failed.data | {"key": request.idempotency_key or call.id})
+
+
+def _unfinished(tool: Tool, unknown: OutcomeUnknown) -> Failed:
     if isinstance(unknown, BadResult):
         return Failed("schema", str(unknown), unfinished=True, data={"is_fatal": True})
     if isinstance(unknown, TimedOut):

@@ -40,6 +40,8 @@ class StepRequest(Request, frozen=True, kw_only=True):
     arguments: dict[str, Any]
     args: dict[str, Any]
     """`arguments` as JSON data."""
+    idempotency_key: str | None = None
+    """For a retry, that of the first attempt."""
 
     @property
     def detail(self) -> dict[str, Any]:

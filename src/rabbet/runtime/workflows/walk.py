@@ -35,9 +35,11 @@ from rabbet.durable.walk import (
 from rabbet.errors import RunFailure
 from rabbet.events import Failure, FailureKind
 from rabbet.runtime.user_files import is_users
+from rabbet.runtime.workflows.exceptions import StepTraceback
 from rabbet.runtime.workflows.functions import digest
 from rabbet.runtime.workflows.guard import user_line, watch_for_io
 from rabbet.runtime.workflows.loop import StepLoop
+from rabbet.runtime.workflows.objects import Objects
 from rabbet.runtime.workflows.visits import Request, TimerRequest
 from rabbet.store.facts import WorkflowLaunch
 
@@ -62,6 +64,7 @@ class FunctionWalk:
         self.now = launch.started
         """When the latest outcome came. It is the function's only clock."""
         self.withdrawn: set[str] = set()
+        self.objects = Objects()
         self._main = main
         self._seed = launch.seed
         self._prefix = prefix
@@ -189,7 +192,7 @@ class FunctionWalk:
 
         With `path`, that visit's failure is the cause, and a resume tries it again.
         """
-        line = line or user_line()
+        line = line or user_line(self._task)
         self._last_failed = self._last_failed if path else None
         self._fail(Failure(kind, f"{line}: {message}" if line else message), path)
         raise Abort
@@ -309,6 +312,7 @@ def failure_of(error: BaseException) -> Failure:
     line = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
     if isinstance(error, RunFailure):
         return Failure(error.kind, line + error.message)
-    return Failure(
-        "timeout" if isinstance(error, TimeoutError) else "raised", line + explain(error)
-    )
+    cause = error.__cause__
+    inside = f" (raised at {cause.line})" if isinstance(cause, StepTraceback) and cause.line else ""
+    kind: FailureKind = "timeout" if isinstance(error, TimeoutError) else "raised"
+    return Failure(kind, line + explain(error) + inside)
