@@ -157,3 +157,48 @@ async def test_calls_from_the_wrong_place(double):
     with pytest.raises(TypeError, match="async def"):
         workflow(lambda: None)
     assert "step(fetch, url)" in (await awaited.run()).error.message
+
+
+async def test_polling_is_a_failure_and_no_hang(double):
+    @workflow
+    async def main():
+        task = asyncio.create_task(step(double, 1))
+        while not task.done():
+            await asyncio.sleep(0)
+
+    message = (await main.run()).error.message
+    assert message.startswith(line_of(main._function, 4)) and "polls" in message
+
+
+async def test_the_notes_name_what_was_left_undone(double):
+    async def hang() -> None:
+        await asyncio.sleep(60)
+
+    async def fail():
+        raise ValueError("unseen")
+
+    @workflow
+    async def main():
+        tasks = [asyncio.create_task(fail())]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(step(hang), 0.1)
+        tasks.append(asyncio.create_task(step(double, 1)))
+
+    cut_off, not_called, failed = (await main.run()).notes
+    assert cut_off.startswith("hang.") and "may have taken effect" in cut_off
+    assert "double was not called" in not_called and "ValueError: unseen" in failed
+
+
+@tool(needs_approval=True)
+def wire() -> None:
+    """Send money."""
+    Path("written").touch()
+
+
+async def test_a_step_cannot_get_round_a_tools_approval(project):
+    @workflow
+    async def main():
+        await step(lambda: wire())
+
+    assert "await step(wire, " in (await main.run()).error.message
+    assert not Path("written").exists()

@@ -1,6 +1,7 @@
 """Ordinary Python in a workflow: each program gives the same first time and on a replay."""
 
 import asyncio
+import contextvars
 import sys
 from contextlib import asynccontextmanager, suppress
 
@@ -244,3 +245,13 @@ def test_run_sync(double):
         return await step(double, n) * times
 
     assert [main.run_sync(*args).output for args in [(1,), (1, 3), ({"n": 2},)]] == [4, 6, 8]
+
+
+async def test_a_step_sees_the_context_variables_that_the_workflow_set():
+    tenant = contextvars.ContextVar("tenant", default="public")
+
+    async def body():
+        tenant.set("acme")
+        return await step(lambda: tenant.get())
+
+    assert await replayed(body, []) == "acme"

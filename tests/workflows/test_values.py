@@ -1,6 +1,7 @@
 """Results come back as their annotated types, and exceptions as their own classes."""
 
 import enum
+import io
 import json
 import uuid
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
+from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
@@ -149,3 +151,57 @@ async def test_an_input_that_does_not_fit_is_refused_before_anything_is_stored()
 
     with pytest.raises(ValueError, match="the argument `n` of main"):
         await main.run("seven")
+
+
+class Patch(BaseModel):
+    name: str | None = None
+    at: datetime | None = None
+
+
+@pytest.mark.parametrize("annotation", [list[Patch], Any])
+async def test_unset_fields_and_time_zones_are_kept(annotation):
+    def same(given: annotation) -> annotation:
+        return given
+
+    @workflow
+    async def main(given: annotation):
+        [patch] = await step(same, given)
+        return [*patch.model_dump(exclude_unset=True), patch.at.tzinfo.key]
+
+    at = datetime(2027, 3, 27, 9, tzinfo=ZoneInfo("Europe/Berlin"))
+    assert (await main.run([Patch(at=at)])).output == ["at", "Europe/Berlin"]
+
+
+async def test_none_is_not_taken_for_an_argument_that_is_left_out():
+    @workflow
+    async def main(limit: int | None = 3):
+        return [limit]
+
+    assert [(await main.run(None)).output, (await main.run()).output] == [[None], [3]]
+
+
+class ApiError(Exception):
+    def __init__(self, response):
+        self.response = response
+
+    def __str__(self):
+        return f"status {self.response.closed}"
+
+
+@dataclass(frozen=True, slots=True)
+class Frozen(Exception):
+    code: int
+
+
+@pytest.mark.parametrize("error", [ApiError(io.StringIO()), ApiError(None), Frozen(51)])
+async def test_an_awkward_exception_can_still_be_caught(error):
+    def fail() -> None:
+        raise error
+
+    async def body():
+        try:
+            await step(fail)
+        except type(error) as caught:
+            return getattr(caught, "code", None), bool(str(caught))
+
+    assert await replayed(body, []) == (getattr(error, "code", None), True)

@@ -184,7 +184,6 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         self.deps_type = deps_type
         self.own_conversations = conversations
         self.made_in = _module_being_run()
-        self.is_made_in_workflow = is_in_workflow()
         self._memory = MemoryConversations()
 
         names = [tool.name for tool in self.tools]

@@ -30,7 +30,6 @@ class AgentDefinition:
     trim: Trim | None
     deps_type: type[Any] | None
     own_conversations: Conversations | None
-    is_made_in_workflow: bool
     made_in: str
     """The module whose top level was running when the agent was made."""
     _memory: MemoryConversations

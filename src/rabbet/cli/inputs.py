@@ -13,6 +13,7 @@ from rabbet.runtime import Flow
 from rabbet.runtime.loading import Program
 from rabbet.runtime.preflight import parse_input
 from rabbet.runtime.python_workflow import Workflow
+from rabbet.runtime.workflows.definition import NO_INPUT
 from rabbet.values import describe, load_json
 
 
@@ -23,7 +24,7 @@ def read_input(program: Program, text: str | None, file: str | None) -> Any:
         text = _read(file)
     if text is None:
         if isinstance(program, Workflow) and _fits(program, ()):
-            return None
+            return NO_INPUT
         wanted = (
             "string" if isinstance(program, Agent) else program.input and describe(program.input)
         )

@@ -36,6 +36,7 @@ from rabbet.durable.tool_errors import halt_in, unknown_in
 from rabbet.errors import RunFailure, StoreError
 from rabbet.models import redact
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError
+from rabbet.tools.function import in_unapproved_step
 from rabbet.tools.media import set_media_aside
 from rabbet.values import as_json, load_json
 
@@ -305,6 +306,8 @@ async def _attempt(
     tool, clock = call.tool, None if call.timeout is None else Clock(call.timeout)
     inner = replace(scope, key=call.inside, caller=running, clock=clock or scope.clock)
     outer = current_scope.set(inner)
+    if scope.durable:  # This call has been through its own approval, and has a task of its own.
+        in_unapproved_step.set(False)
     try:
         async with clock.timer if clock else nullcontext():
             returned = await tool.call(call.args, _context(call, scope))
@@ -339,7 +342,10 @@ def _context(call: Call, scope: Scope) -> Context[Any]:
 
 def explain(error: BaseException) -> str:
     """An exception in words that are safe to show and to store."""
-    text = str(error)
+    try:
+        text = str(error)
+    except Exception:  # The class's own `__str__` is broken.
+        text = ""
     if not isinstance(error, ToolError | RunFailure):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     return redact(text.encode(errors="replace").decode())

@@ -8,21 +8,26 @@ import dis
 import enum
 import hashlib
 import inspect
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
 from functools import partial
+from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from uuid import UUID
 
 from rabbet.agent.definition import AgentDefinition
 from rabbet.models import name_of
-from rabbet.runtime.user_files import is_users
+from rabbet.runtime.user_files import is_users, names_in
 from rabbet.tools import Tool
 from rabbet.tools.builtin import BUILTIN_NAMES
 from rabbet.values import as_json, json_schema
 
-_CONSTANTS = (str, bytes, int, float, type(None), enum.Enum)
+_CONSTANTS = (str, bytes, int, float, type(None), Decimal, PurePath, date, time, timedelta, UUID)
 
 
 def code_digest(code: object) -> str:
@@ -52,6 +57,17 @@ def _inside(value: Any) -> Iterator[object]:
     match value:
         case tuple():
             yield from value
+        case enum.Enum():
+            yield from (value.name, value.value)
+        case re.Pattern():
+            yield from (value.pattern, value.flags)
+        case list() | dict():  # Its data may be state, but its functions are code.
+            items = value.values() if isinstance(value, dict) else value
+            yield from [each for each in items if isinstance(each, FunctionType)]
+        case staticmethod() | classmethod():
+            yield value.__func__
+        case property():
+            yield value.fget
         case frozenset():
             yield from sorted(map(repr, value))
         case AgentDefinition():
@@ -65,8 +81,13 @@ def _inside(value: Any) -> Iterator[object]:
         case partial():
             yield from (value.func, value.args, tuple(value.keywords.items()))
         case type() if _is_users_module(inspect.getmodule(value)):
-            members = [each for each in vars(value).values() if isinstance(each, FunctionType)]
-            yield from (value.__name__, tuple(getattr(value, "__annotations__", ())), *members)
+            yield from (
+                value.__name__,
+                tuple(getattr(value, "__annotations__", ())),
+                *value.__bases__,
+            )
+            members = list(vars(value).items())
+            yield from (each for name, each in members if name[0] != "_" or callable(each))
         case _ if callable(value) and not isinstance(value, type):
             yield getattr(value, "__wrapped__", None) or type(value)
         case Tool():
@@ -83,12 +104,13 @@ def _of_agent(agent: AgentDefinition) -> Iterator[object]:
 
 
 def _of_function(function: FunctionType) -> Iterator[object]:
-    """Of other names' values, a list or a dict counts only under a name in capitals.
+    """Of other names' values, a list, a dict or a model counts only under a name in capitals.
 
     One under any other name is likely to be changed while the program runs.
     """
-    code, names = function.__code__, list(_names_in(function.__code__))
+    code, names = function.__code__, list(names_in(function.__code__))
     yield from (code, function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
+    yield _data(function.__defaults__)
     named = {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # It has no value yet.
@@ -101,16 +123,14 @@ def _of_function(function: FunctionType) -> Iterator[object]:
         if name in assigned:  # It is state, such as a counter.
             continue
         yield value
-        if name.isupper() and isinstance(value, list | dict | set):
-            with suppress(ValueError):
-                yield repr(as_json(value))
+        if name.isupper():
+            yield _data(value)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+def _data(value: object) -> str | None:
+    with suppress(ValueError):
+        return repr(as_json(value))
+    return None
 
 
 def _is_users_module(value: object) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rabbet.agent.turn import Turn
 from rabbet.arguments import check_options
 from rabbet.blocking import block_on
-from rabbet.durable.facts import BlockEntered, VisitBegun
+from rabbet.durable.facts import BlockEntered, ToolEnded, ToolPaused, ToolStarted, VisitBegun
 from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.options import RunOptions
 from rabbet.durable.result import Run
@@ -48,6 +48,8 @@ async def rerun(
         check_deps(stored, deps, "rerun")
     if start:
         await _check_start(stored, start)
+    if stored.launched.workflow:
+        await _check_nothing_is_in_doubt(stored)
     earlier, then = stored.program(program), stored.options
     given: dict[str, Any] = {
         "tree": then.tree if Path(then.tree).is_dir() else ".",
@@ -115,6 +117,19 @@ async def _check_start(stored: StoredRun, start: str) -> None:
         close = nearest(start, [*paths, *(VisitPath(path).address for path in paths)])
         cure = f"did you mean {close}?" if close else f"`rabbet show {stored.id}` lists its visits"
         raise Refused(f"run {stored.id} has no visit at {start}: {cure}")
+
+
+async def _check_nothing_is_in_doubt(stored: StoredRun) -> None:
+    if (await stored.store.summary(stored.id)).status not in ("waiting", "interrupted"):
+        return
+    entries = await stored.store.read_kinds(stored.id, [ToolStarted, ToolPaused, ToolEnded])
+    last = {(entry.fact.key, getattr(entry.fact, "call", 0)): entry.fact for entry in entries}
+    if cut_off := [fact.key for fact in last.values() if isinstance(fact, ToolStarted)]:
+        raise Refused(
+            f"{VisitKey.parse(cut_off[0]).path} was cut off and may have taken effect, and a rerun "
+            f"would call it again. Settle it with `rabbet resume {stored.id}`, or accept that with "
+            f"`rabbet stop {stored.id}`"
+        )
 
 
 async def _history(earlier: AgentProgram) -> tuple[Message, ...]:

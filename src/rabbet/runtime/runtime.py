@@ -13,6 +13,7 @@ from rabbet.runtime.handle import RunHandle
 from rabbet.runtime.programs import Source
 from rabbet.runtime.python_workflow import Workflow
 from rabbet.runtime.supervisor import Supervisor
+from rabbet.runtime.workflows.definition import NO_INPUT
 from rabbet.store import open_store
 
 
@@ -66,7 +67,7 @@ class Runtime:
     async def start(
         self,
         program: Workflow[Output, ...],
-        input: Any,
+        input: Any = ...,
         *,
         deps: Any = None,
         **options: Unpack[AgentRunOptions],
@@ -82,7 +83,9 @@ class Runtime:
         **options: Unpack[AgentRunOptions],
     ) -> RunHandle[Any]: ...
 
-    async def start(self, program: Source | str, input: Any, **options: Any) -> RunHandle[Any]:
+    async def start(
+        self, program: Source | str, input: Any = NO_INPUT, **options: Any
+    ) -> RunHandle[Any]:
         """Store a new run, begin it in the background, and give its handle.
 
         Args:

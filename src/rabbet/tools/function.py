@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property, partial, update_wrapper
 from types import CodeType, MethodType
 from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
@@ -26,6 +27,9 @@ from rabbet.values.schemas import property_types
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+in_unapproved_step = ContextVar("rabbet_unapproved_step", default=False)
+"""Set while a workflow's step runs that asked nobody, so that it cannot get round an approval."""
 
 
 class FunctionTool(Tool, Generic[P, R]):
@@ -113,6 +117,11 @@ class FunctionTool(Tool, Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if self.needs_approval or not self.idempotent:
             refuse_in_workflow(f"calls the tool {self.name}")
+        if self.needs_approval and in_unapproved_step.get():
+            raise ToolError(
+                f"{self.name} needs approval, and did not run: make it a step of its own, with "
+                f"`await step({self.name}, …)`"
+            )
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":

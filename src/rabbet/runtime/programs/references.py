@@ -17,6 +17,7 @@ from rabbet.blocking import outside_event_loop
 from rabbet.durable.calls import explain
 from rabbet.durable.importing import RunAtImport, being_imported
 from rabbet.errors import Refused
+from rabbet.runtime.user_files import importable_name, module_name
 from rabbet.store.facts import Reference
 from rabbet.values import nearest
 
@@ -35,24 +36,8 @@ def reference_to(program: object, made_in: str) -> Reference | None:
         file = getattr(module, "__file__", None)
         if file and file.endswith(".py") and (name := next(names, None)):
             path = Path(file).absolute()
-            return Reference(str(path), _importable_name(module, path), name)
+            return Reference(str(path), importable_name(module), name)
     return None
-
-
-def _importable_name(module: ModuleType, file: Path) -> str:
-    name = module.__spec__.name if module.__spec__ else ""
-    is_its_own = name.rpartition(".")[2] in (file.stem, file.parent.name)
-    return name if is_its_own and name != "__main__" else _module_name(file)
-
-
-def _module_name(file: Path) -> str:
-    """With the packages that the file is in, so that its relative imports work."""
-    parts = [] if file.stem == "__init__" else [file.stem]
-    for folder in file.parents:
-        if not (folder / "__init__.py").is_file():
-            break
-        parts.insert(0, folder.name)
-    return ".".join(parts)
 
 
 def load_written(written: str, kinds: tuple[type, ...], folder: Path) -> tuple[object, str]:
@@ -65,7 +50,7 @@ def load_written(written: str, kinds: tuple[type, ...], folder: Path) -> tuple[o
         raise Refused(f"there is no file {file}: check the path in {written}")
     with _explained(where):
         if where.endswith(".py"):
-            module = _import_file(Reference(str(file), _module_name(file), name))
+            module = _import_file(Reference(str(file), module_name(file), name))
         else:
             module = _import_by_name(where, [folder])
     return _named(module, Reference(where, where, name), kinds), module.__name__

@@ -95,7 +95,9 @@ class WorkflowProgram(PythonProgram):
         own = [entry.fact for entry in await self.store.read_kinds(self.run, [VisitBegun, Reused])]
         facts = [entry.fact for entry in await self.store.read(source)]
         start, has_changed = self.launched.rerun_from, has_done_anything_anew(own)
-        earlier = EarlierCalls(context, source, facts, start, has_changed=has_changed)
+        earlier = EarlierCalls(
+            context, source, facts, start, has_changed=has_changed, walk=self._walk
+        )
         return WorkflowPerformer(context, earlier)
 
     async def check_resume(
@@ -112,6 +114,9 @@ class WorkflowProgram(PythonProgram):
                 f"`rabbet rerun {self.run}`."
             )
         return origin.keys, ()
+
+    async def clean_up(self, run: Run, log: RunLog) -> Run:
+        return replace(run, notes=(*run.notes, *self._walk.notes)) if self._walk else run
 
     async def typed(self, run: Run) -> Run:
         if not run.ok:

@@ -4,6 +4,7 @@ import asyncio
 import enum
 import uuid
 from collections.abc import Awaitable, Callable
+from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from typing import (
     TYPE_CHECKING,
@@ -28,6 +29,7 @@ from rabbet.runtime.workflows import codec
 from rabbet.runtime.workflows.exceptions import StepError, rebuild
 from rabbet.runtime.workflows.functions import Function, digest
 from rabbet.runtime.workflows.guard import user_line
+from rabbet.runtime.workflows.identity import fingerprint
 from rabbet.runtime.workflows.visits import AskRequest, StepRequest, TimerRequest
 from rabbet.runtime.workflows.walk import FAILED_AT, FunctionWalk
 from rabbet.tools import Context
@@ -60,7 +62,7 @@ def running_walk(caller: str) -> FunctionWalk:
 
 def failed_at(path: str, error: Exception) -> Exception:
     """Mark the exception, so that the run can say which visit failed if nothing catches it."""
-    setattr(error, FAILED_AT, path)
+    vars(error)[FAILED_AT] = path
     return error
 
 
@@ -162,14 +164,15 @@ class Step:
         except ValueError as error:
             cure = "pass what fits the annotation and has a JSON form; a client belongs in `deps`"
             walk.abort("schema", f"{error}; {cure}")
-        identity = called.identity(walk.objects)
+        base = walk.base_context
         request = StepRequest(
             name=called.name,
-            signature=digest("step", identity, data, list(codec.classes_in(arguments))),
+            signature=digest("step", walk.identities.of_function(function), fingerprint(arguments)),
             line=user_line(),
             function=called,
             arguments=arguments,
             args=data,
+            variables={var: now for var, now in copy_context().items() if base.get(var) is not now},
         )
         return self._perform(walk, request)
 

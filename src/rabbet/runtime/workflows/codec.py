@@ -3,17 +3,18 @@
 import dataclasses
 import sys
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from rabbet.runtime.workflows.extras import extras_of, with_extras
 from rabbet.values import as_json
 from rabbet.values.python_types import PydanticAdapter
 
-_TYPE = "$type"
+_TYPE, _EXTRAS, _WHOLE = "$type", "$extras", "$value"
+EXPLICIT_NONE = {_TYPE: "", "value": None}
 _SCALARS = (str, int, float, bool, type(None))
 _SIMPLE = (*_SCALARS, bytes)
 _COLLECTIONS = (tuple, set, frozenset)
@@ -22,6 +23,14 @@ _MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
 
 def encode(value: Any, annotation: Any) -> Any:
     """JSON data from which `decode` gives the value back. Raises `ValueError` if there is none."""
+    data = encode_plainly(value, annotation)
+    if type(value) in _SCALARS or not (extras := extras_of(_typed(value, annotation))):
+        return data
+    return (data if isinstance(data, dict) else {_WHOLE: data}) | {_EXTRAS: extras}
+
+
+def encode_plainly(value: Any, annotation: Any) -> Any:
+    """The same without its extras, for a run's output, which other programs read."""
     try:
         if annotation in (Any, object):
             return _tagged(value)
@@ -32,6 +41,10 @@ def encode(value: Any, annotation: Any) -> Any:
         return {_TYPE: "", "value": _tagged(checked)}
     except RecursionError:
         raise ValueError("the value contains itself") from None
+
+
+def _typed(value: Any, annotation: Any) -> Any:
+    return value if annotation in (Any, object) else check(value, annotation)[0]
 
 
 def _exactly(value: Any) -> Any:
@@ -65,6 +78,9 @@ def decode(data: Any, annotation: Any) -> Any:
     """A new value each time. Raises `ValueError` if the data does not fit the annotation."""
     if annotation in _SCALARS and type(data) is annotation:
         return data
+    if isinstance(data, dict) and _EXTRAS in data:
+        rest = {key: item for key, item in data.items() if key != _EXTRAS}
+        return with_extras(decode(rest.get(_WHOLE, rest), annotation), data[_EXTRAS])
     if annotation in (Any, object):
         return _untagged(data)
     if isinstance(data, dict) and data.get(_TYPE) == "" and data.keys() == {_TYPE, "value"}:
@@ -81,20 +97,20 @@ def as_data(value: Any) -> Any:
     return msgspec.to_builtins(value) if type(value) is bytes else as_json(value)
 
 
-def classes_in(value: Any) -> Iterator[str]:
-    """What its JSON form leaves out: `Yes(id=1)` and `No(id=1)` have the same."""
-    if type(value) in _SCALARS:
-        return
-    if type(value) not in (list, tuple, dict):
-        yield type(value).__name__
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    elif fields := getattr(type(value), "__pydantic_fields__", None):
-        value = [getattr(value, name, None) for name in fields]
-    elif isinstance(value, dict):
-        value = [value[key] for key in sorted(value, key=str)]
-    for item in value if isinstance(value, list | tuple) else ():
-        yield from classes_in(item)
+def fields_of(value: Any) -> dict[str, Any]:
+    """Those of a dataclass, a pydantic model or a msgspec `Struct`."""
+    names = getattr(value, "__struct_fields__", ())
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+    elif hasattr(type(value), "__pydantic_fields_set__"):
+        return dict(value)
+    return {name: getattr(value, name, None) for name in names}
+
+
+def attributes_of(value: object) -> dict[str, Any]:
+    slots = (name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ()))
+    own = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+    return own | getattr(value, "__dict__", {})
 
 
 def _tagged(value: Any) -> Any:
@@ -104,7 +120,12 @@ def _tagged(value: Any) -> Any:
         return as_json(value)
     if kind is list:
         return list(map(_tagged, value))
-    if kind is dict and _TYPE not in value and all(type(key) is str for key in value):
+    if (
+        kind is dict
+        and _TYPE not in value
+        and _EXTRAS not in value
+        and all(type(key) is str for key in value)
+    ):
         return {as_json(key): _tagged(item) for key, item in value.items()}
     if kind in _MAPPINGS:
         data = [[_tagged(key), _tagged(item)] for key, item in value.items()]
@@ -151,12 +172,14 @@ def _cached_adapter(annotation: Any) -> PydanticAdapter | None:
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    """JSON has one kind of sequence, and text may have been mended, so those do not count."""
-    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+    """Text may have been mended, which does not count."""
+    if type(one) is not type(other):
+        return {type(one), type(other)} == {int, float} and one == other
+    if isinstance(one, list | tuple):
         return len(one) == len(other) and all(map(_is_same, one, other))
-    if isinstance(one, dict) and isinstance(other, dict):
+    if isinstance(one, dict):
         return one.keys() == other.keys() and all(_is_same(one[key], other[key]) for key in one)
-    if isinstance(one, str) and isinstance(other, str):
+    if type(one) is str:
         return bool(one == as_json(other))
     compares_by_identity = all("__eq__" not in vars(cls) for cls in type(one).__mro__[:-1])
     return compares_by_identity or bool(one == other)

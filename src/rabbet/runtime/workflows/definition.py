@@ -11,6 +11,9 @@ from rabbet.runtime.workflows.replay import replay
 from rabbet.runtime.workflows.walk import FunctionWalk
 from rabbet.store.facts import Launched
 
+NO_INPUT: Any = object()
+"""For callers who always pass one input, such as the command line."""
+
 
 class WorkflowDefinition:
     """The base of `Workflow`. A run's input is its one argument, or its arguments by name."""
@@ -35,15 +38,16 @@ class WorkflowDefinition:
             kwargs: Its keyword arguments.
         """
         function, names = self.function, list(self.function.hints)
-        is_optional = all(p.default is not p.empty for p in function.signature.parameters.values())
-        if is_optional and len(args) == 1 and args[0] is None:
-            args = ()  # No input was given, on the command line say.
+        if len(args) == 1 and (args[0] is NO_INPUT or (args[0] is None and not names)):
+            args = ()
         elif len(names) > 1 and not kwargs and _is_by_name(args, names):
             kwargs, args = args[0], ()
         data = {}
         for name, value in function.bind(args, kwargs).items():
             with function.naming(name):
                 data[name] = codec.encode(value, function.hints[name])
+        if len(names) == 1 and data == {names[0]: None}:
+            return codec.EXPLICIT_NONE  # Plain None stands for an argument that is left out.
         return data.get(names[0]) if len(names) == 1 else data or None
 
     def call_on(self, input: Any) -> Any:
@@ -75,11 +79,13 @@ class WorkflowDefinition:
                 walk.abort("schema", f"the run's input no longer fits: {error}", line)
             output = await work
             try:
-                return codec.encode(output, function.returns)
+                return codec.encode_plainly(output, function.returns)
             except ValueError as error:
                 walk.abort("schema", f"{self.name} returned what cannot be stored: {error}", line)
 
-        return replay(FunctionWalk(main, run, launched.workflow, launched.key), facts)
+        return replay(
+            FunctionWalk(self._function, main, run, launched.workflow, launched.key), facts
+        )
 
     def _arguments(self, input: Any) -> dict[str, Any]:
         parameters = list(self.function.signature.parameters.values())

@@ -33,14 +33,15 @@ class StepTraceback(Exception):
 def describe(error: BaseException) -> dict[str, Any]:
     """Its classes, its message, and those of its arguments and attributes that have a JSON form."""
     fields = {name: getattr(error, name, None) for name in _BUILT_IN_FIELDS}
-    fields = {name: value for name, value in fields.items() if value is not None} | vars(error)
-    kept = {}
+    fields = {name: value for name, value in fields.items() if value is not None}
+    fields |= codec.attributes_of(error)
+    kept, text = {}, _text_of(error)
     for name, value in fields.items():
         with suppress(ValueError, RecursionError):
             kept[name] = codec.encode(value, Any)
     described: dict[str, Any] = {
         "classes": [codec.name_of_class(cls) for cls in type(error).__mro__[:-3]],
-        "text": str(error),
+        "text": explain(error) if text is None else text,
         "summary": explain(error),
         "fields": kept,
     }
@@ -60,7 +61,8 @@ def describe(error: BaseException) -> dict[str, Any]:
 def rebuild(described: dict[str, Any]) -> Exception:
     error = _exception(described)
     if "traceback" in described:
-        error.__cause__ = cause = StepTraceback(f"\n{described['traceback']}{described['summary']}")
+        cause = StepTraceback(f"\n{described['traceback']}{described['summary']}")
+        object.__setattr__(error, "__cause__", cause)
         cause.line = described["line"]
     return error
 
@@ -75,17 +77,27 @@ def _exception(described: dict[str, Any]) -> Exception:
         with suppress(Exception):
             cls = codec.class_named(name, Exception)
             error: Exception = cls.__new__(cls)
-            error.args = tuple(codec.decode(each, Any) for each in described.get("args", ()))
+            args = tuple(codec.decode(each, Any) for each in described.get("args", ()))
+            object.__setattr__(error, "args", args)  # Its class may be frozen.
             with suppress(TypeError):  # A built-in class keeps some of its state out of reach.
                 built_in: Any = next(base for base in cls.__mro__ if base.__module__ == "builtins")
                 built_in.__init__(error, *error.args)
             for field, value in described.get("fields", {}).items():
                 with suppress(AttributeError, ValueError):
-                    setattr(error, field, codec.decode(value, Any))
-            if str(error) != described["text"]:
-                error.args = (described["text"],)
+                    object.__setattr__(error, field, codec.decode(value, Any))
+            if _text_of(error) != described["text"]:
+                object.__setattr__(error, "args", (described["text"],))
+            if _text_of(error) is None:  # Its `__str__` needs an attribute that was not kept.
+                members = {"__str__": BaseException.__str__, "__slots__": ()}
+                object.__setattr__(error, "__class__", type(cls.__name__, (cls,), members))
             return error
     return StepError(described["summary"])
+
+
+def _text_of(error: BaseException) -> str | None:
+    with suppress(Exception):
+        return str(error)
+    return None
 
 
 def _validation_error(title: str, problems: list[dict[str, Any]]) -> ValidationError:

@@ -1,24 +1,19 @@
-"""What a workflow knows of a function: its annotations, and what tells one call from another."""
+"""What a workflow knows of a function: its parameters and their annotations."""
 
 import copy
 import hashlib
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from inspect import Parameter
-from pathlib import Path
-from types import CodeType
 from typing import Any
 
 import msgspec
 
 from rabbet.runtime.workflows import codec
-from rabbet.runtime.workflows.guard import workflow_frames
-from rabbet.runtime.workflows.objects import Objects, data_or_none
 from rabbet.tools.signature import AnnotationScope
-from rabbet.tools.wrappers import function_name, layers_of, open_signature
+from rabbet.tools.wrappers import function_name, open_signature
 
 _ANYTHING = inspect.Signature(
     [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
@@ -88,21 +83,6 @@ class Function:
         bound.arguments.update(arguments | dict.fromkeys(self._contexts, context))
         return partial(self.function, *bound.args, **bound.kwargs)
 
-    def identity(self, objects: Objects) -> object:
-        """What, apart from its arguments, makes a call of it differ from a call of another."""
-        layers = layers_of(self.function)
-        inner, code = layers[-1], getattr(layers[-1], "__code__", None)
-        named = inner if hasattr(inner, "__qualname__") else type(inner)
-        bound = [(each.args, each.keywords) for each in layers if isinstance(each, partial)]
-        parts: list[object] = [_module_of(named), self.name, named.__qualname__.split(">.")[-1]]
-        if code and code.co_name == "<lambda>":
-            parts.append(list(_words_in(code)))
-        held = [*_flat(bound), *_captured(inner)]
-        parts.append([_data_of(each, objects) for each in held])
-        owners = [getattr(each, "__self__", None) for each in layers]
-        owners += [] if hasattr(inner, "__qualname__") else [inner]  # It is a callable object.
-        return [*parts, *(told for told in map(objects.describe, owners) if told is not None)]
-
     def _is_named(self, name: str) -> bool:
         return self.signature.parameters[name].kind is not Parameter.VAR_POSITIONAL
 
@@ -128,45 +108,3 @@ class Function:
 def digest(*parts: object) -> str:
     """Of JSON data, whatever the order of its keys."""
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
-
-
-def _module_of(named: Any) -> str:
-    """The name of its file, which is the same whether that file is run as a script or imported."""
-    module = str(getattr(named, "__module__", None) or "")
-    file = getattr(sys.modules.get(module), "__file__", None)
-    file = getattr(getattr(named, "__code__", None), "co_filename", file)
-    return Path(file).stem if file and Path(file).stem != "__init__" else module
-
-
-def _words_in(code: CodeType) -> Iterator[str]:
-    """A lambda has no name, so the names and the constants in it stand for one."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _words_in(constant)
-        elif isinstance(constant, str | int | float):
-            yield repr(constant)
-
-
-def _captured(function: Any) -> Iterator[object]:
-    """The workflow's variables that a function defined inside it uses. They are arguments too."""
-    code = getattr(function, "__code__", None)
-    if not code or not (code.co_freevars or function.__defaults__):
-        return
-    for frame in workflow_frames():
-        if any(constant is code for constant in frame.f_code.co_consts):
-            yield from function.__defaults__ or ()
-            for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-                if name in frame.f_code.co_cellvars:
-                    with suppress(ValueError):  # It has no value yet.
-                        yield cell.cell_contents
-            return
-
-
-def _flat(bound: list[tuple[tuple[Any, ...], dict[str, Any]]]) -> list[object]:
-    return [value for args, named in bound for value in (*args, *named.items())]
-
-
-def _data_of(value: object, objects: Objects) -> object:
-    data = data_or_none(value)
-    return objects.describe(value) if data is None and not callable(value) else data

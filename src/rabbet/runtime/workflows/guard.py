@@ -12,13 +12,23 @@ from functools import cache, wraps
 from types import FrameType
 from typing import Any
 
-from rabbet.durable.inside import current_workflow
+from rabbet.durable.inside import current_workflow, is_in_workflow
 from rabbet.runtime.user_files import RABBET, is_users
 
 _HARMLESS = ("importlib", "logging", "linecache", "traceback", "warnings", "zoneinfo", "_pytest")
 """Modules whose I/O tells the workflow nothing, and does no harm when a replay repeats it."""
 
-_FILES = ("pathlib", "glob", "os", "shutil", "codecs", "gzip", "zipfile", "configparser")
+_FILES = (
+    "pathlib",
+    "glob",
+    "os",
+    "shutil",
+    "codecs",
+    "gzip",
+    "zipfile",
+    "configparser",
+    "fileinput",
+)
 """Modules that read files only on behalf of their callers."""
 
 _EVENTS = {
@@ -26,6 +36,7 @@ _EVENTS = {
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.fork"), "starts a process"),
     **dict.fromkeys(("_thread.start_new_thread", "_thread.start_joinable_thread"), "uses a thread"),
     **dict.fromkeys(("os.remove", "os.rename", "os.mkdir", "os.rmdir"), "changes a file"),
+    **dict.fromkeys(("os.chmod", "os.link", "os.symlink", "os.truncate"), "changes a file"),
     "sqlite3.connect": "opens a database",
     **dict.fromkeys(("os.listdir", "os.scandir"), "lists a folder"),
     "open": "opens a file",
@@ -46,6 +57,7 @@ def user_line(main: asyncio.Task[Any] | None = None) -> str:
     In a task that a library has made there is none, so it is the line at which `main` waits.
     """
     frames = [f for f in workflow_frames() if not f.f_code.co_filename.startswith(RABBET)]
+    frames = frames if is_in_workflow() else []  # Those are of whoever drives the run.
     waiting: list[FrameType] = []
     work: Any = main and main.get_coro()
     while frame := getattr(work, "cr_frame", None):

@@ -16,7 +16,7 @@ from rabbet.durable.budget import Meter
 from rabbet.durable.result import Run
 from rabbet.durable.walk import Failed, Ok
 from rabbet.events import Failure, Spend
-from rabbet.models import Text
+from rabbet.models import Text, name_of
 from rabbet.runtime.preflight import checked_input
 from rabbet.runtime.workflows.calls import failed_at, running_walk
 from rabbet.runtime.workflows.functions import digest
@@ -28,12 +28,12 @@ from rabbet.values import as_json
 
 async def prompt(agent: AgentDefinition, job: Job) -> Result[Any]:
     """`Agent.prompt`, as a visit of the workflow that calls it."""
-    walk, line, deps = running_walk("an agent"), user_line(), job.outer.deps
-    # An agent at the top level of a file is code, which may be edited. One that the workflow
-    # makes is as good as an argument.
-    made_with = agent.instructions if agent.is_made_in_workflow else None
-    asked = (job.message, job.earlier, job.conversation, isinstance(made_with, str) and made_with)
-    signature = digest("agent", agent.name, asked, deps if isinstance(deps, str | int) else None)
+    walk, line = running_walk("an agent"), user_line()
+    # An agent that has a variable of its own is code, which may be edited. Any other is told
+    # from its namesakes by its instructions.
+    which = walk.identities.name_of(agent) or walk.identities.of_object(agent.instructions)
+    asked = (job.message, job.earlier, job.conversation, job.model and name_of(job.model))
+    signature = digest("agent", agent.name, which, asked, walk.identities.of_object(job.outer.deps))
     request = PromptRequest(name=agent.name, signature=signature, line=line, agent=agent, job=job)
     path, outcome = await walk.call(request)
     turn, meter = Turn(msgspec.convert(outcome.data.get("turn", []), list[TurnFact])), Meter()

@@ -69,7 +69,9 @@ class StepLoop(asyncio.AbstractEventLoop):
         self._owner = owner
         self._ready: deque[asyncio.Handle] = deque()
         self._tasks: dict[asyncio.Task[Any], None] = {}
-        self._unordered: list[tuple[bytes, asyncio.Handle]] = []
+        self._unordered: list[tuple[tuple[int, bytes], asyncio.Handle]] = []
+        self._positions: tuple[object, dict[int, int]] = None, {}
+        self._failed: list[asyncio.Task[Any]] = []
         self._is_draining = False
 
     def drain(self, should_stop: Callable[[], object] = lambda: False) -> None:
@@ -100,6 +102,15 @@ class StepLoop(asyncio.AbstractEventLoop):
             self.drain(lambda left=left: not next(left))  # type: ignore[misc]
         else:
             _never_ending.extend(tasks)
+
+    def unseen_errors(self) -> list[BaseException]:
+        unseen = (task for task in self._failed if task._log_traceback)
+        return [error for task in unseen if (error := task.exception())]
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        del self._tasks[task]
+        if task._log_traceback:
+            self._failed = [*(each for each in self._failed if each._log_traceback), task][-100:]
 
     def _order_tasks(self) -> None:
         self._ready.extend(handle for _, handle in sorted(self._unordered, key=lambda e: e[0]))
@@ -139,10 +150,14 @@ class StepLoop(asyncio.AbstractEventLoop):
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         options.pop("eager_start", None)
         task = _Task(coro, self, **options)
-        if _is_from_as_completed():
-            self._unordered.append((_arguments_of(coro), self._ready.pop()))
+        if (given := _given_to_as_completed()) is not None:
+            if not self._unordered or given is not self._positions[0]:
+                ordered = given if isinstance(given, list | tuple) else ()
+                self._positions = given, {id(each): at for at, each in enumerate(ordered)}
+            order = self._positions[1].get(id(coro), 0), _arguments_of(coro)
+            self._unordered.append((order, self._ready.pop()))
         self._tasks[task] = None
-        task.add_done_callback(self._tasks.pop, context=contextvars.Context())
+        task.add_done_callback(self._forget, context=contextvars.Context())
         return task
 
     def refuse_io(self, what: str) -> NoReturn:
@@ -175,20 +190,21 @@ for _name in _NEEDS_IO:
     setattr(StepLoop, _name, _refusing(_name))
 
 
-def _is_from_as_completed() -> bool:
+def _given_to_as_completed() -> object:
     """`as_completed` puts its coroutines in a set, and so starts them in a different order."""
     frame = sys._getframe(2).f_back
     while frame and frame.f_globals.get("__name__") == "asyncio.tasks":
         if frame.f_code.co_name == "as_completed":
-            return True
+            return frame.f_locals["fs"]
         frame = frame.f_back
-    return False
+    return None
 
 
 def _arguments_of(work: Coroutine[Any, Any, Any]) -> bytes:
     """What tells a coroutine that has not begun from the others, alike in every process."""
     frame = getattr(work, "cr_frame", None)
-    names = frame.f_code.co_varnames + frame.f_code.co_cellvars if frame else ()
+    code = frame and frame.f_code
+    names = (*code.co_varnames, *code.co_cellvars, *code.co_freevars) if code else ()
     parts = [getattr(work, "__qualname__", "").encode()]
     for value in (frame.f_locals.get(name) for name in names if frame):
         try:

@@ -1,12 +1,14 @@
 """A workflow's rerun: it takes over each call whose arguments and code have not changed."""
 
+import asyncio
+import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from rabbet.agent.facts import spend_of
-from rabbet.durable.facts import Reused, VisitBegun, VisitDone
+from rabbet.durable.facts import NodeLeft, Reused, VisitBegun, VisitDone
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.program import RunContext
@@ -18,6 +20,41 @@ from rabbet.runtime.reuse.copying import copy_turns
 from rabbet.runtime.reuse.dependents import is_forced
 from rabbet.runtime.workflows.functions import digest
 from rabbet.runtime.workflows.visits import FlowRequest, PromptRequest, Request, StepRequest
+from rabbet.runtime.workflows.walk import FunctionWalk
+
+
+class EarlierOrder:
+    """Lets calls go one by one, as they ended in the earlier run, so that each race ends alike."""
+
+    def __init__(self, walk: FunctionWalk, facts: Sequence[Fact]) -> None:
+        ends = (fact for fact in facts if isinstance(fact, VisitDone | NodeLeft))
+        self._positions = {VisitKey.parse(fact.key).path: at for at, fact in enumerate(ends)}
+        self._walk = walk
+        self._queue: list[tuple[int, str]] = []
+        self._turns: dict[str, asyncio.Event] = {}
+        self._add(walk.pending.values())
+        walk.on_rest = self._add
+
+    async def turn_of(self, request: Request) -> None:
+        if turn := self._turns.get(request.key):
+            await turn.wait()
+
+    def leave(self, request: Request) -> None:
+        """It is made anew, and the others need not wait for it."""
+        self._turns.pop(request.key, None)
+        self._add(())
+
+    def _add(self, requests: Iterable[Request]) -> None:
+        for request in requests:
+            if (position := self._positions.get(VisitPath(request.path))) is not None:
+                heapq.heappush(self._queue, (position, request.key))
+                self._turns[request.key] = asyncio.Event()
+        while self._queue:
+            key = self._queue[0][1]
+            if key in self._turns and key in self._walk.pending:
+                self._turns[key].set()
+                return
+            self._turns.pop(heapq.heappop(self._queue)[1], None)
 
 
 class EarlierCalls:
@@ -31,6 +68,7 @@ class EarlierCalls:
         start: str | None = None,
         *,
         has_changed: bool = False,
+        walk: FunctionWalk | None = None,
     ) -> None:
         self._context = context
         self._run = run
@@ -40,6 +78,7 @@ class EarlierCalls:
         self._digests: dict[int, tuple[object, str]] = {}
         self._done: dict[str, tuple[str, Ok | Failed]] = {}
         self._by_path: dict[str, list[Fact]] = defaultdict(list)
+        self._order = walk and EarlierOrder(walk, facts)
         failed: dict[str, list[tuple[str, Failed]]] = defaultdict(list)
         for fact in facts:
             path = VisitKey.parse(fact.key).path
@@ -75,7 +114,11 @@ class EarlierCalls:
 
     async def reuse(self, request: Request) -> Ok | Failed | None:
         key, outcome = self._done.get(request.path, ("", None))
+        if self._order:
+            await self._order.turn_of(request)
         if outcome is None or not self._is_unchanged(request, outcome):
+            if self._order:
+                self._order.leave(request)
             self._has_changed |= request.name != "timeout"
             return None
         home = outcome.data.get("home", key)

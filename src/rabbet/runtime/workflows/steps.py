@@ -1,6 +1,7 @@
 """Performing a step: the function becomes a tool, and is called as every tool is."""
 
 import copy
+import dataclasses
 import inspect
 from typing import Any
 
@@ -13,7 +14,7 @@ from rabbet.runtime.workflows import codec
 from rabbet.runtime.workflows.exceptions import NotApproved, describe
 from rabbet.runtime.workflows.visits import StepRequest
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError, as_tool
-from rabbet.tools.function import held_tools, wrapped_tool
+from rabbet.tools.function import held_tools, in_unapproved_step, wrapped_tool
 from rabbet.tools.threads import off_loop
 
 
@@ -49,8 +50,11 @@ class StepTool(Tool):
     async def call(self, args: dict[str, Any], context: Context[Any]) -> Any:
         request = self._request
         if request.idempotency_key:
-            context = replace(context, idempotency_key=request.idempotency_key)
+            context = dataclasses.replace(context, idempotency_key=request.idempotency_key)
         call = request.function.call_with(self._arguments(args), context)
+        for variable, value in request.variables.items():  # This task is the call's own.
+            variable.set(value)
+        in_unapproved_step.set(not self.needs_approval)
         is_async = inspect.iscoroutinefunction(self._function)
         result = call() if is_async else await off_loop(call)
         if inspect.isawaitable(result):
@@ -60,7 +64,7 @@ class StepTool(Tool):
         except ValueError as error:
             raise BadResult(
                 f"{request.line}: {request.name} returned what cannot be stored: {error}. Return "
-                "JSON's own types, a dataclass or a pydantic model, as its annotation says"
+                "plain data that fits its annotation"
             ) from None
 
     def _arguments(self, args: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a workflow asks to have done. These hold Python objects, so they stay in one process."""
 
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from rabbet.agent.definition import AgentDefinition
@@ -7,6 +8,7 @@ from rabbet.agent.runner import Job
 from rabbet.durable.questions import Question
 from rabbet.durable.walk import Failed, Visit
 from rabbet.runtime.workflows.functions import Function
+from rabbet.tools.function import wrapped_tool
 
 
 class Request(Visit, frozen=True, kw_only=True):
@@ -28,6 +30,10 @@ class Request(Visit, frozen=True, kw_only=True):
     """How that call failed, if it did."""
 
     @property
+    def is_safe_to_cut_off(self) -> bool:
+        return not self.has_effects
+
+    @property
     def home(self) -> str:
         """The key under which its call or its turn is journalled."""
         return self.continues or self.key
@@ -42,6 +48,13 @@ class StepRequest(Request, frozen=True, kw_only=True):
     """`arguments` as JSON data."""
     idempotency_key: str | None = None
     """For a retry, that of the first attempt."""
+    variables: dict[ContextVar[Any], Any] = {}
+    """The context variables that the workflow's code has set."""
+
+    @property
+    def is_safe_to_cut_off(self) -> bool:
+        options = wrapped_tool(self.function.function)
+        return bool(options and options.idempotent)
 
     @property
     def detail(self) -> dict[str, Any]:

@@ -7,11 +7,12 @@ however the function's tasks interleave. With either alone, branches can swap re
 
 import asyncio
 import contextvars
+import itertools
 import re
 import traceback
 import uuid
 from collections import Counter, defaultdict, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
@@ -38,12 +39,14 @@ from rabbet.runtime.user_files import is_users
 from rabbet.runtime.workflows.exceptions import StepTraceback
 from rabbet.runtime.workflows.functions import digest
 from rabbet.runtime.workflows.guard import user_line, watch_for_io
+from rabbet.runtime.workflows.identity import Identities
 from rabbet.runtime.workflows.loop import StepLoop
-from rabbet.runtime.workflows.objects import Objects
 from rabbet.runtime.workflows.visits import Request, TimerRequest
 from rabbet.store.facts import WorkflowLaunch
 
 DIGEST_LENGTH = 12
+MOST_TURNS = 1_000_000
+"""Of the event loop, between two outcomes."""
 FAILED_AT = "__rabbet_failed_at__"
 """The attribute in which an exception that a visit caused has that visit's path."""
 
@@ -55,16 +58,26 @@ class Abort(Halt):
 
 
 class FunctionWalk:
-    """`main` gives the output as JSON data. `prefix` begins every path, inside another visit."""
+    """`main` calls `function`, and gives its output as JSON data. `prefix` begins every path."""
 
     def __init__(
-        self, main: Callable[[], Awaitable[Any]], run: str, launch: WorkflowLaunch, prefix: str = ""
+        self,
+        function: object,
+        main: Callable[[], Awaitable[Any]],
+        run: str,
+        launch: WorkflowLaunch,
+        prefix: str = "",
     ) -> None:
         self.run = run
         self.now = launch.started
         """When the latest outcome came. It is the function's only clock."""
         self.withdrawn: set[str] = set()
-        self.objects = Objects()
+        self.identities = Identities(function)
+        self.on_rest: Callable[[Iterable[Request]], None] = lambda new: None
+        """Called with the new requests each time that the function has come to rest."""
+        self.base_context = contextvars.Context()
+        self.notes: list[str] = []
+        """Once it has ended: what it left unfinished, that its author may not expect."""
         self._main = main
         self._seed = launch.seed
         self._prefix = prefix
@@ -79,6 +92,7 @@ class FunctionWalk:
         self._changes: list[Change] = []
         self._counts: Counter[str] = Counter()
         self._unfinished: dict[str, deque[tuple[str, Failed | None]]] = defaultdict(deque)
+        self._unsafe: set[str] = set()
         self._last_failed: str | None = None
         self._halt: Origin | None = None
         self._is_closed = False
@@ -117,6 +131,8 @@ class FunctionWalk:
         else:
             if isinstance(outcome, Failed) and outcome.unfinished:
                 self._unfinished[visit.signature].append((visit.home, outcome))
+            else:
+                self._unsafe.discard(visit.home)
             waiter.set_result(outcome)
         self._advance()
 
@@ -204,6 +220,7 @@ class FunctionWalk:
             watch_for_io()
             context = contextvars.copy_context()
             context.run(current_workflow.set, self)
+            self.base_context = context.copy()
             self._task = self._loop.create_task(self._run_main(), context=context)
             self._advance()
 
@@ -220,19 +237,25 @@ class FunctionWalk:
     def _advance(self) -> None:
         """Run the function until all its tasks wait, and then note what they wait for."""
         assert self._task is not None
-        self._loop.drain(lambda: self._result)
-        if self._halt:
+        turns = itertools.count()
+        self._loop.drain(lambda: self._result or next(turns) > MOST_TURNS)
+        if next(turns) > MOST_TURNS:
+            self._end(self._stuck("it polls without waiting: await the task, or an `Event`"))
+        elif self._halt:
             # Calls in flight are paid for, so a spent budget lets them end, and starts no more.
             begun = (v for key, v in self._pending.items() if key not in self._new)
             if self._halt.error.kind == "stopped" or not any(v.has_effects for v in begun):
                 self._end(Ending(error=self._halt.error, origin=self._halt))
         elif self._task.done():
-            self._end(self._task.result() if not self._task.cancelled() else self._stuck())
+            ending = self._stuck() if self._task.cancelled() else self._task.result()
+            self.notes = [] if ending.error else list(self._left_undone())
+            self._end(ending)
         elif not self._pending:
             self._end(self._stuck())
         else:
             for visit in _timers_last({key: self._pending[key] for key in self._new}):
                 self._changes += Entered(visit.path, visit), visit
+            self.on_rest([self._pending[key] for key in self._new])
             self._new.clear()
         if self._result:
             self.close()
@@ -249,6 +272,8 @@ class FunctionWalk:
         key = f"{path}@1"
         self._pending[key] = replace(request, key=key, path=path, continues=continues, after=after)
         self._waiters[key], self._new[key] = waiter, None
+        if not request.is_safe_to_cut_off:
+            self._unsafe.add(continues or key)
         return path
 
     def _withdraw(self, key: str, ending: Ending = _CANCELLED) -> None:
@@ -288,9 +313,20 @@ class FunctionWalk:
         keys = (self._last_failed,) if self._last_failed else ()
         return Ending(error=failure, origin=Origin(failure, path, keys))
 
-    def _stuck(self) -> Ending:
-        why = "every task of the workflow waits for another, and none for a step or a timer"
-        return self._failure(Failure("raised", why), "")
+    def _stuck(self, why: str = "each of its tasks waits for another, or for a lock") -> Ending:
+        message = f"{user_line(self._task)}: the workflow cannot go on, since {why}"
+        return self._failure(Failure("raised", message.removeprefix(": ")), "")
+
+    def _left_undone(self) -> Iterator[str]:
+        begun = [visit for key, visit in self._pending.items() if key not in self._new]
+        homes = [home for calls in self._unfinished.values() for home, _ in calls]
+        for home in sorted({*homes, *(visit.home for visit in begun)} & self._unsafe):
+            yield f"{VisitKey.parse(home).path} was cut off, and may have taken effect."
+        for visit in (self._pending[key] for key in self._new):
+            if visit.has_effects:
+                yield f"{visit.line}: {visit.name} was not called, since nothing awaited it."
+        for error in self._loop.unseen_errors():
+            yield f"A task that nothing awaited failed: {failure_of(error).message}"
 
     def _end(self, ending: Ending) -> None:
         if self._result is None:
