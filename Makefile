@@ -39,7 +39,7 @@ $(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt requirements-dev.txt | $(BIN)/python
-	$(INSTALL) -e '.[local,mcp,otel,postgres,temporal]' -r requirements-dev.txt
+	$(INSTALL) -e '.[bedrock,local,mcp,otel,postgres,temporal,vertex]' -r requirements-dev.txt
 	touch $@
 
 $(BENCH)/.peers: pyproject.toml benchmarks/requirements.txt

@@ -155,6 +155,7 @@ class ModelServer:
         self._script = itertools.repeat(script) if callable(script) else iter(script)
         self._tls = tls
         self.requests = []
+        self.payloads = []
         self.headers = []
         self.paths = []
         self.peers = []
@@ -202,7 +203,8 @@ class ModelServer:
         await runner.cleanup()
 
     async def _handle(self, request):
-        body = json.loads(await request.content.read())
+        body = json.loads(payload := await request.content.read())
+        self.payloads.append(payload)
         self.headers.append(request.headers)
         self.paths.append(request.raw_path)
         self.peers.append(request.transport.get_extra_info("peername"))

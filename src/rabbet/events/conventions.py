@@ -30,6 +30,8 @@ Attributes = dict[str, Any]
 _PROVIDERS = {
     "openai-chat": "openai",
     "google": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
+    "bedrock": "aws.bedrock",
     "azure": "azure.ai.openai",
     "mistral": "mistral_ai",
     "xai": "x_ai",

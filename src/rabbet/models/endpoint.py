@@ -7,6 +7,8 @@ import inspect
 import os
 import re
 from functools import lru_cache
+from importlib import import_module
+from typing import Any, ClassVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rabbet.models.model import ModelError, ModelUnavailable
@@ -21,20 +23,31 @@ _LIMIT_VARIABLES = (
     "RABBET_TOKENS_PER_MINUTE",
 )
 _SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|sig|code", re.IGNORECASE)
-_KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 
 
-def find_endpoint(provider: Provider) -> Endpoint:
+def find_endpoint(provider: Provider, model: str = "") -> Endpoint:
     """Read the environment. The same values give the same, cached, `Endpoint`."""
+    if provider.cloud:
+        cloud = import_module(f"rabbet.models.clouds.{provider.cloud}")
+        endpoint: Endpoint = cloud.endpoint_for(provider, model)
+        return endpoint
+    return _endpoint(provider, *read_environment(provider))
+
+
+def read_environment(provider: Provider) -> tuple[Any, ...]:
+    """The base URL, the key and the limits, as `Endpoint` takes them."""
     read = os.environ.get
     base_url = read(provider.base_url_variable, "").strip() or provider.base_url.strip()
     key = provider.api_key.strip()
     for variable in provider.key_variables:
         key = key or read(variable, "").strip()
-    return _endpoint(provider, base_url, key, *map(read, _LIMIT_VARIABLES))
+    return base_url, key, *map(read, _LIMIT_VARIABLES)
 
 
 class Endpoint:
+    key_headers: ClassVar[dict[str, str]] = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
+    """The header for the key, for each wire that does not take it as a bearer token."""
+
     def __init__(self, provider: Provider, base_url: str, key: str, *limits: str | None) -> None:
         self.provider = provider
         self.address_setting = provider.base_url_variable or "base_url"
@@ -75,6 +88,12 @@ class Endpoint:
         remember(token)
         return self._headers | {"authorization": f"Bearer {_sendable(token, 'the token')}"}
 
+    async def authorized(
+        self, url: str, headers: dict[str, str], payload: bytes
+    ) -> tuple[str, dict[str, str]]:
+        """The URL and headers to send. A cloud adds its credentials, which may sign the payload."""
+        return url, headers
+
     def _read_address(self, base_url: str) -> str:
         if not base_url:
             raise ModelUnavailable(
@@ -105,7 +124,7 @@ class Endpoint:
     def _read_key(self, key: str, host: str) -> None:
         provider, headers = self.provider, self._headers
         header = "api-key" if "api_key_header" in provider.quirks else None
-        header = header or _KEY_HEADERS.get(provider.wire, "authorization")
+        header = header or self.key_headers.get(provider.wire, "authorization")
         remember(key)
         if key and not provider.token:
             key = _sendable(key, self.key_setting)
@@ -114,8 +133,8 @@ class Endpoint:
             headers[name.lower()] = _sendable(value.strip(), f"the header {name}")
             if _SECRET_NAME.search(name):
                 remember(value.strip().rpartition(" ")[2])
-        has_key = provider.token or header in headers or "authorization" in headers
-        if not has_key and (provider.needs_key or f".{host}".endswith(VENDOR_DOMAINS)):
+        self.has_key = bool(provider.token) or header in headers or "authorization" in headers
+        if not self.has_key and (provider.needs_key or f".{host}".endswith(VENDOR_DOMAINS)):
             raise ModelUnavailable(f"{provider.name} needs a key: set {self.key_setting}")
 
 

@@ -32,6 +32,7 @@ Pricer = Callable[[Tokens, int], float]
 _VERSION_SUFFIX = re.compile(
     r"([-@](latest|preview|exp|\d{3,8}|\d{4}-\d\d-\d\d|\d\d-\d\d(\d\d)?))+$"
 )
+_BEDROCK_SUFFIX = re.compile(r"(-v\d+)?:\d+$")
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -193,7 +194,7 @@ def _is_named(info: ModelInfo, name: str) -> bool:
     """Whether the entry is for this very model. The list also matches similar names."""
     if not (info.is_match(f"{name}-other") or info.is_match(f"other-{name}")):
         return True
-    for stem in (name, _VERSION_SUFFIX.sub("", name)):
+    for stem in (name, _VERSION_SUFFIX.sub("", name), _BEDROCK_SUFFIX.sub("", name)):
         is_least = info.is_match(stem) and not (info.is_match(stem[:-1]) or info.is_match(stem[1:]))
         if is_least or stem == info.id.lower():
             return True

@@ -46,6 +46,12 @@ class Provider(Struct, frozen=True, eq=False):
     idle_timeout: float | None = None
     retries: int | None = None
     backoff: float = 0.5
+    cloud: Literal["vertex", "bedrock"] | None = None
+    """The module of `clouds` that chooses the address and the wire for each model."""
+    default_credentials: bool = True
+    """Whether a cloud that is given no key may use those that its vendor's library finds."""
+    region: str = ""
+    project: str = ""
 
     def __repr__(self) -> str:
         return f"<Provider {self.name}>"  # Its other fields can hold keys.
@@ -82,6 +88,10 @@ class Options(TypedDict, total=False):
     """How many more attempts follow a failure that may pass."""
     backoff: float
     """The seconds before the first retry. Each later wait is twice as long."""
+    region: str
+    """For `vertex` and `bedrock`: the cloud's region."""
+    project: str
+    """For `vertex`: the id of the Google Cloud project."""
 
 
 def _row(name: str, wire: WireName, base_url: str, prefix: str, *quirks: Quirk) -> Provider:
@@ -116,6 +126,15 @@ _ROWS = (
         "alternating_roles",
     ),
     structs.replace(_row("xai", "chat", "https://api.x.ai/v1", "XAI"), price_list="x-ai"),
+    # A cloud's wire depends on the model. Both have Claude's, and neither gives embeddings here.
+    Provider("vertex", "anthropic", cloud="vertex", price_list="google"),
+    Provider(
+        "bedrock",
+        "anthropic",
+        key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+        cloud="bedrock",
+        price_list="aws",
+    ),
 )
 
 PROVIDERS = {row.name: row for row in _ROWS}
@@ -140,7 +159,7 @@ def register_provider(
         **options: Any of `base_url`, which a new provider needs, `api_key`, `key_variable`,
             `token`, `headers`, `extra`, `settings`, `session`, `requests_per_minute`,
             `tokens_per_minute`, `max_in_flight`, `idle_timeout`, `retries` and
-            `backoff`. `Options` describes each.
+            `backoff`. `Options` describes each. The clouds also take `region` and `project`.
     """
     if name == "local" or not re.fullmatch(r"[\w.-]+", name):
         raise ValueError(f"{name!r} cannot name a provider: use one word, other than 'local'")
@@ -149,6 +168,10 @@ def register_provider(
     if name not in PROVIDERS and not options.get("base_url"):
         raise ValueError(f"the new provider {name!r} needs a base_url")
     known = PROVIDERS.get(name) or Provider(name, "chat")
+    if known.cloud and options.get("base_url"):
+        known = Provider(name, "chat")  # Programs gave these names to providers of their own first.
+    elif known.cloud and wire:
+        raise ValueError(f"{name} chooses the wire by the model: leave it out, or give a base_url")
     PROVIDERS[name] = with_options(structs.replace(known, wire=wire or known.wire), options)
 
 

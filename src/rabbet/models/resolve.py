@@ -62,8 +62,9 @@ def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
             headers={},
             session=None,
             needs_key=False,
+            default_credentials=False,
         )
-    return _remote(find_endpoint(with_options(provider, options)), name)
+    return _remote(find_endpoint(with_options(provider, options), name), name)
 
 
 def _resolve(model: str | Model) -> Model:
@@ -82,7 +83,7 @@ def _real(model: str | Model) -> Model:
 
         return EmbeddedModel(name)
     provider, name = find_provider(model)
-    return _remote(find_endpoint(provider), name)
+    return _remote(find_endpoint(provider, name), name)
 
 
 @lru_cache(maxsize=256)

@@ -43,6 +43,7 @@ async def post(
     pool: Pool, endpoint: Endpoint, url: str, headers: dict[str, str], payload: bytes
 ) -> Body:
     """The body of a successful reply, which the caller must close."""
+    url, headers = await endpoint.authorized(url, headers, payload)
     session, proxy = pool.session(endpoint), None
     try:
         address = _parsed(url)

@@ -17,5 +17,8 @@ def wire_for(endpoint: Endpoint, model: str) -> Wire:
         model: The model's name, without its provider.
     """
     name = endpoint.provider.wire
-    kind: type[Wire] = getattr(import_module(f"{__name__}.{name}"), f"{name.title()}Wire")
+    module, title = str(name), name.title()
+    if endpoint.provider.cloud == "vertex":
+        module, title = "vertex", f"Vertex{title}"
+    kind: type[Wire] = getattr(import_module(f"{__name__}.{module}"), f"{title}Wire")
     return kind(endpoint, model)
