@@ -5,8 +5,9 @@ BENCH := .venv-bench
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 QUESTION := Should cities ban private cars from their centres?
 SEEDS := 0:20000
+KILLS := 1000
 
-.PHONY: demo test lint dev simulate bench growth
+.PHONY: demo test lint dev simulate kills bench growth
 
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
@@ -24,6 +25,9 @@ dev: $(VENV)/.dev
 
 simulate: dev
 	$(BIN)/python -m tests.simulation $(SEEDS)
+
+kills: dev
+	KILLS=$(KILLS) $(BIN)/pytest -q --timeout 0 tests/runtime/test_kills.py -k killed_programs
 
 bench: $(BENCH)/.peers
 	$(BENCH)/bin/python benchmarks/peers.py $(ARGS)

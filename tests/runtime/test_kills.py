@@ -1,20 +1,34 @@
 """Real processes, killed with SIGKILL.
 
-`KILLS=200 pytest tests/runtime/test_kills.py --timeout 0` is the full count.
+The first tests kill the command. The last kills the simulation's random programs, in processes
+that are forked from this one so that they start at once. `make kills` runs it with 1,000 kills.
 """
 
+import asyncio
+import itertools
 import json
+import multiprocessing
 import os
 import random
+import signal
 import time
 from collections import Counter
+from functools import partial
 
 import pytest
 
+from rabbet.store import open_store
+from tests.simulation import invariants, programs
+from tests.simulation.campaign import Campaign
+from tests.simulation.ledger import FileLedger
+from tests.simulation.plans import Plan
+from tests.simulation.real_process import take_to_the_end
+from tests.simulation.views import read_views
 from tests.support.project import node_of, user_texts, wait_until
 from tests.support.server import call, delayed, submit
 
-KILLS = int(os.environ.get("KILLS", "6"))
+KILLS = int(os.environ.get("KILLS", "10"))
+KILLS_OF_THE_COMMAND = 3
 AT_ONCE = 2
 ITEMS = ["w", "x", "y", "z"]
 TOOLS = '''
@@ -94,12 +108,12 @@ def run_with_kills(project, server, rng, most):
         )
 
 
-def test_every_killed_run_finishes_right(project, serve):
+def test_a_killed_command_finishes_right(project, serve):
     rng, kills = random.Random(5), 0
-    while kills < KILLS:
+    while kills < KILLS_OF_THE_COMMAND:
         project.write("lines", "")
         server = serve(reply_to)
-        killed = run_with_kills(project, server, rng, min(3, KILLS - kills))
+        killed = run_with_kills(project, server, rng, KILLS_OF_THE_COMMAND - kills)
         kills += killed
 
         assert sorted(project.read("lines").split()) == [f"{i}{n}" for i in ITEMS for n in (1, 2)]
@@ -129,3 +143,72 @@ def test_a_call_cut_off_is_in_doubt_until_a_person_says(project, serve, node, ru
     assert (wait["visit"], wait["kind"], project.read("lines")) == ("one", "doubt", "x\n")
     assert project.json("resume", listed["run"], "--in-doubt", ruling)["ok"]
     assert project.read("lines") == lines
+
+
+def kill_until_it_ends(job, ledger, rng, most):
+    """Run `job` in one process after another, and kill up to `most` of them at random moments."""
+    for number in itertools.count():
+        name, goal = f"process-{number}", ledger.length() + rng.randint(1, 12)
+        child = multiprocessing.get_context("fork").Process(target=job, args=[name])
+        child.start()
+        try:
+            if number < most:
+                while child.is_alive() and ledger.length() < goal:
+                    time.sleep(0.0005)
+                time.sleep(rng.random() * 0.005)
+                child.kill()
+            child.join()
+        finally:
+            child.kill()
+        if child.exitcode != -signal.SIGKILL:
+            assert child.exitcode == 0, f"{name} failed"
+            return
+        ledger.add("fault", name, what="kill")
+
+
+def kills_in_mid_run(ledger):
+    """A kill counts only if the next process found the run's lease in the name of the dead one."""
+    pairs = itertools.pairwise(line.data for line in ledger.of("began"))
+    return sum(killed["pid"] in following["holders"] for killed, following in pairs)
+
+
+def kill_a_random_program(project, kind, seed, most):
+    """Gives the ledger, once it has passed the checks."""
+    plan, run = Plan(random.Random(seed), sleeps=[0.002]), f"seed-{seed}."
+    program, input = programs.KINDS[kind](plan, project)
+    ledger = FileLedger(project.path / f"{seed}.ledger")
+    job = partial(take_to_the_end, program, input, run, plan, ledger)
+    try:
+        kill_until_it_ends(job, ledger, plan.rng, most)
+        views = asyncio.run(read_views(open_store(), run))
+        invariants.check_any(ledger, plan, views)
+        ended = ledger.of("ended")[-1].data
+        assert ended["status"] == views.status and views.status in ("done", "failed")
+        assert ended["tokens"] == views.spends["the summary"].tokens.total
+    except AssertionError as error:
+        error.add_note("\n".join([f"The {kind} of seed {seed}:", *map(str, ledger.lines)]))
+        raise
+    return ledger
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_killed_programs_keep_every_promise(project, capsys):
+    list(Campaign().play(range(9)))  # Whatever is imported on first use is then there at each fork.
+    programs.prepare(project)
+    landed, sent, runs, doubts = Counter(), Counter(), Counter(), Counter()
+    for seed in itertools.count():
+        if landed.total() >= KILLS:
+            break
+        kind = min(programs.KINDS, key=lambda kind: landed[kind])
+        ledger = kill_a_random_program(project, kind, seed, min(8, KILLS - landed.total()))
+        landed[kind] += kills_in_mid_run(ledger)
+        sent[kind] += invariants.faults_of(ledger, "kill").total()
+        doubts[kind] += len(ledger.of("ruling"))
+        runs[kind] += 1
+        assert runs[kind] < 20 + 5 * landed[kind], "the kills do not land"
+
+    if "KILLS" in os.environ:
+        with capsys.disabled():
+            print(f"\n{'':10}{'runs':>8}{'kills':>8}{'in mid-run':>12}{'calls in doubt':>16}")
+            for kind in programs.KINDS:
+                print(f"{kind:10}{runs[kind]:8}{sent[kind]:8}{landed[kind]:12}{doubts[kind]:16}")

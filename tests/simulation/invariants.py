@@ -158,9 +158,15 @@ def _totals(facts):
 def check_bills_are_journalled(ledger, views):
     kept = Counter(u["tokens"]["prompt"] for u in _usages(views.facts) if "billed" in u)
     excused = cut_off(ledger)
-    for line in ledger.of("bill"):
+    lost = set()
+    for line in ledger.of("bill", "request"):
+        turn = line.process, line.label
+        if line.kind == "request":
+            require(turn not in lost, f"3: {line.label} went on from a reply that was not kept")
+            continue
         number = line.data["number"]
         times = kept.pop(number, 0)
+        lost |= set() if times else {turn}
         require(times <= 1, f"3: the bill {number} is in the journal {times} times")
         require(times or line.process in excused, f"3: the bill {number} is not in the journal")
     require(not kept, f"3: the journal has bills that no model made: {list(kept)}")

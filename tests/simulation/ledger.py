@@ -43,6 +43,9 @@ class FileLedger(Ledger):
         with self._path.open("ab", buffering=0) as file:
             file.write(msgspec.json.encode(Line(kind, process, label, data)) + b"\n")
 
+    def length(self):
+        return self._path.read_bytes().count(b"\n")
+
     @property
     def lines(self):
         return msgspec.json.Decoder(Line).decode_lines(self._path.read_bytes())

@@ -27,12 +27,12 @@ class BillingModel(ScriptedModel):
         async with aclosing(super().stream(request)) as deltas:
             async for delta in deltas:
                 is_reply = isinstance(delta, Reply)
-                yield replace(delta, usage=self._bill()) if is_reply else delta
+                yield replace(delta, usage=self._bill(turn_of(request))) if is_reply else delta
 
-    def _bill(self):
+    def _bill(self, turn):
         """The count of prompt tokens is the bill's number, by which the journal's copy is found."""
         tokens = Tokens(self._world.rng.randrange(1, 2**40), 1)
-        self._world.note("bill", number=tokens.prompt)
+        self._world.note("bill", turn, number=tokens.prompt)
         return Usage("simulated", "model", tokens, billed=(tokens.prompt % 97 + 1) * USD_PER_TOKEN)
 
     async def _reply_to(self, request):
@@ -46,7 +46,7 @@ class BillingModel(ScriptedModel):
             raise
         if mishap in ("fails", "fails and bills"):
             world.note("fault", turn, what=f"model: {mishap}")
-            return ModelError("made to fail", usage=None if mishap == "fails" else self._bill())
+            return ModelError("made to fail", usage=None if mishap == "fails" else self._bill(turn))
         settled = settled_calls(request.messages)
         for calls in world.plan.turns[turn].rounds:
             if left := [each for each in calls if each.label not in settled]:

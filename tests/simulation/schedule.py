@@ -78,7 +78,8 @@ class Schedule:
                 self.ledger.add("kept lease", process.name)
 
     def _shut_down(self):
-        lines, self._storage.is_closed = len(self.ledger.lines), True
+        lines = len(self.ledger.lines)
+        self._storage.close()
         self._machine.shut_down()
         del self.ledger.lines[lines:]
 

@@ -27,7 +27,7 @@ class Storage:
         """For each process, how its next transactions fail: "before" or "after" they commit."""
         self.renewed = {}
         """The process that keeps each lease renewed."""
-        self.is_closed = False
+        self._is_closed = False
         self._machine, self._rng, self._ledger = machine, rng, ledger
         self._store, self._run = store, run
         self._free_at = defaultdict(float)
@@ -55,6 +55,11 @@ class Storage:
         sql = "UPDATE leases SET expires = 0 WHERE run = ?"
         self._store.writer.transact(lambda db: db.execute(sql, (self._run,)))
 
+    def close(self):
+        """Refuse all further work, and leave no lease of this machine's for the next to find."""
+        self._is_closed = True
+        self._store.writer.transact(lambda db: db.execute("DELETE FROM leases"))
+
     def _pid(self):
         return self._machine.processes.index(asyncio.get_running_loop())
 
@@ -73,7 +78,7 @@ class Storage:
         """A process's reads and its writes each run in order, even if nobody waits any more."""
         process = asyncio.get_running_loop()
         future, queue = process.create_future(), (process, channel)
-        if self.is_closed:
+        if self._is_closed:
             future.set_exception(StoreError("the schedule is over"))
             return future
         due = max(self._free_at[queue], process.time()) + self._rng.random() * _LATENCY
