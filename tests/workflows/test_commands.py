@@ -155,6 +155,15 @@ def test_an_eval(project, server):
     assert ran.returncode == 1 and "1/2" in ran.stdout.replace(" of ", "/"), ran
 
 
+def test_an_eval_can_be_given_deps(project, server):
+    project.write("shop.py", SHOP + "def case_of(tags): return tags['case']\n")
+    project.write("shop.py", project.read("shop.py").replace('await ask("How?") + ', ""))
+    cases = "cases: [{name: Ash, input: {}, expect: Ash}]"
+    project.write("suite.yaml", f"name: s\nworkflow: shop.py:greet\nmetrics: [exact]\n{cases}\n")
+    ran = project.rabbet("eval", "suite.yaml", "--deps", "shop.py:case_of")
+    assert ran.returncode == 0, ran
+
+
 async def test_it_is_served_over_mcp(project, server):
     arguments = ["-m", "rabbet", "mcp", "shop.py:bill"]
     launch = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))

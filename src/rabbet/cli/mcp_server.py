@@ -17,12 +17,12 @@ from rabbet.agent import Agent
 from rabbet.cli.errors import UsageError
 from rabbet.cli.render.outcome import waiting_text
 from rabbet.cli.render.output import faults_text, say
-from rabbet.durable.options import RunOptions
 from rabbet.errors import RabbetError
 from rabbet.flow.faults import FlowFaults
 from rabbet.models import portable_name
 from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
+from rabbet.runtime.deps import deps_for
 from rabbet.runtime.loading import Program
 from rabbet.values import as_json, json_schema, mismatch, value_type_of
 from rabbet.values.display import as_text
@@ -58,7 +58,8 @@ class _Served:
         self.input, self.output = program.input, program.output
 
 
-async def serve(programs: Sequence[Program], options: RunOptions) -> None:
+async def serve(programs: Sequence[Program], options: dict[str, Any], deps: Any) -> None:
+    options = {**options, "deps": await deps_for(deps, {})}
     by_name = {each.name: each for each in map(_Served, reversed(programs))}
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
@@ -107,7 +108,7 @@ def _tool(program: _Served) -> types.Tool:
 
 
 async def _run(
-    program: _Served, arguments: dict[str, Any], options: RunOptions
+    program: _Served, arguments: dict[str, Any], options: dict[str, Any]
 ) -> types.CallToolResult:
     if wrong := mismatch(arguments, _as_object(program.input, "input")):
         return _error(wrong)

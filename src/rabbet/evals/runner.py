@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Protocol, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from msgspec.structs import replace
 
@@ -41,6 +41,8 @@ class EvalOptions(TypedDict, total=False):
             report, or `"last"`.
         record: A file in which to save the models' replies.
         replay: A file from which to take every reply, so that no model is called.
+        deps: What the tools and steps need. A function is called for each sample, with
+            `{"case": name}` in place of a run's tags.
         store: Where to store the results. By default it is the store that `record()` writes to, if
             that is on, and otherwise the usual one.
     """
@@ -51,6 +53,7 @@ class EvalOptions(TypedDict, total=False):
     record: str | Path | None
     replay: str | Path | None
     store: str | Path | None
+    deps: Any
 
 
 class SuiteDefinition(Protocol):
@@ -85,6 +88,7 @@ class Evaluation:
         self._cassette = _cassette(options)
         recorder = current_recorder()
         self._place = options.get("store") or (recorder.store.place if recorder else None)
+        self._deps = options.get("deps")
         self._store = open_store(self._place)
         self._cases = [case for case in suite.cases if not case.skip]
 
@@ -192,6 +196,7 @@ class Evaluation:
                 metrics=metrics_for(case, suite.metrics),
                 timeout=suite.timeout,
                 store=self._place,
+                deps=self._deps,
             )
         if take and take.missed:
             return replace(sample, passed=False, error="run", reason=take.missed)

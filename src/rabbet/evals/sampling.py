@@ -23,6 +23,7 @@ from rabbet.events import (
     new_run_id,
 )
 from rabbet.models import ModelError, redact
+from rabbet.runtime.deps import deps_for
 from rabbet.values import as_json
 
 
@@ -55,12 +56,15 @@ async def take_sample(
     metrics: Sequence[Metric],
     timeout: float | None,
     store: StorePlace,
+    deps: Any,
 ) -> Sample:
     watch = _Watch()
     known: dict[str, Any] = {"repeat": repeat, "run": watch.run}
     try:
         async with asyncio.timeout(timeout) as clock:
-            output = await target.run(as_json(case.input), model, store, watch.run, watch)
+            options = {"model": model, "run_id": watch.run, "observer": watch}
+            options["deps"] = await deps_for(deps, {"case": case.name})
+            output = await target.run(as_json(case.input), store, **options)
         known["output"] = as_json(output)
     except StoreError:
         raise

@@ -5,8 +5,6 @@ from typing import Any, Protocol, runtime_checkable
 
 from rabbet.agent import Agent, AgentError
 from rabbet.agent.recording import local_recorder
-from rabbet.durable.options import RunOptions
-from rabbet.events import Observer
 from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
 from rabbet.models import Model, default_model_name, resolve_model
@@ -37,10 +35,11 @@ class Target(Protocol):
     async def check(self, input: Any, model: ModelChoice) -> None:
         """Raise what would stop every case, such as a missing key."""
 
-    async def run(
-        self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
-    ) -> Any:
-        """The output of a run that is then in the store. A failure raises `AgentError`."""
+    async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
+        """The output of a run that is then in the store. A failure raises `AgentError`.
+
+        The options are `model`, `run_id`, `observer` and `deps`.
+        """
 
 
 class AgentTarget:
@@ -59,16 +58,12 @@ class AgentTarget:
     async def check(self, input: Any, model: ModelChoice) -> None:
         resolve_model(self.models(model)[0], self._agent.failover)
 
-    async def run(
-        self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
-    ) -> Any:
+    async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
         # A sample is a turn that is recorded, so that `record(content=False)` holds for it too.
         writer = RecordWriter(open_store(store), content=keeps_content())
         outer = local_recorder.set(writer)
         try:
-            result = await self.agent(model).prompt(
-                input, model=model, run_id=run_id, observer=observer
-            )
+            result = await self.agent(options["model"]).prompt(input, **options)
         finally:
             local_recorder.reset(outer)
             await off_loop(writer.close)
@@ -108,16 +103,8 @@ class FlowTarget:
     async def check(self, input: Any, model: ModelChoice) -> None:
         await self._flow.prepare(input, model=model)
 
-    async def run(
-        self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
-    ) -> Any:
-        options: RunOptions = {
-            "model": model,
-            "store": store,
-            "run_id": run_id,
-            "observer": observer,
-        }
-        return _output_of(await self._flow.run(input, **options))
+    async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
+        return _output_of(await self._flow.run(input, store=store, **options))
 
 
 class WorkflowTarget:
@@ -137,16 +124,8 @@ class WorkflowTarget:
         if model:
             resolve_model(model)
 
-    async def run(
-        self, input: Any, model: ModelChoice, store: StorePlace, run_id: str, observer: Observer
-    ) -> Any:
-        options: RunOptions = {
-            "model": model,
-            "store": store,
-            "run_id": run_id,
-            "observer": observer,
-        }
-        return _output_of(await self._workflow.run(input, **options))
+    async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
+        return _output_of(await self._workflow.run(input, store=store, **options))
 
 
 def _output_of(run: Run) -> Any:

@@ -10,6 +10,7 @@ import click
 from rabbet.cli.errors import UsageError, command
 from rabbet.cli.options import (
     AS_JSON,
+    DEPS,
     EVENTS,
     FILE,
     POSITIVE,
@@ -35,6 +36,7 @@ from rabbet.cli.render.output import Status, say, show_json
 @click.option("--replay", type=FILE, help="Take every reply from there, and call no model.")
 @click.option("--junit", type=FILE, help="Write a JUnit report there.")
 @click.option("--html", type=FILE, help="Write a self-contained HTML report there.")
+@DEPS
 @EVENTS
 @AS_JSON
 def eval(
@@ -55,7 +57,9 @@ def eval(
     from rabbet.evals import EvalError, html_report, json_report, junit_report, load_suite
     from rabbet.evals.runner import EvalOptions, Evaluation
     from rabbet.models import ModelError
+    from rabbet.runtime.deps import load_deps
 
+    options["deps"] = options["deps"] and load_deps(options["deps"])
     files = [(path, form) for path, form in ((junit, junit_report), (html, html_report)) if path]
     interrupted = False
     try:

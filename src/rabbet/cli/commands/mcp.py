@@ -1,11 +1,13 @@
 """`rabbet mcp`: flows and agents as another program's tools."""
 
 from importlib.util import find_spec
+from typing import Any
 
 import click
 
 from rabbet.cli.errors import UsageError, command
 from rabbet.cli.options import (
+    DEPS,
     MAX_TOKENS,
     MAX_USD,
     MODEL,
@@ -17,10 +19,9 @@ from rabbet.cli.options import (
 @MODEL
 @MAX_TOKENS
 @MAX_USD
-def mcp(
-    programs: tuple[str, ...], model: str | None, max_tokens: int | None, max_usd: float | None
-) -> None:
-    """Serve flows and agents as typed MCP tools, over stdio.
+@DEPS
+def mcp(programs: tuple[str, ...], deps: str | None, **options: Any) -> None:
+    """Serve flows, agents and workflows as typed MCP tools, over stdio.
 
     PROGRAM is a flow's name or path, or FILE.py:NAME. By default: all of the project's own flows.
     """
@@ -30,7 +31,8 @@ def mcp(
         )
     from rabbet.cli.interrupts import until_interrupted
     from rabbet.cli.mcp_server import own_flows, serve
+    from rabbet.runtime.deps import load_deps
     from rabbet.runtime.loading import load_program
 
     served = [load_program(program) for program in programs] if programs else own_flows()
-    until_interrupted(serve(served, {"model": model, "max_tokens": max_tokens, "max_usd": max_usd}))
+    until_interrupted(serve(served, options, None if deps is None else load_deps(deps)))

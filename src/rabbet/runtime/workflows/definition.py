@@ -40,7 +40,7 @@ class WorkflowDefinition:
         function, names = self.function, list(self.function.hints)
         if len(args) == 1 and (args[0] is NO_INPUT or (args[0] is None and not names)):
             args = ()
-        elif len(names) > 1 and not kwargs and _is_by_name(args, names):
+        elif len(names) != 1 and not kwargs and _is_by_name(args, names):
             kwargs, args = args[0], ()
         data = {}
         for name, value in function.bind(args, kwargs).items():
