@@ -1,14 +1,28 @@
-"""Waiting for a coroutine from code that is not async."""
+"""Waiting for a coroutine from code that is not async.
+
+All such calls share one event loop, so that async clients and MCP connections last between them.
+The loop has no thread of its own. One of the threads that wait runs it, and hands it on when its
+own call ends. A program with one thread therefore runs its async tools and observers on that
+thread, which objects such as a SQLite connection insist on.
+"""
 
 import asyncio
+import atexit
 import contextvars
+import os
+import signal
 import threading
 from collections.abc import Coroutine, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+
+STUCK_SECONDS = 2
+"""If the shared loop has not started a call by then, it may be blocked, waiting for that call."""
+_ROUNDS_TO_CATCH_UP = 5
+
+_holds_up_shared_loop = contextvars.ContextVar("rabbet_holds_up_shared_loop", default=False)
 
 
 @contextmanager
@@ -41,35 +55,173 @@ def abandon(inherited: object) -> None:
 
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:
-    """Run it to its end, on a thread of its own if this one has an event loop, as in a notebook."""
-    if asyncio._get_running_loop() is None:
-        return asyncio.run(work)
+    """Run it to its end, even if this thread has an event loop already, as in a notebook."""
     try:
         refuse_in_workflow("waits for a `_sync` function")
     except BaseException:
         work.close()
         raise
+    if not _holds_up_shared_loop.get() and (call := _shared.perform(work)):
+        return call.result()
+    context = contextvars.copy_context()
+    context.run(_holds_up_shared_loop.set, True)
+    with outside_event_loop(), asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(work, context=context)
 
-    task: Future[asyncio.Task[T]] = Future()
 
-    async def main() -> None:
-        task.set_result(asyncio.create_task(work))
-        await asyncio.wait([task.result()])
+def is_on_shared_loop() -> bool:
+    return asyncio.get_running_loop() is _shared.loop
 
-    ended = threading.Event()
 
-    def serve() -> None:
+class _Call(Generic[T]):
+    def __init__(self, work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> None:
+        self.work = work
+        self.loop = loop
+        self.context = contextvars.copy_context()
+        # Under gevent the first tells greenlets apart, and the second the system's threads.
+        self.thread, self.native_thread = threading.get_ident(), threading.get_native_id()
+        self.claim = threading.Lock()
+        """The loop takes this to start the call, or the caller to withdraw it."""
+        self.woken = threading.Event()
+        self.task: asyncio.Task[T] | None = None
+        self.is_over = False
+        self.is_interrupted = False
+
+    async def main(self) -> T:
+        # The loop stood still between calls. Let it notice the connections that closed meanwhile.
+        for _ in range(_ROUNDS_TO_CATCH_UP):
+            await asyncio.sleep(0)
+        return await self.work
+
+    def cancel(self) -> None:
+        self.loop.call_soon_threadsafe(lambda: self.task and self.task.cancel())
+
+    def result(self) -> T:
+        assert self.task
+        if self.is_interrupted and self.task.cancelled():
+            raise KeyboardInterrupt
+        return self.task.result()
+
+
+class _SharedLoop:
+    def __init__(self) -> None:
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self._lock = threading.Lock()
+        self._calls: list[_Call[Any]] = []
+        self._driver: _Call[Any] | None = None
+        """The call whose thread is running the loop."""
+        self._is_closed = False
+
+    def perform(self, work: Coroutine[Any, Any, T]) -> _Call[T] | None:
+        """The ended call, or None if this loop cannot start it."""
+        with self._lock:
+            if self._is_closed or (self._driver and self._driver.thread == threading.get_ident()):
+                return None
+            self.loop = self.loop or asyncio.new_event_loop()
+            call = _Call(work, self.loop)
+        with _cancelling_on_ctrl_c(call):
+            call.loop.call_soon_threadsafe(self._start, call)
+            try:
+                self._wait(call)
+            except BaseException:
+                call.cancel()
+                self._wait(call)
+                if call.task and not call.task.cancelled():
+                    call.task.exception()  # Or the loop would log it as overlooked.
+                raise
+        return call if call.task else None
+
+    def _start(self, call: _Call[Any]) -> None:
+        def end(_: object) -> None:
+            call.work.close()  # It has not begun if it was cancelled at once.
+            call.is_over = True
+            call.woken.set()
+            if self._driver is call:
+                call.loop.stop()
+
+        if call.claim.acquire(blocking=False):
+            call.task = call.loop.create_task(call.main(), context=call.context)
+            call.task.add_done_callback(end)
+
+    def _wait(self, call: _Call[Any]) -> None:
         try:
-            asyncio.run(main())
+            self._calls.append(call)
+            while True:
+                with self._lock:
+                    call.woken.clear()
+                    if call.is_over:
+                        return
+                    driver = self._driver = self._driver or call
+                if driver is call:
+                    self._drive(call.loop)
+                elif call.claim.locked() or driver.native_thread == call.native_thread:
+                    call.woken.wait()  # Greenlets could not run a second loop side by side.
+                elif not call.woken.wait(STUCK_SECONDS) and call.claim.acquire(blocking=False):
+                    call.is_over = True
         finally:
-            ended.set()
+            with self._lock:
+                self._calls.remove(call)
+                if self._driver is call:
+                    self._driver = None
+                if self._calls and not self._driver:
+                    self._calls[0].woken.set()
 
-    threading.Thread(target=contextvars.copy_context().run, args=(serve,), daemon=True).start()
+    def _drive(self, loop: asyncio.AbstractEventLoop) -> None:
+        try:
+            with outside_event_loop():
+                loop.run_forever()
+        except SystemExit:
+            # Away from the main thread no signal raised it. A task did, perhaps of another call,
+            # and whatever awaits that task gets it too.
+            if threading.current_thread() is threading.main_thread():
+                raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            if not self.loop or self._calls:  # A daemon thread is still at work.
+                return
+        with outside_event_loop():
+            self.loop.run_until_complete(_wind_up())
+        self.loop.close()
+
+
+async def _wind_up() -> None:
+    """As `asyncio.run` ends, but without its extra thread, which cannot be started at exit."""
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+    await asyncio.get_running_loop().shutdown_asyncgens()
+
+
+@contextmanager
+def _cancelling_on_ctrl_c(call: _Call[Any]) -> Iterator[None]:
+    """Python's own handler would raise in whichever task is running, even another call's."""
+
+    def interrupt(*_: object) -> None:
+        if call.is_interrupted or call.is_over:
+            raise KeyboardInterrupt
+        call.is_interrupted = True
+        call.cancel()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
     try:
-        ended.wait()
-    except KeyboardInterrupt:
-        with suppress(RuntimeError):  # The loop has just closed.
-            task.result().get_loop().call_soon_threadsafe(task.result().cancel)
-        ended.wait()
-        raise
-    return task.result().result()
+        yield
+    finally:
+        if is_main and signal.getsignal(signal.SIGINT) is interrupt:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _start_afresh() -> None:
+    global _shared
+    if _shared.loop:
+        abandon((_shared, asyncio.all_tasks(_shared.loop)))
+    _shared = _SharedLoop()
+
+
+_shared = _SharedLoop()
+os.register_at_fork(after_in_child=_start_afresh)
+atexit.register(lambda: _shared.close())

@@ -24,7 +24,10 @@ def test_each_event_loop_gets_a_process_and_leaves_none(caplog):
                 return chunk.result
         return None
 
-    pids = {asyncio.run(abandon_a_stream()), agent.prompt_sync("go").steps[0].tool_calls[0].result}
+    pids = {
+        asyncio.run(abandon_a_stream()),
+        asyncio.run(agent.prompt("go")).steps[0].tool_calls[0].result,
+    }
     assert len(pids) == 2
     for pid in pids:
         with pytest.raises(ProcessLookupError):

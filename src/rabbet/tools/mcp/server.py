@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from rabbet.blocking import is_on_shared_loop
 from rabbet.tools.mcp.address import Address
 from rabbet.tools.mcp.policy import Policy
 from rabbet.tools.tool import Tool, ToolError, Toolset
@@ -44,12 +46,25 @@ class _SharedConnection:
         self.users = 0
         self.connections: list[Connection] = []
         """The last is the current one; any before it were lost, and are closing."""
+        self._is_kept = False
+
+    def keep_while(self, server: McpServer) -> None:
+        """Stay connected until the server object is dropped, or the program ends."""
+        if not self._is_kept:
+            self._is_kept = True
+            self.users += 1
+            weakref.finalize(server, self._close, asyncio.get_running_loop()).atexit = False
+
+    def _close(self, loop: asyncio.AbstractEventLoop) -> None:
+        with suppress(RuntimeError):  # The loop has closed, and the connection with it.
+            loop.call_soon_threadsafe(self.connections[-1].close)
 
 
 class McpServer(Toolset):
     """The tools of an MCP server that is started with `command`, or reached at `url`.
 
     It is connected while a run uses it. Use `async with server:` to keep it connected between runs.
+    It stays connected between `_sync` calls by itself.
     `needs_approval`, `idempotent` and `only` take the server's own names for its tools.
 
     Args:
@@ -144,7 +159,12 @@ class McpServer(Toolset):
             if not shared.connections or shared.connections[-1].is_lost:
                 closing = [old for old in shared.connections if not old.close().done()]
                 shared.connections = [*closing, self._connect()]
-            return await shared.connections[-1].tools()
+            tools = await shared.connections[-1].tools()
+            # Code that is not async cannot write `async with`. A server in an agent's file is
+            # made anew for each run, so keeping it would only pile up processes.
+            if is_on_shared_loop() and not self._expands:
+                shared.keep_while(self)
+            return tools
         except BaseException:
             await self._release()
             raise
