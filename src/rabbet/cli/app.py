@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from rabbet.cli.commands import check, eval, init, mcp, run, runs, ui, worker
+from rabbet.cli.commands import check, doctor, eval, init, mcp, run, runs, ui, worker
 
 
 class _InOrder(click.Group):
@@ -35,6 +35,7 @@ class _InOrder(click.Group):
         ui.ui,
         mcp.mcp,
         worker.worker,
+        doctor.doctor,
     ],
 )
 @click.version_option(package_name="rabbet", message="rabbet %(version)s")

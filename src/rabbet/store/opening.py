@@ -30,7 +30,7 @@ def open_store(target: str | Path | None = None) -> Store:
         target: A file's path or a `postgresql://` URL. By default RABBET_STORE, or else the user's
             own store.
     """
-    place = _locate(target or os.environ.get("RABBET_STORE", "").strip())
+    place = locate(target)
     pausing.handle_ctrl_z()
     with _lock:
         store = _stores.get(place)
@@ -49,7 +49,9 @@ def open_store(target: str | Path | None = None) -> Store:
     return store
 
 
-def _locate(target: str | Path) -> str | Path:
+def locate(target: str | Path | None = None) -> str | Path:
+    """The file or the URL that `open_store` would open."""
+    target = target or os.environ.get("RABBET_STORE", "").strip()
     if not target:
         import platformdirs
 

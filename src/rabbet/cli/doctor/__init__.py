@@ -1,0 +1,1 @@
+"""The checks of `rabbet doctor`, and its report."""
