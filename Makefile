@@ -7,7 +7,7 @@ QUESTION := Should cities ban private cars from their centres?
 SEEDS := 0:20000
 KILLS := 1000
 
-.PHONY: demo test lint dev simulate kills bench growth
+.PHONY: demo test lint dev simulate kills doctor-on-llama bench growth
 
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
@@ -28,6 +28,9 @@ simulate: dev
 
 kills: dev
 	KILLS=$(KILLS) $(BIN)/pytest -q --timeout 0 tests/runtime/test_kills.py -k killed_programs
+
+doctor-on-llama: dev
+	$(BIN)/pytest -q tests/cli/doctor_on_llama.py
 
 bench: $(BENCH)/.peers
 	$(BENCH)/bin/python benchmarks/peers.py $(ARGS)

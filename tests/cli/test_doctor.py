@@ -252,6 +252,17 @@ def test_a_model_that_cannot_be_used_is_bad_usage(model):
     assert examined(model) == (2, {"settings": "failed settings"})
 
 
+@pytest.mark.parametrize("model", ["vertex/gemini-3-pro", "bedrock/openai.gpt-5.5"])
+def test_a_cloud_without_credentials_is_named(model, serve, monkeypatch):
+    server = serve([])
+    variables = {"GOOGLE_VERTEX_BASE_URL": server.origin, "AWS_BEDROCK_BASE_URL": server.url}
+    variables |= {"GOOGLE_APPLICATION_CREDENTIALS": "gone.json", "AWS_ACCESS_KEY_ID": "AKID"}
+    variables |= {"GOOGLE_CLOUD_LOCATION": "global", "AWS_REGION": "us-east-1"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert examined(model) == (1, {"text": "failed credentials"}) and not server.requests
+
+
 WITHOUT_NETWORK = """
 import sys
 
