@@ -20,6 +20,7 @@ def main():
     parser.add_argument("-x", action="store_true", help="stop at the first failure")
     arguments = parser.parse_args()
     gc.freeze()  # The collector need not look through all that was imported, again and again.
+    gc.set_threshold(20_000)
     campaign, began = Campaign(), time.perf_counter()
     for schedule in campaign.play(arguments.seeds):
         error = campaign.failures.get(schedule.seed)

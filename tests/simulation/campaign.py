@@ -1,5 +1,6 @@
 """Playing many schedules, and counting what happened in them."""
 
+import logging
 import os
 import tempfile
 from collections import Counter
@@ -36,13 +37,15 @@ class Campaign:
 
     def _count(self, schedule):
         ledger, counts = schedule.ledger, self.counts
-        counts["programs"][schedule.kind] += 1
         counts["faults"].update(line.data["what"] for line in ledger.of("fault"))
+        counts["programs"][schedule.kind + (" in a Runtime" if schedule.is_served else "")] += 1
         counts["faults"].update("lost lease" for _ in invariants.deposed(ledger))
         for line in ledger.of("decision", "ruling"):
             about = "approval" if line.kind == "decision" else "doubt"
             counts["answers"][f"{about}: {line.data['what']}"] += 1
         endings = [line.data for line in ledger.of("wrote") if line.data["fact"] == "ended"]
+        kinds = [ending.get("error", {}).get("kind") for ending in endings]
+        counts["faults"].update("budget spent" for kind in kinds if kind == "budget")
         counts["endings"].update(ending["status"] for ending in endings[-1:])
 
     def report(self):
@@ -72,6 +75,8 @@ def _scratch():
                 chdir(project.path),
                 patch.dict(os.environ, environment, clear=True),
                 parsing_once(),
+                # A `Runtime` logs each run that a fault keeps it from taking up.
+                patch.object(logging.getLogger("rabbet"), "disabled", True),
             ):
                 yield project, store
         finally:

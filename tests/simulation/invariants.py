@@ -219,22 +219,29 @@ def check_nothing_starts_after_stop(ledger):
 
 def check_starts_come_first(ledger, plan):
     """A call's start is journalled before it is made, and a stop before that keeps it unmade."""
-    stop_asked, starts = False, {}
+    stop_asked, labels, starts = False, {}, {}
     for line in ledger.of("wrote", "call"):
         fact, key = line.data.get("fact"), line.data["key"]
         if fact == "stop-asked":
             stop_asked = True
         elif fact == "ended" and line.data["status"] in OVER:
             stop_asked = False
+        elif fact in ("visit-begun", "replied"):
+            labels[key] = _labels_in(line.data) or labels.get(key)
         elif fact == "tool-started":
-            starts[line.process, key] = stop_asked
-        elif line.kind == "call" and plan.calls[line.label].tool != "look":
-            own = key.partition(":")[2]
-            late = starts.get(
-                (line.process, own), starts.get((line.process, own.rpartition(">")[0]))
-            )
-            require(late is not None, f"1: {line.label} was made before its start was journalled")
-            require(not late, f"4: {line.label} was made, though a stop came before its start")
+            starts[line.process, labels[key][line.data["call"]]] = stop_asked
+        elif line.kind == "call" and plan.calls[line.label].tool != "look":  # It needs no start.
+            is_late = starts.pop((line.process, line.label), None)
+            require(is_late is not None, f"1: {line.label} was made with no start in the journal")
+            require(not is_late, f"4: {line.label} was made, though a stop came before its start")
+
+
+def _labels_in(fact):
+    """Those of the calls that a reply asks for, or of the one call of a node or a step."""
+    if args := fact.get("detail", {}).get("args"):
+        return [args["label"]]
+    calls = fact.get("message", {}).get("calls", ())
+    return [json.loads(call["arguments"])["label"] for call in calls]
 
 
 # 5. A holder that lost its lease touches nothing more. One that ends lets go.

@@ -12,8 +12,10 @@ from rabbet.events import Tokens
 from rabbet.models import AssistantMessage, ModelError, Reply, Usage, UserMessage, call
 from tests.simulation.plans import CENTS, DELEGATING_TOOLS
 
-USD_PER_TOKEN = 2**-16
-"""A power of two, so that sums are exact in any order."""
+LARGEST_BILL = 2**40
+"""In tokens. It is so large that no two random bills are alike."""
+SMALLEST_COIN = 2**-16
+"""In dollars. It is a power of two, so that sums are exact in any order."""
 
 _WORTH_REPEATING = re.compile("took longer|timed out|got no reply|no result|interrupted")
 
@@ -31,9 +33,9 @@ class BillingModel(ScriptedModel):
 
     def _bill(self, turn):
         """The count of prompt tokens is the bill's number, by which the journal's copy is found."""
-        tokens = Tokens(self._world.rng.randrange(1, 2**40), 1)
+        tokens = Tokens(self._world.rng.randrange(1, LARGEST_BILL), 1)
         self._world.note("bill", turn, number=tokens.prompt)
-        return Usage("simulated", "model", tokens, billed=(tokens.prompt % 97 + 1) * USD_PER_TOKEN)
+        return Usage("simulated", "model", tokens, billed=(tokens.prompt % 97 + 1) * SMALLEST_COIN)
 
     async def _reply_to(self, request):
         world, turn = self._world, turn_of(request)

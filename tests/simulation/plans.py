@@ -12,7 +12,8 @@ from msgspec import Struct
 CENTS = 100
 """What every planned call asks for. A person may approve another sum."""
 SIMPLE_TOOLS = ("pay", "pay", "pay", "refund", "refund", "look", "reserve")
-DELEGATING_TOOLS = ("delegate_and_catch", "delegate_in_a_group")
+DELEGATING_TOOLS = {"delegate_and_catch": 1, "delegate_in_a_group": 2, "delegate_to_a_workflow": 1}
+"""How many turns each of them runs."""
 
 
 class Call(Struct, frozen=True):
@@ -39,10 +40,10 @@ class Plan:
         self.turns: dict[str, Turn] = {}
         self._numbers = itertools.count(1)
 
-    def call(self, depth=1, tool=None):
+    def call(self, depth=1):
         delegates = depth > 0 and self.rng.random() < 0.2
-        tool = tool or self.rng.choice(DELEGATING_TOOLS if delegates else SIMPLE_TOOLS)
-        count = {"delegate_and_catch": 1, "delegate_in_a_group": 2}.get(tool, 0)
+        tool = self.rng.choice(list(DELEGATING_TOOLS if delegates else SIMPLE_TOOLS))
+        count = DELEGATING_TOOLS.get(tool, 0)
         turns = tuple(self.turn(depth - 1, most=1).label for _ in range(count))
         made = Call(self.label("c"), tool, turns)
         self.calls[made.label] = made

@@ -5,13 +5,14 @@ faults. After those the run is left in peace, and must come to an end.
 """
 
 import random
+from functools import partial
 
 import rabbet
 from rabbet.store import UnknownRun
-from tests.simulation import invariants
+from tests.simulation import invariants, served
 from tests.simulation.ledger import Ledger
 from tests.simulation.machine import Hang, Machine
-from tests.simulation.model import BillingModel
+from tests.simulation.model import LARGEST_BILL, BillingModel
 from tests.simulation.person import Person
 from tests.simulation.plans import Plan
 from tests.simulation.programs import KINDS
@@ -38,10 +39,13 @@ class Schedule:
         self._began = _EPOCH + seed % 100_000 * HOUR
         self._machine = Machine(rng, float(self._began))
         self._storage = Storage(self._machine, rng, self.ledger, store, self.run_id)
-        self._trouble = rng.choice((0, 0.1, 0.25))
+        self._trouble = rng.choice((0, 0.15, 0.4))
         self._has_approver = rng.random() < 0.3
         self._resumes_left = rng.randint(0, 3)
         self._timeout = rng.choice((None, None, TIME_LIMIT / 2, TIME_LIMIT * 2))
+        self._budget = rng.choice((None,) * 7 + (LARGEST_BILL,))
+        self.is_served = rng.random() < 0.25
+        """Whether a `Runtime` starts, answers and takes up the run."""
 
     def play(self):
         """Raises `AssertionError` if something that must always hold did not."""
@@ -70,7 +74,8 @@ class Schedule:
             self._machine.finish()
             if not faults_left:
                 self._trouble /= 2
-        raise Hang(f"6: the run has not ended after {MOST_COMMANDS} commands")
+        last = self.ledger.lines[-1]
+        raise Hang(f"6: the run has not ended after {MOST_COMMANDS} commands: {last}")
 
     def _note_kept_leases(self):
         for process in self._storage.renewed.values():
@@ -100,7 +105,8 @@ class Schedule:
         else:
             if status == "waiting" and waits:
                 self._machine.let_pass(min(wait.deadline for wait in waits) - self._machine.now)
-            self._resume()
+            is_due = status in ("waiting", "interrupted")
+            self._serve() if self.is_served and is_due else self._resume()
         return True
 
     async def _standing(self):
@@ -115,13 +121,22 @@ class Schedule:
 
     def _run(self):
         def command(options):
-            more = {"ask": "park", "run_id": self.run_id, "timeout": self._timeout}
-            return self._program.run(self._input, **more, **options)
+            more = {"ask": "park", "timeout": self._timeout, "max_tokens": self._budget}
+            if self.is_served:
+                return served.start(self._program, self._input, self.run_id, more, options)
+            return self._program.run(self._input, run_id=self.run_id, **more, **options)
 
         self._start("run", command)
 
     def _resume(self):
-        self._start("resume", lambda options: rabbet.resume(self.run_id, **self._again(options)))
+        def command(options):
+            budget = {"max_tokens": 1000 * LARGEST_BILL} if self._budget else {}
+            return rabbet.resume(self.run_id, **budget, **self._again(options))
+
+        self._start("resume", command)
+
+    def _serve(self):
+        self._start("serve", partial(served.take_up, self._program, self.run_id))
 
     def _answer(self, wait):
         said = self._person.answer(wait)
@@ -130,9 +145,13 @@ class Schedule:
             self._stop()
             self._machine.run(ticks=self._rng.choice((0, 0, 5, 10, 20)))
             self.ledger.add("fault", "person", what="stop racing an answer")
-        self._start(
-            "answer", lambda options: rabbet.answer(self.run_id, **said, **self._again(options))
-        )
+
+        def command(options):
+            if self.is_served:
+                return served.answer(self._program, self.run_id, said, options)
+            return rabbet.answer(self.run_id, **said, **self._again(options))
+
+        self._start("answer", command)
 
     def _stop(self):
         self._start("stop", lambda options: rabbet.stop(self.run_id, store=options["store"]))
@@ -180,7 +199,8 @@ class Schedule:
         self._start_a_rival()
 
     def _start_a_rival(self):
-        self._rng.choice((self._resume, self._resume, self._run, self._stop))()
+        go_on = self._serve if self.is_served else self._resume
+        self._rng.choice((go_on, go_on, self._run, self._stop))()
 
     def _break_store(self, process):
         failures = self._rng.choice((["before"], ["before"], ["after"], ["before"] * 1000))

@@ -56,9 +56,14 @@ class Storage:
         self._store.writer.transact(lambda db: db.execute(sql, (self._run,)))
 
     def close(self):
-        """Refuse all further work, and leave no lease of this machine's for the next to find."""
+        """Refuse all further work, and leave no lease or due run for the next machine to find."""
+
+        def clear(db):
+            db.execute("DELETE FROM leases")
+            db.execute("UPDATE runs SET status = 'done', due = NULL WHERE run = ?", (self._run,))
+
         self._is_closed = True
-        self._store.writer.transact(lambda db: db.execute("DELETE FROM leases"))
+        self._store.writer.transact(clear)
 
     def _pid(self):
         return self._machine.processes.index(asyncio.get_running_loop())

@@ -14,6 +14,7 @@ FAULTS = {
     "lost lease",
     "store error",
     "store error after the commit",
+    "budget spent",
     "stop",
     "stop racing an answer",
     "answer to a run that is going",
@@ -39,7 +40,7 @@ def test_what_must_always_hold_does():
         pass
 
     assert not campaign.failures, "\n".join(explain(*each) for each in campaign.failures.items())
-    assert set(campaign.counts["programs"]) == set(KINDS)
+    assert set(campaign.counts["programs"]) == {*KINDS, *(f"{k} in a Runtime" for k in KINDS)}
     assert set(campaign.counts["faults"]) == FAULTS
     assert set(campaign.counts["answers"]) == ANSWERS
     assert set(campaign.counts["endings"]) == {"done", "failed", "stopped"}

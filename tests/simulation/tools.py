@@ -2,8 +2,9 @@
 
 import asyncio
 
-from rabbet import Agent, Context, OutcomeUnknown, tool
+from rabbet import Agent, Context, OutcomeUnknown, step, tool, workflow
 from tests.simulation.model import BillingModel
+from tests.simulation.plans import CENTS
 from tests.simulation.world import TIME_LIMIT, World
 
 IDEMPOTENT = ("look", "reserve")
@@ -14,7 +15,13 @@ class NotAnException(BaseException):
     pass
 
 
+class Unprintable(Exception):
+    def __str__(self):
+        raise RuntimeError("it has no words")
+
+
 ODD_ERRORS = (
+    Unprintable,
     asyncio.CancelledError,
     SystemExit,
     NotAnException,
@@ -105,8 +112,33 @@ async def delegate_in_a_group(label: str, cents: int, context: Context) -> str:
     return "both have ended"
 
 
+@workflow
+async def errand(calls: list[tuple[str, str]]) -> list[str]:
+    made = (step(TOOLS[name], label, CENTS) for name, label in calls)
+    return list(map(repr, await asyncio.gather(*made, return_exceptions=True)))
+
+
+@tool
+async def delegate_to_a_workflow(label: str, cents: int, context: Context) -> str:
+    """Make the first calls of a turn as the steps of a workflow."""
+    plan = context.deps.plan
+    calls = plan.turns[plan.calls[label].turns[0]].rounds[0]
+    try:
+        return str(await errand([(each.tool, each.label) for each in calls]))
+    except Exception as error:
+        return f"caught {error!r}"
+
+
 TOOLS = {
     each.name: each
-    for each in (pay, refund, look, reserve, delegate_and_catch, delegate_in_a_group)
+    for each in (
+        pay,
+        refund,
+        look,
+        reserve,
+        delegate_and_catch,
+        delegate_in_a_group,
+        delegate_to_a_workflow,
+    )
 }
 DELEGATE = Agent("delegate", tools=[pay, refund, look, reserve])
