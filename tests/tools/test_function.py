@@ -248,7 +248,7 @@ def stuck(reason: str):
 try:
     asyncio.run(stuck.call({"reason": ""}, None))
 except OutcomeUnknown as error:
-    print(error, {"pydantic", "docstring_parser"} & set(sys.modules))
+    print(error, {"pydantic", "pandas", "numpy"} & set(sys.modules))
 """
 
 

@@ -314,7 +314,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
                 approver=options.get("approver") or self.approver or outer.approver,
                 tree=Path(options["tree"]).absolute() if "tree" in options else outer.tree,
             ),
-            model=options.get("model") or self.model,
+            model=outer.model or options.get("model") or self.model,
             collector=None if self.output is None else submit_tool(self.output),
             earlier=whole(history),
             conversation=options.get("conversation"),

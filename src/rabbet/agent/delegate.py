@@ -64,6 +64,12 @@ class Delegate(Tool):
             or f"Give {agent.name} a task, with all that it needs to know, and get its answer.",
         )(hand_over)
         self.spec = self._function.spec
+        self._arguments = (agent, prompt, self.spec.name, self.spec.description)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Its function is a closure over the agent, so a copy needs a new one.
+        state = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return type(self), (*self._arguments, self.needs_approval), state
 
     def check(self, args: dict[str, Any]) -> None:
         self._function.check(args)

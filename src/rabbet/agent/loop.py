@@ -41,7 +41,7 @@ from rabbet.models import (
 )
 from rabbet.models.model import refusal_error
 from rabbet.tools import Context, SubmitTool, Tool, ToolError
-from rabbet.values import load_json
+from rabbet.values.numbers import load_exactly
 
 
 def retry_prompt(kind: str, message: str, answer_tool: str | None) -> str:
@@ -124,7 +124,7 @@ class Loop(Struct, kw_only=True):
         inside = VisitKey.parse(scope.key).in_call(len(self.turn.exchanges), index + 1)
         return Call(
             tool=tool,
-            args=_arguments(asked.arguments),
+            args=_arguments(asked.arguments, tool),
             state=exchange.states[index],
             key=scope.key,
             index=index,
@@ -271,7 +271,8 @@ class Loop(Struct, kw_only=True):
 async def submitted(collector: SubmitTool, accepted: ModelCall) -> Any:
     """The typed answer. If an earlier process accepted it, it is made again from the call."""
     if (submission := collector.take()) is None:
-        await collector.tool.call(load_json(accepted.arguments), Context(None, "", ""))
+        args = _arguments(accepted.arguments, collector.tool)
+        await collector.tool.call(args, Context(None, "", ""))
         submission = collector.take()
     assert submission is not None
     return submission.value
@@ -285,9 +286,9 @@ async def note(turn: Turn, scope: Scope, *facts: TurnFact) -> None:
         await scope.log.write(facts)
 
 
-def _arguments(text: str) -> dict[str, Any]:
+def _arguments(text: str, tool: Tool) -> dict[str, Any]:
     try:
-        args = load_json(text)
+        args = load_exactly(text, tool.spec.parameters)
     except ValueError as error:
         raise ToolError(
             f"The arguments are not valid JSON, or were cut short: {error}. "

@@ -14,7 +14,7 @@ async def typed_output(output_type: Any, data: Any, turn: Turn | None) -> Any:
     if output_type is None:
         return data
     if turn is None or turn.accepted is None:
-        return shape_of(output_type).accept(data)
+        return shape_of(output_type)._restore(data)
     with suppress(ValueError):
         if as_json(value := shape_of(output_type).accept(data)) == data:
             return value
@@ -22,4 +22,7 @@ async def typed_output(output_type: Any, data: Any, turn: Turn | None) -> Any:
     try:
         return await submitted(submit_tool(output_type), turn.accepted)
     except ToolError as refusal:
+        with suppress(ValueError):  # It may be from before a union's classes had tags.
+            if as_json(value := shape_of(output_type)._restore(data)) == data:
+                return value
         raise ValueError(str(refusal)) from None

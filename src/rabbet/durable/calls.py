@@ -38,7 +38,8 @@ from rabbet.models import redact
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError
 from rabbet.tools.function import in_unapproved_step
 from rabbet.tools.media import set_media_aside
-from rabbet.values import as_json, load_json
+from rabbet.values import load_json
+from rabbet.values.json_data import result_as_json
 
 NODE_CALLER = "the flow"
 CUT_OFF = "The call was cut off and was not repeated. It may have taken effect."
@@ -359,7 +360,7 @@ def result_text(result: Any) -> str:
 def storable(tool: str, returned: Any) -> Any:
     """What a tool returned, as JSON data with no provider's key in it."""
     try:
-        value = as_json(returned)
+        value = result_as_json(returned)
     except ValueError as error:
         raise ToolError(f"{tool} returned something that cannot be serialised: {error}") from None
     text = result_text(value)

@@ -37,6 +37,7 @@ class RunContext:
         self.report = RunReporter(name, self.runs)
         self._conversations = outer.conversations
         self._caller = outer.caller
+        self._model = outer.model
         self._person = Person(config)
 
     def waits(self, visit: Visit) -> VisitWaits:
@@ -47,7 +48,8 @@ class RunContext:
         changed.config = config
         return changed
 
-    def scope(self, visit: Visit, tree: Path) -> Scope:
+    def scope(self, visit: Visit, tree: Path, *, is_agent: bool = False) -> Scope:
+        """A run of one agent gives its `model` to that agent alone, and others to every agent."""
         waits = self.waits(visit)
         return Scope(
             runs=self.runs,
@@ -55,6 +57,8 @@ class RunContext:
             key=visit.key,
             meter=self.meter,
             approver=waits.approve,
+            model=self._model
+            or (None if is_agent else self.config.model or self.config.saved.model),
             deps=self.config.deps,
             tags=dict(self.config.saved.tags),
             tree=tree,

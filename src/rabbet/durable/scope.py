@@ -17,6 +17,7 @@ from rabbet.durable.facts import Answered
 from rabbet.durable.halts import Halt, Stopped
 from rabbet.durable.journal import Fact
 from rabbet.errors import StoreError
+from rabbet.models import Model
 
 
 class TurnLog(Protocol):
@@ -117,6 +118,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     """The place in the run, which stays the same across a resume."""
     meter: Meter | None = None
     approver: Approver | None = None
+    model: str | Model | None = None
+    """The model that the enclosing flow or workflow was told to use for every agent."""
     deps: Any = None
     tags: Mapping[str, str] = {}
     tree: Path | None = None

@@ -3,6 +3,8 @@
 A run is resumed from its snapshot, so it goes on unchanged when its files are edited or deleted.
 """
 
+from typing import Any
+
 from msgspec import Struct
 
 from rabbet.flow.nodes import Skill
@@ -28,8 +30,10 @@ class Parameter(Struct, frozen=True):
     """One parameter of a Python tool."""
 
     type: ValueType | None
-    """None where no schema can express the annotation; the tool then checks it when called."""
+    """None where no flow type can express the annotation."""
     required: bool
+    schema: dict[str, Any] | None = None
+    """Its JSON Schema, by which it is checked where it has no flow type."""
 
 
 class Signature(Struct, frozen=True):

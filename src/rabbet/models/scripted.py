@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from rabbet.events import Tokens
 from rabbet.models.codec import encode, is_object
 from rabbet.models.messages import AssistantMessage, Call
 from rabbet.models.model import Delta, ModelError, Reply, Request, Text, Usage
+from rabbet.values.tags import with_tags
 
 
 class ScriptedAnswer(Struct, frozen=True):
@@ -64,10 +64,10 @@ class ScriptedModel:
     ) -> None:
         self.name = name if "/" in name else f"scripted/{name}"
         self.requests: list[Request] = []
-        if callable(replies):
-            replies = itertools.repeat(replies)
-        self._replies = iter([replies] if isinstance(replies, str) else replies)
-        self._ids = itertools.count(1)
+        self._responder = replies if callable(replies) else None
+        script = () if callable(replies) else replies
+        self._replies = iter([script] if isinstance(script, str) else script)
+        self._calls = 0
 
     def __repr__(self) -> str:
         return f"<ScriptedModel {self.name}>"
@@ -97,7 +97,7 @@ class ScriptedModel:
         yield Reply(message, Usage(provider, name, tokens), "tool_calls" if calls else "stop")
 
     async def _next(self, request: Request) -> Sequence[Part]:
-        if (reply := next(self._replies, None)) is None:
+        if (reply := next(self._replies, self._responder)) is None:
             raise ModelError(
                 f"{self.name} has no reply left for request {len(self.requests)}: "
                 "add one to its script"
@@ -111,7 +111,10 @@ class ScriptedModel:
             part = Call("", "submit", _submitted(part.value, request))
         elif not isinstance(part, Call):
             raise TypeError(f"{part!r} is not a scripted reply: use text, call(…) or submit(…)")
-        return part if part.id else structs.replace(part, id=f"call_{next(self._ids)}")
+        if part.id:
+            return part
+        self._calls += 1
+        return structs.replace(part, id=f"call_{self._calls}")
 
 
 def _submitted(value: Any, request: Request) -> str:
@@ -119,9 +122,12 @@ def _submitted(value: Any, request: Request) -> str:
     text = _json(value)
     schema = next((tool.parameters for tool in request.tools if tool.name == "submit"), {})
     is_wrapper = list(schema.get("properties", ())) == ["value"]
-    if is_object(text) and (not is_wrapper or list(msgspec.json.decode(text)) == ["value"]):
-        return text
-    return f'{{"value":{text}}}'
+    data = msgspec.json.decode(text)
+    # A union is always wrapped, even if its classes have the one field `value`.
+    is_class_of_union = is_wrapper and not isinstance(value, dict) and "title" not in schema
+    if is_class_of_union or not is_object(text) or (is_wrapper and list(data) != ["value"]):
+        data, value = {"value": data}, {"value": value}
+    return encode(with_tags(data, value, schema)).decode()
 
 
 def _json(value: Any) -> str:

@@ -15,6 +15,7 @@ from rabbet.durable.live import LiveText
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import AgentRunOptions, RunConfig, RunOptions
 from rabbet.durable.result import Run
+from rabbet.durable.scope import current_scope
 from rabbet.durable.session import RunSession
 from rabbet.events import new_run_id
 from rabbet.runtime.programs import FlowFiles, FlowProgram, PythonProgram, Source, program_of
@@ -55,6 +56,8 @@ async def launch(
     """Check and store a new run. `given` are the keywords of `Flow.run` or `Agent.run`."""
     if is_in_workflow():
         return InnerRun(source, input, given)
+    if (outer := current_scope.get()) and outer.model:
+        given = {**given, "model": outer.model}
     launched, config = await prepare(source, input, given, live)
     try:
         return await create(source, launched, config, given.get("run_id"))

@@ -2,16 +2,31 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from copy import copy, deepcopy
 from functools import cached_property, partial, update_wrapper
+from itertools import islice
 from types import CodeType, MethodType
-from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
+from typing import (
+    Any,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    cast,
+    overload,
+)
 
 from rabbet.blocking import refuse_in_workflow
 from rabbet.models.model import ToolSpec, portable_name
 from rabbet.tools.approval import CallValues, NeedsApproval, Predicate
+from rabbet.tools.pickling import address_of, tool_at
+from rabbet.tools.refusals import is_defined_later, why_incomplete, why_unusable
 from rabbet.tools.signature import AnnotationScope, FunctionSchema
 from rabbet.tools.threads import off_loop
 from rabbet.tools.tool import Context, OutcomeUnknown, Tool, ToolError
@@ -30,6 +45,8 @@ R = TypeVar("R")
 
 in_unapproved_step = ContextVar("rabbet_unapproved_step", default=False)
 """Set while a workflow's step runs that asked nobody, so that it cannot get round an approval."""
+_MOST_ITEMS = 100_000
+_SETTABLE = ("idempotent", "needs_approval", "timeout", "exclusive")
 
 
 class FunctionTool(Tool, Generic[P, R]):
@@ -73,10 +90,42 @@ class FunctionTool(Tool, Generic[P, R]):
         self._description = description
         self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self._scope = AnnotationScope(function)
+        if problem := why_unusable(function):
+            raise TypeError(f"{self.name} cannot be a tool: {problem}")
+        options: dict[str, Any] = {"name": name, "description": description, "timeout": timeout}
+        options |= {"idempotent": idempotent, "needs_approval": needs_approval}
+        self._made_by(partial(type(self), **options), function)
         with suppress(NameError):  # An annotation may name a class from further down its file.
             _ = self.spec
         if callable(needs_approval):
             Predicate(needs_approval, self.name, _parameter_names(function))  # Refuses a misfit.
+
+    def _made_by(self, maker: Callable[..., Any], *args: Any) -> Self:
+        """Note the call that made this tool, which unpickling makes again."""
+        self._recipe = (maker, args)
+        self._as_made = {name: getattr(self, name) for name in _SETTABLE}
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A decorated function's name means the tool, so the function itself cannot be pickled.
+        if address := address_of(self):
+            return tool_at, address
+        changed = {n: getattr(self, n) for n in _SETTABLE if getattr(self, n) != self._as_made[n]}
+        return *self._recipe, changed
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin._made_by(copy, self) if address_of(self) else twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A function is shared, as ever, and the object of a method or a partial is copied."""
+        twin = memo[id(self)] = copy(self)
+        if (function := deepcopy(self.function, memo)) is not self.function:
+            vars(twin).update(function=function, __wrapped__=function)
+            vars(twin).pop("_schema", None)
+            twin._recipe = deepcopy(self._recipe, memo)
+        return twin
 
     @property
     def __code__(self) -> CodeType:
@@ -95,7 +144,11 @@ class FunctionTool(Tool, Generic[P, R]):
             return FunctionSchema(self.function, self._scope)
         except NameError as error:
             cure = "import or define it at the top level of the tool's module"
-            raise NameError(f"in the annotations of tool {self.name}, {error}; {cure}") from None
+            problem = f"in the annotations of tool {self.name}, {error}; {cure}"
+            raise NameError(problem, name=error.name) from None
+        except ValueError as error:
+            cure = "Wrap it in a function that names its parameters"
+            raise ValueError(f"{self.name} cannot be a tool: {error}. {cure}") from error
         except TypeError as error:
             raise TypeError(f"{self.name} cannot be a tool: {error}") from error
 
@@ -114,6 +167,11 @@ class FunctionTool(Tool, Generic[P, R]):
         """The flow type of the return annotation, if one expresses it."""
         return self._schema.returns()
 
+    @property
+    def _result(self) -> tuple[dict[str, Any], bool]:
+        """The JSON Schema of the result, and whether that is certain."""
+        return self._schema.result
+
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if self.needs_approval or not self.idempotent:
             refuse_in_workflow(f"calls the tool {self.name}")
@@ -129,7 +187,8 @@ class FunctionTool(Tool, Generic[P, R]):
         bind = getattr(type(self.function), "__get__", None)
         if instance is None or bind is None or isinstance(self.function, partial | MethodType):
             return self
-        return self._remade(bind(self.function, instance, owner), {})
+        bound = self._remade(bind(self.function, instance, owner), {})
+        return bound._made_by(FunctionTool.__get__, self, instance, owner)
 
     def _remade(self, function: Callable[..., R], changes: "_Options") -> "FunctionTool[..., R]":
         """A tool that calls `function`, with this one's options apart from `changes`."""
@@ -158,7 +217,7 @@ class FunctionTool(Tool, Generic[P, R]):
 
     def _accept(self, args: dict[str, Any]) -> dict[str, Any]:
         try:
-            values: dict[str, Any] = self._schema.shape.accept(args)
+            values: dict[str, Any] = self._schema.accept(args)
         except Mismatch as refusal:
             raise ToolError(f"Bad arguments for {self.name}: {refusal}") from None
         return values
@@ -179,10 +238,41 @@ class FunctionTool(Tool, Generic[P, R]):
     async def _run(self, positional: list[Any], named: dict[str, Any]) -> Any:
         function: Callable[..., Any] = self.function
         if self._is_async:
-            return await function(*positional, **named)
-        result = await off_loop(partial(function, *positional, **named))
-        # A plain decorator can hide an async function.
-        return await result if inspect.isawaitable(result) else result
+            result = await function(*positional, **named)
+        else:  # On the same thread, since a database's cursor may work on no other.
+            result = await off_loop(lambda: self._read_out(function(*positional, **named)))
+            if inspect.isawaitable(result):  # A plain decorator can hide an async function.
+                result = await result
+        if not isinstance(result, AsyncIterator):
+            return self._read_out(result)
+        items = []
+        async for item in result:
+            items.append(item)
+            if len(items) > _MOST_ITEMS:
+                break
+        return self._read_out(iter(items))
+
+    def _read_out(self, result: Any) -> Any:
+        """A generator, a cursor or any other iterator as a list."""
+        if not isinstance(result, Iterator) or inspect.isawaitable(result):
+            return result
+        if len(items := list(islice(result, _MOST_ITEMS + 1))) > _MOST_ITEMS:
+            raise ToolError(f"{self.name} gave over {_MOST_ITEMS:,} items. Ask it for fewer.")
+        return items
+
+    @cached_property
+    def _why_incomplete(self) -> str | None:
+        return why_incomplete(self.function)
+
+    def _check_complete(self) -> None:
+        """Refuse what a decorator or a binding might have mended, now that none will."""
+        if self._why_incomplete:
+            raise TypeError(f"{self.name} cannot be a tool: {self._why_incomplete}")
+        try:
+            _ = self.spec
+        except NameError as error:
+            if not is_defined_later(error.name, self._scope.globals):
+                raise
 
 
 async def _any_coroutine(*args: Any, **kwargs: Any) -> None: ...
@@ -236,11 +326,15 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
     """
     if function is None:
         return partial(tool, **options)
+    return _tool(function, options)._made_by(partial(tool, **options), function)
+
+
+def _tool(function: Callable[..., Any], options: _Options) -> FunctionTool[..., Any]:
     inner = wrapped_tool(function)
     if inner is function:
         return inner._remade(inner.function, options)
     if "needs_approval" not in options and _hides_approval(function, inner):
-        options["needs_approval"] = True
+        options = options | {"needs_approval": True}
     return inner._remade(function, options) if inner else FunctionTool(function, **options)
 
 
@@ -252,7 +346,10 @@ def as_tool(given: Tool | Callable[..., Any]) -> Tool:
     """
     if given is None:
         raise TypeError("a tool is a function or a Tool, and None is neither")
-    return cast(Tool, given) if _is_really(given, Tool) else tool(cast(Callable[..., Any], given))
+    made = cast(Tool, given) if _is_really(given, Tool) else tool(cast(Callable[..., Any], given))
+    if isinstance(made, FunctionTool):
+        made._check_complete()
+    return made
 
 
 def wrapped_tool(function: Any) -> FunctionTool[..., Any] | None:

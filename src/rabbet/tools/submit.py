@@ -12,6 +12,7 @@ from msgspec import Struct
 from rabbet.models.model import ToolSpec
 from rabbet.tools.tool import Context, Tool, ToolError
 from rabbet.values import Mismatch, Shape, as_json, shape_of
+from rabbet.values.tags import with_tags
 
 SUBMIT_TOOL = "submit"
 
@@ -117,7 +118,7 @@ def submission(value: Any, type: Any) -> Any:
         value: The answer.
         type: The answer's type, in any form that `submit_tool` takes.
     """
-    data = as_json(value)
+    data = with_tags(as_json(value), value, shape_of(type).schema)
     return data if _is_object(shape_of(type)) else {_WRAPPER: data}
 
 

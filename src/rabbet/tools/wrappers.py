@@ -15,6 +15,8 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_LIBRARIES = ("builtins", "abc", "typing", "pydantic", "msgspec")
+"""A class does not inherit a description from these."""
 
 
 def layers_of(function: Any) -> list[Any]:
@@ -58,10 +60,14 @@ def docstring_of(function: Any) -> str:
             return inspect.cleandoc(outer.__doc__)
     # A bound method knows its class, and so can inherit a docstring.
     core = layers[-2] if len(layers) > 1 and isinstance(layers[-2], MethodType) else layers[-1]
-    text = inspect.getdoc(core) or ""
-    if not text and not inspect.isroutine(core) and not inspect.isclass(core):
-        text = inspect.cleandoc(core.__call__.__doc__ or "")
-    return text
+    if inspect.isroutine(core):
+        return inspect.getdoc(core) or ""
+    # A class or a callable object may be documented on the class, on the method, or on both.
+    cls, method = (core, "__init__") if inspect.isclass(core) else (type(core), "__call__")
+    own = [each for each in cls.__mro__ if each.__module__.partition(".")[0] not in _LIBRARIES]
+    of_class = core.__doc__ or next((each.__doc__ for each in own if each.__doc__), None)
+    of_method = next((vars(each)[method].__doc__ for each in own if method in vars(each)), None)
+    return "\n\n".join(inspect.cleandoc(each) for each in (of_class, of_method) if each)
 
 
 class OpenSignature(NamedTuple):

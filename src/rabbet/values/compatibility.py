@@ -34,7 +34,8 @@ def fits(given: ValueType, wanted: ValueType) -> bool:
         case ListType(item=item), ListType(item=wanted_item):
             return fits(item, wanted_item)
         case ObjectType(fields=fields), ObjectType(fields=wanted_fields):
-            return fields.keys() <= wanted_fields.keys() and all(
+            needed = {name for name, field in fields.items() if not field.computed}
+            return needed <= wanted_fields.keys() and all(
                 _field_fits(fields.get(name), field) for name, field in wanted_fields.items()
             )
     return type(given) is type(wanted)

@@ -4,11 +4,14 @@ import math
 import os
 from collections import deque
 from collections.abc import Mapping, Set, ValuesView
+from decimal import Decimal
 from enum import Enum
+from numbers import Rational
 from typing import Any
 
 import msgspec
 
+from rabbet.values import tables
 from rabbet.values.wording import ValuePath, quoted, with_path
 
 MAX_DEPTH = 64
@@ -55,10 +58,18 @@ def as_json(value: Any) -> Any:
     Args:
         value: Any Python value, such as a dataclass, a pydantic model, a date or a set.
     """
-    return _plain(value, ())
+    return _plain(value, (), False)
 
 
-def _plain(value: Any, path: ValuePath) -> Any:
+def result_as_json(value: Any) -> Any:
+    """`as_json` for a tool's result, which is read and never turned back into the value.
+
+    So NaN is null, an infinity is a word, and a named tuple is an object.
+    """
+    return _plain(value, (), True)
+
+
+def _plain(value: Any, path: ValuePath, is_result: bool) -> Any:
     kind = type(value)
     if kind is str:
         return value if value.isascii() else _without_lone_surrogates(value)
@@ -69,16 +80,21 @@ def _plain(value: Any, path: ValuePath) -> Any:
             raise ValueError(with_path(path, "the integer is too large for JSON"))
         return value
     if kind is float:
-        if not math.isfinite(value):
-            raise ValueError(with_path(path, f"{quoted(value)} is not a JSON number"))
-        return value
+        if math.isfinite(value):
+            return value
+        if is_result:
+            return None if math.isnan(value) else quoted(value)
+        raise ValueError(with_path(path, f"{quoted(value)} is not a JSON number"))
     if kind is not dict and kind is not list:
-        return _plain(_simpler(value, path), path)
+        return _plain(_simpler(value, path, is_result), path, is_result)
     if len(path) >= MAX_DEPTH:
         raise ValueError(f"the value contains itself, or is {_TOO_DEEP}")
     if kind is list:
-        return [_plain(item, (*path, index)) for index, item in enumerate(value)]
-    fields = {_key(key, path): _plain(item, (*path, key)) for key, item in value.items()}
+        return [_plain(item, (*path, index), is_result) for index, item in enumerate(value)]
+    fields = {
+        _key(key, path, is_result): _plain(item, (*path, key), is_result)
+        for key, item in value.items()
+    }
     if len(fields) < len(value):
         raise ValueError(with_path(path, "two keys are the same once written as strings"))
     return fields
@@ -88,15 +104,19 @@ def _without_lone_surrogates(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _key(key: Any, path: ValuePath) -> str:
-    plain = _plain(key, path)
-    if isinstance(plain, list | dict):
+def _key(key: Any, path: ValuePath, is_result: bool) -> str:
+    plain = _plain(key, path, is_result)
+    if isinstance(plain, list | dict) and not is_result:
         raise ValueError(with_path(path, f"a {type(key).__name__} cannot be a JSON key"))
     return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
 
 
-def _simpler(value: Any, path: ValuePath) -> Any:
+def _simpler(value: Any, path: ValuePath, is_result: bool) -> Any:
     try:
+        if is_result and isinstance(value, tuple) and hasattr(value, "_fields"):
+            return tables.labelled(value._fields, value)
+        if is_result and isinstance(value, Decimal) and value.is_nan():
+            return None
         return _unwrapped(value)
     except Exception as error:  # A model's own serialisers may raise anything.
         problem = f"a value of type {type(value).__name__} has no JSON form"
@@ -133,8 +153,14 @@ def _unwrapped(value: Any) -> Any:
         from dataclasses import fields
 
         return {field.name: getattr(value, field.name) for field in fields(value)}
-    if hasattr(kind, "tolist"):  # Arrays and their scalars, as in numpy.
+    if tables.is_gap(value):
+        return None
+    if (table := tables.simplified(value)) is not NotImplemented:
+        return table
+    if hasattr(kind, "tolist"):  # Other libraries' arrays.
         return value.tolist()
+    if isinstance(value, Rational):
+        return str(value)
     return msgspec.to_builtins(value, enc_hook=_by_pydantic)
 
 

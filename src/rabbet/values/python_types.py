@@ -15,15 +15,21 @@ import msgspec
 import typing_extensions
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaValidator
 
 from rabbet.values.json_data import as_json
-from rabbet.values.validation import Schema, mismatch_error
+from rabbet.values.schema_parts import DecimalSchema, Schema, TagSchema
+from rabbet.values.unions import TAGS, UnionTagger
+from rabbet.values.validation import mismatch_error
 from rabbet.values.wording import ValuePath, came
 
 _LONGEST_MESSAGE = 500
 _ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "contentSchema", "not")
 _SCHEMA_LISTS = ("anyOf", "allOf", "prefixItems")
 _SCHEMA_MAPS = ("properties", "patternProperties")
+# The generator leaves these keywords for the simplifier, which takes them out.
+_DECIMAL = "x-rabbet-decimal"
+_TAG = "x-rabbet-tag"
 
 
 class PydanticAdapter:
@@ -35,6 +41,11 @@ class PydanticAdapter:
                 _patch_typed_dicts(annotation, set())
             self._adapter = TypeAdapter(annotation)
             generated = self._adapter.json_schema(schema_generator=_Generator)
+            self._validator: Any = self._adapter
+            tagger = UnionTagger(self._adapter.core_schema, _schema_of_class)
+            if tagger.has_tags:
+                self._validator = SchemaValidator(tagger.schema)
+                generated = _Generator().generate(tagger.schema)
         except (PydanticUserError, PydanticUndefinedAnnotation, NameError) as error:
             # Pydantic's further sentences advise on settings that would not help here.
             cause = str(error).partition("\n")[0].partition(". Set ")[0]
@@ -44,6 +55,18 @@ class PydanticAdapter:
                 "resolved"
             ) from error
         self.schema = _SchemaSimplifier(generated.pop("$defs", {})).root(generated)
+
+    def written_schema(self) -> tuple[Schema, bool]:
+        """The schema of the JSON that a value is written as, and whether that is certain.
+
+        It is not if a serialiser does not say what it returns.
+        """
+        generator = _Generator()
+        try:
+            generated = generator.generate(self._adapter.core_schema, "serialization")
+        except PydanticUserError:
+            return {}, False
+        return _SchemaSimplifier(generated.pop("$defs", {})).root(generated), generator.is_certain
 
     def check(self, value: Any) -> tuple[Any, Any]:
         """A Python value as this type, and as JSON data. Raises `Mismatch` if it is not of it."""
@@ -70,7 +93,7 @@ class PydanticAdapter:
     def build(self, value: Any, path: ValuePath) -> Any:
         """Make the typed value from data that matches the schema, and run its validators."""
         try:
-            return self._adapter.validate_json(msgspec.json.encode(value))
+            return self._validator.validate_json(msgspec.json.encode(value))
         except ValidationError as error:
             problems = [_problem(each, value, path) for each in error.errors(include_url=False)]
             raise mismatch_error(list(dict.fromkeys(problems))) from None
@@ -92,11 +115,44 @@ def _problem(error: Mapping[str, Any], value: Any, path: ValuePath) -> tuple[Val
     return path, message if isinstance(value, dict | list) else f"{message}, got {came(value)}"
 
 
+def _schema_of_class(cls: type) -> Schema:
+    generated = TypeAdapter(cls).json_schema(schema_generator=_Generator)
+    return _SchemaSimplifier(generated.pop("$defs", {})).root(generated)
+
+
 class _Generator(GenerateJsonSchema):
+    is_certain = True
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False  # A title would only repeat the field's name, and cost tokens.
+
+    def ser_schema(self, schema: Any) -> Any:
+        if schema["type"].startswith("function") and "return_schema" not in schema:
+            is_users = not getattr(schema["function"], "__module__", "").startswith("pydantic")
+            self.is_certain &= not is_users
+        return super().ser_schema(schema)
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        generated = super().decimal_schema(schema)
+        for branch in generated.get("anyOf", ()):
+            if branch.get("type") == "number":
+                branch[_DECIMAL] = True
+        return generated
+
+    def is_subclass_schema(self, schema: Any) -> Schema:
+        return self.handle_invalid_for_json_schema(schema, "a class as a value")
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        if TAGS not in schema.get("metadata", ()):
+            return super().tagged_union_schema(schema)
+        key, branches = schema["metadata"][TAGS]
+        return {
+            "anyOf": [
+                self.generate_inner(branch) | ({_TAG: [key, name]} if name else {})
+                for name, branch in branches
+            ]
+        }
 
 
 class _SchemaSimplifier:
@@ -109,9 +165,12 @@ class _SchemaSimplifier:
         self._definitions = definitions
         self._open: list[str] = []
         self._recursive: dict[str, Schema] = {}
+        self._tagged: dict[str, tuple[str, list[str]]] = {}
 
     def root(self, schema: Schema) -> Schema:
         simplified = self._plain(schema)
+        for name, (original, tag) in self._tagged.items():
+            self._recursive[name] = _with_tag(self._recursive[original], *tag)
         if "$ref" in simplified:
             simplified = self._recursive[simplified.pop("$ref").rpartition("/")[2]] | simplified
         return simplified | {"$defs": self._recursive} if self._recursive else simplified
@@ -138,7 +197,15 @@ class _SchemaSimplifier:
                 plain[key] = value
         if "properties" in plain:
             plain["additionalProperties"] = False
-        return self._inlined(plain) if "$ref" in plain else plain
+        if plain.pop(_DECIMAL, False):
+            return DecimalSchema(plain)
+        tag = plain.pop(_TAG, None)
+        plain = self._inlined(plain) if "$ref" in plain else plain
+        if tag and "$ref" in plain:  # The class contains itself, and may not be finished yet.
+            folder, _, original = plain["$ref"].rpartition("/")
+            self._tagged[name := "-".join([original, *tag])] = (original, tag)
+            return plain | {"$ref": f"{folder}/{name}"}
+        return _with_tag(plain, *tag) if tag else plain
 
     def _inlined(self, reference: Schema) -> Schema:
         name = reference["$ref"].rpartition("/")[2]
@@ -152,6 +219,13 @@ class _SchemaSimplifier:
             self._recursive[name] = definition
             return reference
         return definition | {key: value for key, value in reference.items() if key != "$ref"}
+
+
+def _with_tag(schema: Schema, key: str, name: str) -> Schema:
+    return schema | {
+        "properties": {key: TagSchema(type="string", enum=[name]), **schema.get("properties", {})},
+        "required": [key, *schema.get("required", ())],
+    }
 
 
 def _is_json(value: Any) -> bool:

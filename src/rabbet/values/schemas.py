@@ -75,7 +75,11 @@ def from_schema(schema: Schema) -> ValueType | None:
             return item and ListType(item, schema.get("minItems"), schema.get("maxItems"), **notes)
         case "object":
             found = property_types(schema)
-            fields = {n: Field(kind, not required) for n, (kind, required) in found.items() if kind}
+            fields = {
+                name: Field(kind, not required, schema["properties"][name].get("readOnly", False))
+                for name, (kind, required) in found.items()
+                if kind
+            }
             return ObjectType(fields, **notes) if 0 < len(fields) == len(found) else None
     return None
 

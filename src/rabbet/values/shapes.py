@@ -46,6 +46,10 @@ class Shape:
         validated = validate(value, self.schema)
         return self._build(validated, ()) if self._build else validated
 
+    def _restore(self, value: Any) -> Any:
+        """Make the typed value from data that was accepted once, perhaps under an older schema."""
+        return self._build(value, ()) if self._build else self.accept(value)
+
     def under(self, key: str) -> "Shape":
         """This type wrapped in an object of one field, which `accept` unwraps again.
 
@@ -106,6 +110,30 @@ def shape_of_fields(annotations: Mapping[str, Any], required: list[str]) -> Shap
     adapter = PydanticAdapter(typed_dict("Arguments", annotations, required), "its parameters")
     del adapter.schema["title"]
     return Shape(adapter.schema, adapter.build)
+
+
+def with_other_keys(shape: Shape, field: str) -> Shape:
+    """An object's shape, with the keys of its dict `field` written beside its own keys."""
+    properties = dict(shape.schema["properties"])
+    others = properties.pop(field).get("additionalProperties", True)
+
+    def build(value: dict[str, Any], path: ValuePath) -> Any:
+        grouped = {name: value.pop(name) for name in properties if name in value}
+        return shape._restore(grouped | {field: value})
+
+    return Shape(shape.schema | {"properties": properties, "additionalProperties": others}, build)
+
+
+def written_schema(annotation: Any) -> tuple[Schema, bool]:
+    """The schema of the JSON that a Python type is written as, and whether that is certain."""
+    if schema := _plain_schema(annotation):
+        return schema, True
+    from rabbet.values.python_types import PydanticAdapter
+
+    try:
+        return PydanticAdapter(annotation).written_schema()
+    except TypeError:
+        return {}, False
 
 
 def _plain_schema(annotation: Any) -> Schema | None:

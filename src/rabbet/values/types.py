@@ -16,6 +16,9 @@ class _Type(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class TextType(_Type, frozen=True, tag="text"):
     """An agent's untyped answer. It can be passed on whole, but a condition cannot test it."""
 
+    json_of: str | None = None
+    """Where the text is a tool's result as JSON: the JSON Schema of that, encoded."""
+
 
 class StringType(_Type, frozen=True, tag="string"):
     min_length: int | None = None
@@ -49,6 +52,8 @@ class ListType(_Type, frozen=True, tag="list"):
 class Field(Struct, frozen=True, omit_defaults=True):
     type: ValueType
     optional: bool = False
+    computed: bool = False
+    """Whether a Python class derives it from its other fields, so that it may be dropped."""
 
 
 class ObjectType(_Type, frozen=True, tag="object"):

@@ -13,10 +13,12 @@ from typing import Any
 
 from rabbet.values.display import counted
 from rabbet.values.json_data import MAX_DEPTH
+from rabbet.values.numbers import WrittenNumber
+from rabbet.values.schema_parts import DecimalSchema, TagSchema, tag_of
+from rabbet.values.schema_parts import Schema as Schema
 from rabbet.values.suggestions import nearest
 from rabbet.values.wording import ValuePath, came, listed, quoted, with_path
 
-Schema = dict[str, Any]
 _Problem = tuple[ValuePath, str]
 
 _MOST_PROBLEMS = 20
@@ -153,7 +155,7 @@ class _Validator:
         return _NOUNS[schema["type"]][0] if "type" in schema else "a JSON value"
 
     def _union(self, value: Any, branches: list[Schema], path: ValuePath) -> Any:
-        failures = []
+        failures, untagged = [], []
         for branch in map(self._resolved, branches):
             if not self._has_right_kind(value, branch):
                 continue
@@ -163,9 +165,18 @@ class _Validator:
                 checker = _Validator(self._definitions, self._tried)
                 self._tried[key] = checker.attempt(value, branch, path)
             validated, problems = self._tried[key]
-            if not problems:
+            if problems:
+                failures.append((_has_other_tag(value, branch), len(problems), problems))
+            elif (tag := tag_of(branch)) and tag[0] not in value:
+                untagged.append((*tag, validated))
+            else:
                 return validated
-            failures.append((_has_other_tag(value, branch), len(problems), problems))
+        if untagged:  # The tag may be left out if only one class fits.
+            field, name, validated = untagged[0]
+            if len(untagged) > 1:
+                names = listed(quoted(name) for _, name, _ in untagged)
+                self._report((*path, field), f"missing, expected one of {names}")
+            return {field: name} | validated
         for problem in min(failures, key=lambda failure: failure[:2])[2]:
             self._report(*problem)
         return value
@@ -178,10 +189,16 @@ class _Validator:
         elif size > schema.get(high, size):
             self._report(path, f"expected at most {counted(schema[high], unit)}, got {size}")
 
-    def _number(self, value: float, schema: Schema, path: ValuePath) -> float:
+    def _number(self, value: float, schema: Schema, path: ValuePath) -> float | str:
         for keyword, holds, words in _NUMBER_BOUNDS:
             if keyword in schema and not holds(value, schema[keyword]):
                 self._report(path, f"expected {words} {schema[keyword]}, got {quoted(value)}")
+        if isinstance(value, WrittenNumber):
+            if isinstance(schema, DecimalSchema):
+                return value.text
+            value = float(value)
+        elif isinstance(schema, DecimalSchema):
+            return repr(value)  # Pydantic would pass a large integer through a float.
         return int(value) if schema.get("type") == "integer" else value
 
     def _list(self, value: list[Any], schema: Schema, path: ValuePath) -> list[Any]:
@@ -209,7 +226,7 @@ class _Validator:
             elif self._has_right_kind(None, self._resolved(field)):
                 validated[name] = None
         for name in required:
-            if name not in value:
+            if name not in value and not isinstance(fields.get(name), TagSchema):
                 expected = self._expected(fields.get(name, _ANYTHING))
                 self._report((*path, name), f"missing, expected {expected}")
         return validated

@@ -13,9 +13,13 @@ from rabbet.flow.nodes import Address, CheckedFlow, Node
 from rabbet.flow.read import FlowFile, Written
 from rabbet.flow.read.flow_file import canonical
 from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
-from rabbet.flow.snapshot import Signature, Source
+from rabbet.flow.snapshot import Parameter, Signature, Source
 from rabbet.values import QUESTION, fits
+from rabbet.values.feeding import can_feed
 from rabbet.values.types import STRING, EnumType, ListType, StringType, ValueType
+
+_MOST_COMPARED = 10_000
+"""Types share their parts, so one written out can be far larger than its flow."""
 
 
 def build_flow(
@@ -94,6 +98,12 @@ class _Builder:
     def _fits(self, given: ValueType, wanted: ValueType) -> bool:
         info = self._cache.of(given)
         return info.unknown or (not info.mixed and fits(given, wanted))
+
+    def _can_feed(self, given: ValueType, parameter: Parameter) -> bool:
+        info = self._cache.of(given)
+        if parameter.schema is None or info.unknown or info.mixed or info.parts > _MOST_COMPARED:
+            return True
+        return can_feed(given, parameter.schema)
 
     def _has_type(self, address: Address, type: ValueType) -> str:
         return f"{quoted(address.text)} is {self._cache.describe(type)}"
@@ -181,6 +191,11 @@ class _Builder:
             elif (wanted := parameters[name].type) and not self._fits(type, wanted):
                 takes = f"{tool} takes {self._cache.describe(wanted)} for `{name}`"
                 message = f"{self._has_type(address, type)}, and {takes}; pass a value of that type"
+                keys.fault("tool-args", "args", message, where)
+            elif not self._can_feed(type, parameters[name]):
+                takes = f"{tool} annotates `{name}` with a type that this may not have"
+                cure = "pass a value of that type, as from a tool that is annotated to return it"
+                message = f"{self._has_type(address, type)}, and {takes}; {cure}"
                 keys.fault("tool-args", "args", message, where)
         if needed := [name for name in unset if parameters[name].required]:
             message = f"{tool} needs {listed(needed)}; add `{needed[0]}: ADDRESS` to `args`"

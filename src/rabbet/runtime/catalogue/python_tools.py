@@ -1,6 +1,7 @@
 """Finding a `@tool` function by its name in the roots' `tools/` folders."""
 
 import inspect
+import json
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +18,8 @@ from rabbet.tools import FunctionTool, as_tool
 from rabbet.tools.function import held_tools, tool_name, wrapped_tool
 from rabbet.tools.wrappers import layers_of
 from rabbet.values import nearest
-from rabbet.values.types import TEXT
+from rabbet.values.schema_parts import part_of
+from rabbet.values.types import TextType
 
 
 class _Definition(NamedTuple):
@@ -90,13 +92,16 @@ class PythonTools:
         folder, definition = self._definition(name)
         tool = _tool_of(folder, definition)
         try:
-            parameters = {name: Parameter(*each) for name, each in tool.parameters.items()}
-            returns = tool.returns
+            parameters = {
+                name: Parameter(*each, part_of(tool.spec.parameters, name))
+                for name, each in tool.parameters.items()
+            }
+            returns, as_text = tool.returns, TextType(json.dumps(tool._result[0]))
         except (NameError, TypeError) as error:  # Annotations are read on first use.
             raise _refusal(_place_of(definition), str(error)) from None
         made_of = code_of(folder, definition.value)
         return Signature(
-            parameters, returns or TEXT, returns is None, digest(made_of), uses_tree(made_of)
+            parameters, returns or as_text, returns is None, digest(made_of), uses_tree(made_of)
         )
 
 
@@ -127,7 +132,7 @@ def _tool_of(folder: ToolFolder, definition: _Definition) -> FunctionTool[..., A
     if key not in folder.tools:
         try:
             folder.tools[key] = as_tool(definition.value)
-        except (TypeError, ValueError) as error:
+        except (NameError, TypeError, ValueError) as error:
             raise _refusal(_place_of(definition), str(error)) from None
     made: FunctionTool[..., Any] = folder.tools[key]
     return made

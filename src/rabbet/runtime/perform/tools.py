@@ -5,8 +5,11 @@ from rabbet.durable.scope import Scope
 from rabbet.durable.walk import Failed, Ok
 from rabbet.flow.walk.visits import ToolVisit
 from rabbet.runtime.perform.team import Team
-from rabbet.values import Mismatch, normalised
+from rabbet.tools import FunctionTool
+from rabbet.values import Mismatch, narrowed, normalised
 from rabbet.values.display import as_text
+from rabbet.values.feeding import fed
+from rabbet.values.schema_parts import part_of
 
 
 async def perform_tool(visit: ToolVisit, team: Team, scope: Scope) -> Ok | Failed:
@@ -14,7 +17,12 @@ async def perform_tool(visit: ToolVisit, team: Team, scope: Scope) -> Ok | Faile
         tool = team.python_tool(visit.tool)
     except LookupError as missing:
         return Failed("unavailable", str(missing), final=True, unfinished=True)
-    call = await call_alone(tool, visit.args, visit.continues, scope, visit.timeout)
+    schema = tool.spec.parameters
+    args = {
+        name: fed(value, part_of(schema, name)) if name in schema["properties"] else value
+        for name, value in visit.args.items()
+    }
+    call = await call_alone(tool, args, visit.continues, scope, visit.timeout)
     state = call.state
     if failure := _failure(call):
         return failure
@@ -24,8 +32,11 @@ async def perform_tool(visit: ToolVisit, team: Team, scope: Scope) -> Ok | Faile
     if team.snapshot.tools[visit.tool].returns_json:
         return Ok(as_text(state.ended.result))
     try:
-        return Ok(normalised(state.ended.result, visit.output))
+        # An instance of a subclass has more fields, and is of the annotated type all the same.
+        return Ok(normalised(narrowed(state.ended.result, visit.output), visit.output))
     except Mismatch as wrong:
+        if isinstance(tool, FunctionTool) and not tool._result[1]:
+            return Ok(state.ended.result)  # A serialiser did not say what it gives.
         why = f"{visit.tool} did not return its annotated type: {wrong}"
         return Failed("schema", why, final=not tool.idempotent)
 

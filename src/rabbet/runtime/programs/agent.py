@@ -168,7 +168,7 @@ class _TurnPerformer:
         launch, known = program.launch, await self._context.log.recall(visit.key)
         if not known and (reused := await self._reuse(visit)):
             return reused
-        scope = self._context.scope(visit, Path(config.saved.tree))
+        scope = self._context.scope(visit, Path(config.saved.tree), is_agent=True)
         if agent.approver and not (config.approver or config.saved.has_approver):
             scope = replace(scope, approver=agent.approver)
         job = Job(
