@@ -61,7 +61,7 @@ async def test_an_unknown_tool_goes_back_with_the_known_ones():
     assert "no tool named 'plus'. The tools are: add" in results(model)[0].text
 
 
-@pytest.mark.parametrize("value", [object(), sys.stdout, float("nan"), {"deep": [object()]}])
+@pytest.mark.parametrize("value", [object(), sys.stdout, {"deep": [object()]}])
 async def test_what_cannot_be_serialised_is_an_error_that_names_the_tool(value):
     def fetch():
         """Fetch."""

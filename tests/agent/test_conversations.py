@@ -1,10 +1,11 @@
 import asyncio
+import copy
 
 import pytest
 
 from rabbet import Agent, AgentError, ScriptedModel
 from rabbet.agent import MemoryConversations
-from rabbet.models import ModelError, call
+from rabbet.models import AssistantMessage, Call, ModelError, ToolMessage, UserMessage, call
 from tests.support import server as wire
 
 
@@ -117,3 +118,42 @@ async def test_trimming_loses_nothing_of_the_kept_conversation():
     agent = Agent("a", model=model, trim=lambda messages, _: messages[:1])
     await agent.prompt("Go", conversation="c")
     assert len(await agent.conversations.load("c")) == 4
+
+
+TRIMS = [
+    lambda messages: messages[:1] + messages[1:][-10:],
+    lambda messages: messages[-3:],
+    lambda messages: copy.deepcopy(messages[-12:]),
+    lambda messages: copy.deepcopy(messages),
+    lambda messages: [UserMessage("A summary."), *messages[-1:]],
+    lambda messages: [],
+]
+
+
+@pytest.mark.parametrize("trim", TRIMS)
+async def test_the_turn_in_hand_is_sent_whole_and_the_hook_gets_the_whole_conversation(trim):
+    def mail(to: int):
+        return f"sent {to}"
+
+    def hook(messages, overflowed):
+        given.append(list(messages))
+        return trim(messages)
+
+    given, earlier = [], [UserMessage("Hello"), AssistantMessage("Hi")]
+    model = ScriptedModel([[call("mail", to=n) for n in range(10)], call("mail", to=10), "Done."])
+    result = await Agent("a", model=model, tools=[mail], trim=hook).prompt("Go", history=earlier)
+    for length, seen, request in zip([1, 12, 14], given, model.requests, strict=True):
+        own = list(result.messages[:length])
+        assert seen == earlier + own
+        assert request.messages[-length:] == own
+        assert request.messages.count(own[0]) == 1
+
+
+async def test_a_call_with_no_result_in_a_history_is_an_error():
+    calls = (Call("1", "pay", "{}"), Call("2", "pay", "{}"))
+    history = [UserMessage("Pay"), AssistantMessage("", calls), ToolMessage("1", "pay", "paid")]
+    model = ScriptedModel(["Done."])
+    await Agent("a", model=model).prompt("And?", history=history)
+    paid, unknown = model.requests[0].messages[2:4]
+    assert (paid.is_error, unknown.is_error) == (False, True)
+    assert "may or may not" in unknown.text

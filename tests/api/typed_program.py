@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, assert_type
 
-from rabbet import Agent, Result, Run, RunHandle, Runtime, load_flow
+from rabbet import Agent, Context, Result, Run, RunHandle, Runtime, load_flow, tool
 
 
 @dataclass
@@ -14,6 +14,11 @@ class Order:
 @dataclass
 class Deps:
     user: str
+
+
+@dataclass
+class Refusal:
+    id: int
 
 
 def greeting(deps: Deps) -> str:
@@ -40,6 +45,8 @@ def outputs() -> None:
     assert_type(Agent("a", output={"type": "object"}).prompt_sync("x").output, Any)
     assert_type(Agent("a", greeting, tools=[one, both]).prompt_sync("x").output, str)
     assert_type(both.run_sync("x").output, Order)
+    assert_type(Agent("a", output=Order | Refusal).prompt_sync("x").output, Order | Refusal)
+    assert_type(Agent("a", output=Order | None).prompt_sync("x").output, Order | None)
     _wrong: Agent[Order] = Agent("a")  # type: ignore
 
 
@@ -52,7 +59,23 @@ def deps() -> None:
     Agent("a", deps_type=Deps).run_sync("x", deps=1)  # type: ignore
     Agent("a", greeting).prompt_sync("x", deps=1)  # type: ignore
     Agent("a", later_greeting, output=Order).stream("x", deps=1)  # type: ignore
+    Agent("a", output=Order | Refusal, deps_type=Deps).prompt_sync("x", deps=1)  # type: ignore
     both.prompt_sync("x", converstion="c")  # type: ignore
+
+
+@tool(needs_approval=True)
+def refund(cents: int, context: Context[Deps]) -> str:
+    assert_type(context.deps, Deps)
+    return f"{cents} to {context.deps.user}"
+
+
+async def tools(context: Context[Deps]) -> None:
+    agent = Agent("a", tools=[refund, greeting], deps_type=Deps)
+    assert_type(refund(1, context), str)
+    assert_type((await agent.prompt("x", deps=Deps("u"))).output, str)
+    refund("1", context)  # type: ignore
+    await agent.prompt("x", deps=Order(1))  # type: ignore
+    await agent.run("x", deps=Order(1))  # type: ignore
 
 
 async def streams() -> None:

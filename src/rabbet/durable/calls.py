@@ -235,7 +235,8 @@ async def _get_approval(call: Call, scope: Scope, note: Note) -> None:
             with scope.off_the_clock():
                 decision = await ask_approver(scope.approver, shown := _pending(call))
             if isinstance(decision, Approve):
-                if decision.args is None and shown.args != call.args:  # It changed them in place.
+                # It may have changed them in place.
+                if decision.args is None and shown.args != _pending(call).args:
                     decision = Approve(shown.args)
                 await note(Decided(call.key, call.index, True, args=decision.args))
             else:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from copy import copy, deepcopy
 from functools import cached_property, partial, update_wrapper
+from io import IOBase
 from itertools import islice
 from types import CodeType, MethodType
 from typing import (
@@ -45,6 +46,7 @@ R = TypeVar("R")
 
 in_unapproved_step = ContextVar("rabbet_unapproved_step", default=False)
 """Set while a workflow's step runs that asked nobody, so that it cannot get round an approval."""
+
 _MOST_ITEMS = 100_000
 _SETTABLE = ("idempotent", "needs_approval", "timeout", "exclusive")
 
@@ -254,7 +256,7 @@ class FunctionTool(Tool, Generic[P, R]):
 
     def _read_out(self, result: Any) -> Any:
         """A generator, a cursor or any other iterator as a list."""
-        if not isinstance(result, Iterator) or inspect.isawaitable(result):
+        if not isinstance(result, Iterator) or isinstance(result, IOBase):
             return result
         if len(items := list(islice(result, _MOST_ITEMS + 1))) > _MOST_ITEMS:
             raise ToolError(f"{self.name} gave over {_MOST_ITEMS:,} items. Ask it for fewer.")

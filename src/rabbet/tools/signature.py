@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from dataclasses import InitVar
 from functools import cached_property
@@ -157,9 +157,12 @@ class FunctionSchema:
 
     def _return_hint(self) -> Any:
         try:
-            return self._scope.resolve(self._returns)
+            hint = self._scope.resolve(self._returns)
         except NameError:
             return Any
+        if get_origin(hint) in (Iterator, AsyncIterator, AsyncIterable, AsyncGenerator):
+            return GenericAlias(list, get_args(hint)[:1] or Any)
+        return hint
 
     @cached_property
     def result(self) -> tuple[dict[str, Any], bool]:

@@ -120,11 +120,13 @@ def fed(value: Any, schema: Schema) -> Any:
 def _fed(value: Any, options: list[Schema], root: Schema) -> Any:
     if not options or any(map(_is_open, options)):
         return value
+    kinds = {each.get("type") for each in options}
     if isinstance(value, str) and not _takes_any_text(options):
-        takes_text = any(each.get("type") == "string" for each in options)
-        if not takes_text or value == "null" or value.startswith(("{", "[")):
+        if "string" not in kinds or value == "null" or value.startswith(("{", "[")):
             with suppress(ValueError):
                 value = load_json(value)
+    if isinstance(value, dict) and "array" in kinds and "object" not in kinds:
+        value = list(value.values())  # A named tuple is written with its names, and read without.
     if isinstance(value, list):
         return [_fed(item, inside(options, at, root), root) for at, item in enumerate(value)]
     if not isinstance(value, dict):

@@ -44,7 +44,8 @@ class PydanticAdapter:
             self._validator: Any = self._adapter
             tagger = UnionTagger(self._adapter.core_schema, _schema_of_class)
             if tagger.has_tags:
-                self._validator = SchemaValidator(tagger.schema)
+                # A model's own validator, which would otherwise be used, knows of no tags.
+                self._validator = SchemaValidator(tagger.schema, _use_prebuilt=False)
                 generated = _Generator().generate(tagger.schema)
         except (PydanticUserError, PydanticUndefinedAnnotation, NameError) as error:
             # Pydantic's further sentences advise on settings that would not help here.
@@ -258,7 +259,8 @@ def _patch_typed_dicts(annotation: Any, seen: set[type]) -> None:
     if not isinstance(cls, type) or cls in seen or hasattr(cls, "__pydantic_validator__"):
         return
     seen.add(cls)
-    if not (typing_extensions.is_typeddict(cls) or dataclasses.is_dataclass(cls)):
+    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    if not (typing_extensions.is_typeddict(cls) or dataclasses.is_dataclass(cls) or is_named_tuple):
         return
     hints = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
     if typing.is_typeddict(cls) and not hasattr(cls, "__get_pydantic_core_schema__"):

@@ -37,9 +37,6 @@ class UnionTagger:
         if not isinstance(kind := part.get("type"), str):
             return {key: self._rewritten(each) for key, each in part.items()}
         copy = {k: each if k in _NOT_SCHEMAS else self._rewritten(each) for k, each in part.items()}
-        if kind in ("model", "dataclass"):
-            # Pydantic would otherwise use the validator that the class has already.
-            copy.setdefault("generic_origin", copy["cls"])
         return self._tagged(copy) if kind == "union" else copy
 
     def _tagged(self, union: Any) -> Any:

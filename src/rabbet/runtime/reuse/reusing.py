@@ -17,6 +17,7 @@ from rabbet.durable.program import Outcome
 from rabbet.events import ToolCall
 from rabbet.flow.faults import Place
 from rabbet.flow.nodes import AgentSpec
+from rabbet.flow.snapshot import Signature
 from rabbet.flow.walk import Visit
 from rabbet.flow.walk.ledger import VERDICT_TOOL
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
@@ -29,6 +30,7 @@ from rabbet.runtime.reuse.copying import copy_turns
 from rabbet.runtime.reuse.dependents import is_forced
 from rabbet.runtime.reuse.earlier import Done, Earlier, Reusable
 from rabbet.tools import SUBMIT_TOOL, Context, Tool
+from rabbet.values.types import TEXT, TextType
 
 
 class Reusing:
@@ -81,7 +83,8 @@ class Reusing:
         )
 
     def _same_tool(self, name: str) -> bool:
-        return self._live.team.snapshot.tools.get(name) == self._earlier.snapshot.tools.get(name)
+        now, then = self._live.team.snapshot.tools, self._earlier.snapshot.tools
+        return _without_schemas(now.get(name)) == _without_schemas(then.get(name))
 
     def _same_agent(self, name: str) -> bool:
         team = self._live.team
@@ -140,6 +143,15 @@ async def _result(tool: Tool, args: dict[str, Any], context: Context[None]) -> A
         return explain(error)
 
 
+def _without_schemas(signature: Signature | None) -> Signature | None:
+    """Older snapshots do not have the JSON Schemas, and their tools have not changed for that."""
+    if signature is None:
+        return None
+    parameters = {name: replace(each, schema=None) for name, each in signature.parameters.items()}
+    returns = TEXT if signature.returns_json else signature.returns
+    return replace(signature, parameters=parameters, returns=returns)
+
+
 def _unplaced(spec: AgentSpec) -> AgentSpec:
     return replace(spec, model_place=Place(), failover_place=Place())
 
@@ -150,7 +162,8 @@ def _asked(visit: Reusable) -> bytes:
         case AgentVisit():
             what: object = (visit.agent, visit.prompt, visit.output, visit.ledger is None)
         case ToolVisit():
-            what = (visit.tool, visit.args, visit.output)
+            output = TEXT if isinstance(visit.output, TextType) else visit.output
+            what = (visit.tool, visit.args, output)
         case AskVisit():
             what = (visit.question, visit.items)
     return msgspec.json.encode((VisitPath(visit.path).address, what))

@@ -145,6 +145,10 @@ class McpServer(Toolset):
         """Return a context manager that connects if need be, and gives the server's tools."""
         return _OpenServer(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes connections of its own."""
+        return vars(self) | {"_by_loop": {}}
+
     async def __aenter__(self) -> Self:
         await self._acquire()
         return self

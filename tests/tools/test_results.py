@@ -1,0 +1,106 @@
+"""What a tool returns keeps its meaning for the model, and what the model sends for the tool."""
+
+import math
+import sqlite3
+from collections import namedtuple
+from datetime import date
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sqlalchemy
+from pydantic import BaseModel
+
+from rabbet import Agent, tool
+from rabbet.models import Call, ScriptedModel
+from rabbet.values import as_json
+from tests.support.calling import read_from
+
+BIG = 2**53 + 1
+DAY = "2031-01-31T00:00:00"
+SALES = pd.DataFrame({"city": ["Oslo", "Rome", "Oslo"], "year": [1, 1, 2], "n": [30, 11, 40]})
+Point = namedtuple("Point", "x y")
+
+
+def sqlite_rows():
+    connection = sqlite3.connect(":memory:")
+    connection.row_factory = sqlite3.Row
+    return connection.execute("select 1 as id, 2 as id, null as name").fetchall()
+
+
+def alchemy_rows():
+    with sqlalchemy.create_engine("sqlite://").connect() as connection:
+        return connection.execute(sqlalchemy.text("select 1 as id")).all()
+
+
+class Reading(BaseModel):
+    level: float
+
+
+RESULTS = [
+    (SALES.groupby("city")["n"].sum(), {"Oslo": 70, "Rome": 11}),
+    (SALES.groupby("year")["n"].sum(), {"1": 41, "2": 40}),
+    (SALES.groupby(["city", "year"])["n"].sum()[:1], [{"city": "Oslo", "year": 1, "n": 30}]),
+    (SALES.groupby("city").agg({"n": ["max"]})[:1], [{"city": "Oslo", "n.max": 40}]),
+    (SALES["n"], [30, 11, 40]),
+    (SALES[SALES.n > 35], [{"index": 2, "city": "Oslo", "year": 2, "n": 40}]),
+    (pd.Series([1, 2], ["a", "a"]), [{"index": "a", "value": 1}, {"index": "a", "value": 2}]),
+    (pd.Series([1.5], pd.to_datetime([DAY])), {DAY: 1.5}),
+    (pd.Series([1], pd.period_range("2031-01", periods=1, freq="M")), {"2031-01": 1}),
+    (pd.Series([BIG, None], dtype="Int64"), [BIG, None]),
+    (pd.DataFrame({"id": [BIG], "x": [math.nan]}), [{"id": BIG, "x": None}]),
+    (pd.DataFrame({"at": pd.to_datetime([DAY, None])}), [{"at": DAY}, {"at": None}]),
+    (pd.to_datetime([DAY]).to_numpy("datetime64[ns]"), [f"{DAY}.000000000"]),
+    (pl.DataFrame({"on": [date(2031, 1, 31)], "x": [math.nan]}), [{"on": DAY[:10], "x": None}]),
+    (pl.Series([BIG, None]), [BIG, None]),
+    (np.array([[1.5, np.nan]]), [[1.5, None]]),
+    (np.array([(1, 2.5)], dtype=[("id", int), ("x", float)]), [{"id": 1, "x": 2.5}]),
+    ([np.int64(BIG), np.True_, np.datetime64("NaT", "ns"), np.longdouble(2)], [BIG, True, None, 2]),
+    (np.ma.masked_array([1, 2], [False, True]), [1, None]),
+    (sqlite_rows(), [{"id": 1, "id_2": 2, "name": None}]),
+    (alchemy_rows(), [{"id": 1}]),
+    (Point(1, math.nan), {"x": 1, "y": None}),
+    (Reading(level=math.nan), {"level": None}),
+    ([Decimal("1.10"), Decimal("NaN"), Fraction(1, 3)], ["1.10", None, "1/3"]),
+    ([math.inf, -math.inf, 10**30], ["Infinity", "-Infinity", 10**30]),
+    ({("a", 1): 2}, {'["a",1]': 2}),
+]
+
+
+@pytest.mark.parametrize(("value", "read"), RESULTS, ids=range(len(RESULTS)))
+async def test_a_result_keeps_its_meaning(value, read):
+    assert await read_from(tool(lambda: value, name="fetch")) == read
+
+
+def test_the_keys_of_steps_keep_their_form():
+    values = [Point(1, 2), pd.Series([1, 2]), np.array(["2031-01-31"], "datetime64[D]")]
+    assert as_json(values) == [[1, 2], [1, 2], ["2031-01-31"]]
+
+
+class Payment(BaseModel):
+    amount: Decimal
+    parts: list[Decimal | None] = []
+
+
+EXACT = ["12345678901234567.89", "0.1234567890123456789012345", "19.90", str(10**30 + 1), "1E+3"]
+
+
+@pytest.mark.parametrize("written", EXACT)
+@pytest.mark.parametrize("quote", ["", '"'])
+async def test_a_decimal_keeps_every_digit(written, quote, project):
+    def pay(amount: Decimal, rate: float, count: int):
+        return [amount, rate, count]
+
+    def approve(call):
+        return Decimal(str(call.args["amount"])) == Decimal(written)
+
+    number = f"{quote}{written}{quote}"
+    arguments = f'{{"amount": {number}, "rate": 0.10, "count": {BIG}.0}}'
+    guarded = tool(pay, needs_approval=True)
+    assert await read_from(guarded, arguments, approver=approve) == [written, 0.1, BIG]
+    answer = Call("", "submit", f'{{"amount": {number}, "parts": [{number}]}}')
+    run = await Agent("a", output=Payment).run("Go", model=ScriptedModel([answer]))
+    assert [str(run.output.amount), str(run.output.parts[0])] == [written, written]
