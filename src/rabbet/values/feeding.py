@@ -121,10 +121,10 @@ def _fed(value: Any, options: list[Schema], root: Schema) -> Any:
     if not options or any(map(_is_open, options)):
         return value
     kinds = {each.get("type") for each in options}
-    if isinstance(value, str) and not _takes_any_text(options):
-        if "string" not in kinds or value == "null" or value.startswith(("{", "[")):
-            with suppress(ValueError):
-                value = load_json(value)
+    is_text = isinstance(value, str) and not _takes_any_text(options)
+    if is_text and ("string" not in kinds or value == "null" or value.startswith(("{", "["))):
+        with suppress(ValueError):
+            value = load_json(value)
     if isinstance(value, dict) and "array" in kinds and "object" not in kinds:
         value = list(value.values())  # A named tuple is written with its names, and read without.
     if isinstance(value, list):
