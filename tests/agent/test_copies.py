@@ -9,7 +9,7 @@ import pickle
 import pytest
 import tenacity
 
-from rabbet import Agent, tool
+from rabbet import Agent, tool, workflow
 from rabbet.models import ScriptedModel, call, resolve_model
 from rabbet.tools import as_tool
 from rabbet.tools.builtin import bash, read
@@ -24,6 +24,11 @@ def double(n: int):
 @tenacity.retry
 @tool(idempotent=True)
 def retried(n: int):
+    return 2 * n
+
+
+@workflow
+async def doubling(n: int) -> int:
     return 2 * n
 
 
@@ -62,7 +67,7 @@ async def test_a_tool(given, again):
 def team():
     helper = Agent("helper", tools=[double], model=ScriptedModel([call("double", n=2), "Four."]))
     model = ScriptedModel([call("helper", task="Go"), "Done."])
-    return Agent("lead", tools=[helper, read, bash], model=model)
+    return Agent("lead", tools=[helper, read, bash, doubling], model=model)
 
 
 def delegated(agent):

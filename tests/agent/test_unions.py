@@ -24,6 +24,16 @@ class No(BaseModel):
     why: str
 
 
+class Paid(BaseModel, strict=True, extra="forbid"):
+    on: date
+
+
+class Owed(Paid): ...
+
+
+class Open(Yes, extra="allow"): ...
+
+
 class Review(BaseModel):
     votes: list[Yes | No | None]
 
@@ -64,6 +74,8 @@ Up, Down = (make_dataclass(name, [("value", int)]) for name in ("Up", "Down"))
         (Report, Report(review=Review(votes=[No(why="x"), None, Yes(why="x")]))),
         (dict[str, Start | Stop], {"a": Stop(date(2031, 1, 31))}),
         (All | Some, Some(of=[All(of=[Some(of=[])])])),
+        (Paid | Owed, Owed(on=date(2031, 1, 31))),
+        (Yes | Open, Open(why="x")),
         (Up | Down, Down(1)),
     ],
 )

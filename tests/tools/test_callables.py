@@ -24,6 +24,11 @@ def total(first: int, scale: int = 2, *more: int):
     return [first, scale, more]
 
 
+@functools.singledispatch
+def dispatched(n: int, by: int = 2):
+    return n * by
+
+
 def gather(*things):
     return things
 
@@ -97,6 +102,7 @@ class Shop:
     [
         (total, {"first": 1, "more": [3, 4]}, [1, 2, [3, 4]]),
         (total, {"first": 1}, [1, 2, []]),
+        (dispatched, {"n": 2}, 4),
         (gather, {"things": [1, "a"]}, [1, "a"]),
         (where, {"table": "t", "id": 1, "equal": 2}, ["t", {"id": 1, "equal": 2}]),
         (paged, {"page": 2}, {"page": 2}),
@@ -243,6 +249,10 @@ def test_the_model_reads_all_of_a_docstring(docstring):
     ):
         assert words in spec.description
     assert "Its name" not in spec.description
+
+
+def test_a_named_tuple_shows_its_names():
+    assert tool(Basket).spec.parameters["properties"]["owner"]["description"] == "[left, right]"
 
 
 def test_a_class_is_described_by_its_own_words():

@@ -45,6 +45,7 @@ RESULTS = [
     (SALES.groupby("year")["n"].sum(), {"1": 41, "2": 40}),
     (SALES.groupby(["city", "year"])["n"].sum()[:1], [{"city": "Oslo", "year": 1, "n": 30}]),
     (SALES.groupby("city").agg({"n": ["max"]})[:1], [{"city": "Oslo", "n.max": 40}]),
+    (SALES[["n"]].dtypes, {"n": "int64"}),
     (SALES["n"], [30, 11, 40]),
     (SALES[SALES.n > 35], [{"index": 2, "city": "Oslo", "year": 2, "n": 40}]),
     (pd.Series([1, 2], ["a", "a"]), [{"index": "a", "value": 1}, {"index": "a", "value": 2}]),

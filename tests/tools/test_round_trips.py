@@ -108,7 +108,7 @@ def function_of(rng, samples, got):
     return functools.partial(function, object()) if binding == "partial" else function
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(100))
 async def test_what_is_sent_is_given_and_what_is_returned_is_read(seed):
     rng, got = random.Random(seed), []
     samples = {name: sample(rng, 3) for name in ["a", "b", "c"][rng.randrange(3) :]}

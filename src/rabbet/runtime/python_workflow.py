@@ -75,6 +75,10 @@ class Workflow(WorkflowDefinition, Generic[Output, Params]):
                 function, name=portable_name(self.name), idempotent=True
             )
 
+    def __reduce__(self) -> str:
+        """Like a function, it is pickled by its name, and a copy of it is itself."""
+        return str(vars(self)["__qualname__"])
+
     @property
     def input(self) -> ValueType | None:
         """The flow type of its input, if one expresses it."""

@@ -8,7 +8,7 @@ from dataclasses import InitVar
 from functools import cached_property
 from inspect import Parameter
 from keyword import iskeyword
-from types import FrameType, GenericAlias, SimpleNamespace, UnionType
+from types import FrameType, FunctionType, GenericAlias, SimpleNamespace, UnionType
 from typing import (
     Annotated,
     Any,
@@ -84,6 +84,11 @@ class FunctionSchema:
         parameters = [each for each in everything if each.kind not in VARIADIC]
         inner = layers_of(function)[-1]
         self._scope = scope
+        # `functools.singledispatch` looks only at arguments that are given by position.
+        self._dispatches = any(
+            isinstance(each, FunctionType) and hasattr(each, "dispatch")
+            for each in layers_of(function)
+        )
         self._returns = signature.return_annotation
         self._fields = getattr(inner, "__pydantic_fields__", {}) if inspect.isclass(inner) else {}
         self._defaults = {p.name: p.default for p in parameters if p.default is not Parameter.empty}
@@ -191,7 +196,8 @@ class FunctionSchema:
         for name in self.contexts:
             values[name] = context
         more = values.pop(self._args, ()) if self._args else ()
-        first = [p for p in self._by_position if more or p.kind is Parameter.POSITIONAL_ONLY]
+        is_by_position = more or self._dispatches
+        first = [p for p in self._by_position if is_by_position or p.kind is p.POSITIONAL_ONLY]
         return [*(values.pop(each.name, each.default) for each in first), *more], values
 
 

@@ -128,6 +128,14 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False  # A title would only repeat the field's name, and cost tokens.
 
+    def generate_inner(self, schema: Any) -> Schema:
+        generated = super().generate_inner(schema)
+        cls = schema.get("cls") or schema.get("function")
+        if isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            # A named tuple is sent as a list, which does not show the names.
+            return {"description": f"[{', '.join(cls._fields)}]"} | generated
+        return generated
+
     def ser_schema(self, schema: Any) -> Any:
         if schema["type"].startswith("function") and "return_schema" not in schema:
             is_users = not getattr(schema["function"], "__module__", "").startswith("pydantic")

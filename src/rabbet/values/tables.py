@@ -28,7 +28,9 @@ def simplified(value: Any) -> Any:
         return _series(value)
     if is_instance(value, "pandas", "Timestamp", "Timedelta"):
         return value.isoformat()
-    if is_instance(value, "pandas", "Period", "Interval"):
+    if is_instance(value, "pandas", "Period", "Interval") or is_instance(value, "numpy", "dtype"):
+        return str(value)
+    if is_instance(value, "pandas.api.extensions", "ExtensionDtype"):
         return str(value)
     if is_instance(value, "polars", "DataFrame"):
         return value.to_dicts()

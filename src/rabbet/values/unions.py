@@ -37,6 +37,11 @@ class UnionTagger:
         if not isinstance(kind := part.get("type"), str):
             return {key: self._rewritten(each) for key, each in part.items()}
         copy = {k: each if k in _NOT_SCHEMAS else self._rewritten(each) for k, each in part.items()}
+        # The JSON Schema has refused every extra key by now, apart from the added field.
+        if copy.get("config", {}).get("extra_fields_behavior") == "forbid":
+            copy["config"] = copy["config"] | {"extra_fields_behavior": "ignore"}
+        if copy.get("extra_behavior") == "forbid":
+            copy["extra_behavior"] = "ignore"
         return self._tagged(copy) if kind == "union" else copy
 
     def _tagged(self, union: Any) -> Any:
@@ -88,8 +93,8 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 def _without(key: str, choice: Any, of_class: Any) -> Any:
-    """Most classes ignore the added field. It is taken out for those that refuse or keep it."""
-    if of_class.get("config", {}).get("extra_fields_behavior", "ignore") == "ignore":
+    """Most classes ignore the added field. It is taken out for those that would keep it."""
+    if of_class.get("config", {}).get("extra_fields_behavior") != "allow":
         return choice
     return core_schema.no_info_before_validator_function(
         lambda value: {name: item for name, item in value.items() if name != key}, choice
