@@ -1,6 +1,6 @@
 """Callers of one provider share a back-off, find its pace, and keep to stated limits.
 
-`RATE_LIMITS=full pytest -s tests/models/test_rate_limits.py -k crowd` runs the crowds at full size.
+With `RATE_LIMITS=full` the crowds run at full size, as docs/models.md describes.
 """
 
 import asyncio

@@ -158,8 +158,8 @@ def register_provider(
             Chat Completions.
         **options: Any of `base_url`, which a new provider needs, `api_key`, `key_variable`,
             `token`, `headers`, `extra`, `settings`, `session`, `requests_per_minute`,
-            `tokens_per_minute`, `max_in_flight`, `idle_timeout`, `retries` and
-            `backoff`. `Options` describes each. The clouds also take `region` and `project`.
+            `tokens_per_minute`, `max_in_flight`, `idle_timeout`, `retries` and `backoff`.
+            `Options` describes each. The clouds also take `region` and `project`.
     """
     if name == "local" or not re.fullmatch(r"[\w.-]+", name):
         raise ValueError(f"{name!r} cannot name a provider: use one word, other than 'local'")
