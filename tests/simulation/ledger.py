@@ -22,6 +22,9 @@ class Line(Struct, frozen=True):
 
 
 class Ledger:
+    arrivals = 0
+    """How often something that a tool, a model or an approver waited for has begun to arrive."""
+
     def __init__(self) -> None:
         self.lines: list[Line] = []
 

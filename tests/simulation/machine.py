@@ -146,11 +146,11 @@ class Machine:
     def working(self):
         return [process for process in self._lively if process.is_working]
 
-    def run(self, *, ticks=sys.maxsize, seconds=120):
+    def run(self, *, ticks=sys.maxsize, seconds=120, until=lambda: False):
         """Run until no process has anything left to do, or a limit is reached."""
         end = self.now + seconds
         awake = [each for each in self._lively if not (each.is_killed or each.is_suspended)]
-        while ticks > 0:
+        while ticks > 0 and not until():
             for process in awake:
                 while process.timers and process.timers[0][0] <= self.now:
                     process.ready.append(heapq.heappop(process.timers)[2])

@@ -61,12 +61,12 @@ class Schedule:
         invariants.check_simulated(self.ledger, self._plan, views)
 
     def _take_to_the_end(self):
-        faults_left = self._rng.randint(1, 5)
+        faults_left = self._rng.randint(1, 6)
         for _ in range(MOST_COMMANDS):
             if not self._start_next_command():
                 return
-            while faults_left and self._rng.random() < 0.65:
-                self._machine.run(ticks=int(self._rng.expovariate(1 / 60)))
+            while faults_left and self._rng.random() < 0.7:
+                self._run_to_some_moment()
                 if not (working := self._machine.working()):
                     break
                 faults_left -= 1
@@ -76,6 +76,15 @@ class Schedule:
                 self._trouble /= 2
         last = self.ledger.lines[-1]
         raise Hang(f"6: the run has not ended after {MOST_COMMANDS} commands: {last}")
+
+    def _run_to_some_moment(self):
+        """Half of the faults come just as a reply or a result does, when most can be lost."""
+        machine, rng = self._machine, self._rng
+        machine.run(ticks=int(rng.expovariate(1 / 50)))
+        if rng.random() < 0.5:
+            arrivals = self.ledger.arrivals
+            machine.run(until=lambda: self.ledger.arrivals > arrivals)
+            machine.run(ticks=rng.randint(0, 4))
 
     def _note_kept_leases(self):
         for process in self._storage.renewed.values():
@@ -183,6 +192,13 @@ class Schedule:
             process.main.cancel()
             self._machine.run(ticks=self._rng.randint(1, 4))
 
+    def _stall(self, process):
+        """Its event loop is blocked for so long that time limits pass, wherever it has got to."""
+        self._note(process, "stall")
+        process.is_suspended = True
+        self._machine.let_pass(self._rng.choice((0.6, 1.1, 2.1)) * TIME_LIMIT)
+        process.is_suspended = False
+
     def _suspend(self, process):
         """It wakes when its lease has run out, and another process may have the run."""
         self._note(process, "suspension")
@@ -219,7 +235,7 @@ class Schedule:
 
 _FAULTS = (
     *(Schedule._kill, Schedule._break_store, Schedule._stop_in_mid_run) * 2,
-    Schedule._cancel,
+    *(Schedule._cancel, Schedule._stall) * 2,
     Schedule._suspend,
     Schedule._expire_lease,
     Schedule._answer_in_mid_run,

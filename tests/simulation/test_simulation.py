@@ -9,6 +9,7 @@ FAULTS = {
     "kill",
     "cancellation",
     "timeout",
+    "stall",
     "suspension",
     "lease expiry",
     "lost lease",

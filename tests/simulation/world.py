@@ -33,6 +33,9 @@ class World:
 
     async def take_time(self):
         await asyncio.sleep(self.rng.random() * 0.003)
+        self.ledger.arrivals += 1
+        for _ in range(self.rng.randint(0, 4)):  # It comes in pieces, as from a socket.
+            await asyncio.sleep(0)
 
     async def hang(self, label):
         began = asyncio.get_running_loop().time()
