@@ -226,3 +226,20 @@ def test_a_script_that_imports_its_neighbour_is_found_again(project):
     )
     run = project.json("run", "pkg/app.py:greet", "--ask", "park", status=3)["run"]
     assert project.json("answer", run, "Ash")["output"] == "Hello, Ash"
+
+
+@pytest.mark.parametrize("pauses", range(8))
+async def test_a_result_that_comes_just_before_a_cancellation_is_kept(paid, pauses):
+    async def pay() -> str:
+        """Pay."""
+        running.cancel()  # It takes a few turns of the event loop to get here.
+        for _ in range(pauses):
+            await asyncio.sleep(0)
+        paid.append(1)
+        return "paid"
+
+    agent = Agent("a", model=calling(call("pay")), tools=[pay])
+    running = asyncio.create_task(agent.run("Go", run_id="r"))
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert (await rabbet.resume("r")).status == ("done" if paid else "waiting")

@@ -7,8 +7,8 @@ is journalled. So a call with a start and no result may have taken effect, and i
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
@@ -275,7 +275,7 @@ async def _make(call: Call, scope: Scope, note: Note) -> None:
     assert task is not None
     cancellations, attempt = task.cancelling(), _attempt(call, scope, running, started)
     # In a task of its own, the tool can neither hide that it was cancelled, nor seem to be.
-    outcome = await (asyncio.create_task(attempt) if scope.durable else attempt)
+    outcome = await (_in_own_task(attempt, running, note) if scope.durable else attempt)
     is_cancelled = task.cancelling() > cancellations
     if is_cancelled and (scope.durable or isinstance(outcome, asyncio.CancelledError)):
         running.abandoned = True
@@ -299,6 +299,21 @@ async def _make(call: Call, scope: Scope, note: Note) -> None:
         call.unknown = OutcomeUnknown(f"Its call of {running.cut_off} was cut off.")
     else:
         await note(call.failed(outcome, started))
+
+
+async def _in_own_task(
+    attempt: Coroutine[Any, Any, ToolEnded | BaseException], running: RunningCall, note: Note
+) -> ToolEnded | BaseException:
+    task = asyncio.create_task(attempt)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        # If the tool had returned before the cancellation came, its outcome is not in doubt.
+        is_untouched = not (task.cancelling() or task.cancelled() or running.halt)
+        if is_untouched and isinstance(ended := task.result(), ToolEnded):
+            with suppress(StoreError):  # The holder's last write tries it again.
+                await note(ended)
+        raise
 
 
 async def _attempt(
