@@ -55,6 +55,7 @@ class Schedule:
                 self._take_to_the_end()
                 views = self._look(read_views(self._store, self.run_id, self._began, HOUR))
                 self._note_kept_leases()
+                self._storage.note_unheard_errors()
             finally:
                 self._shut_down()
         assert not self._machine.errors, f"a callback raised {self._machine.errors[0]!r}"

@@ -30,6 +30,7 @@ class Storage:
         self._is_closed = False
         self._machine, self._rng, self._ledger = machine, rng, ledger
         self._store, self._run = store, run
+        self._failed_writes = []
         self._free_at = defaultdict(float)
         self._seq, self._fence, self._holder = 0, 0, None
 
@@ -54,6 +55,12 @@ class Storage:
         """As if its renewals had not got through for too long."""
         sql = "UPDATE leases SET expires = 0 WHERE run = ?"
         self._store.writer.transact(lambda db: db.execute(sql, (self._run,)))
+
+    def note_unheard_errors(self):
+        """An error that was never raised has no traceback: its waiter had been cancelled."""
+        for process, error in self._failed_writes:
+            if error.__traceback__ is None:
+                self._ledger.add("fault", process, what="unheard store error")
 
     def close(self):
         """Refuse all further work, and leave no lease or due run for the next machine to find."""
@@ -107,6 +114,8 @@ class Storage:
             what = "store error after the commit" if is_late else "store error"
             self._ledger.add("fault", process.name, what=what)
             error = StoreError("the disk failed.")
+            if is_write and not is_late:
+                self._failed_writes.append((process.name, error))
         process.call_soon(_settle, future, result, error)
 
     def _inspect(self, db, process):

@@ -42,7 +42,7 @@ def test_what_must_always_hold_does():
 
     assert not campaign.failures, "\n".join(explain(*each) for each in campaign.failures.items())
     assert set(campaign.counts["programs"]) == {*KINDS, *(f"{k} in a Runtime" for k in KINDS)}
-    assert set(campaign.counts["faults"]) == FAULTS
+    assert set(campaign.counts["faults"]) >= FAULTS
     assert set(campaign.counts["answers"]) == ANSWERS
     assert set(campaign.counts["endings"]) == {"done", "failed", "stopped"}
 
