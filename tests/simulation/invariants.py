@@ -162,8 +162,11 @@ def check_bills_are_journalled(ledger, views):
     kept = Counter(u["tokens"]["prompt"] for u in _usages(views.facts) if "billed" in u)
     excused = cut_off(ledger)
     lost = set()
-    for line in ledger.of("bill", "request"):
+    for line in ledger.of("bill", "request", "took lease"):
         turn = line.process, line.label
+        if line.kind == "took lease":  # A `Runtime` may take the run up again, from its journal.
+            lost = {each for each in lost if each[0] != line.process}
+            continue
         if line.kind == "request":
             require(turn not in lost, f"3: {line.label} went on from a reply that was not kept")
             continue
@@ -188,16 +191,21 @@ def check_views_agree(ledger, views):
 
 
 def check_each_run_has_the_spend_so_far(ledger):
-    """A `Run` that its process drove has the spend of the journal as that process left it."""
+    """A `Run` that its process drove has the spend of the journal as that process left it.
+
+    A `Runtime` may go on to follow the run in another process, and give a later ending.
+    """
     facts, left, excused = [], {}, cut_off(ledger)
     for line in ledger.of("wrote", "ended"):
         if line.kind == "wrote":
             facts.append(line.data)
             if line.data["fact"] == "ended":
-                left[line.process] = _totals(facts)
+                left[line.process] = set()
+                for totals in left.values():
+                    totals.add(_totals(facts))
         elif line.data and line.process in left and line.process not in excused:
             said = line.data["tokens"], line.data["usd"]
-            require(said == left[line.process], f"3: {line.process} gave the spend {said}")
+            require(said in left[line.process], f"3: {line.process} gave the spend {said}")
 
 
 # 4. Once `stop` has returned, no further call starts.
