@@ -18,7 +18,7 @@ def wire_for(endpoint: Endpoint, model: str) -> Wire:
     """
     name = endpoint.provider.wire
     module, title = str(name), name.title()
-    if endpoint.provider.cloud == "vertex":
+    if getattr(endpoint.provider, "cloud", None) == "vertex":
         module, title = "vertex", f"Vertex{title}"
     kind: type[Wire] = getattr(import_module(f"{__name__}.{module}"), f"{title}Wire")
     return kind(endpoint, model)
