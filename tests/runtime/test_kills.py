@@ -153,11 +153,11 @@ def kill_until_it_ends(job, ledger, rng, most):
         child.start()
         try:
             if number < most:
-                while child.is_alive() and ledger.length() < goal:
-                    time.sleep(0.0005)
+                wait_until(lambda: ledger.length() >= goal or not child.is_alive(), pause=0.0005)  # noqa: B023
                 time.sleep(rng.random() * 0.005)
                 child.kill()
-            child.join()
+            child.join(120)
+            assert not child.is_alive(), f"{name} hangs"
         finally:
             child.kill()
         if child.exitcode != -signal.SIGKILL:

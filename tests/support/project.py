@@ -104,9 +104,9 @@ class ByNode:
         return [user_texts(request)[-1] for request in self.requests.get(node, ())]
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=90, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
