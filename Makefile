@@ -12,7 +12,9 @@ KILLS := 1000
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
 
+# The tests start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each compile Rabbet.
 test: lint
+	$(BIN)/python -m compileall -q src tests
 	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: dev

@@ -240,7 +240,7 @@ def changed_tools(snapshot: Snapshot) -> list[str]:
 
     def is_the_same(name: str) -> bool:
         try:
-            return roots.tool(name) == snapshot.tools[name]
+            return roots.tool(name).digest == snapshot.tools[name].digest
         except (LookupError, FlowFaults):
             return False
 
