@@ -118,8 +118,8 @@ def test_waiting_for_a_connection_is_no_timeout(serve):
 
         asyncio.run(main())
     """
-    serve(lambda request: delayed(0.2, "Hi."))  # The last request waits for nine before it.
-    limits = {"RABBET_RETRIES": "0", "RABBET_IDLE_TIMEOUT": "1.5"}
+    serve(lambda request: delayed(0.6, "Hi."))  # The last request waits for nine before it.
+    limits = {"RABBET_RETRIES": "0", "RABBET_IDLE_TIMEOUT": "4.5"}
     assert output_of(program(source), 64, **limits) == "300\n"
 
 
