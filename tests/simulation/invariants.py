@@ -68,12 +68,9 @@ def deposed(ledger):
 
 
 def cut_off(ledger):
-    """The processes that had no way to write all they knew. One store error is no such excuse.
-
-    The exception is a write that fails once its writer is cancelled, which is not tried again.
-    """
+    """The processes that had no way to write all they knew. One store error is no such excuse."""
     outages = {process for process, count in faults_of(ledger, "store").items() if count > 1}
-    return outages | set(faults_of(ledger, "kill", "unheard")) | deposed(ledger)
+    return outages | set(faults_of(ledger, "kill")) | deposed(ledger)
 
 
 # 1. A call that is not idempotent takes effect at most once.

@@ -6,7 +6,7 @@ when they are needed, so a run's memory does not grow with what it has finished.
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from rabbet.durable.facts import (
@@ -107,18 +107,20 @@ class RunLog:
                 self.live.replies.pop(fact.key, None)
         try:
             await self.journal.append(self.run, facts, self.lease)
-        except StoreError:
+        except (StoreError, asyncio.CancelledError):  # A cancelled write may yet fail, unheard.
             self._unsaved += (fact for fact in facts if fact.records_effect)
             raise
         for fact in facts:
             self._remember(fact)
 
     async def unsaved(self) -> list[Fact]:
-        """The effects that failed writes kept out, for the holder's last write to try again."""
+        """The effects that failed or cancelled writes kept out, for the caller to try again."""
         facts, self._unsaved = self._unsaved, []
         if not facts:
             return []
-        # A write whose answer was lost may have been committed after all.
+        # They may have been committed after all. An empty write waits for those before it.
+        with suppress(StoreError):
+            await self.journal.append(self.run, [], self.lease)
         kept = await self.journal.read_keys(self.run, {fact.key for fact in facts})
         written = [entry.fact for entry in kept]
         return [fact for fact in facts if fact not in written]
@@ -127,6 +129,8 @@ class RunLog:
         """The facts under `key`, in order, apart from `VisitBegun`."""
         if self._written is not None and key not in self._written:
             return []
+        if any(fact.key == key for fact in self._unsaved):
+            await self.write(await self.unsaved())
         facts = (entry.fact for entry in await self.journal.read_keys(self.run, [key]))
         return [fact for fact in facts if not isinstance(fact, VisitBegun)]
 
