@@ -1,9 +1,9 @@
 """Waiting for a coroutine from code that is not async.
 
-All such calls share one event loop, so that async clients and MCP connections last between them.
-The loop has no thread of its own. One of the threads that wait runs it, and hands it on when its
-own call ends. A program with one thread therefore runs its async tools and observers on that
-thread, which objects such as a SQLite connection insist on.
+The main thread's calls share one event loop, so that async clients and MCP connections last between
+them. Under gevent, one of the greenlets that wait runs it, and hands it on when its own call ends.
+Any other thread's call has a loop of its own. So async tools and observers always run on the thread
+that made the call, which thread-local data and SQLite connections depend on.
 """
 
 import asyncio
@@ -18,8 +18,6 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-STUCK_SECONDS = 2
-"""If the shared loop has not started a call by then, it may be blocked, waiting for that call."""
 _ROUNDS_TO_CATCH_UP = 5
 
 _holds_up_shared_loop = contextvars.ContextVar("rabbet_holds_up_shared_loop", default=False)
@@ -78,10 +76,8 @@ class _Call(Generic[T]):
         self.work = work
         self.loop = loop
         self.context = contextvars.copy_context()
-        # Under gevent the first tells greenlets apart, and the second the system's threads.
-        self.thread, self.native_thread = threading.get_ident(), threading.get_native_id()
-        self.claim = threading.Lock()
-        """The loop takes this to start the call, or the caller to withdraw it."""
+        self.thread = threading.get_ident()
+        """Under gevent, this tells greenlets apart."""
         self.woken = threading.Event()
         self.task: asyncio.Task[T] | None = None
         self.is_over = False
@@ -104,7 +100,8 @@ class _Call(Generic[T]):
 
 
 class _SharedLoop:
-    def __init__(self) -> None:
+    def __init__(self, native_thread: int | None) -> None:
+        self._native_thread = native_thread
         self.loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
         self._calls: list[_Call[Any]] = []
@@ -114,6 +111,8 @@ class _SharedLoop:
 
     def perform(self, work: Coroutine[Any, Any, T]) -> _Call[T] | None:
         """The ended call, or None if this loop cannot start it."""
+        if threading.get_native_id() != self._native_thread:
+            return None
         with self._lock:
             if self._is_closed or (self._driver and self._driver.thread == threading.get_ident()):
                 return None
@@ -129,7 +128,7 @@ class _SharedLoop:
                 if call.task and not call.task.cancelled():
                     call.task.exception()  # Or the loop would log it as overlooked.
                 raise
-        return call if call.task else None
+        return call
 
     def _start(self, call: _Call[Any]) -> None:
         def end(_: object) -> None:
@@ -139,9 +138,8 @@ class _SharedLoop:
             if self._driver is call:
                 call.loop.stop()
 
-        if call.claim.acquire(blocking=False):
-            call.task = call.loop.create_task(call.main(), context=call.context)
-            call.task.add_done_callback(end)
+        call.task = call.loop.create_task(call.main(), context=call.context)
+        call.task.add_done_callback(end)
 
     def _wait(self, call: _Call[Any]) -> None:
         try:
@@ -154,10 +152,8 @@ class _SharedLoop:
                     driver = self._driver = self._driver or call
                 if driver is call:
                     self._drive(call.loop)
-                elif call.claim.locked() or driver.native_thread == call.native_thread:
-                    call.woken.wait()  # Greenlets could not run a second loop side by side.
-                elif not call.woken.wait(STUCK_SECONDS) and call.claim.acquire(blocking=False):
-                    call.is_over = True
+                else:
+                    call.woken.wait()
         finally:
             with self._lock:
                 self._calls.remove(call)
@@ -171,7 +167,7 @@ class _SharedLoop:
             with outside_event_loop():
                 loop.run_forever()
         except SystemExit:
-            # Away from the main thread no signal raised it. A task did, perhaps of another call,
+            # In another greenlet no signal raised it. A task did, perhaps of another call,
             # and whatever awaits that task gets it too.
             if threading.current_thread() is threading.main_thread():
                 raise
@@ -219,9 +215,9 @@ def _start_afresh() -> None:
     global _shared
     if _shared.loop:
         abandon((_shared, asyncio.all_tasks(_shared.loop)))
-    _shared = _SharedLoop()
+    _shared = _SharedLoop(threading.get_native_id())
 
 
-_shared = _SharedLoop()
+_shared = _SharedLoop(threading.main_thread().native_id)
 os.register_at_fork(after_in_child=_start_afresh)
 atexit.register(lambda: _shared.close())

@@ -1,4 +1,4 @@
-"""The `_sync` functions share one event loop, whoever calls them."""
+"""The `_sync` functions keep the main thread's event loop, and run on their caller's thread."""
 
 import asyncio
 import contextvars
@@ -13,7 +13,7 @@ from textwrap import dedent
 
 import pytest
 
-from rabbet import Agent, blocking
+from rabbet import Agent
 from rabbet.models import ScriptedModel, call
 from tests.support import server as wire
 from tests.support.needs import PROJECT
@@ -34,35 +34,28 @@ def nested() -> int:
     return result_of(loop_id)
 
 
-def test_threads_and_sync_tools_and_notebooks_share_the_loop():
+def test_the_main_threads_calls_share_the_loop_in_a_notebook_too():
     async def notebook():
         return result_of(loop_id)
 
-    with ThreadPoolExecutor(8) as threads:
-        loops = set(threads.map(result_of, [loop_id, nested] * 20))
-    assert loops == {result_of(loop_id)} == {asyncio.run(notebook())}
+    assert result_of(loop_id) == result_of(loop_id) == asyncio.run(notebook())
 
 
-def test_a_call_goes_on_when_the_thread_that_ran_the_loop_has_left():
-    second_began, first_ended = asyncio.Event(), threading.Event()
+def test_each_threads_tools_see_its_own_thread_locals():
+    local, all_begun = threading.local(), threading.Barrier(3)
 
-    async def first() -> str:
-        """End once the second has begun."""
-        threads.submit(lambda: results.append(result_of(second)))
-        await second_began.wait()
-        return "first"
+    async def who() -> str:
+        """Say who."""
+        await asyncio.to_thread(all_begun.wait, 60)
+        return local.user
 
-    async def second() -> str:
-        """Outlast the first."""
-        second_began.set()
-        await asyncio.to_thread(first_ended.wait)
-        return "second"
+    def serve(user):
+        local.user = user
+        return result_of(who)
 
-    results = []
-    with ThreadPoolExecutor(1) as threads:
-        results.append(result_of(first))
-        first_ended.set()
-    assert results == ["first", "second"]
+    with ThreadPoolExecutor(2) as threads:
+        others = threads.map(serve, ["Bo", "Cy"])
+        assert [serve("Ann"), *others] == ["Ann", "Bo", "Cy"]
 
 
 def test_async_tools_have_the_callers_thread_and_context():
@@ -81,9 +74,7 @@ def test_async_tools_have_the_callers_thread_and_context():
 
 
 @pytest.mark.parametrize("through_a_thread", [False, True])
-def test_an_async_tool_that_blocks_on_a_call_is_no_deadlock(monkeypatch, through_a_thread):
-    monkeypatch.setattr(blocking, "STUCK_SECONDS", 0.05)
-
+def test_an_async_tool_that_blocks_on_a_call_is_no_deadlock(through_a_thread):
     async def outer() -> int:
         """Block the loop until an agent has run."""
         with ThreadPoolExecutor(1) as threads:

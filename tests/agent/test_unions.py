@@ -6,7 +6,7 @@ from typing import Literal
 
 import jsonschema
 import pytest
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from rabbet import Agent, workflow
 from rabbet.models import ScriptedModel, submit
@@ -112,3 +112,22 @@ def test_classes_that_differ_get_no_tag():
     cat, dog = (make_dataclass(name, [("kind", Literal[name])]) for name in ("cat", "dog"))
     fields = [list(each["properties"]) for each in json_schema(cat | dog | Yes)["anyOf"]]
     assert fields == [["kind"], ["kind"], ["why"]]
+
+
+async def test_a_validator_does_not_see_the_added_field():
+    class Keep(BaseModel):
+        reason: str
+
+        @model_validator(mode="before")
+        @classmethod
+        def has_only_its_own(cls, data):
+            assert list(data) == ["reason"]
+            return data
+
+    class Drop(BaseModel):
+        reason: str
+
+    model = ScriptedModel([submit(Keep(reason="r"))])
+    assert (await Agent("a", output=Keep | Drop, model=model).prompt("Go")).output == Keep(
+        reason="r"
+    )

@@ -476,3 +476,24 @@ async def test_qwen_on_groq_keeps_its_thoughts_out_of_the_answer():
         assert (await ask(model_at(server, "groq", "qwen/qwen3-32b"))).text == "Hi."
         await ask(model_at(server, "groq", "llama-3.3-70b-versatile"))
     assert "reasoning_format" not in server.requests[1]
+
+
+async def test_a_passing_fault_teaches_nothing():
+    faults = [error(500, "An unexpected error occurred while reasoning. Please retry.")]
+    with enforcing(lambda body: faults and faults.pop()) as server:
+        await ask(model_at(server, "vllm/any"), reasoning="high")
+    assert [body["reasoning_effort"] for body in server.requests] == ["high", "high"]
+
+
+async def test_a_ceiling_may_be_written_with_commas():
+    refusal = "max_tokens must be at most 128,000"
+    with enforcing(lambda body: body["max_tokens"] > 128_000 and refusal) as server:
+        await ask(model_at(server, "vllm/any"), max_tokens=200_000)
+    assert server.requests[-1]["max_tokens"] == 128_000
+
+
+@pytest.mark.parametrize("reason", ["sensitive", "recitation"])
+async def test_other_vendors_words_for_a_filter_are_no_success(reason):
+    cut = {"choices": [{"delta": {"content": "The answer is"}, "finish_reason": reason}]}
+    with ModelServer(lambda body: events(cut)) as server:
+        assert (await ask(model_at(server, "vllm/any"))).finish_reason == "filtered"

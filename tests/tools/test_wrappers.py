@@ -174,3 +174,13 @@ def test_a_decorator_without_wraps_cannot_shed_the_approval():
     assert as_tool(explicit(opaque(refund))).needs_approval is True
     assert not tool(explicit(refund), needs_approval=False).needs_approval
     assert not as_tool(explicit(tool(refund, needs_approval=False))).needs_approval
+
+
+def test_a_class_method_needs_no_docstring():
+    class Shop:
+        @classmethod
+        @tool
+        def price(cls, item: str) -> int:
+            return len(item)
+
+    assert Shop.price("oak") == 3

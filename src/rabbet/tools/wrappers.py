@@ -60,6 +60,8 @@ def docstring_of(function: Any) -> str:
             return inspect.cleandoc(outer.__doc__)
     # A bound method knows its class, and so can inherit a docstring.
     core = layers[-2] if len(layers) > 1 and isinstance(layers[-2], MethodType) else layers[-1]
+    if isinstance(core, MethodType) and inspect.isclass(core.__self__):
+        return inspect.cleandoc(core.__doc__ or "")  # Looking in its class would make it anew.
     if inspect.isroutine(core):
         return inspect.getdoc(core) or ""
     # A class or a callable object may be documented on the class, on the method, or on both.

@@ -93,8 +93,10 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 def _without(key: str, choice: Any, of_class: Any) -> Any:
-    """Most classes ignore the added field. It is taken out for those that would keep it."""
-    if of_class.get("config", {}).get("extra_fields_behavior") != "allow":
+    """Most classes ignore the added field. It is taken out for those that would see it."""
+    early = ("function-before", "function-wrap")
+    has_validator = choice["type"] in early or of_class["schema"]["type"] in early
+    if not (has_validator or of_class.get("config", {}).get("extra_fields_behavior") == "allow"):
         return choice
     return core_schema.no_info_before_validator_function(
         lambda value: {name: item for name, item in value.items() if name != key}, choice

@@ -21,9 +21,9 @@ _ENDINGS: dict[str, FinishReason] = {
     "max_tokens": "length",
     "model_length": "length",
     "content_filter": "filtered",
-    "refusal": "filtered",
+    **dict.fromkeys(("refusal", "sensitive", "safety", "recitation"), "filtered"),
 }
-_FAILURES = ("error", "insufficient_system_resource", "abort")
+_FAILURES = ("error", "network_error", "insufficient_system_resource", "abort")
 _STREAMED_FIELDS = ("reasoning_content", "reasoning")
 _OPAQUE_FIELDS = ("extra_content", "thought_signature")
 _DETAIL_TEXTS = ("text", "summary")

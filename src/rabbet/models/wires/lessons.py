@@ -55,6 +55,8 @@ def lessons_in(
     if refusal.status not in (400, 404, 422, 500) or "tool_use_failed" in refusal.said:
         return
     said = _plain(refusal.said).lower()
+    if refusal.status == 500 and not re.search("not support|unsupported", said):
+        return  # It is more likely a passing fault, and the next attempt would seem to confirm it.
     for quirk, pattern in {**_SHARED, **patterns}.items():
         if re.search(pattern, said, re.IGNORECASE):
             yield facts(quirk)
@@ -72,7 +74,7 @@ def _about_settings(said: str, reasoning: str | int | None) -> Iterator[Profile]
     if not re.search(_BAD_VALUE, said):  # A value out of range is the user's to correct.
         yield from map(facts, named)
     if "budget" not in said and re.search(_OUTPUT_LIMIT, said):
-        if ceiling := re.search(_CEILING, said):
+        if ceiling := re.search(_CEILING, re.sub(r"(?<=\d),(?=\d{3}\b)", "", said)):
             yield Profile(most_output=int(ceiling[1]) - bool(ceiling[2]))
     elif not named and reasoning is not None:
         is_named = re.search(r"reasoning|thinking|effort|budget", said) or f"'{reasoning}'" in said
