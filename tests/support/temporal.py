@@ -65,6 +65,7 @@ class TemporalServer:
     async def behind_tls(self, certificate, key, clients=None):
         """The address of a TLS proxy to it. With `clients`, it demands a certificate of that CA."""
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The tests' certificates have few extensions.
         tls.load_cert_chain(certificate, key)
         if clients:
             tls.load_verify_locations(clients)
@@ -80,7 +81,8 @@ class TemporalServer:
             far_reader, far_writer = await asyncio.open_connection(*self.address.split(":"))
             await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
 
-        async with await asyncio.start_server(join, "127.0.0.1", 0, ssl=tls) as proxy:
+        # From Python 3.12, `async with` would wait for clients that never disconnect.
+        with closing(await asyncio.start_server(join, "127.0.0.1", 0, ssl=tls)) as proxy:
             yield f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
 
     def _is_up(self):

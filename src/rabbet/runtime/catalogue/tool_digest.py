@@ -5,6 +5,7 @@ Comments, and code in the folder that the tool does not use, do not affect it.
 
 import ast
 import hashlib
+import sys
 from collections import defaultdict
 
 from rabbet.runtime.catalogue.tool_modules import ToolFolder
@@ -22,7 +23,7 @@ def code_of(folder: ToolFolder, tool: object) -> str:
     used: set[str] = set()
     while wanted:
         for statement in by_name.pop(wanted.pop(), ()):
-            used.add(ast.dump(statement))
+            used.add(_dump(statement))
             wanted += _names_in(statement)
     return "\n".join(sorted(used))
 
@@ -34,6 +35,15 @@ def digest(code: str) -> str:
 def uses_tree(code: str) -> bool:
     """Whether the result of `code_of` reads an attribute named `tree`, as in `context.tree`."""
     return "attr='tree'" in code
+
+
+def _dump(statement: ast.stmt) -> str:
+    """As Python 3.11 writes it, so that an upgrade of Python does not count as an edit."""
+    if sys.version_info >= (3, 13):
+        text = ast.dump(statement, show_empty=True)
+    else:
+        text = ast.dump(statement)
+    return text.replace(", type_params=[]", "")
 
 
 def _names_affected(statement: ast.stmt) -> set[str]:
