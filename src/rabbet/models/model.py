@@ -81,6 +81,7 @@ class Request(Struct, frozen=True):
         tools: The tools that the model may call.
         must_call: Whether the reply must be a tool call. One is forced if the provider allows that.
         settings: How the reply is generated.
+        partial: Whether the stream may also have `Reasoning` and `Arguments`.
     """
 
     instructions: str
@@ -88,6 +89,7 @@ class Request(Struct, frozen=True):
     tools: Sequence[ToolSpec] = ()
     must_call: bool = False
     settings: Settings = Settings()
+    partial: bool = False
 
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -119,6 +121,32 @@ class Text(Struct, frozen=True, gc=False):
 
     kind: ClassVar[Literal["text"]] = "text"
 
+    text: str
+
+
+class Reasoning(Struct, frozen=True, gc=False):
+    """A piece of a model's reasoning, or of the summary that its provider gives of it.
+
+    Attributes:
+        text: The text that follows the earlier pieces.
+    """
+
+    kind: ClassVar[Literal["reasoning"]] = "reasoning"
+
+    text: str
+
+
+class Arguments(Struct, frozen=True, gc=False):
+    """A piece of a tool call's arguments, as they are streamed.
+
+    Attributes:
+        index: A number that tells the calls of one reply apart.
+        name: The tool's name.
+        text: The JSON text that follows the call's earlier pieces.
+    """
+
+    index: int
+    name: str
     text: str
 
 
