@@ -1,16 +1,17 @@
 """No metric passes a wrong answer, and no reader changes what a case expects."""
 
+import sys
 from decimal import Decimal
 from textwrap import dedent
 
 import pytest
 from pydantic import BaseModel, Field
 
-from rabbet import Agent, FlowFaults, ScriptedModel
+from rabbet import Agent, FlowFaults, ScriptedModel, workflow
 from rabbet.evals import Case, EvalError, Suite, load_suite
 from rabbet.evals import metrics as m
 from rabbet.events import ToolCall
-from rabbet.models import submit
+from rabbet.models import ModelError, submit
 
 
 class Invoice(BaseModel):
@@ -85,6 +86,17 @@ async def test_a_condition_on_an_output_of_unknown_type_takes_only_true_for_true
         ("3.1", ["3.14", "13.1"], ["3.10", "v3.1, at last"]),
         (-5, ["5", "-50"], ["It is -5."]),
         ("j", ["ǰ"], ["J"]),
+        (42, ["42 000", "42\u202f000", "42'000", "42e3", "1e42", "42k", "42½"], ["42 kg", "42%"]),
+        (42, ["-$42", "$-42", "\u201342", "1/42", "42/7", "42,5"], ["- 42", "42,00"]),
+        (2, ["1/2", "1,2", "1,20,3", "2 million"], ["1,2,3", "1/2/2026", "so\u20142"]),
+        (100, ["5 100"], ["In 2020 100 left"]),
+        (-42, ["42", "40-42", "-42e3"], ["\u221242", "-$42.00"]),
+        ("$42", ["$420", "-$42", "$42.50"], ["$42.", "$42.00"]),
+        ("42%", ["142%", "0.42%", "-42%"], ["(42%)"]),
+        ("1,250", ["11,250", "1,2500", "1,250,000"], ["$1,250.00"]),
+        (12, ["12,50 €", "12:30"], ["12 €"]),
+        (1e-5, ["11e-05", "1e-050", "-1e-05", "0.000011"], ["1e-05", "1E-5", "0.00001"]),
+        ("Route 6", ["Route 66"], ["Route 6, west"]),
     ],
 )
 async def test_an_expected_answer_is_not_found_inside_another(expect, wrong, right):
@@ -170,3 +182,87 @@ async def test_numbers_that_are_sought_in_text_keep_their_spelling(cases):
 def test_a_limit_does_not_hide_a_case_that_expects_nothing(cases, caplog):
     cases("c.csv", "input,expect.n\na,1\nb,\n", "flow: main\nmetrics: [max-tokens: 90]")
     assert "pass on any answer" in caplog.text
+
+
+class Yes(BaseModel):
+    reason: str = ""
+
+
+class No(Yes):
+    pass
+
+
+class Unsure(BaseModel):
+    reason: str = ""
+    doubt: str | None = None
+
+
+class Votes(BaseModel):
+    by_seat: dict[int, list[Yes | No]]
+
+
+async def rate(output, answer, expect, *metrics):
+    agent = Agent("a", model=ScriptedModel([submit(answer)]), output=output)
+    report = await Suite("s", agent, [Case("Go", expect)], metrics=metrics).run()
+    assert not report.cases[0].errored
+    return report.pass_rate
+
+
+@pytest.mark.parametrize("metrics", [[], [m.exact()], [m.fields()], [lambda t: t.data == t.expect]])
+async def test_the_wrong_class_of_a_union_fails(metrics):
+    assert await rate(Yes | No, No(), Yes(), *metrics) == 0
+    assert await rate(Yes | No, No(), No(), *metrics) == 1
+    assert await rate(Yes | Unsure, Unsure(), Yes(), *metrics) == 0
+
+
+async def test_a_class_counts_wherever_it_is_expected():
+    answer = {"by_seat": {"1": [{"type": "No"}]}}
+    assert await rate(Votes, answer, Votes(by_seat={1: [Yes()]})) == 0
+    assert await rate(Votes, answer, Votes(by_seat={1: [No()]})) == 1
+    assert [await rate(Yes | No, No(), None, m.exact(each())) for each in (Yes, No)] == [0, 1]
+    assert [await rate(Yes | No, No(), {"type": each}) for each in ("Yes", "No")] == [0, 1]
+    assert await rate(Yes | No, No(), {"reason": ""}, m.exact()) == 0
+    assert await rate(Yes | Unsure, Unsure(doubt="?"), {"reason": "", "doubt": "?"}, m.exact()) == 1
+
+
+async def test_the_class_of_a_workflows_output_counts():
+    @workflow
+    async def vote(motion: str) -> Yes | No:
+        return No()
+
+    report = await Suite("s", vote, [Case("a", Yes()), Case("b", No())]).run()
+    assert [case.status for case in report.cases] == ["failed", "passed"]
+
+
+async def test_a_set_has_no_order():
+    class Labels(BaseModel):
+        words: set[str]
+        prices: frozenset[Decimal] = frozenset()
+
+    letters = list("hgfedcba")
+    answer = Labels(words=letters, prices=["1.50", "10"])
+    assert await passes(m.exact(), {"words": letters, "prices": [10, "1.5"]}, answer)
+    assert not await passes(m.fields(), {"words": [*letters[1:], "a"]}, answer)
+    assert m.Trial(input="", output=answer).data["words"] == sorted(letters)
+
+
+async def test_a_failovers_answer_is_not_credited_to_the_model_under_test():
+    down = ScriptedModel(lambda request: ModelError("It is down."), name="test/down")
+    spare = ScriptedModel(lambda request: "Paris", name="test/spare")
+    suite = Suite("s", Agent("a", model=down, failover=[spare]), [Case("France", "Paris")])
+    named, as_it_is = await suite.compare([down, None])
+    assert (named.model, named.pass_rate) == ("test/down", 0) and "down" in named.cases[0].reason
+    assert (as_it_is.model, as_it_is.pass_rate) == ("test/down (failover: test/spare)", 1)
+
+
+@pytest.mark.parametrize("source", ["capital_cases", ".capital_cases"])
+def test_a_suite_imports_its_neighbours(project, monkeypatch, source):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    if source.startswith("."):
+        project.write("capital_checks/__init__.py", "")
+    project.write("capital_checks/capital_cases.py", "INPUT = 'Peru'")
+    head = f"from rabbet import Agent, evals\nfrom {source} import INPUT\n"
+    project.write(
+        "capital_checks/s.py", head + "suite = evals.Suite('s', Agent('a'), [evals.Case(INPUT)])"
+    )
+    assert load_suite("capital_checks/s.py").cases[0].input == "Peru"

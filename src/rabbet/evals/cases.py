@@ -12,6 +12,7 @@ from rabbet.evals.matching import comparable, text_of
 from rabbet.evals.metrics.metric import Metric, MetricLike, as_metric
 from rabbet.evals.metrics.output import as_expected
 from rabbet.evals.targets import Target
+from rabbet.evals.typed_data import plain_data
 from rabbet.values import as_json, mismatch
 from rabbet.values.types import StringType
 
@@ -38,7 +39,7 @@ class Case(Struct, frozen=True):
     metrics: Sequence[MetricLike] = ()
 
 
-def normalise_cases(cases: Sequence[Case]) -> list[Case]:
+def normalise_cases(cases: Sequence[Case], output_type: Any = None) -> list[Case]:
     """Convert the cases' values to JSON data, and name those that have no name.
 
     A name comes from the case's input, so it stays the same when other cases are added or removed.
@@ -46,10 +47,10 @@ def normalise_cases(cases: Sequence[Case]) -> list[Case]:
     taken = Counter(case.name for case in cases)
     done = []
     for case in cases:
-        input = as_json(case.input)
+        input, expect = plain_data(case.input), plain_data(case.expect, output_type)
         name = case.name or _name_for(text_of(input), taken)
         skip = str(case.skip) if case.skip else None
-        done.append(Case(input, as_json(case.expect), as_json(str(name)), skip, case.metrics))
+        done.append(Case(input, expect, as_json(str(name)), skip, case.metrics))
     return done
 
 

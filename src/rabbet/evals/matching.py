@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rabbet.evals.numbers import DecimalText, are_equal
+from rabbet.evals.typed_data import ImpliedTag, Unordered
 from rabbet.values import mismatch
 from rabbet.values.types import Field, ObjectType, TextType, ValueType
 
@@ -46,8 +47,14 @@ def differences(
     parts: list[tuple[str, Any, Any]] = []
     if isinstance(expected, dict) and isinstance(actual, dict):
         names = expected | actual if whole or not expected else expected
-        parts = [(f"{path}.{name}", expected.get(name), actual.get(name)) for name in names]
+        parts = [
+            (f"{path}.{name}", expected.get(name), actual.get(name))
+            for name in names
+            if name in expected or not isinstance(actual[name], ImpliedTag)
+        ]
     elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        if isinstance(actual, Unordered):
+            actual = _lined_up(expected, actual, whole, ignore_case)
         parts = [(f"{path}[{at}]", item, actual[at]) for at, item in enumerate(expected)]
     elif not _equal(expected, actual, ignore_case):
         where = f"{path.removeprefix('.')}: " if path else ""
@@ -56,9 +63,23 @@ def differences(
         yield from differences(wanted, got, whole=whole, ignore_case=ignore_case, path=inner)
 
 
+def _lined_up(expected: list[Any], items: list[Any], whole: bool, ignore_case: bool) -> list[Any]:
+    """A set's items, each in the place of an expected one that it matches, if there is one."""
+    left, placed = dict(enumerate(items)), {}
+    for place, wanted in enumerate(expected):
+        for at, item in left.items():
+            if not any(differences(wanted, item, whole=whole, ignore_case=ignore_case)):
+                placed[place] = left.pop(at)
+                break
+    others = iter(left.values())
+    return [placed[place] if place in placed else next(others) for place in range(len(items))]
+
+
 def _equal(expected: Any, actual: Any, ignore_case: bool) -> bool:
     if isinstance(actual, DecimalText):
         return bool(actual == expected)
+    if isinstance(actual, ImpliedTag):
+        actual = str(actual)
     kinds = {type(expected), type(actual)}
     if kinds == {str}:
         return comparable(expected, ignore_case) == comparable(actual, ignore_case)

@@ -20,10 +20,11 @@ from rabbet.evals.metrics import Metric
 from rabbet.evals.publish import publish_result
 from rabbet.evals.results import CaseResult, Report, Sample
 from rabbet.evals.sampling import take_sample
-from rabbet.evals.targets import ModelChoice, Target
+from rabbet.evals.targets import ModelChoice, Target, failover_of
 from rabbet.events import new_run_id
 from rabbet.models import name_of, resolve_model
 from rabbet.models.replay import Cassette, Take
+from rabbet.models.resolve import without_failover
 from rabbet.store import open_store
 from rabbet.store.evals import EvalRun
 from rabbet.store.recorder import current_recorder
@@ -133,7 +134,8 @@ class Evaluation:
         shared = self._suite.metrics
         with self._take():
             for model in self._models if self._cases else ():
-                await self._suite.target.check(self._cases[0].input, model)
+                with without_failover(model):
+                    await self._suite.target.check(self._cases[0].input, model)
             for metric in dict.fromkeys(m for c in self._cases for m in metrics_for(c, shared)):
                 await metric.prepare()
         self._save_recording()
@@ -170,7 +172,7 @@ class Evaluation:
     ) -> None:
         async def work(jobs: Iterator[tuple[Case, int]]) -> None:
             for case, repeat in jobs:
-                sample = await self._sample(run, case, repeat, model)
+                sample = await self._sample(case, repeat, model)
                 samples[case.name].append(sample)
                 await publish_result(self._store, run, case, sample)
 
@@ -185,9 +187,9 @@ class Evaluation:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _sample(self, run: EvalRun, case: Case, repeat: int, model: ModelChoice) -> Sample:
+    async def _sample(self, case: Case, repeat: int, model: ModelChoice) -> Sample:
         suite = self._suite
-        with self._take(suite.name, run.model, case.name, str(repeat)) as take:
+        with self._take(suite.name, self._names(model), case.name, str(repeat)) as take:
             sample = await take_sample(
                 case,
                 repeat,
@@ -235,6 +237,11 @@ class Evaluation:
         return replace(report, comparison=comparison)
 
     def _label(self, model: ModelChoice) -> str:
+        """Who gets the credit. A model that is named for the eval never fails over."""
+        others = "" if model else ", ".join(failover_of(self._suite.target))
+        return self._names(model) + (f" (failover: {others})" if others else "")
+
+    def _names(self, model: ModelChoice) -> str:
         return ", ".join(map(name_of, self._suite.target.models(model)))
 
     def _take(self, *label: str) -> AbstractContextManager[Take | None]:

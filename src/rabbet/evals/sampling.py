@@ -11,7 +11,8 @@ from rabbet.errors import StoreError
 from rabbet.evals.cases import Case
 from rabbet.evals.metrics.metric import Grade, Metric, Trial
 from rabbet.evals.results import Sample
-from rabbet.evals.targets import ModelChoice, StorePlace, Target
+from rabbet.evals.targets import ModelChoice, StorePlace, Target, output_type_of
+from rabbet.evals.typed_data import plain_data
 from rabbet.events import (
     AgentCompleted,
     AgentFailed,
@@ -23,6 +24,7 @@ from rabbet.events import (
     new_run_id,
 )
 from rabbet.models import ModelError, redact
+from rabbet.models.resolve import without_failover
 from rabbet.runtime.deps import deps_for
 from rabbet.values import as_json
 
@@ -64,8 +66,9 @@ async def take_sample(
         async with asyncio.timeout(timeout) as clock:
             options = {"model": model, "run_id": watch.run, "observer": watch}
             options["deps"] = await deps_for(deps, {"case": case.name})
-            output = await target.run(as_json(case.input), store, **options)
-        known["output"] = as_json(output)
+            with without_failover(model):
+                output = await target.run(as_json(case.input), store, **options)
+        known["output"] = plain_data(output, output_type_of(target))
     except StoreError:
         raise
     except Exception as error:
@@ -79,6 +82,7 @@ async def take_sample(
         calls=tuple(watch.calls),
         spend=watch.spend,
         duration=watch.duration,
+        output_type=output_type_of(target),
     )
     meter = Meter()
     grades, broken = await _grade(trial, metrics, meter, timeout)

@@ -10,7 +10,7 @@ from rabbet.evals.errors import EvalError
 from rabbet.evals.metrics.metric import MetricLike, as_metric, fraction
 from rabbet.evals.results import Report
 from rabbet.evals.runner import EvalOptions, Evaluation
-from rabbet.evals.targets import ModelChoice, Target, as_target
+from rabbet.evals.targets import ModelChoice, Target, as_target, output_type_of
 from rabbet.runtime.loading import Program
 
 
@@ -52,7 +52,7 @@ class Suite:
             fraction("min_pass_rate", min_pass_rate)
         self.name = name
         self.target = as_target(target)
-        self.cases = normalise_cases(list(cases))
+        self.cases = normalise_cases(list(cases), output_type_of(self.target))
         self.metrics = [as_metric(metric) for metric in metrics]
         self.repeat = repeat
         self.timeout = timeout

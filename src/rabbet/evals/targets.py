@@ -7,7 +7,7 @@ from rabbet.agent import Agent, AgentError
 from rabbet.agent.recording import local_recorder
 from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
-from rabbet.models import Model, default_model_name, resolve_model
+from rabbet.models import Model, default_model_name, name_of, resolve_model
 from rabbet.runtime import Flow, Run, Workflow
 from rabbet.runtime.loading import Program
 from rabbet.runtime.perform.team import Team
@@ -47,6 +47,8 @@ class AgentTarget:
         self.name = agent.name
         self.input: ValueType = STRING
         self.output = TEXT if agent.output is None else value_type_of(agent.output)
+        self.output_type = agent.output
+        self.failover = agent.failover
         self._agent = agent
 
     def agent(self, model: ModelChoice) -> Agent[Any]:
@@ -86,6 +88,7 @@ class FlowTarget:
         self.name = flow.name
         self.input = flow.input
         self.output = flow.output
+        self.failover = [name for each in flow.checked.agents.values() for name in each.failover]
         self._flow = flow
 
     def models(self, model: ModelChoice) -> list[str | Model]:
@@ -114,6 +117,7 @@ class WorkflowTarget:
         self.name = workflow.name
         self.input = workflow.input
         self.output = workflow.output
+        self.output_type = workflow.function.returns
         self._workflow = workflow
 
     def models(self, model: ModelChoice) -> list[str | Model]:
@@ -134,6 +138,16 @@ def _output_of(run: Run) -> Any:
     if not run.ok:
         raise AgentError("nobody", f"the run is {run.status}, at {run.waiting[0].visit}", run.id)
     return run.output
+
+
+def output_type_of(target: Target) -> Any:
+    """The Python type of the output, or None. A flow has none, and a user's own target may not."""
+    return getattr(target, "output_type", None)
+
+
+def failover_of(target: Target) -> list[str]:
+    """The names of the models that may answer in place of the target's own."""
+    return [*dict.fromkeys(map(name_of, getattr(target, "failover", ())))]
 
 
 def as_target(given: Program | Target) -> Target:

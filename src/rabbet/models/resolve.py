@@ -1,7 +1,8 @@
 """Turning a model's name into a `Model` that retries and fails over."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Unpack
@@ -9,7 +10,7 @@ from typing import Unpack
 from msgspec import structs
 
 from rabbet.models.endpoint import Endpoint, find_endpoint
-from rabbet.models.model import Model
+from rabbet.models.model import Model, name_of
 from rabbet.models.providers import Options, find_provider, with_options
 from rabbet.models.recovery import Failover, Retry
 
@@ -22,6 +23,7 @@ model_override: ContextVar[Callable[[str, Callable[[], Model]], Model] | None] =
 
 It is called with a model's name and a function that makes the real model.
 """
+_alone: ContextVar[str | None] = ContextVar("rabbet_model_alone", default=None)
 
 
 def default_model_name() -> str:
@@ -39,9 +41,21 @@ def resolve_model(model: str | Model | None, failover: Sequence[str | Model] = (
         model: A model, its name as `provider/name`, or None for the default model.
         failover: The models to try in order if that one fails.
     """
-    first = _resolve(default_model_name() if model is None else model)
+    first = _resolve(model := default_model_name() if model is None else model)
+    if not failover or name_of(model) == _alone.get():
+        return first
     others = [failover] if isinstance(failover, str) else failover
-    return Failover([first, *map(_resolve, others)]) if failover else first
+    return Failover([first, *map(_resolve, others)])
+
+
+@contextmanager
+def without_failover(model: str | Model | None) -> Iterator[None]:
+    """While this is open, no other model answers in place of this one."""
+    token = _alone.set(None if model is None else name_of(model))
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def endpoint_model(model: str, **options: Unpack[Options]) -> Model:

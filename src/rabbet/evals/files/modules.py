@@ -6,11 +6,17 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
+from rabbet.runtime.programs.references import make_importable
+from rabbet.runtime.user_files import module_name
+from rabbet.store.facts import Reference
+
 
 def load_module(path: Path) -> ModuleType:
     """Run a file as a new module. If it fails, raise `ValueError` with the line that failed."""
     module = ModuleType(f"_rabbet_evals_{hashlib.sha256(bytes(path)).hexdigest()[:16]}")
-    module.__file__ = str(path)
+    name = module_name(path)
+    module.__file__, module.__package__ = str(path), name.rpartition(".")[0]
+    make_importable(Reference(str(path), name, ""))
     sys.modules[module.__name__] = module  # Dataclasses and pydantic look up names there.
     try:
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

@@ -10,9 +10,10 @@ from typing import Any
 from msgspec import Struct
 
 from rabbet.evals.matching import text_of
+from rabbet.evals.typed_data import plain_data
 from rabbet.events import Spend, ToolCall
 from rabbet.tools.threads import off_loop
-from rabbet.values import ValueType, as_json
+from rabbet.values import ValueType
 
 
 class Trial(Struct, frozen=True, kw_only=True):
@@ -25,6 +26,7 @@ class Trial(Struct, frozen=True, kw_only=True):
         calls: The tool calls that the target's models made.
         spend: The target's tokens and cost.
         duration: How long the target took, in milliseconds.
+        output_type: The Python type that the target declares for its output, if it has one.
     """
 
     input: Any
@@ -33,11 +35,12 @@ class Trial(Struct, frozen=True, kw_only=True):
     calls: tuple[ToolCall, ...] = ()
     spend: Spend = Spend()
     duration: float = 0.0
+    output_type: Any = None
 
     @property
     def data(self) -> Any:
-        """The output as JSON data."""
-        return as_json(self.output)
+        """The output as JSON data. Where a union's classes are alike, `type` names the class."""
+        return plain_data(self.output, self.output_type)
 
     @property
     def text(self) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 
 from rabbet.evals.matching import comparable, differences, folded, preview, text_of, why_impossible
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, pass_unless
-from rabbet.evals.numbers import has_number, with_decimals
+from rabbet.evals.searching import stands_in
+from rabbet.evals.typed_data import marked_data, plain_data
 from rabbet.flow.conditions import Condition, ConditionFailed, InvalidCondition, compile_condition
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tokens import tokens
-from rabbet.values import ValueType, as_json, describe, nearest
+from rabbet.values import ValueType, describe, nearest
 from rabbet.values.types import ObjectType, TextType
 
 
@@ -18,7 +19,8 @@ class ValueMetric(Metric):
     """A metric that compares the output with its own value or, if it has none, with `expect`."""
 
     def __init__(self, value: Any = None) -> None:
-        self._value = as_json(value)
+        self._value = plain_data(value)
+        self._typed = value
         self.reads_expect = value is None
 
     def wanted(self, trial: Trial) -> Any:
@@ -27,7 +29,7 @@ class ValueMetric(Metric):
         Args:
             trial: The trial, whose `expect` is used if the metric has no value of its own.
         """
-        return trial.expect if self.reads_expect else self._value
+        return trial.expect if self.reads_expect else plain_data(self._typed, trial.output_type)
 
     def unusable(self, value: Any, output: ValueType | None) -> str | None:
         """Why the metric cannot compare outputs with a value, or None if it can.
@@ -70,7 +72,7 @@ class exact(ValueMetric):
         return why_impossible(value, output, whole=self.whole)
 
     async def grade(self, trial: Trial) -> Grade:
-        wanted, data = self.wanted(trial), with_decimals(trial.data, trial.output)
+        wanted, data = self.wanted(trial), marked_data(trial.output, trial.output_type)
         return pass_unless(
             differences(wanted, data, whole=self.whole, ignore_case=self._ignore_case)
         )
@@ -155,9 +157,7 @@ class contains(ValueMetric):
     def _is_in(self, text: str, wanted: Any) -> bool:
         sought = folded(text_of(wanted), self._ignore_case)
         # The spaces of `contains(" no ")` are meant, and those around an `expect` are not.
-        sought = sought.strip() if self.reads_expect else sought.strip("\n")
-        found = has_number(text, sought) if self.reads_expect else None
-        return sought in text if found is None else found
+        return stands_in(text, sought.strip()) if self.reads_expect else sought.strip("\n") in text
 
 
 def _listed(value: Any) -> list[Any]:
@@ -231,7 +231,7 @@ class condition(Metric):
                 yield why
 
     async def grade(self, trial: Trial) -> Grade:
-        output = with_decimals(trial.data, trial.output)
+        output = marked_data(trial.output, trial.output_type)
         try:
             holds = self._condition.holds({"output": output, "expect": trial.expect})
         except ConditionFailed as absent:

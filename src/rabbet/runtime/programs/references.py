@@ -94,18 +94,23 @@ def import_root(reference: Reference) -> Path:
     return file.parents[min(depth, len(file.parents) - 1)]
 
 
+def make_importable(reference: Reference) -> None:
+    """Put the file's package, and the files beside it, within reach of `import`."""
+    if (root := str(import_root(reference))) not in sys.path:
+        sys.path.insert(0, root)
+    if (beside := str(Path(reference.file).resolve().parent)) not in sys.path:
+        sys.path.append(beside)  # As a script, it could import its neighbours by their bare names.
+    importlib.invalidate_caches()
+
+
 def _import_file(reference: Reference) -> ModuleType:
     """A file is never run twice in a process, even if it is the main script."""
-    file, name, root = Path(reference.file), reference.module, import_root(reference)
+    file, name = Path(reference.file), reference.module
     alias = f"_rabbet_program_{hashlib.sha256(os.fsencode(file)).hexdigest()[:16]}"
     for loaded in filter(None, map(sys.modules.get, (name, "__main__", alias))):
         if _is_from(getattr(loaded, "__file__", None), file):
             return loaded
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
-    if (beside := str(file.resolve().parent)) not in sys.path:
-        sys.path.append(beside)  # As a script, it could import its neighbours by their bare names.
-    importlib.invalidate_caches()
+    make_importable(reference)
     found = None
     with suppress(ImportError, ValueError):
         found = importlib.util.find_spec(name)
