@@ -8,8 +8,23 @@ from typing import Any
 
 import msgspec
 
-_encode = msgspec.json.Encoder().encode
+from rabbet.values.numbers import WrittenNumber
+
+
+def read_float(text: str) -> float:
+    """A float that `encode` writes with the same digits again."""
+    return number if repr(number := float(text)) == text else WrittenNumber(text)
+
+
+def _as_written(value: Any) -> msgspec.Raw:
+    if not isinstance(value, WrittenNumber):
+        raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
+    return msgspec.Raw(value.text)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_as_written).encode
 _decode = msgspec.json.Decoder().decode
+_decode_exactly = msgspec.json.Decoder(float_hook=read_float).decode
 
 
 def encode(value: Any) -> bytes:
@@ -19,13 +34,17 @@ def encode(value: Any) -> bytes:
         return _encode(well_formed_data(value))
 
 
-def decode(data: bytes | str) -> Any:
-    """Parse JSON, or raise `ValueError`. A lone surrogate is kept, as its other half may follow."""
+def decode(data: bytes | str, *, exact: bool = False) -> Any:
+    """Parse JSON, or raise `ValueError`. A lone surrogate is kept, as its other half may follow.
+
+    `exact` is for JSON that may hold a call's arguments as an object, whose digits must survive.
+    """
     try:
-        return _decode(data)
+        return _decode_exactly(data) if exact else _decode(data)
     except ValueError:
         text = data if isinstance(data, str) else data.decode(errors="replace")
-        return json.loads(text, parse_constant=_decode)  # `_decode` refuses NaN and Infinity.
+        # `_decode` refuses NaN and Infinity.
+        return json.loads(text, parse_constant=_decode, parse_float=read_float if exact else None)
 
 
 def is_object(text: str) -> bool:

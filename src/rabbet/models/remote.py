@@ -119,7 +119,9 @@ class _Incoming:
             self._parser = EventParser()
         else:
             self._is_over = True
-            return filter(None, [self._reader.whole(decode(chunk + await self._body.read_rest()))])
+            return filter(
+                None, [self._reader.whole(decode(chunk + await self._body.read_rest(), exact=True))]
+            )
         self._is_over = not chunk
         return self._read(self._parser.feed(chunk) if chunk else self._parser.close())
 

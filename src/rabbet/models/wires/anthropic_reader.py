@@ -36,7 +36,7 @@ class AnthropicReader(Reader):
     def event(self, data: bytes) -> str:
         if data == b"[DONE]":
             return ""
-        event = decode(data)
+        event = decode(data, exact=True)
         match event.get("type"):
             case "content_block_delta":
                 return self._add(event.get("index"), event["delta"])

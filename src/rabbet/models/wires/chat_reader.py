@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from rabbet.events import Tokens
-from rabbet.models.codec import decode
+from rabbet.models.codec import decode, read_float
 from rabbet.models.errors import ServerError
 from rabbet.models.model import FinishReason, ModelError, ToolSpec
 from rabbet.models.wires.chat_calls import CallAssembler
@@ -45,7 +45,7 @@ class _Chunk(Struct, gc=False):
     message: Any = None
 
 
-_decode_chunk = msgspec.json.Decoder(_Chunk).decode
+_decode_chunk = msgspec.json.Decoder(_Chunk, float_hook=read_float).decode
 
 
 class ChatReader(Reader):
@@ -67,7 +67,7 @@ class ChatReader(Reader):
         try:
             chunk = _decode_chunk(data)
         except ValueError:
-            chunk = msgspec.convert(decode(data), _Chunk)
+            chunk = msgspec.convert(decode(data, exact=True), _Chunk)
         return self._read_chunk(chunk, data)
 
     def whole(self, document: Any) -> str:

@@ -107,7 +107,7 @@ class GeminiReader(Reader):
         self._is_paused = False
 
     def event(self, data: bytes) -> str:
-        return "" if data == b"[DONE]" else self._read_chunk(decode(data))
+        return "" if data == b"[DONE]" else self._read_chunk(decode(data, exact=True))
 
     def whole(self, document: Any) -> str:
         if isinstance(document, list):  # A stream, from a server that ignored `alt=sse`.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from rabbet.events import Tokens
-from rabbet.models.codec import encode, well_formed, well_formed_data
+from rabbet.models.codec import decode, encode, well_formed
 from rabbet.models.messages import AssistantMessage, Call, Native
 from rabbet.models.model import FinishReason, ModelError, Reply, Usage
 from rabbet.models.providers import Provider
@@ -150,7 +150,8 @@ class Reader(ABC):
             ending = "tool_calls" if calls else "stop"
         if data is None and not all(wire.takes_id(call.id) for call in calls):
             data = {}  # This records which endpoint made the ids, so it gets them back unchanged.
-        native = None if data is None else Native(wire.tag, well_formed_data(data))
+        # Encoding it mends its text, and leaves only the types that a store can hold.
+        native = None if data is None else Native(wire.tag, decode(encode(data)))
         message = AssistantMessage(
             well_formed("".join(self._text) + self._pending_surrogate), calls, native
         )
@@ -187,4 +188,5 @@ def read_count(counts: Any, *path: str) -> int | None:
         counts = counts.get(name)
     if type(counts) is str and counts.isdecimal() and len(counts) < 16:
         return int(counts)
-    return int(counts) if type(counts) in (int, float) and 0 <= counts < 2**53 else None
+    is_number = type(counts) is int or isinstance(counts, float)
+    return int(counts) if is_number and 0 <= counts < 2**53 else None

@@ -109,7 +109,7 @@ class ResponsesReader(Reader):
     def event(self, data: bytes) -> str:
         if data == b"[DONE]":
             return ""
-        event = decode(data)
+        event = decode(data, exact=True)
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
                 text = field_text(event.get("delta"))
