@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import msgspec
+import pandas as pd
 import pytest
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 import rabbet
 from rabbet import Agent, Approve, Media, tool
@@ -78,6 +79,12 @@ class Sheet(msgspec.Struct, frozen=True, rename="upper"):
     scan: Media
 
 
+class Plotted(BaseModel, extra="allow"):
+    @computed_field
+    def plot(self) -> object:
+        return PNG
+
+
 class Album(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True, frozen=True)
     scans: list[Media] = Field(serialization_alias="pages")
@@ -90,7 +97,9 @@ class Album(BaseModel):
         (['Say "hi".', PNG], f'Say "hi".\n{PNG_NOTE}'),
         ((PNG, {"n": 1}), [PNG_NOTE, {"n": 1}]),
         ({"a": [{"b": {PNG}}], "n": None}, {"a": [{"b": [PNG_NOTE]}], "n": None}),
-        (namedtuple("Pair", "n scan")(1, PNG), [1, PNG_NOTE]),
+        (namedtuple("Pair", "n scan")(1, PNG), {"n": 1, "scan": PNG_NOTE}),
+        (Plotted(), {"plot": PNG_NOTE}),
+        (pd.DataFrame({"scan": [PNG]}), [{"scan": PNG_NOTE}]),
         (Page(PNG), {"scan": PNG_NOTE}),
         (Sheet(PNG), {"SCAN": PNG_NOTE}),
         (Album(scans=[PNG]), {"pages": [PNG_NOTE]}),

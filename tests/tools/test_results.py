@@ -3,16 +3,21 @@
 import math
 import sqlite3
 from collections import namedtuple
+from copy import deepcopy
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
+from types import SimpleNamespace
+from typing import Any
 
+import attrs
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import sqlalchemy
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from rabbet import Agent, tool
 from rabbet.models import Call, ScriptedModel
@@ -40,7 +45,22 @@ class Reading(BaseModel):
     level: float
 
 
+class Held(BaseModel):
+    part: Any
+
+
+HOLDERS = [Held, attrs.make_class("Held", ["part"]), msgspec.defstruct("Held", ["part"])]
 RESULTS = [
+    (np.array([0.1, np.nan], "float32"), [0.1, None]),
+    (pd.Series([19.99, None], dtype="Float32"), [19.99, None]),
+    (pd.DataFrame({"x": np.float32([0.1]), "id": [BIG]}), [{"x": 0.1, "id": BIG}]),
+    *[
+        (each(part=[np.int64(BIG), SALES[["n"]][:1]]), {"part": [BIG, [{"n": 30}]]})
+        for each in HOLDERS
+    ],
+    (SimpleNamespace(at=Point(1, 2)), {"at": {"x": 1, "y": 2}}),
+    (pd.Series([0, 0, 0, 1, 1, 3]).value_counts().iloc[:2], {"0": 3, "1": 2}),
+    (pd.Series([10, 50], [0, 1]), {"0": 10, "1": 50}),
     (SALES.groupby("city")["n"].sum(), {"Oslo": 70, "Rome": 11}),
     (SALES.groupby("year")["n"].sum(), {"1": 41, "2": 40}),
     (SALES.groupby(["city", "year"])["n"].sum()[:1], [{"city": "Oslo", "year": 1, "n": 30}]),
@@ -74,6 +94,33 @@ RESULTS = [
 @pytest.mark.parametrize(("value", "read"), RESULTS, ids=range(len(RESULTS)))
 async def test_a_result_keeps_its_meaning(value, read):
     assert await read_from(tool(lambda: value, name="fetch")) == read
+
+
+async def test_a_tool_above_staticmethod_can_be_copied():
+    class Shop:
+        @tool
+        @staticmethod
+        def double(n: int) -> int:
+            return 2 * n
+
+    assert await read_from(deepcopy(Shop.double), {"n": 2}) == 4
+
+
+class Other(Reading): ...
+
+
+class Keep(RootModel[list[str]]): ...
+
+
+class Drop(RootModel[list[str]]): ...
+
+
+@pytest.mark.parametrize(
+    "union", [Keep | Drop, list[Reading] | list[Other], dict[str, Reading] | dict[str, Other]]
+)
+def test_a_union_whose_members_are_written_alike_is_refused(union):
+    with pytest.raises(TypeError, match="cannot say which"):
+        Agent("a", output=union)
 
 
 def test_the_keys_of_steps_keep_their_form():

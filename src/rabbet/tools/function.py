@@ -123,6 +123,8 @@ class FunctionTool(Tool, Generic[P, R]):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A function is shared, as ever, and the object of a method or a partial is copied."""
         twin = memo[id(self)] = copy(self)
+        if isinstance(self.function, staticmethod):  # It holds only a function.
+            return twin
         if (function := deepcopy(self.function, memo)) is not self.function:
             vars(twin).update(function=function, __wrapped__=function)
             vars(twin).pop("_schema", None)

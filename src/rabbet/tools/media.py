@@ -5,6 +5,7 @@ A short note takes each one's place. The notes are all that events, traces and s
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Set, ValuesView
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
@@ -12,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from rabbet.models.messages import Media
-from rabbet.values.json_data import MAX_DEPTH
+from rabbet.values.json_data import MAX_DEPTH, result_as_json
 
 _SIGNATURES = {
     "image/png": (0, b"\x89PNG"),
@@ -33,9 +34,14 @@ def set_media_aside(result: Any) -> tuple[Any, tuple[Media, ...]]:
         noted = _with_notes(result, attached, 0)
     except RecursionError:  # `as_json` refuses this value, and says why.
         return result, ()
-    is_list = noted is not result and isinstance(result, list | tuple)
+    is_list = noted is not result and isinstance(result, list | tuple) and type(noted) is list
     if is_list and all(isinstance(item, str | Media) for item in result):
         noted = "\n".join(noted)  # As JSON, the text would be escaped.
+    # Some media appear only as the result is written: a table's cells, and computed fields.
+    with suppress(ValueError):  # The caller writes it too, and says what is wrong.
+        noted = result_as_json(
+            noted, lambda part: _note(part, attached) if isinstance(part, Media) else part
+        )
     return noted, tuple(attached)
 
 
@@ -56,7 +62,8 @@ def _with_notes(value: Any, attached: list[Media], depth: int) -> Any:
     if isinstance(value, Mapping):
         return {**value, **changes}
     if isinstance(next(iter(changes)), int):
-        return [changes.get(index, item) for index, item in enumerate(value)]
+        items = [changes.get(index, item) for index, item in enumerate(value)]
+        return value._make(items) if hasattr(value, "_make") else items
     # The copy keeps its class, so that the class's own rules for serialising still apply.
     changed = copy(value)
     for name, noted in changes.items():

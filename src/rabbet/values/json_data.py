@@ -3,16 +3,20 @@
 import math
 import os
 from collections import deque
-from collections.abc import Mapping, Set, ValuesView
+from collections.abc import Callable, Mapping, Set, ValuesView
 from decimal import Decimal
 from enum import Enum
 from numbers import Rational
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 
 from rabbet.values import tables
 from rabbet.values.wording import ValuePath, quoted, with_path
+
+Prepare = Callable[[Any], Any]
+"""Is given each part of a result that is not plain data, and returns it or what stands for it."""
 
 MAX_DEPTH = 64
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
@@ -58,18 +62,18 @@ def as_json(value: Any) -> Any:
     Args:
         value: Any Python value, such as a dataclass, a pydantic model, a date or a set.
     """
-    return _plain(value, (), False)
+    return _plain(value, (), None)
 
 
-def result_as_json(value: Any) -> Any:
+def result_as_json(value: Any, prepare: Prepare = lambda part: part) -> Any:
     """`as_json` for a tool's result, which is read and never turned back into the value.
 
     So NaN is null, an infinity is a word, and a named tuple is an object.
     """
-    return _plain(value, (), True)
+    return _plain(value, (), prepare)
 
 
-def _plain(value: Any, path: ValuePath, is_result: bool) -> Any:
+def _plain(value: Any, path: ValuePath, for_result: Prepare | None) -> Any:
     kind = type(value)
     if kind is str:
         return value if value.isascii() else _without_lone_surrogates(value)
@@ -82,17 +86,17 @@ def _plain(value: Any, path: ValuePath, is_result: bool) -> Any:
     if kind is float:
         if math.isfinite(value):
             return value
-        if is_result:
+        if for_result:
             return None if math.isnan(value) else quoted(value)
         raise ValueError(with_path(path, f"{quoted(value)} is not a JSON number"))
     if kind is not dict and kind is not list:
-        return _plain(_simpler(value, path, is_result), path, is_result)
+        return _plain(_simpler(value, path, for_result), path, for_result)
     if len(path) >= MAX_DEPTH:
         raise ValueError(f"the value contains itself, or is {_TOO_DEEP}")
     if kind is list:
-        return [_plain(item, (*path, index), is_result) for index, item in enumerate(value)]
+        return [_plain(item, (*path, index), for_result) for index, item in enumerate(value)]
     fields = {
-        _key(key, path, is_result): _plain(item, (*path, key), is_result)
+        _key(key, path, for_result): _plain(item, (*path, key), for_result)
         for key, item in value.items()
     }
     if len(fields) < len(value):
@@ -104,28 +108,33 @@ def _without_lone_surrogates(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _key(key: Any, path: ValuePath, is_result: bool) -> str:
-    plain = _plain(key, path, is_result)
-    if isinstance(plain, list | dict) and not is_result:
+def _key(key: Any, path: ValuePath, for_result: Prepare | None) -> str:
+    plain = _plain(key, path, for_result)
+    if isinstance(plain, list | dict) and not for_result:
         raise ValueError(with_path(path, f"a {type(key).__name__} cannot be a JSON key"))
     return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
 
 
-def _simpler(value: Any, path: ValuePath, is_result: bool) -> Any:
+def _simpler(value: Any, path: ValuePath, for_result: Prepare | None) -> Any:
     try:
-        if is_result and isinstance(value, tuple) and hasattr(value, "_fields"):
+        if for_result and (other := for_result(tables.without_noise(value))) is not value:
+            return other
+        if for_result and isinstance(value, tuple) and hasattr(value, "_fields"):
             return tables.labelled(value._fields, value)
-        if is_result and isinstance(value, Decimal) and value.is_nan():
+        if for_result and isinstance(value, Decimal) and value.is_nan():
             return None
-        return _unwrapped(value)
+        return _unwrapped(value, lambda part: _plain(part, (*path, "…"), for_result))
     except Exception as error:  # A model's own serialisers may raise anything.
         problem = f"a value of type {type(value).__name__} has no JSON form"
         detail = "" if isinstance(error, TypeError) else f" ({error!s:.200})"
         raise ValueError(with_path(path, problem + detail)) from error
 
 
-def _unwrapped(value: Any) -> Any:
-    """Convert the outermost level of `value` to a simpler type. Its items are converted later."""
+def _unwrapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Convert the outermost level of `value` to a simpler type. Its items are converted later.
+
+    A class that a library serialises whole has `convert` for the parts that are strange to it.
+    """
     match value:
         case Enum():
             return value.value
@@ -146,9 +155,11 @@ def _unwrapped(value: Any) -> Any:
             return sorted(value, key=None if are_numbers else str)
         case os.PathLike():
             return os.fspath(value)
+        case SimpleNamespace():
+            return vars(value)
     kind = type(value)
     if serializer := getattr(kind, "__pydantic_serializer__", None):
-        return serializer.to_python(value, mode="json", by_alias=True)
+        return serializer.to_python(value, mode="json", by_alias=True, fallback=convert)
     if hasattr(kind, "__dataclass_fields__"):
         from dataclasses import fields
 
@@ -161,7 +172,8 @@ def _unwrapped(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, Rational):
         return str(value)
-    return msgspec.to_builtins(value, enc_hook=_by_pydantic)
+    has_fields = isinstance(value, msgspec.Struct) or hasattr(kind, "__attrs_attrs__")
+    return msgspec.to_builtins(value, enc_hook=convert if has_fields else _by_pydantic)
 
 
 def _by_pydantic(value: Any) -> Any:

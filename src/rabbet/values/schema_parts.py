@@ -4,6 +4,7 @@ The two subclasses of `dict` mark parts that Rabbet treats specially. A provider
 """
 
 from collections.abc import Iterable
+from itertools import combinations
 from typing import Any
 
 Schema = dict[str, Any]
@@ -58,3 +59,29 @@ def tag_of(schema: Schema) -> tuple[str, str] | None:
         if isinstance(field, TagSchema):
             return key, field["enum"][0]
     return None
+
+
+def refuse_twins(part: Any) -> None:
+    """Raise `TypeError` for a union of classes that a model would write in the very same way."""
+    if isinstance(part, dict) and isinstance(part.get("anyOf"), list):
+        named = [e for e in part["anyOf"] if "title" in e or e.get("type") in ("array", "object")]
+        for one, other in combinations(named, 2):
+            if one != other and _unnamed(one) == _unnamed(other):
+                raise TypeError(
+                    "a model cannot say which member of a union it means, since two are written "
+                    "alike. Make each a pydantic model or a dataclass with fields, and in place "
+                    "of list[A] | list[B], write list[A | B]"
+                )
+    if isinstance(part, dict | list):
+        for each in part.values() if isinstance(part, dict) else part:
+            refuse_twins(each)
+
+
+def _unnamed(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return list(map(_unnamed, part)) if isinstance(part, list) else part
+    return {
+        key: _unnamed(each)
+        for key, each in part.items()
+        if not (key in ("title", "description") and isinstance(each, str))
+    }

@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 
 from rabbet.values.notation import parse_type
+from rabbet.values.schema_parts import refuse_twins
 from rabbet.values.schemas import from_schema, object_schema, to_schema
 from rabbet.values.types import ValueType
 from rabbet.values.validation import Mismatch, Schema, validate
@@ -97,6 +98,7 @@ def _python_shape(annotation: Any) -> Shape:
     from rabbet.values.python_types import PydanticAdapter
 
     adapter = PydanticAdapter(annotation)
+    refuse_twins(adapter.schema)
     return Shape(adapter.schema, adapter.build)
 
 
@@ -109,6 +111,7 @@ def shape_of_fields(annotations: Mapping[str, Any], required: list[str]) -> Shap
 
     adapter = PydanticAdapter(typed_dict("Arguments", annotations, required), "its parameters")
     del adapter.schema["title"]
+    refuse_twins(adapter.schema)
     return Shape(adapter.schema, adapter.build)
 
 

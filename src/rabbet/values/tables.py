@@ -49,6 +49,23 @@ def simplified(value: Any) -> Any:
     return NotImplemented
 
 
+def without_noise(value: Any) -> Any:
+    """Short floats widened by their digits, so that 0.1 does not become 0.10000000149011612."""
+    if is_instance(value, "numpy", "ndarray", "generic") and _is_short(value.dtype):
+        return value.astype(str).astype(float)
+    if is_instance(value, "pandas", "Series") and _is_short(value.dtype):
+        return value.astype("float32").astype(str).astype(float)
+    if is_instance(value, "pandas", "DataFrame") and any(map(_is_short, value.dtypes)):
+        value = value.copy()
+        for at in range(value.shape[1]):
+            value.isetitem(at, without_noise(value.iloc[:, at]))
+    return value
+
+
+def _is_short(dtype: Any) -> bool:
+    return str(dtype).lower() == "float32"
+
+
 def labelled(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
     """A row as a dict. A name that comes twice, as after a join, is numbered."""
     row: dict[str, Any] = {}
@@ -70,8 +87,8 @@ def _column_name(label: Any) -> str:
 
 def _only_counts(index: Any) -> bool:
     """Whether an index only numbers the rows from 0, and so says nothing."""
-    is_numbers = index.name is None and index.dtype.kind == "i"
-    return is_numbers and index.tolist() == list(range(len(index)))
+    is_range = index.name is None and is_instance(index, "pandas", "RangeIndex")
+    return is_range and range(index.start, index.stop, index.step) == range(len(index))
 
 
 def _records(frame: Any, names: list[str]) -> list[dict[str, Any]]:
