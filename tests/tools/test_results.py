@@ -6,18 +6,21 @@ from collections import namedtuple
 from copy import deepcopy
 from datetime import date
 from decimal import Decimal
+from enum import Enum
 from fractions import Fraction
+from functools import wraps
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sqlalchemy
-from pydantic import BaseModel, RootModel
+from pydantic import AliasPath, BaseModel, Field, RootModel
 
 from rabbet import Agent, tool
 from rabbet.models import Call, ScriptedModel
@@ -51,6 +54,9 @@ class Held(BaseModel):
 
 HOLDERS = [Held, attrs.make_class("Held", ["part"]), msgspec.defstruct("Held", ["part"])]
 RESULTS = [
+    (pa.table({"id": [BIG], "on": [date(2031, 1, 31)]}), [{"id": BIG, "on": DAY[:10]}]),
+    (pa.record_batch({"x": [Decimal("1.10"), None]}), [{"x": "1.10"}, {"x": None}]),
+    (pa.chunked_array([[BIG], [None]]), [BIG, None]),
     (np.array([0.1, np.nan], "float32"), [0.1, None]),
     (pd.Series([19.99, None], dtype="Float32"), [19.99, None]),
     (pd.DataFrame({"x": np.float32([0.1]), "id": [BIG]}), [{"x": 0.1, "id": BIG}]),
@@ -121,6 +127,30 @@ class Drop(RootModel[list[str]]): ...
 def test_a_union_whose_members_are_written_alike_is_refused(union):
     with pytest.raises(TypeError, match="cannot say which"):
         Agent("a", output=union)
+
+
+Rate = Enum("Rate", {"LOW": Decimal("0.07"), "HIGH": Decimal("0.19")})
+Size = Enum("Size", {"SMALL": (1, 2), "LARGE": (3, 4)})
+State = Enum("State", "PAID OPEN")
+
+
+class Person(BaseModel):
+    first: str = Field(validation_alias=AliasPath("names", 0))
+
+
+async def test_what_the_schema_offers_is_accepted():
+    def note(rate: Rate, size: Size, state: Literal[State.PAID], person: Person):
+        return [rate.name, size.name, state.name, person.first]
+
+    sent = {"rate": "0.19", "size": [3, 4], "state": 1, "person": {"first": "A"}}
+    assert await read_from(note, sent) == ["HIGH", "LARGE", "PAID", "A"]
+
+
+async def test_a_wrapper_that_takes_no_keywords_is_called_by_position():
+    def subtract(a: int, b: int = 1, c: int = 0):
+        return a - b - c
+
+    assert await read_from(wraps(subtract)(lambda *a: subtract(*a)), {"c": 2, "a": 9}) == 6
 
 
 def test_the_keys_of_steps_keep_their_form():

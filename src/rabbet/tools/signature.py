@@ -84,11 +84,7 @@ class FunctionSchema:
         parameters = [each for each in everything if each.kind not in VARIADIC]
         inner = layers_of(function)[-1]
         self._scope = scope
-        # `functools.singledispatch` looks only at arguments that are given by position.
-        self._dispatches = any(
-            isinstance(each, FunctionType) and hasattr(each, "dispatch")
-            for each in layers_of(function)
-        )
+        self._wants_positions = any(map(_wants_positions, layers_of(function)))
         self._returns = signature.return_annotation
         self._fields = getattr(inner, "__pydantic_fields__", {}) if inspect.isclass(inner) else {}
         self._defaults = {p.name: p.default for p in parameters if p.default is not Parameter.empty}
@@ -196,9 +192,17 @@ class FunctionSchema:
         for name in self.contexts:
             values[name] = context
         more = values.pop(self._args, ()) if self._args else ()
-        is_by_position = more or self._dispatches
+        is_by_position = more or self._wants_positions
         first = [p for p in self._by_position if is_by_position or p.kind is p.POSITIONAL_ONLY]
         return [*(values.pop(each.name, each.default) for each in first), *more], values
+
+
+def _wants_positions(layer: Any) -> bool:
+    """Whether it is `functools.singledispatch`, or a wrapper with `*args` and no `**kwargs`."""
+    if not (isinstance(layer, FunctionType) and hasattr(layer, "__wrapped__")):
+        return False
+    variadic = layer.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    return hasattr(layer, "dispatch") or variadic == inspect.CO_VARARGS
 
 
 def _is_unpack(hint: Any) -> bool:

@@ -43,7 +43,7 @@ class PydanticAdapter:
             generated = self._adapter.json_schema(schema_generator=_Generator)
             self._validator: Any = self._adapter
             tagger = UnionTagger(self._adapter.core_schema, _schema_of_class)
-            if tagger.has_tags:
+            if tagger.has_changes:
                 # A model's own validator, which would otherwise be used, knows of no tags.
                 self._validator = SchemaValidator(tagger.schema, _use_prebuilt=False)
                 generated = _Generator().generate(tagger.schema)

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import core_schema
 
+from rabbet.values.readable import readable
 from rabbet.values.schema_parts import Schema
 
 TAGS = "rabbet_tags"
@@ -26,7 +27,7 @@ class UnionTagger:
     def __init__(self, core: Any, describe: Callable[[type], Schema]) -> None:
         self._definitions = {each["ref"]: each for each in core.get("definitions", ())}
         self._describe = describe
-        self.has_tags = False
+        self.has_changes = False
         self.schema = self._rewritten(core)
 
     def _rewritten(self, part: Any) -> Any:
@@ -42,7 +43,9 @@ class UnionTagger:
             copy["config"] = copy["config"] | {"extra_fields_behavior": "ignore"}
         if copy.get("extra_behavior") == "forbid":
             copy["extra_behavior"] = "ignore"
-        return self._tagged(copy) if kind == "union" else copy
+        mended = readable(copy)
+        self.has_changes |= mended is not copy
+        return self._tagged(copy) if kind == "union" else mended
 
     def _tagged(self, union: Any) -> Any:
         choices = self._choices(union)
@@ -53,7 +56,7 @@ class UnionTagger:
         pairs = (pair for pair in combinations(fields, 2) if _overlap(*map(fields.get, pair)))
         if not (alike := sorted(set(chain.from_iterable(pairs)))):
             return union
-        self.has_tags = True
+        self.has_changes = True
         taken = {name for each in fields.values() for name in each.get("properties", ())}
         key, names = _unused("type", taken), dict[int, str]()
         for at in alike:
