@@ -53,7 +53,14 @@ class Held(BaseModel):
 
 
 HOLDERS = [Held, attrs.make_class("Held", ["part"]), msgspec.defstruct("Held", ["part"])]
+BLOB = (
+    "[not shown, since only PNG, JPEG, GIF, WebP and PDF can be: application/octet-stream, 2 bytes]"
+)
+LONG = "[not shown, since it has 100,001 rows. Ask for at most 100,000]"
 RESULTS = [
+    ({"a": (n for n in range(2)), "b": [map(str, [1])]}, {"a": [0, 1], "b": [["1"]]}),
+    ([b"\xff\x00", memoryview(b"abc")], [BLOB, "abc"]),
+    ([pd.DataFrame({"n": range(100_001)})], [LONG]),
     (pa.table({"id": [BIG], "on": [date(2031, 1, 31)]}), [{"id": BIG, "on": DAY[:10]}]),
     (pa.record_batch({"x": [Decimal("1.10"), None]}), [{"x": "1.10"}, {"x": None}]),
     (pa.chunked_array([[BIG], [None]]), [BIG, None]),

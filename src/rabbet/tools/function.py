@@ -2,13 +2,11 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from copy import copy, deepcopy
 from functools import cached_property, partial, update_wrapper
-from io import IOBase
-from itertools import islice
 from types import CodeType, MethodType
 from typing import (
     Any,
@@ -26,6 +24,7 @@ from typing import (
 from rabbet.blocking import refuse_in_workflow
 from rabbet.models.model import ToolSpec, portable_name
 from rabbet.tools.approval import CallValues, NeedsApproval, Predicate
+from rabbet.tools.iterators import gathered, read_out
 from rabbet.tools.pickling import address_of, tool_at
 from rabbet.tools.refusals import is_defined_later, why_incomplete, why_unusable
 from rabbet.tools.signature import AnnotationScope, FunctionSchema
@@ -47,7 +46,6 @@ R = TypeVar("R")
 in_unapproved_step = ContextVar("rabbet_unapproved_step", default=False)
 """Set while a workflow's step runs that asked nobody, so that it cannot get round an approval."""
 
-_MOST_ITEMS = 100_000
 _SETTABLE = ("idempotent", "needs_approval", "timeout", "exclusive")
 
 
@@ -244,25 +242,12 @@ class FunctionTool(Tool, Generic[P, R]):
         if self._is_async:
             result = await function(*positional, **named)
         else:  # On the same thread, since a database's cursor may work on no other.
-            result = await off_loop(lambda: self._read_out(function(*positional, **named)))
+            result = await off_loop(lambda: read_out(function(*positional, **named), self.name))
             if inspect.isawaitable(result):  # A plain decorator can hide an async function.
                 result = await result
-        if not isinstance(result, AsyncIterator):
-            return self._read_out(result)
-        items = []
-        async for item in result:
-            items.append(item)
-            if len(items) > _MOST_ITEMS:
-                break
-        return self._read_out(iter(items))
-
-    def _read_out(self, result: Any) -> Any:
-        """A generator, a cursor or any other iterator as a list."""
-        if not isinstance(result, Iterator) or isinstance(result, IOBase):
-            return result
-        if len(items := list(islice(result, _MOST_ITEMS + 1))) > _MOST_ITEMS:
-            raise ToolError(f"{self.name} gave over {_MOST_ITEMS:,} items. Ask it for fewer.")
-        return items
+        if isinstance(result, AsyncIterator):
+            result = await gathered(result)
+        return read_out(result, self.name)
 
     @cached_property
     def _why_incomplete(self) -> str | None:

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from rabbet.models.messages import Media
+from rabbet.tools.iterators import MOST_ITEMS
 from rabbet.values.json_data import MAX_DEPTH, result_as_json
 
 _SIGNATURES = {
@@ -39,10 +40,20 @@ def set_media_aside(result: Any) -> tuple[Any, tuple[Media, ...]]:
         noted = "\n".join(noted)  # As JSON, the text would be escaped.
     # Some media appear only as the result is written: a table's cells, and computed fields.
     with suppress(ValueError):  # The caller writes it too, and says what is wrong.
-        noted = result_as_json(
-            noted, lambda part: _note(part, attached) if isinstance(part, Media) else part
-        )
+        noted = result_as_json(noted, lambda part: _for_model(part, attached))
     return noted, tuple(attached)
+
+
+def _for_model(part: Any, attached: list[Media]) -> Any:
+    if isinstance(part, bytes | bytearray | memoryview):
+        try:
+            return bytes(part).decode()
+        except UnicodeDecodeError:  # A database's BLOB, which may well be an image.
+            part = Media("application/octet-stream", bytes(part))
+    shape = getattr(part, "shape", None) if hasattr(type(part), "__len__") else None
+    if isinstance(shape, tuple) and shape and shape[0] > MOST_ITEMS:
+        return f"[not shown, since it has {shape[0]:,} rows. Ask for at most {MOST_ITEMS:,}]"
+    return _note(part, attached) if isinstance(part, Media) else part
 
 
 def _with_notes(value: Any, attached: list[Media], depth: int) -> Any:
