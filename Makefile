@@ -15,7 +15,7 @@ demo: $(VENV)/.demo
 # The tests start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each compile Rabbet.
 test: lint
 	$(BIN)/python -m compileall -q src tests
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: dev
 	$(BIN)/ruff check .

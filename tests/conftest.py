@@ -6,6 +6,10 @@ import pytest
 from rabbet.events import observers
 from tests.support.project import Project
 from tests.support.server import ModelServer
+from tests.support.speed import (  # noqa: F401
+    pytest_collection_finish,
+    pytest_collection_modifyitems,
+)
 
 # Google's and Amazon's libraries ask a metadata address when they find no credentials. No test may.
 # This is set before any test is collected, since google-auth reads its switch when it is imported.

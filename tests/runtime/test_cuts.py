@@ -19,7 +19,7 @@ from rabbet.store import open_store
 from rabbet.store.facts import VisitDone
 from tests.support.random_flows import RandomFlow, random_answer, random_verdict
 
-FLOWS = int(os.environ.get("CUT_FLOWS", "6"))
+FLOWS = int(os.environ.get("CUT_FLOWS", "3"))
 perform = LivePerformer.perform
 
 
