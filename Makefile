@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 BENCH := .venv-bench
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
+INSTALL := $(PIP_INSTALL) --quiet -c constraints.txt
 QUESTION := Should cities ban private cars from their centres?
 SEEDS := 0:20000
 KILLS := 1000
@@ -12,9 +13,10 @@ KILLS := 1000
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
 
-# The tests start hundreds of processes, and PYTHONDONTWRITEBYTECODE would have each compile Rabbet.
+# The tests start hundreds of processes, and this would have each compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 test: lint
-	$(BIN)/python -m compileall -q src tests
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: dev
