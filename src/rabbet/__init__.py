@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING
 from rabbet.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from rabbet.agent import Agent, AgentError, Budget, Result
+    from rabbet.agent import (
+        Agent,
+        AgentError,
+        Blocked,
+        Budget,
+        Compact,
+        EndTurn,
+        Middleware,
+        Result,
+        TryAgain,
+    )
     from rabbet.durable.approvals import Approve, Deny
     from rabbet.errors import RabbetError, Refused
     from rabbet.events import observers
@@ -41,13 +51,17 @@ __all__ = [
     "Agent",
     "AgentError",
     "Approve",
+    "Blocked",
     "Budget",
+    "Compact",
     "Context",
     "Deny",
     "Diverged",
+    "EndTurn",
     "Flow",
     "FlowFaults",
     "Media",
+    "Middleware",
     "NotApproved",
     "OutcomeUnknown",
     "RabbetError",
@@ -59,6 +73,7 @@ __all__ = [
     "ScriptedModel",
     "Settings",
     "ToolError",
+    "TryAgain",
     "Workflow",
     "answer",
     "answer_sync",
@@ -82,7 +97,17 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {
-        "agent": ("Agent", "AgentError", "Budget", "Result"),
+        "agent": (
+            "Agent",
+            "AgentError",
+            "Blocked",
+            "Budget",
+            "Compact",
+            "EndTurn",
+            "Middleware",
+            "Result",
+            "TryAgain",
+        ),
         "durable.approvals": ("Approve", "Deny"),
         "errors": ("RabbetError", "Refused"),
         "evals": (),

@@ -11,6 +11,10 @@ class Refused(RabbetError):
     """A run cannot be started, resumed, answered or stopped as asked. The message says why."""
 
 
+class Blocked(RabbetError):
+    """Raise it in a middleware to fail the run with the kind `blocked`, for the reason given."""
+
+
 class StoreError(RabbetError):
     """The store could not be read or written. The message names the cause and the cure."""
 

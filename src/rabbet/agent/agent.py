@@ -5,17 +5,19 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
 
 from msgspec.structs import replace
 
+from rabbet.agent.compaction import Compact
 from rabbet.agent.conversations import Conversations, MemoryConversations, is_awaited
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.delegate import Delegate
+from rabbet.agent.handoffs import check_handoffs, transfer_name
 from rabbet.agent.history import Trim, whole
+from rabbet.agent.middleware import Middleware, checked_list
 from rabbet.agent.read_ahead import reading_ahead
 from rabbet.agent.result import Output, Progress, Result, ResultChunk
 from rabbet.agent.runner import Job, TurnRunner
@@ -25,6 +27,7 @@ from rabbet.durable.approvals import Approver
 from rabbet.durable.budget import Budget
 from rabbet.durable.importing import refuse_while_importing
 from rabbet.durable.inside import is_in_workflow
+from rabbet.durable.options import checked_tags
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.events import Observer
 from rabbet.models import Media, Message, Model, Settings, UserMessage
@@ -60,6 +63,10 @@ class _SharedOptions(TypedDict, total=False):
     approver: Approver | None
     conversations: Conversations | None
     trim: Trim | None
+    middleware: Iterable[Middleware]
+    handoffs: Iterable[Agent[Any, Any]]
+    max_handoffs: int
+    compact: Compact | None
 
 
 class PromptOptions(TypedDict, total=False):
@@ -73,6 +80,7 @@ class PromptOptions(TypedDict, total=False):
     tree: str | Path
     observer: Observer | None
     run_id: str
+    tags: Mapping[str, str]
 
 
 class Agent(AgentDefinition, Generic[Output, Deps]):
@@ -97,6 +105,11 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         approver: A function of the `PendingCall` that approves or denies it.
         conversations: Where to keep conversations, if not in memory or in the store.
         trim: A function that shortens the messages before each request.
+        middleware: Checks and wrappers of its input, output, model calls and tool calls.
+        handoffs: The agents to which it may hand the conversation over. To close a cycle, add to
+            `agent.handoffs` afterwards.
+        max_handoffs: The most hand-offs in one turn.
+        compact: When to clear old tool results and summarise, so that requests stay small.
         deps_type: The type of the `deps` that its runs take, for type checkers.
     """
 
@@ -155,6 +168,10 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         approver: Approver | None = None,
         conversations: Conversations | None = None,
         trim: Trim | None = None,
+        middleware: Iterable[Middleware] = (),
+        handoffs: Iterable[Agent[Any, Any]] = (),
+        max_handoffs: int = 5,
+        compact: Compact | None = None,
         deps_type: type[Any] | None = None,
     ) -> None:
         if max_steps < 1 or retry < 0:
@@ -162,6 +179,10 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         _check_model(model, name)
         check_type("settings", settings, isinstance(settings, Settings | None), "Settings(…)")
         check_type("budget", budget, isinstance(budget, Budget | None), "Budget(tokens=…, usd=…)")
+        check_type("compact", compact, isinstance(compact, Compact | None), "Compact(above=…)")
+        check_type("handoffs", handoffs, not isinstance(handoffs, Agent | str), "a list of agents")
+        if compact and trim:
+            raise ValueError("`compact` and `trim` both shorten the history: give one of them")
         self.name = name
         self.instructions = instructions or ""
         self.description = description
@@ -181,17 +202,26 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         self.budget = budget
         self.approver = approver
         self.trim = trim
+        self.middleware = checked_list(middleware)
+        self.handoffs = list(handoffs)
+        self.max_handoffs = max_handoffs
+        self.compact = compact
         self.deps_type = deps_type
         self.own_conversations = conversations
         self.made_in = _module_being_run()
         self._memory = MemoryConversations()
+        check_handoffs(self)
+        self._check_names()
 
-        names = [tool.name for tool in self.tools]
-        if output is not None:
-            submit_tool(output)  # A type that cannot be a schema is refused here, not in a run.
+    def _check_names(self) -> None:
+        names = [*(tool.name for tool in self.tools), *map(transfer_name, self.handoffs)]
+        if self.output is not None:
+            submit_tool(
+                self.output
+            )  # A type that cannot be a schema is refused here, not in a run.
             names.append(SUBMIT_TOOL)
         if twice := sorted({name for name in names if names.count(name) > 1}):
-            raise ValueError(f"{name} has two tools named {twice[0]!r}: rename one")
+            raise ValueError(f"{self.name} has two tools named {twice[0]!r}: rename one")
 
     async def prompt(
         self, text: str, *, deps: Deps | None = None, **options: Unpack[PromptOptions]
@@ -209,6 +239,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
             tree: Where the built-in tools work. By default, the working directory.
             observer: A function that is called with each event of this turn and its delegates.
             run_id: An id of your own for the run.
+            tags: Strings such as the user's id, which tools and middleware get as `context.tags`.
 
         Raises:
             AgentError: The turn failed.
@@ -231,20 +262,31 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         return block_on(self.prompt(text, deps=deps, **options))
 
     def stream(
-        self, text: str, *, deps: Deps | None = None, **options: Unpack[PromptOptions]
+        self,
+        text: str,
+        *,
+        deps: Deps | None = None,
+        partial: bool = False,
+        delegates: bool = False,
+        **options: Unpack[PromptOptions],
     ) -> AsyncGenerator[Progress | ResultChunk[Output], None]:
         """Run one turn, yielding its text and tool calls as they come, and last its result.
 
         Args:
             text: The user's message.
             deps: Whatever the tools need, as `context.deps`.
+            partial: Also yield the kinds `partial` (the typed answer so far), `reasoning`,
+                `progress` (from tools) and `handoff`.
+            delegates: Also yield the kind `delegate`, with the text of the agents that tools run.
             **options: As for `prompt`.
         """
-        job = replace(self._job(text, deps, options), streaming=True)
+        job = self._job(text, deps, options)
+        job.streaming, job.partial, job.delegates = True, partial, delegates
         chunks = self._turn(job)
         if job.conversation is None or is_in_workflow():
             return chunks
-        return reading_ahead(chunks, partial(is_awaited, self.conversations, job.conversation))
+        kept, id = self.conversations, job.conversation
+        return reading_ahead(chunks, lambda: is_awaited(kept, id))
 
     async def run(
         self, text: str, *, deps: Deps | None = None, **options: Unpack[AgentRunOptions]
@@ -305,6 +347,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         check_options(options, PromptOptions, "deps")
         history = options.get("history", ())
         check_items("history", history, Message, "messages, such as an earlier result.messages")
+        tags = options.get("tags")
         outer = (not is_in_workflow() and current_scope.get()) or Scope()
         return Job(
             message=user_message(text, options),
@@ -313,6 +356,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
                 deps=outer.deps if deps is None else deps,
                 approver=options.get("approver") or self.approver or outer.approver,
                 tree=Path(options["tree"]).absolute() if "tree" in options else outer.tree,
+                tags={**outer.tags, **checked_tags(tags)} if tags else outer.tags,
             ),
             model=outer.model or options.get("model") or self.model,
             collector=None if self.output is None else submit_tool(self.output),
@@ -320,6 +364,8 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
             conversation=options.get("conversation"),
             run_id=options.get("run_id"),
             observer=options.get("observer"),
+            overrides_model=bool(outer.model or options.get("model")),
+            overrides_approver=bool(options.get("approver")),
         )
 
     def __repr__(self) -> str:

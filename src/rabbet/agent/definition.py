@@ -1,14 +1,18 @@
 """`AgentDefinition`: what an agent is made of, apart from the ways to run it."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rabbet.agent.conversations import Conversations, MemoryConversations, default_conversations
 from rabbet.agent.history import Trim
+from rabbet.agent.middleware import Middleware
 from rabbet.durable.approvals import Approver
 from rabbet.durable.budget import Budget
 from rabbet.models import Model, Settings, resolve_model, unpriced
 from rabbet.tools import Tool, Toolset
+
+if TYPE_CHECKING:
+    from rabbet.agent.compaction import Compact
 
 
 class AgentDefinition:
@@ -28,6 +32,10 @@ class AgentDefinition:
     budget: Budget | None
     approver: Approver | None
     trim: Trim | None
+    middleware: tuple[Middleware, ...]
+    handoffs: list["AgentDefinition"]
+    max_handoffs: int
+    compact: "Compact | None"
     deps_type: type[Any] | None
     own_conversations: Conversations | None
     made_in: str
@@ -46,6 +54,35 @@ class AgentDefinition:
         """The agents among its tools."""
         agents = (getattr(tool, "agent", None) for tool in self.tools)
         return [agent for agent in agents if isinstance(agent, AgentDefinition)]
+
+    @property
+    def team(self) -> list["AgentDefinition"]:
+        """This agent, and every one that hand-offs can lead to from it."""
+        team = [self]
+        for agent in team:
+            for target in agent.handoffs:
+                if not isinstance(target, AgentDefinition):
+                    raise TypeError(f"the handoffs of {agent.name} must be agents, not {target!r}")
+                if target not in team:
+                    team.append(target)
+        return team
+
+    @property
+    def reach(self) -> list["AgentDefinition"]:
+        """This agent, and every one that hand-offs and delegation can lead to from it."""
+        found = [self]
+        for agent in found:
+            found += (each for each in (*agent.handoffs, *agent.delegates) if each not in found)
+        return found
+
+    def output_of(self, name: str) -> Any:
+        """The type of a turn's answer.
+
+        Args:
+            name: The agent of the `team` that ends the turn. Its own type comes first.
+        """
+        own = next((agent.output for agent in self.team if agent.name == name), None)
+        return self.output if own is None else own
 
     async def instructions_for(self, deps: Any) -> str:
         """The system prompt of one run.

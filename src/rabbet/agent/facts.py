@@ -5,6 +5,7 @@ A fact's `key` names its turn. The facts about tool calls are in `rabbet.durable
 """
 
 from collections.abc import Iterable
+from typing import Literal
 
 from rabbet.durable.facts import CallFact
 from rabbet.durable.facts import Decided as Decided
@@ -12,7 +13,7 @@ from rabbet.durable.facts import ToolEnded as ToolEnded
 from rabbet.durable.facts import ToolStarted as ToolStarted
 from rabbet.durable.journal import Fact
 from rabbet.events import Spend
-from rabbet.models.messages import AssistantMessage, UserMessage
+from rabbet.models.messages import AssistantMessage, Compaction, UserMessage
 from rabbet.models.model import FinishReason, Usage
 
 
@@ -27,6 +28,12 @@ class Prompted(Fact, frozen=True, tag="prompted"):
     instructions: str = ""
     """A Python agent's. An agent file's are in the run's snapshot."""
     conversation: str | None = None
+    checked_by: tuple[str, ...] = ()
+    """The agents, besides this one, whose middleware has checked the message."""
+    checksum: int = 0
+    """Of the text as it was given, if a check changed it and a resume must find the turn by it."""
+    sent_back: bool = False
+    """The message is a check's `TryAgain`, which uses none of the agent's retries."""
 
 
 class ConversationJoined(Fact, frozen=True, tag="conversation-joined"):
@@ -44,6 +51,12 @@ class Replied(Fact, frozen=True, tag="replied"):
     started: float
     duration: float
     cost: float | None = None
+    hidden_tools: tuple[str, ...] = ()
+    """Those that a middleware kept from the model, which the reply may therefore not call."""
+    awaits_check: bool = False
+    """If it has the turn's answer, a middleware is still to check that."""
+    held: bool = False
+    """No stream may show its text or its answer."""
 
 
 class AttemptLost(Fact, frozen=True, tag="attempt-lost"):
@@ -57,9 +70,46 @@ class AttemptLost(Fact, frozen=True, tag="attempt-lost"):
     cost: float | None = None
 
 
-TurnFact = Prompted | ConversationJoined | Replied | AttemptLost | CallFact
+class Consulted(Fact, frozen=True, tag="consulted"):
+    """A request that was no step of the turn, and what it used."""
+
+    records_effect = True
+    ends_reply = False
+
+    purpose: Literal["middleware", "summary"]
+    usage: Usage
+    cost: float | None = None
+
+
+class Compacted(Fact, frozen=True, tag="compacted"):
+    """Its numbers count back from the end of the conversation as it stood."""
+
+    records_effect = True
+
+    compaction: Compaction
+
+
+class HandedOff(Fact, frozen=True, tag="handed-off"):
+    """Another agent took the turn over."""
+
+    agent: str
+    model: str
+    instructions: str = ""
+    text: str | None = None
+    """What it is sent in place of the user's text, if its own middleware changed that."""
+
+
+class OutputChecked(Fact, frozen=True, tag="output-checked"):
+    """The middleware passed the turn's answer."""
+
+    changed: str | None = None
+    """What it made of the answer: text, or the arguments of `submit`."""
+
+
+Paid = Replied | AttemptLost | Consulted
+TurnFact = Prompted | ConversationJoined | Paid | Compacted | HandedOff | OutputChecked | CallFact
 
 
 def spend_of(facts: Iterable[Fact]) -> Spend:
-    paid = (fact for fact in facts if isinstance(fact, Replied | AttemptLost))
+    paid = (fact for fact in facts if isinstance(fact, Paid))
     return sum((Spend.of(fact.usage.tokens, fact.cost) for fact in paid if fact.usage), Spend())

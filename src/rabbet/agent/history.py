@@ -92,6 +92,9 @@ class Window:
         self._trim = trim
         self._after_overflow: list[Message] | None = None
 
+    def counted(self, prompt_tokens: int) -> None:
+        """Only a window that compacts has a use for the server's count of the last request."""
+
     async def over(self, own: Sequence[Message], *, overflowed: bool = False) -> list[Message]:
         messages = [*self._earlier, *own]
         if not self._trim:

@@ -10,6 +10,7 @@ from rabbet.durable.budget import Meter
 from rabbet.durable.calls import explain, result_text
 from rabbet.durable.halts import Stopped, Waiting
 from rabbet.durable.scope import Scope
+from rabbet.errors import Blocked
 from rabbet.events import (
     AgentCompleted,
     AgentFailed,
@@ -26,7 +27,6 @@ class Reporter:
         self,
         agent: str,
         model: str,
-        input: str,
         scope: Scope,
         turn: Turn,
         meter: Meter,
@@ -36,7 +36,7 @@ class Reporter:
     ) -> None:
         self._agent = agent
         self._model = model
-        self._input = input
+        self._input = ""
         self._scope = scope
         self._turn = turn
         self._meter = meter
@@ -44,7 +44,8 @@ class Reporter:
         self._conversation = conversation
         self._began = time.perf_counter()
 
-    def started(self, instructions: str) -> None:
+    def started(self, input: str, instructions: str) -> None:
+        self._input = input
         if observers.hears(self._scope.runs):
             about = self._about()
             observers.emit(AgentStarted(**about, input=self._input, instructions=instructions))
@@ -121,6 +122,8 @@ def cause_of(error: BaseException) -> tuple[FailureKind, str]:
     match error:
         case AgentError():
             return error.kind, error.message
+        case Blocked():
+            return "blocked", explain(error)
         case GeneratorExit():
             return "cancelled", "the stream was abandoned"
         case asyncio.CancelledError() | KeyboardInterrupt():

@@ -1,5 +1,6 @@
 """What a run gives back: chunks as it goes, then a result or an error."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal
 
@@ -7,10 +8,11 @@ from msgspec import Struct
 
 from rabbet.agent.turn import Turn
 from rabbet.durable.budget import Meter
-from rabbet.errors import RunFailure
+from rabbet.durable.live import ProgressChunk
+from rabbet.errors import Refused, RunFailure
 from rabbet.events import FailureKind, Spend, Step, Tokens
 from rabbet.models.messages import Message
-from rabbet.models.model import Reset, Text
+from rabbet.models.model import Reasoning, Reset, Text
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -35,6 +37,7 @@ class Account:
         self.run_id = run_id
         self._turn = turn
         self._meter = meter
+        self._earlier: Sequence[Message] | None = ()
 
     @property
     def record(self) -> tuple[Turn, Spend]:
@@ -49,6 +52,21 @@ class Account:
     def messages(self) -> list[Message]:
         """What the run added to its conversation."""
         return list(self._turn.messages)
+
+    @property
+    def history(self) -> list[Message]:
+        """The whole conversation, this turn included. It can be given as the next `history=`."""
+        if self._earlier is None:
+            raise Refused(
+                "inside a workflow, a stored conversation can be read only in a step: use "
+                "`result.messages`, or pass `history=` in place of `conversation=`"
+            )
+        return [*self._earlier, *self._turn.messages]
+
+    @property
+    def agent(self) -> str:
+        """The name of the agent that had the turn last, after any hand-offs."""
+        return self._turn.agent
 
     @property
     def tokens(self) -> Tokens:
@@ -86,7 +104,7 @@ class AgentError(Account, RunFailure):
     """A turn failed. Like a `Result`, it has the turn's `steps`, `messages`, `tokens` and `cost`.
 
     Args:
-        kind: `provider`, `schema`, `budget` or `unavailable`.
+        kind: `provider`, `schema`, `budget`, `blocked`, `too-many` or `unavailable`.
         message: The cause, and the cure if one is known.
         run_id: The id of the run that failed.
         turn: What the turn did before it failed.
@@ -135,4 +153,40 @@ class ResultChunk(Struct, Generic[Output], frozen=True):
     result: Result[Output]
 
 
-Progress = Text | Reset | ToolCallChunk | ToolResultChunk
+class PartialChunk(Struct, frozen=True):
+    """The typed answer so far, as JSON data that has not been checked."""
+
+    kind: ClassVar[Literal["partial"]] = "partial"
+
+    value: Any
+
+
+class HandoffChunk(Struct, frozen=True):
+    """The agent that writes what follows."""
+
+    kind: ClassVar[Literal["handoff"]] = "handoff"
+
+    agent: str
+
+
+class DelegateChunk(Struct, frozen=True):
+    """A `Text` or a `Reset` of an agent that a tool runs. `turn` tells such turns apart."""
+
+    kind: ClassVar[Literal["delegate"]] = "delegate"
+
+    agent: str
+    turn: str
+    chunk: Text | Reset
+
+
+Progress = (
+    Text
+    | Reset
+    | ToolCallChunk
+    | ToolResultChunk
+    | Reasoning
+    | PartialChunk
+    | ProgressChunk
+    | HandoffChunk
+    | DelegateChunk
+)

@@ -1,29 +1,35 @@
 """Running one turn of an agent: all that is set up around the loop, and how the turn is closed."""
 
 import itertools
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext, suppress
+import zlib
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AsyncExitStack, aclosing, nullcontext
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rabbet.agent.conversations import Conversations, hold, saved_part
+from rabbet.agent.checks import CheckedInput, check_input, checked_text
+from rabbet.agent.conversations import Conversations
 from rabbet.agent.definition import AgentDefinition
-from rabbet.agent.facts import ConversationJoined, Prompted, spend_of
-from rabbet.agent.history import Window
-from rabbet.agent.loop import Loop, note
+from rabbet.agent.facts import HandedOff, Prompted, spend_of
+from rabbet.agent.handoffs import check_handoffs, middleware_of, route_of, transfers_in
+from rabbet.agent.joining import join
+from rabbet.agent.listener import Listener
+from rabbet.agent.loop import Loop
 from rabbet.agent.recording import turn_recorder
 from rabbet.agent.report import Reporter, cause_of, output_text
-from rabbet.agent.result import AgentError, Progress, Result, ResultChunk
+from rabbet.agent.result import AgentError, HandoffChunk, Progress, Result, ResultChunk
+from rabbet.agent.role import Role, open_tools
+from rabbet.agent.running import RunningTurn
 from rabbet.agent.turn import Turn
 from rabbet.durable.budget import Meter
 from rabbet.durable.facts import Ended, Status
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey
 from rabbet.durable.scope import Scope
-from rabbet.errors import StoreError
-from rabbet.events import Failure, FailureKind, Observer, new_run_id, observers
+from rabbet.errors import Blocked
+from rabbet.events import Failure, Observer, new_run_id, observers
 from rabbet.models import (
     Message,
     Model,
@@ -34,7 +40,7 @@ from rabbet.models import (
     name_of,
     resolve_model,
 )
-from rabbet.tools import SubmitTool, Tool, ToolError
+from rabbet.tools import SubmitTool, ToolError, submit_tool
 
 
 class Job(Struct, kw_only=True):
@@ -53,6 +59,13 @@ class Job(Struct, kw_only=True):
     observer: Observer | None = None
     known: Sequence[Fact] | None = None
     """The turn's facts so far, if the caller has read them."""
+    checked: CheckedInput | None = None
+    """The message as its checks left it, if the caller has made them."""
+    overrides_model: bool = False
+    """Whether `model` was asked for, so that it is also that of any agent that takes over."""
+    overrides_approver: bool = False
+    partial: bool = False
+    delegates: bool = False
 
 
 class TurnRunner:
@@ -62,6 +75,8 @@ class TurnRunner:
         self._run_id = job.run_id or new_run_id()
         self._model = job.model or default_model_name()
         self._meter = Meter(agent.budget, job.outer.meter)
+        self._earlier = job.earlier
+        self._listener: Listener | None = None
         self.turn = Turn()
 
     async def run(self) -> AsyncGenerator[Progress | ResultChunk[Any], None]:
@@ -73,15 +88,28 @@ class TurnRunner:
             unsubscribe = job.observer and observers.subscribe(job.observer, run=self._run_id)
             try:
                 async with AsyncExitStack() as stack:
-                    loop = await self._open(stack)
-                    loop.window = Window(await self._join(stack), self._agent.trim)
-                    async with aclosing(loop.run()) as chunks:
-                        async for chunk in chunks:
-                            yield chunk
-                    result.output, result.finish_reason = await loop.answer()
-            except BaseException as error:
+                    loop = await self._loop(stack, [self._agent], await self._open())
+                    result._earlier = self._earlier = await self._join(stack)
+                    while True:
+                        if self._agent.handoffs and (next_loop := await self._next(stack, loop)):
+                            loop = next_loop
+                            if job.partial:
+                                yield HandoffChunk(loop.role.agent.name)
+                        loop.role.follow(self._earlier, loop.run)
+                        async with aclosing(loop.go()) as chunks:
+                            async for chunk in chunks:
+                                if outer := job.outer.listener:
+                                    outer.delegate(self.turn.agent, self._run.scope.key, chunk)
+                                yield chunk
+                        if not loop.has_handed_off:
+                            break
+                    result.output, result.finish_reason = loop.output, loop.finish_reason
+            except BaseException as raised:
+                error = self._as_failure(raised)
                 await self._close(error)
-                raise
+                if error is raised:
+                    raise
+                raise error from raised
             else:
                 await self._close(result)
             finally:
@@ -93,7 +121,8 @@ class TurnRunner:
         """Give a result to each call that the turn was cut off in. It asks no model."""
         await self._prepare()
         async with AsyncExitStack() as stack:
-            loop = await self._loop(stack, "")
+            route = route_of(self._agent, [*self._earlier, *self.turn.final_messages])
+            loop = await self._loop(stack, route, "")
             while self.turn.latest and (cut_off := self.turn.cut_off_calls):
                 await loop.call_tools(self.turn.latest, cut_off)
         return self.turn
@@ -108,16 +137,23 @@ class TurnRunner:
         if not outer.runs and (recorder := turn_recorder()):
             log = recorder.log_for(self._run_id)
         held = (*outer.conversations, job.conversation) if job.conversation else outer.conversations
-        runs = (*outer.runs, self._run_id)
-        self._scope = replace(
-            outer, runs=runs, key=key, meter=self._meter, log=log, conversations=held
+        if job.partial or job.delegates:
+            self._listener = Listener(wants_progress=job.partial, wants_delegates=job.delegates)
+        scope = replace(
+            outer,
+            runs=(*outer.runs, self._run_id),
+            key=key,
+            meter=self._meter,
+            log=log,
+            conversations=held,
+            listener=self._listener or outer.listener,
         )
         self.turn = Turn(known, price=None if log else cost_of)
+        self._run = RunningTurn(self.turn, scope, self._meter)
         self._report = Reporter(
             self._agent.name,
             name_of(self._model),
-            job.message.text,
-            self._scope,
+            scope,
             self.turn,
             self._meter,
             streaming=job.streaming,
@@ -136,55 +172,117 @@ class TurnRunner:
         for number in itertools.filterfalse(claimed.__contains__, itertools.count()):
             key = inside.sibling(number)
             known = await outer.durable.recall(key) if outer.durable else ()
-            first = known[0] if known else None
-            is_other = isinstance(first, Prompted) and (
-                (first.agent, first.message) != (self._agent.name, job.message)
-            )
+            first = next((fact for fact in known if isinstance(fact, Prompted)), None)
+            is_other = first is not None and not self._was_asked_in(first)
             if not is_other and claimed.setdefault(number, self) is self:
                 break
         return key, known
 
-    async def _open(self, stack: AsyncExitStack) -> Loop:
-        job, agent, instructions = self._job, self._agent, ""
+    def _was_asked_in(self, opening: Prompted) -> bool:
+        message, checksum = self._job.message, opening.checksum
+        is_same = checksum == _checksum(message) if checksum else opening.message == message
+        return is_same and opening.agent == self._agent.name
+
+    async def _open(self) -> str:
+        """Check and note the user's message, and give the instructions."""
+        job, agent, run, instructions = self._job, self._agent, self._run, ""
+        checked = job.checked or CheckedInput(job.message)
+        if agent.handoffs:
+            check_handoffs(agent)
+        if (agent.middleware or agent.handoffs) and not (job.checked or self.turn.prompts):
+            kept = job.conversation and (job.conversations or agent.conversations, job.conversation)
+            checked = await check_input(agent, job.message, run.scope, job.earlier, kept or None)
+        if checked.error and run.scope.durable:  # With no prompt noted, a resume checks again.
+            await run.note(*checked.used)
+            raise checked.error
         try:
-            instructions = await agent.instructions_for(self._scope.deps)
+            if not checked.error:
+                instructions = await agent.instructions_for(run.scope.deps)
         finally:  # A turn that fails here is recorded too.
             if not self.turn.prompts:
-                opening = Prompted(
-                    self._scope.key,
-                    agent.name,
-                    name_of(self._model),
-                    job.message,
-                    instructions=instructions,
-                    conversation=job.conversation,
-                )
-                await note(self.turn, self._scope, opening)
-        self._report.started(instructions)
-        return await self._loop(stack, instructions)
+                await run.note(self._opening(checked, instructions), *checked.used)
+        self._report.started(self.turn.prompts[0].message.text, instructions)
+        if checked.error:
+            raise checked.error
+        return instructions
 
-    async def _loop(self, stack: AsyncExitStack, instructions: str) -> Loop:
-        agent = self._agent
+    def _opening(self, checked: CheckedInput, instructions: str) -> Prompted:
+        job, scope = self._job, self._run.scope
+        must_be_found = scope.durable and scope.caller and checked.message != job.message
+        return Prompted(
+            scope.key,
+            self._agent.name,
+            name_of(self._model),
+            checked.message,
+            instructions=instructions,
+            conversation=job.conversation,
+            checked_by=checked.checked_by,
+            checksum=_checksum(job.message) if must_be_found else 0,
+        )
+
+    async def _next(self, stack: AsyncExitStack, loop: Loop) -> Loop | None:
+        """The loop of the agent that the turn has been handed to, if that is not `loop`'s."""
+        turn, run = self.turn, self._run
+        route = route_of(self._agent, [*self._earlier, *turn.final_messages])
+        agent = route[-1]
+        if agent is loop.role.agent and agent.name == turn.agent:
+            return None
+        instructions = await agent.instructions_for(run.scope.deps)
+        if agent.name != turn.agent:
+            model = name_of(self._model_of(route))
+            text = await self._text_for(route)
+            await run.note(HandedOff(run.scope.key, agent.name, model, instructions, text))
+        return await self._loop(stack, route, instructions)
+
+    async def _text_for(self, route: Sequence[AgentDefinition]) -> str | None:
+        """The user's text, if it is changed by middleware that has not yet seen it."""
+        turn, run, opening = self.turn, self._run, self.turn.prompts[0]
+        names = {opening.agent, *opening.checked_by, *(each.agent for each in turn.handoffs)}
+        seen = middleware_of([agent for agent in self._agent.team if agent.name in names])
+        unseen = [each for each in middleware_of(route) if each not in seen]
+        text = await checked_text(unseen, turn.sent_messages[0].text, run.scope, run.note)
+        return None if text == opening.message.text else text
+
+    def _model_of(self, route: Sequence[AgentDefinition]) -> str | Model:
+        """An agent with no model of its own has that of the one that handed off to it."""
+        own = () if self._job.overrides_model else (each.model for each in route[:0:-1])
+        return next(filter(None, own), self._model)
+
+    async def _loop(
+        self, stack: AsyncExitStack, route: Sequence[AgentDefinition], instructions: str
+    ) -> Loop:
+        agent, run, collector = route[-1], self._run, self._job.collector
+        if agent is not self._agent:
+            run = self._run_as(agent)
+            collector = collector if agent.output is None else submit_tool(agent.output)
         try:
-            model = resolve_model(self._model, agent.failover)
-            if self._meter.needs_prices and (names := agent.unpriced(model)):
-                raise self._failure("budget", unpriced_message(names))
-            tools = await _open_tools(agent, self._job.collector, stack)
+            model = resolve_model(self._model_of(route), agent.failover)
+            if run.meter.needs_prices and (names := agent.unpriced(model)):
+                raise run.failure("budget", unpriced_message(names))
+            tools = await open_tools(agent, collector, stack)
         except ModelUnavailable as error:
-            raise self._failure("provider", error) from None
+            raise run.failure("provider", error) from None
         except ToolError as error:
-            raise self._failure("unavailable", error) from None
-        return Loop(
-            agent=agent,
+            raise run.failure("unavailable", error) from None
+        hops = len(transfers_in(self.turn.final_messages)) if agent.handoffs else 0
+        role = Role(
+            route=route,
             model=model,
             instructions=instructions,
             tools=tools,
-            collector=self._job.collector,
-            window=Window((), None),
-            turn=self.turn,
-            scope=self._scope,
-            meter=self._meter,
-            report=self._report,
+            collector=collector,
+            may_hand_off=hops < self._agent.max_handoffs,
         )
+        partial, listener = self._job.partial, self._listener
+        return Loop(role=role, run=run, report=self._report, partial=partial, listener=listener)
+
+    def _run_as(self, agent: AgentDefinition) -> RunningTurn:
+        """The turn under the budget and the approver of an agent that takes it over."""
+        facts, scope, meter = self.turn.facts, self._run.scope, Meter(agent.budget, self._meter)
+        taken_over = facts.index(self.turn.handoffs[-1]) if self.turn.handoffs else 0
+        meter.carry_over(spend_of(facts[taken_over:]))
+        approver = (not self._job.overrides_approver and agent.approver) or scope.approver
+        return RunningTurn(self.turn, replace(scope, meter=meter, approver=approver), meter)
 
     async def _join(self, stack: AsyncExitStack) -> Sequence[Message]:
         """The messages before this turn's. Its own are added when `stack` closes."""
@@ -192,59 +290,27 @@ class TurnRunner:
         if (id := job.conversation) is None:
             return job.earlier
         conversations = job.conversations or self._agent.conversations
-        if id not in job.outer.conversations:
-            with self._scope.off_the_clock():
-                await stack.enter_async_context(hold(conversations, id))
-        adding = self._adding_durably if self._scope.durable else self._adding
-        return [*job.earlier, *await stack.enter_async_context(adding(conversations, id))]
+        is_held = id in job.outer.conversations
+        return [*job.earlier, *await join(conversations, id, self._run, stack, is_held=is_held)]
 
-    @asynccontextmanager
-    async def _adding(self, conversations: Conversations, id: str) -> AsyncIterator[list[Message]]:
-        stored, leaves_no_trace = await conversations.load(id), False
-        try:
-            yield stored
-        except Exception:
-            # A turn that no model answered can then simply be made again.
-            leaves_no_trace = not self.turn.exchanges
-            raise
-        finally:
-            if not leaves_no_trace:
-                await conversations.extend(id, self.turn.messages)
-
-    @asynccontextmanager
-    async def _adding_durably(
-        self, conversations: Conversations, id: str
-    ) -> AsyncIterator[list[Message]]:
-        """A durable turn may be run several times, and must add each of its messages once."""
-        turn, scope, stored = self.turn, self._scope, await conversations.load(id)
-        saved = 0 if turn.position is None else saved_part(stored, turn.position, turn.messages)
-        if not saved and turn.position != len(stored):
-            await note(turn, scope, ConversationJoined(scope.key, len(stored)))
-
-        async def save() -> None:
-            nonlocal saved
-            if new := turn.final_messages[saved:]:
-                await note(turn, scope)  # It raises if this process no longer holds the run.
-                saved += len(new)
-                await conversations.extend(id, new)
-
-        await save()
-        try:
-            yield stored[: turn.position]
-        except BaseException:
-            with suppress(StoreError):  # A resume, or the conversation's next turn, adds them.
-                await save()
-            raise
-        await save()
+    def _as_failure(self, error: BaseException) -> BaseException:
+        """An error of a middleware, or of an agent that took over, is this turn's own."""
+        if not isinstance(error, Blocked | AgentError):
+            return error
+        failure = AgentError(*cause_of(error), self._run_id, self.turn, self._meter)
+        if isinstance(error, AgentError) and error._meter is self._meter:
+            failure = error
+        failure._earlier = self._earlier
+        return failure
 
     async def _close(self, ending: Result[Any] | BaseException) -> None:
         """Tell observers and `record()` how the turn ended. In a durable run, its visit says."""
-        scope, turn = self._scope, self.turn
+        scope, turn = self._run.scope, self.turn
         if isinstance(ending, Result):
             self._report.completed(ending.output, ending.finish_reason)
         else:
             if scope.clock and scope.clock.timer.expired():
-                ending = self._failure("timeout", f"the turn {scope.clock.too_long}")
+                ending = self._run.failure("timeout", f"the turn {scope.clock.too_long}")
             self._report.failed(ending)
         if scope.durable:
             return
@@ -259,8 +325,9 @@ class TurnRunner:
             status: Status = "stopped" if failure.kind == "cancelled" else "failed"
             await log.write([*facts, Ended(scope.key, status, None, failure)])
 
-    def _failure(self, kind: FailureKind, message: object) -> AgentError:
-        return AgentError(kind, str(message), self._run_id, self.turn, self._meter)
+
+def _checksum(message: UserMessage) -> int:
+    return zlib.crc32(message.text.encode(errors="replace")) or 1
 
 
 def unpriced_message(models: Sequence[str]) -> str:
@@ -268,18 +335,3 @@ def unpriced_message(models: Sequence[str]) -> str:
         f"a budget in dollars needs a price for {', '.join(models)}: give one with "
         "rabbet.models.set_price() or RABBET_PRICES, or set a budget in tokens"
     )
-
-
-async def _open_tools(
-    agent: AgentDefinition, collector: SubmitTool | None, stack: AsyncExitStack
-) -> dict[str, Tool]:
-    found = list(agent.tools)
-    for toolset in agent.toolsets:
-        found += await stack.enter_async_context(toolset.open())
-    if collector:
-        found.append(collector.tool)
-    tools: dict[str, Tool] = {}
-    for tool in found:
-        if tools.setdefault(tool.name, tool) is not tool:
-            raise ToolError(f"{agent.name} has two tools named {tool.name!r}: rename one")
-    return tools

@@ -5,16 +5,29 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rabbet.agent.facts import AttemptLost, ConversationJoined, Prompted, Replied, TurnFact
+from rabbet.agent.facts import (
+    AttemptLost,
+    Compacted,
+    Consulted,
+    ConversationJoined,
+    HandedOff,
+    OutputChecked,
+    Paid,
+    Prompted,
+    Replied,
+    TurnFact,
+)
 from rabbet.durable.calls import CallState, result_text
 from rabbet.durable.facts import CallFact, ToolEnded
 from rabbet.durable.journal import Fact
 from rabbet.events import Step, ToolCall
-from rabbet.models.messages import Call, Message, ToolMessage
+from rabbet.models.messages import AssistantMessage, Call, Compaction, Message, ToolMessage
 from rabbet.models.model import Usage
 from rabbet.values import load_json
 
 MAX_REFUSALS = 5
+WITHHELD = "(withheld)"
+"""It stands in for a message that has not passed its check."""
 
 
 def shown_arguments(call: Call) -> Any:
@@ -27,7 +40,7 @@ def shown_arguments(call: Call) -> Any:
 class Exchange:
     """One reply, and what has become of each of its calls."""
 
-    __slots__ = ("calls", "failovers", "open_count", "replied", "states")
+    __slots__ = ("calls", "ends_turn", "failovers", "open_count", "replied", "states")
 
     def __init__(self, replied: Replied, failovers: int) -> None:
         self.replied = replied
@@ -35,6 +48,7 @@ class Exchange:
         self.calls = replied.message.calls
         self.states = [CallState() for _ in self.calls]
         self.open_count = len(self.calls)
+        self.ends_turn: str | None = None
 
     @property
     def unended(self) -> list[int]:
@@ -52,7 +66,7 @@ class Exchange:
         return ToolEnded(self.replied.key, index, why, True, started=state.starts[-1])
 
     def approved_args(self, index: int) -> dict[str, Any] | None:
-        """The arguments that an approver put in place of the model's."""
+        """The arguments that an approver put in place of those that it was shown."""
         decided = self.states[index].decided
         return decided.args if decided else None
 
@@ -100,6 +114,11 @@ class Turn:
         self.prompts: list[Prompted] = []
         self.exchanges: list[Exchange] = []
         self.failovers = 0
+        self.attempts = 0
+        self.sent_back = 0
+        """How many answers of this attempt a check has refused."""
+        self.handoffs: list[HandedOff] = []
+        self._compacted: tuple[Compaction, int] | None = None
         self._begin_attempt()
         for fact in facts:
             if isinstance(fact, TurnFact):
@@ -110,6 +129,7 @@ class Turn:
         self.steps_taken = 0
         self.refusals: list[str] = []
         self.accepted: Call | None = None
+        self.checked: OutputChecked | None = None
 
     def apply(self, fact: TurnFact) -> None:
         self.facts.append(fact)
@@ -118,18 +138,50 @@ class Turn:
                 self.latest = Exchange(fact, self.failovers - self._failovers_before)
                 self._failovers_before = self.failovers
                 self.exchanges.append(self.latest)
-                self._messages.append(fact.message)
+                compaction, self._compacted = self.compaction, None
+                self._messages.append(
+                    replace(fact.message, compaction=compaction) if compaction else fact.message
+                )
                 self.steps_taken += 1
             case Prompted():
-                self._messages = [*self.messages, fact.message]
+                # A model that is to answer again must see what it said.
+                before = self._messages if self._is_unchecked else self.messages
+                self._messages = [*before, fact.message]
                 self.prompts.append(fact)
+                self.attempts += not fact.sent_back
+                self.sent_back = self.sent_back + 1 if fact.sent_back else 0
                 self._begin_attempt()
+            case HandedOff():
+                self.handoffs.append(fact)
+                self.steps_taken = 0
+            case Compacted(compaction=new):
+                if not new.summary and (old := self.compaction):
+                    new = replace(old, intact=new.intact)
+                self._compacted = new, len(self._messages)
+            case OutputChecked():
+                self._apply_check(fact)
+            case Consulted():
+                pass
             case AttemptLost():
                 self.failovers += fact.failover
             case ConversationJoined():
                 self.position = fact.position
             case _ if self.latest and not self.latest.states[fact.call].ended:
                 self._apply_to_call(self.latest, fact)
+
+    def _apply_check(self, fact: OutputChecked) -> None:
+        self.checked = fact
+        if fact.changed is None or self.latest is None:
+            return
+        if self.accepted:
+            self.accepted = replace(self.accepted, arguments=fact.changed)
+        elif not self.latest.calls:
+            self._messages[-1] = self._in_place_of_reply(fact.changed)
+
+    def _in_place_of_reply(self, text: str) -> AssistantMessage:
+        reply = self._messages[-1]
+        assert isinstance(reply, AssistantMessage)
+        return AssistantMessage(text, compaction=reply.compaction)
 
     def _apply_to_call(self, latest: Exchange, fact: CallFact) -> None:
         latest.states[fact.call].apply(fact)
@@ -139,9 +191,38 @@ class Turn:
             self.refusals.append(fact.result)
         elif fact.answers:
             self.accepted = latest.calls[fact.call]
+        if latest.ends_turn is None:
+            latest.ends_turn = fact.ends_turn
         latest.open_count -= 1
         if not latest.open_count:
             self._messages += latest.results()
+
+    @property
+    def agent(self) -> str:
+        """The name of the agent that has the turn."""
+        if self.handoffs:
+            return self.handoffs[-1].agent
+        return self.prompts[0].agent if self.prompts else ""
+
+    @property
+    def compaction(self) -> Compaction | None:
+        """The one since the latest reply, counted back from where the turn now stands."""
+        if self._compacted is None:
+            return None
+        compaction, since = self._compacted[0], len(self._messages) - self._compacted[1]
+        kept = compaction.kept + since if compaction.summary else 0
+        return replace(compaction, intact=compaction.intact + since, kept=kept)
+
+    def count_of_calls(self, index: int) -> int:
+        """How often a tool has been asked for, up to and including this call of the last reply."""
+        *earlier, latest = self.exchanges
+        calls = [*(call for each in earlier for call in each.calls), *latest.calls[: index + 1]]
+        return sum(call.name == calls[-1].name for call in calls)
+
+    @property
+    def _is_unchecked(self) -> bool:
+        latest = self.latest
+        return bool(latest and latest.replied.awaits_check and not (latest.calls or self.checked))
 
     @property
     def has_open_calls(self) -> bool:
@@ -168,21 +249,33 @@ class Turn:
         """What it has added to the conversation, with a result for every call."""
         if self.latest and self.has_open_calls:
             return self._messages + self.latest.results()
+        if self._is_unchecked:
+            return [*self._messages[:-1], self._in_place_of_reply(WITHHELD)]
         return self._messages
 
     @property
+    def sent_messages(self) -> list[Message]:
+        """The same, as the agent that has the turn is to see them."""
+        if self.handoffs and (text := self.handoffs[-1].text) is not None:
+            return [replace(self.prompts[0].message, text=text), *self.messages[1:]]
+        return self.messages
+
+    @property
     def final_messages(self) -> list[Message]:
-        """Those that a resume cannot change: all but a reply whose calls are still open."""
-        return self._messages[:-1] if self.has_open_calls else self._messages
+        """Those that a resume cannot change: all but a reply that is open or unchecked."""
+        is_final = not (self.has_open_calls or self._is_unchecked)
+        return self._messages if is_final else self._messages[:-1]
 
     @property
     def text(self) -> str:
+        if self.checked and self.checked.changed is not None and not self.accepted:
+            return self.checked.changed
         return self.latest.replied.message.text if self.latest else ""
 
     def priced_facts(self) -> Iterator[TurnFact]:
         """Its facts as a journal keeps them, for a turn that had none while it ran."""
         for fact in self.facts:
-            if self._price and isinstance(fact, Replied | AttemptLost) and fact.usage:
+            if self._price and isinstance(fact, Paid) and fact.usage:
                 fact = replace(fact, cost=self._price(fact.usage))
             yield fact
 

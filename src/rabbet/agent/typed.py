@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-from rabbet.agent.loop import submitted
 from rabbet.agent.turn import Turn
 from rabbet.tools import ToolError, submit_tool
 from rabbet.values import Mismatch, as_json, shape_of
@@ -21,7 +20,7 @@ async def typed_output(output_type: Any, data: Any, turn: Turn | None) -> Any:
             if as_json(value := shape.accept(data)) == data:
                 return value
         # The type does not read back what it writes, so it is made again from the model's call.
-        return await submitted(submit_tool(output_type), turn.accepted)
+        return await submit_tool(output_type).answer(turn.accepted.arguments)
     except (ToolError, Mismatch) as refusal:
         with suppress(ValueError):  # It may be from before a union's classes had tags.
             if as_json(value := shape._restore(data)) == data:

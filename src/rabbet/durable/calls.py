@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import nullcontext, suppress
 from copy import deepcopy
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +28,13 @@ from rabbet.durable.approvals import (
     call_back,
 )
 from rabbet.durable.clock import Clock
-from rabbet.durable.facts import CallFact, Decided, ToolEnded, ToolPaused, ToolStarted
+from rabbet.durable.facts import CallFact, Decided, ToolEnded, ToolPaused, ToolProposed, ToolStarted
 from rabbet.durable.halts import Stopped, Waiting
 from rabbet.durable.keys import VisitKey
+from rabbet.durable.live import ProgressChunk
 from rabbet.durable.scope import RunningCall, Scope, current_scope
-from rabbet.durable.tool_errors import halt_in, unknown_in
-from rabbet.errors import RunFailure, StoreError
+from rabbet.durable.tool_errors import halt_in, stays_open, unknown_in
+from rabbet.errors import Blocked, RunFailure, StoreError
 from rabbet.models import redact
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError
 from rabbet.tools.function import in_unapproved_step
@@ -54,9 +55,10 @@ _as_path = lru_cache(maxsize=1)(Path)  # Making one costs as much as the rest of
 class CallState:
     """What has become of one call: a fold over its facts."""
 
-    __slots__ = ("decided", "ended", "is_open", "starts")
+    __slots__ = ("decided", "ended", "is_open", "proposed", "starts")
 
     def __init__(self) -> None:
+        self.proposed: dict[str, Any] | None = None
         self.decided: Decided | None = None
         self.starts: list[float] = []
         self.is_open = False
@@ -64,6 +66,9 @@ class CallState:
         self.ended: ToolEnded | None = None
 
     def apply(self, fact: CallFact) -> None:
+        if isinstance(fact, ToolProposed):
+            self.proposed = fact.args
+            return
         if isinstance(fact, Decided):
             self.decided = fact
             return
@@ -85,6 +90,8 @@ class Call(Struct, kw_only=True):
     index: int = 0
     id: str
     """Its idempotency key."""
+    shown_id: str = ""
+    """The id that the model gave it."""
     inside: str
     """The key for the turns of any agents that the tool runs."""
     agent: str | None = None
@@ -98,6 +105,9 @@ class Call(Struct, kw_only=True):
     """Why `perform_calls` left it without a result, if it did."""
     has_returned: bool = False
     """The tool returned, even if its result was then refused. So it did take effect."""
+    returned: Any = None
+    error: BaseException | None = None
+    ends_turn: str | None = None
 
     def ended(self, result: Any, *, is_error: bool, started: float = 0.0) -> ToolEnded:
         duration = (time.time() - started) * 1000 if started else 0.0
@@ -106,7 +116,15 @@ class Call(Struct, kw_only=True):
             self.key, self.index, result, is_error, asked, started, duration, self.answers
         )
 
+    def succeeded(self, returned: Any, started: float) -> ToolEnded:
+        # The result of a node or a step is data for the program, so it is kept whole.
+        returned, media = set_media_aside(returned) if self.agent else (returned, ())
+        ended = self.ended(storable(self.tool.name, returned), is_error=False, started=started)
+        is_plain = not media and self.ends_turn is None
+        return ended if is_plain else replace(ended, media=media, ends_turn=self.ends_turn)
+
     def failed(self, error: BaseException, started: float = 0.0) -> ToolEnded:
+        self.error = error
         return self.ended((self.describe_error or explain)(error), is_error=True, started=started)
 
 
@@ -127,7 +145,7 @@ async def perform_calls(calls: Sequence[Call], scope: Scope, note: Note) -> None
     admitted: list[Call] = []
     try:
         for call in calls:
-            if await _admit(call, scope, note):
+            if await admit(call, scope, note):
                 admitted.append(call)
     except Waiting:
         # The next answer may take days or never come, and a yes that was given must not lapse.
@@ -201,7 +219,7 @@ async def call_alone(
     return call
 
 
-async def _admit(call: Call, scope: Scope, note: Note) -> bool:
+async def admit(call: Call, scope: Scope, note: Note) -> bool:
     """Whether the call is to be made now. If not, it has been given its outcome."""
     tool, state = call.tool, call.state
     try:
@@ -230,7 +248,7 @@ async def _get_approval(call: Call, scope: Scope, note: Note) -> None:
     if not (state.decided or state.starts):
         tool.check(call.args)
         if _was_asked(call, scope) or await tool.requires_approval(
-            call.args, _context(call, scope)
+            call.args, context_of(scope, call)
         ):
             with scope.off_the_clock():
                 decision = await ask_approver(scope.approver, shown := _pending(call))
@@ -293,7 +311,7 @@ async def _make(call: Call, scope: Scope, note: Note) -> None:
         await note(outcome)
     elif halt := halt_in(outcome, scope):
         raise halt
-    elif unknown and _stays_open(call, scope):
+    elif unknown and stays_open(call.agent is not None, call.tool, scope):
         call.unknown = unknown
     elif running.cut_off and scope.durable:
         call.unknown = OutcomeUnknown(f"Its call of {running.cut_off} was cut off.")
@@ -327,12 +345,9 @@ async def _attempt(
         in_unapproved_step.set(False)
     try:
         async with clock.timer if clock else nullcontext():
-            returned = await tool.call(call.args, _context(call, scope))
+            call.returned = await tool.call(call.args, context_of(scope, call))
         call.has_returned = True
-        # The result of a node or a step is data for the program, so it is kept whole.
-        returned, media = set_media_aside(returned) if call.agent else (returned, ())
-        ended = call.ended(storable(tool.name, returned), is_error=False, started=started)
-        return replace(ended, media=media) if media else ended
+        return call.succeeded(call.returned, started)
     except BaseException as error:
         if clock and clock.timer.expired() and not halt_in(error, scope):
             return TimedOut(f"{tool.name} {clock.too_long}")
@@ -341,20 +356,27 @@ async def _attempt(
         current_scope.reset(outer)
 
 
-def _stays_open(call: Call, scope: Scope) -> bool:
-    """A model that was told of the failure could make the call again, under a new key."""
-    return call.agent is None or not (scope.durable is None or call.tool.idempotent)
-
-
 def _pending(call: Call) -> PendingCall:
     # A copy, so that a change by the approver counts only with its yes, and is journalled.
     return PendingCall(call.tool.name, deepcopy(call.args), call.agent or NODE_CALLER, call.id)
 
 
-def _context(call: Call, scope: Scope) -> Context[Any]:
+def context_of(scope: Scope, call: Call | None = None) -> Context[Any]:
+    """The context of a call; without one, that of the turn's middleware."""
     run = scope.durable.run if scope.durable else scope.runs[-1]
     tree = scope.tree or _as_path(os.getcwd())  # noqa: PTH109
-    return Context(scope.deps, run, call.id, tree, scope.tags)
+    if call is None:
+        return Context(scope.deps, run, f"{run}:{scope.key}", tree, scope.tags)
+    on_progress = partial(_show_progress, scope, call) if scope.listener or scope.durable else None
+    return Context(scope.deps, run, call.id, tree, scope.tags, on_progress)
+
+
+def _show_progress(scope: Scope, call: Call, message: str) -> None:
+    chunk = ProgressChunk(call.shown_id or call.id, call.tool.name, redact(message))
+    if scope.listener:
+        scope.listener.progress(chunk)
+    if scope.durable and call.state.is_open:
+        scope.durable.show(call.key, chunk)
 
 
 def explain(error: BaseException) -> str:
@@ -363,7 +385,7 @@ def explain(error: BaseException) -> str:
         text = str(error)
     except Exception:  # The class's own `__str__` is broken.
         text = ""
-    if not isinstance(error, ToolError | RunFailure):
+    if not isinstance(error, ToolError | RunFailure | Blocked):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     return redact(text.encode(errors="replace").decode())
 

@@ -165,13 +165,20 @@ class Decided(Fact, frozen=True, tag="decided"):
     """The arguments that were approved, if not the call's own."""
 
 
+class ToolProposed(Fact, frozen=True, tag="tool-proposed"):
+    """A middleware changed the arguments of a call that may need approval. A yes is for these."""
+
+    call: int
+    args: dict[str, Any]
+
+
 class ToolStarted(Fact, frozen=True, tag="tool-started"):
     call: int
     started: float = 0.0
 
 
 class ToolPaused(Fact, frozen=True, tag="tool-paused"):
-    """The call is not in doubt: a stop came before it began, or an agent inside it parked."""
+    """The call is not in doubt: it did not begin, is to be retried, or an agent in it parked."""
 
     records_effect = True
 
@@ -191,6 +198,8 @@ class ToolEnded(Fact, frozen=True, tag="tool-ended"):
     """Whether the call was offered as the turn's answer: accepted unless `is_error`."""
     media: tuple[Media, ...] = ()
     """The images and PDFs for the model. `result` has a note in each one's place."""
+    ends_turn: str | None = None
+    """The answer with which a middleware ended the turn: text, or the arguments of `submit`."""
 
 
-CallFact = Decided | ToolStarted | ToolPaused | ToolEnded
+CallFact = ToolProposed | Decided | ToolStarted | ToolPaused | ToolEnded

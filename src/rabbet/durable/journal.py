@@ -12,6 +12,8 @@ class Fact(Struct, frozen=True, omit_defaults=True, tag_field="fact"):
 
     records_effect: ClassVar[bool] = False
     """It says what was paid for or done, so a write of it that fails is tried once more."""
+    ends_reply: ClassVar[bool] = True
+    """Whether a reply that its turn was writing is over by now."""
 
     key: str
     """The visit or turn that it belongs to; empty for the run as a whole."""

@@ -1,11 +1,22 @@
-"""The text of the replies that are being written, for the readers of a run's stream.
+"""What is happening just now, for the readers of a run's stream: replies, and calls' progress.
 
 Everything else in a stream comes from the journal. A reply leaves here just before it goes there.
 """
 
 import asyncio
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
+
+
+class ProgressChunk(Struct, frozen=True):
+    """What a tool has said with `context.progress`. `id` and `name` are those of its call."""
+
+    kind: ClassVar[Literal["progress"]] = "progress"
+
+    id: str
+    name: str
+    message: str
 
 
 class PartialReply(Struct):
@@ -18,18 +29,30 @@ class LiveText:
     """It belongs to the event loop that made it. An agent in a sync tool writes from another."""
 
     def __init__(self) -> None:
-        self.replies: dict[str, PartialReply] = {}
-        """By the key of their turn."""
+        self.replies: dict[tuple[str, str], PartialReply] = {}
+        """By the key of their turn, and their kind: `text` or `reasoning`."""
+        self.latest: dict[str, dict[str, tuple[int, Any]]] = {}
+        """By key and by call: the newest partial answer or progress, with the `seq` it follows."""
+        self.is_partial = False
+        """Whether a reader has asked for more than text."""
         self.seq = 0
         """How far the journal is known to go."""
         self._loop = asyncio.get_running_loop()
         self._change: asyncio.Future[None] | None = None
 
-    def add(self, key: str, text: str) -> None:
-        if key not in self.replies:
-            self.replies[key] = PartialReply(self.seq)
-        self.replies[key].pieces.append(text)
+    def add(self, key: str, chunk: Any) -> None:
+        if chunk.kind not in ("text", "reasoning"):
+            self.latest.setdefault(key, {})[getattr(chunk, "id", "")] = self.seq, chunk
+        elif reply := self.replies.get((key, chunk.kind)):
+            reply.pieces.append(chunk.text)
+        else:
+            self.replies[key, chunk.kind] = PartialReply(self.seq, [chunk.text])
         self.notify()
+
+    def drop(self, key: str) -> None:
+        self.replies.pop((key, "text"), None)
+        self.replies.pop((key, "reasoning"), None)
+        self.latest.pop(key, None)
 
     def advance(self, seq: int) -> None:
         self.seq = max(self.seq, seq)

@@ -104,7 +104,8 @@ class RunLog:
             self._written.update(fact.key for fact in facts if not isinstance(fact, VisitBegun))
         if self.live:
             for fact in facts:
-                self.live.replies.pop(fact.key, None)
+                if fact.ends_reply:
+                    self.live.drop(fact.key)
         try:
             await self.journal.append(self.run, facts, self.lease)
         except (StoreError, asyncio.CancelledError):  # A cancelled write may yet fail, unheard.

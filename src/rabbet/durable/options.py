@@ -106,7 +106,7 @@ class RunConfig(Struct, frozen=True, kw_only=True):
             default_model=default_model_name(),
             timeout=given.get("timeout"),
             ask="prompt" if callable(ask) else ask,
-            tags=_checked_tags(given.get("tags") or {}),
+            tags=checked_tags(given.get("tags") or {}),
             has_deps=given.get("deps") is not None,
         )
         return cls.for_resume(saved, given)
@@ -152,7 +152,7 @@ def _check_limits(options: Options) -> None:
             raise ValueError(f"{name} must be {wanted}, 0 or more, and not {given!r}")
 
 
-def _checked_tags(tags: Mapping[str, str]) -> dict[str, str]:
+def checked_tags(tags: Mapping[str, str]) -> dict[str, str]:
     check_type("tags", tags, isinstance(tags, Mapping), 'a dict of strings, as in {"user": "u1"}')
     if len(tags) > MOST_TAGS:
         raise ValueError(f"a run has at most {MOST_TAGS} tags, and {len(tags)} were given")

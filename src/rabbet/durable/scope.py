@@ -16,6 +16,7 @@ from rabbet.durable.clock import Clock
 from rabbet.durable.facts import Answered
 from rabbet.durable.halts import Halt, Stopped
 from rabbet.durable.journal import Fact
+from rabbet.durable.live import ProgressChunk
 from rabbet.errors import StoreError
 from rabbet.models import Model
 
@@ -45,14 +46,26 @@ class DurableVisit(Protocol):
     def check(self) -> None:
         """Raise if no further call may start."""
 
-    def show_text(self, key: str, text: str) -> None:
-        """Pass a piece of a reply to the readers of the run's stream."""
+    @property
+    def is_partial(self) -> bool:
+        """Whether a reader of the run's stream wants more than text, calls and results."""
+
+    def show(self, key: str, chunk: Any) -> None:
+        """Pass a piece of a reply, or a call's progress, to the readers of the run's stream."""
 
     def was_asked(self, call: str) -> bool:
         """Whether the run has parked for the approval of the call with this idempotency key."""
 
     async def settle(self, call: PendingCall, key: str, index: int, starts: int) -> Answered:
         """What a person says of a call in doubt. Raises `Waiting` until one has."""
+
+
+class StreamListener(Protocol):
+    """The reader of `Agent.stream`, as it is reached from inside the turn's tool calls."""
+
+    def progress(self, chunk: ProgressChunk) -> None: ...
+
+    def delegate(self, agent: str, turn: str, chunk: object) -> None: ...
 
 
 class RunningCall:
@@ -131,6 +144,7 @@ class Scope(Struct, frozen=True, kw_only=True):
     """The call, in another run, whose tool runs this one. Stopping that run stops this too."""
     conversations: tuple[str, ...] = ()
     """Those that an enclosing turn holds. Queueing for one of them would never end."""
+    listener: StreamListener | None = None
 
     def check(self) -> None:
         """Raise if no further model call or tool call may start here."""

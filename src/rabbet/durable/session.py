@@ -31,8 +31,9 @@ class RunSession(Struct, kw_only=True):
     config: RunConfig
     log: RunLog
     walk: Walk
-    spent: Spend | None = None
-    """What earlier processes spent on the run. None for a run that has just been launched."""
+    spent: Spend = Spend()
+    """What has been spent on the run so far."""
+    is_resumed: bool = False
     notes: tuple[str, ...] = ()
 
     async def run(self) -> Run:
@@ -41,7 +42,7 @@ class RunSession(Struct, kw_only=True):
         if self.config.engine:
             return await self.program.typed(await self.config.engine.drive(self))
         meter = Meter(Budget(tokens=saved.max_tokens, usd=saved.max_usd), outer.meter)
-        meter.carry_over(self.spent or Spend())
+        meter.carry_over(self.spent)
         context = RunContext(self.program.name, log, self.config, meter, outer)
         report = context.report
         driver: Driver | None = None
@@ -66,7 +67,7 @@ class RunSession(Struct, kw_only=True):
                         performer = await self.program.performer(context)
                         driver = Driver(self.walk, performer, log.write, log.signals, report.tell)
                         stack.enter_context(self._listening(driver))
-                        report.started(self.program.input, resumed=self.spent is not None)
+                        report.started(self.program.input, resumed=self.is_resumed)
                     await driver.drive()
                     fields = driver.standing()
                 except (StoreError, VisitCancelled) as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rabbet.durable.halts import Halt
 from rabbet.durable.scope import Scope
 from rabbet.errors import RunFailure, StoreError
-from rabbet.tools import OutcomeUnknown
+from rabbet.tools import OutcomeUnknown, Tool
 
 
 def halt_in(error: BaseException, scope: Scope) -> BaseException | None:
@@ -25,6 +25,14 @@ def unknown_in(error: BaseException) -> OutcomeUnknown | None:
     if isinstance(error, asyncio.CancelledError):
         return OutcomeUnknown("Something that the tool waited for was cancelled.")
     return next((part for part in _parts(error) if isinstance(part, OutcomeUnknown)), None)
+
+
+def stays_open(is_agents: bool, tool: Tool, scope: Scope) -> bool:
+    """Whether a call with an unknown outcome is left without a result, and so in doubt.
+
+    A model that was told of the failure could make the call again, under a new key.
+    """
+    return not is_agents or not (scope.durable is None or tool.idempotent)
 
 
 def _parts(error: BaseException) -> Iterator[BaseException]:

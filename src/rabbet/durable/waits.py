@@ -88,9 +88,13 @@ class VisitWaits:
     def check(self) -> None:
         self._log.check()
 
-    def show_text(self, key: str, text: str) -> None:
+    @property
+    def is_partial(self) -> bool:
+        return self._log.live is not None and self._log.live.is_partial
+
+    def show(self, key: str, chunk: Any) -> None:
         if self._log.live:
-            self._log.live.add(key, text)
+            self._log.live.add(key, chunk)
 
     async def ask(self, question: Question, timeout: float | None) -> Ok | Failed:
         """The value of an `Ok` is the checked answer, or None if the question was declined."""

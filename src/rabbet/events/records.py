@@ -24,6 +24,7 @@ FailureKind = Literal[
     "budget",
     "raised",
     "outside-step",
+    "blocked",
 ]
 
 

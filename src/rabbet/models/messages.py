@@ -73,6 +73,20 @@ class Native(Struct, frozen=True):
     data: Any
 
 
+class Compaction(Struct, frozen=True, omit_defaults=True):
+    """How the messages before a reply were shortened, for that reply and for later ones.
+
+    Attributes:
+        intact: How many of the newest messages kept their tool results. Older results were cleared.
+        summary: What was sent in place of the oldest messages, if there is a new summary.
+        kept: How many of the newest messages that summary does not cover.
+    """
+
+    intact: int
+    summary: str = ""
+    kept: int = 0
+
+
 class _Message(Struct, frozen=True, omit_defaults=True, dict=True, tag_field="role"):
     @cached_property
     def encodings(self) -> dict[object, Any]:
@@ -99,11 +113,13 @@ class AssistantMessage(_Message, frozen=True, tag="assistant"):
         text: What the model wrote.
         calls: The tool calls that it made.
         native: The parts that only its own provider understands, if any.
+        compaction: How its conversation was compacted just before it, if it was.
     """
 
     text: str = ""
     calls: tuple[Call, ...] = ()
     native: Native | None = None
+    compaction: Compaction | None = None
 
 
 class ToolMessage(_Message, frozen=True, tag="tool"):

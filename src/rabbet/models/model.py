@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from rabbet.errors import RabbetError
 from rabbet.events import Tokens
@@ -90,6 +90,14 @@ class Request(Struct, frozen=True):
     must_call: bool = False
     settings: Settings = Settings()
     partial: bool = False
+
+    def replace(self, **changes: Any) -> "Request":
+        """A copy with some fields changed.
+
+        Args:
+            **changes: The new values, such as `instructions=` or `tools=`.
+        """
+        return replace(self, **changes)
 
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -182,7 +190,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     refusal: str = ""
 
 
-Delta = Text | Reset | Reply
+Delta = Text | Reasoning | Arguments | Reset | Reply
 
 Trouble = Literal["transient", "quota", "overflow", "refused"]
 

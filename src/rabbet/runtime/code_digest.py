@@ -39,10 +39,9 @@ def code_digest(code: object) -> str:
 
 
 def works_in_tree(agent: AgentDefinition) -> bool:
-    """Whether the agent, or one of its delegates, has a built-in tool."""
-    modules = (tool.__module__ for tool in agent.tools if tool.name in BUILTIN_NAMES)
-    is_built_in = any(module.startswith("rabbet.tools.builtin") for module in modules)
-    return is_built_in or any(map(works_in_tree, agent.delegates))
+    """Whether the agent, or one that it delegates or hands off to, has a built-in tool."""
+    tools = (tool for each in agent.reach for tool in each.tools if tool.name in BUILTIN_NAMES)
+    return any(tool.__module__.startswith("rabbet.tools.builtin") for tool in tools)
 
 
 def _parts(value: Any, seen: dict[int, object]) -> Iterator[object]:
@@ -99,6 +98,10 @@ def _of_agent(agent: AgentDefinition) -> Iterator[object]:
     output = agent.output and json_schema(agent.output)
     yield repr((agent.name, models, agent.settings, agent.max_steps, agent.retry, output))
     yield from (agent.instructions, agent.trim, len(agent.toolsets), *agent.delegates)
+    for each in agent.middleware:  # Its numbers, lists and dicts may be counters and logs.
+        yield type(each)
+        yield from (value for value in vars(each).values() if not isinstance(value, int | float))
+    yield from (*agent.handoffs, *([repr(agent.compact.above)] if agent.compact else []))
     for tool in agent.tools:
         yield from (repr(tool.spec), bool(tool.needs_approval), tool)
 

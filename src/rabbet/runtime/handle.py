@@ -55,17 +55,23 @@ class RunHandle(Generic[Output]):
         stored = await StoredRun.find(self._store, self.id)
         return await stored.result(self._supervisor.programs.get(stored.launched.name))
 
-    def stream(self, after: str | None = None) -> AsyncGenerator[RunChunk, None]:
+    def stream(
+        self, after: str | None = None, *, partial: bool = False
+    ) -> AsyncGenerator[RunChunk, None]:
         """Yield the text, calls and results of every agent in the run, until it ends or waits.
 
         Args:
             after: The `cursor` of the last chunk that the reader had. By default, the stream
                 begins with the run's first chunk.
+            partial: Also yield the kinds `reasoning` and `handoff`, and while this process drives
+                the run, `partial` and `progress`.
 
         Raises:
             ValueError: `after` is no cursor.
         """
-        return self._stream(StreamReader(after))
+        if partial and (driving := self._supervisor.driving.get(self.id)):
+            driving.live.is_partial = True  # Now, before the run's first request is made.
+        return self._stream(StreamReader(after, partial))
 
     async def _stream(self, reader: StreamReader) -> AsyncGenerator[RunChunk, None]:
         was_interrupted = False

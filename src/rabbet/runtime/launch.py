@@ -1,16 +1,18 @@
 """Starting a run of any program, or joining the run that has its id already."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
 from rabbet.agent.definition import AgentDefinition
+from rabbet.agent.facts import spend_of
 from rabbet.arguments import check_options
 from rabbet.durable.importing import refuse_while_importing
 from rabbet.durable.inside import is_in_workflow
+from rabbet.durable.journal import Fact
 from rabbet.durable.live import LiveText
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import AgentRunOptions, RunConfig, RunOptions
@@ -19,7 +21,7 @@ from rabbet.durable.scope import current_scope
 from rabbet.durable.session import RunSession
 from rabbet.events import new_run_id
 from rabbet.runtime.programs import FlowFiles, FlowProgram, PythonProgram, Source, program_of
-from rabbet.runtime.programs.agent import prepare_agent
+from rabbet.runtime.programs.agent import prepare_agent, with_input_checked
 from rabbet.runtime.programs.flow import prepare_flow
 from rabbet.runtime.programs.workflow import prepare_workflow
 from rabbet.runtime.takeover import StoredRun, go_on
@@ -59,10 +61,13 @@ async def launch(
     if (outer := current_scope.get()) and outer.model:
         given = {**given, "model": outer.model}
     launched, config = await prepare(source, input, given, live)
+    run, used = given.get("run_id") or new_run_id(), list[Fact]()
+    if isinstance(source, AgentDefinition) and (source.middleware or source.handoffs):
+        launched, used = await with_input_checked(source, launched, config, run)
     try:
-        return await create(source, launched, config, given.get("run_id"))
+        return await create(source, launched, config, run, used)
     except RunExists as exists:
-        store, run = open_store(config.store), given["run_id"]
+        store = open_store(config.store)
         first = (await store.read_page(run))[0].fact
         if not isinstance(first, Launched) or _request(first) != _request(launched):
             cure = "only the same program, input, conversation and tags can join it"
@@ -85,17 +90,22 @@ async def prepare(
 
 
 async def create(
-    source: Source, launched: Launched, config: RunConfig, run: str | None
+    source: Source,
+    launched: Launched,
+    config: RunConfig,
+    run: str | None,
+    used: Sequence[Fact] = (),
 ) -> RunSession:
+    """`used` is what the checks of the input cost."""
     store, run = open_store(config.store), run or new_run_id()
     program = program_of(store, run, launched, source)
     if isinstance(program, FlowProgram) and isinstance(source, FlowFiles):
         program.flow = source.checked  # It has just been checked.
     walk = program.walk([launched])  # A workflow's function starts only when it is driven.
-    log = RunLog(store, await store.create(run, launched), is_new=True)
+    log = RunLog(store, await store.create(run, launched, used), is_new=not used)
     if isinstance(program, PythonProgram):
         program.remember()
-    return RunSession(program=program, config=config, log=log, walk=walk)
+    return RunSession(program=program, config=config, log=log, walk=walk, spent=spend_of(used))
 
 
 def _request(launched: Launched) -> tuple[object, ...]:

@@ -78,7 +78,10 @@ async def rerun(
     if then.has_deps:
         launched = replace(launched, options=replace(launched.options, has_deps=True))
     if isinstance(earlier, AgentProgram) and launched.agent:
-        launched = replace(launched, agent=replace(launched.agent, history=await _history(earlier)))
+        # The input is the one that was stored, so it has been through its checks.
+        checks = {"checked_by": earlier.launch.checked_by, "refused": earlier.launch.refused}
+        launch = replace(launched.agent, history=await _history(earlier), **checks)
+        launched = replace(launched, agent=launch)
     if launched.workflow and stored.launched.workflow:
         # The calls that are reused have the earlier run's ids in their results.
         seed = stored.launched.workflow.seed

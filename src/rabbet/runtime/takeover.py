@@ -143,7 +143,13 @@ async def take_over(
         await store.append(run, [resumed], lease)
         log.began = (await store.read_keys(run, [""], [Resumed]))[-1].seq
         session = RunSession(
-            program=program, config=config, log=log, walk=walk, spent=summary.spend, notes=notes
+            program=program,
+            config=config,
+            log=log,
+            walk=walk,
+            spent=summary.spend,
+            is_resumed=True,
+            notes=notes,
         )
         return session
     finally:

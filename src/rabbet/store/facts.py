@@ -27,7 +27,7 @@ from rabbet.durable.facts import (
 )
 from rabbet.durable.facts import Wait as Wait
 from rabbet.durable.journal import Fact
-from rabbet.events import Step
+from rabbet.events import Failure, Step
 from rabbet.flow.snapshot import Snapshot
 from rabbet.models.messages import Media, Message
 
@@ -55,6 +55,10 @@ class AgentLaunch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     media: tuple[Media, ...] = ()
     history: tuple[Message, ...] = ()
     """For a rerun: the conversation as the earlier run found it."""
+    checked_by: tuple[str, ...] = ()
+    """The agents, besides this one, whose middleware has checked the input."""
+    refused: Failure | None = None
+    """Why the input did not pass its checks. It is then not stored, and the run can only fail."""
 
 
 class WorkflowLaunch(Struct, frozen=True, kw_only=True, omit_defaults=True):

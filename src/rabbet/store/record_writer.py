@@ -9,8 +9,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from rabbet.agent.facts import AttemptLost, Prompted, Replied
-from rabbet.durable.facts import Decided, Ended, ToolEnded
+from rabbet.agent.facts import AttemptLost, Compacted, HandedOff, OutputChecked, Prompted, Replied
+from rabbet.durable.facts import Decided, Ended, ToolEnded, ToolProposed
 from rabbet.durable.journal import Fact, Lease
 from rabbet.errors import LeaseLost
 from rabbet.events import EvalCompleted, new_run_id
@@ -175,7 +175,15 @@ def _without_content(fact: Fact) -> Fact:
         case Decided():
             return replace(fact, reason="", args=None)
         case ToolEnded():
-            return replace(fact, result=None, media=())
+            return replace(fact, result=None, media=(), ends_turn=None)
+        case ToolProposed():
+            return replace(fact, args={})
+        case HandedOff():
+            return replace(fact, instructions="", text=None)
+        case OutputChecked():
+            return replace(fact, changed=None)
+        case Compacted():
+            return replace(fact, compaction=replace(fact.compaction, summary=""))
         case Ended():
             error = fact.error and replace(fact.error, message="not recorded")
             return replace(fact, output=None, error=error)

@@ -1,6 +1,6 @@
 """`Context`: what a tool is told about the run that calls it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
@@ -30,3 +30,13 @@ class Context(Generic[Deps]):
     # Left out of the hash, so that a tool under `lru_cache` can still take a context.
     tags: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The run's tags, such as its user or tenant."""
+    _on_progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
+
+    def progress(self, message: str) -> None:
+        """Tell the readers of a partial stream how the call is going. Nothing is stored.
+
+        Args:
+            message: A few words, such as "3 of 10 pages read".
+        """
+        if self._on_progress:
+            self._on_progress(str(message))

@@ -12,6 +12,7 @@ from msgspec import Struct
 from rabbet.models.model import ToolSpec
 from rabbet.tools.tool import Context, Tool, ToolError
 from rabbet.values import Mismatch, Shape, as_json, shape_of
+from rabbet.values.numbers import load_exactly
 from rabbet.values.tags import with_tags
 
 SUBMIT_TOOL = "submit"
@@ -48,9 +49,11 @@ class SubmitTool:
         spec: The name, description and schema that the model is shown.
         shape: Validates a call's arguments and makes the answer from them.
         check: Is given each valid answer, and may return a reason to refuse it.
+        type: The answer's type.
     """
 
-    def __init__(self, spec: ToolSpec, shape: Shape, check: Check | None) -> None:
+    def __init__(self, spec: ToolSpec, shape: Shape, check: Check | None, type: Any = None) -> None:
+        self.type = type
         self._submitted: Submission | None = None
         self._shape = shape
         self._check = check
@@ -60,6 +63,27 @@ class SubmitTool:
         """Return and forget the last accepted value, or else the last refusal, or else None."""
         submitted, self._submitted = self._submitted, None
         return submitted
+
+    async def answer(self, arguments: str, *, is_new: bool = False) -> Any:
+        """The answer that a call gives. It is made again if another process accepted the call.
+
+        Args:
+            arguments: The call's arguments, as JSON.
+            is_new: Whether they are other than those that were last accepted.
+        """
+        if (submitted := self.take()) is None or is_new:
+            self._receive(read_arguments(arguments, self.tool))
+            submitted = self.take()
+        assert submitted is not None
+        return submitted.value
+
+    def unwrapped(self, args: dict[str, Any]) -> Any:
+        """The answer in a call's arguments, as JSON data that has not been checked.
+
+        Args:
+            args: The arguments, which may be incomplete.
+        """
+        return args if _is_object(shape_of(self.type)) else args.get(_WRAPPER)
 
     def _receive(self, args: dict[str, Any]) -> None:
         try:
@@ -101,7 +125,7 @@ def submit_tool(
         description: What the model is told about the tool.
         check: Is given each value that matches the type, and may return a reason to refuse it.
     """
-    return SubmitTool(*_spec_and_shape(shape_of(type), name, description), check)
+    return SubmitTool(*_spec_and_shape(shape_of(type), name, description), check, type)
 
 
 @lru_cache(1024)
@@ -120,6 +144,20 @@ def submission(value: Any, type: Any) -> Any:
     """
     data = with_tags(as_json(value), value, shape_of(type).schema)
     return data if _is_object(shape_of(type)) else {_WRAPPER: data}
+
+
+def read_arguments(text: str, tool: Tool) -> dict[str, Any]:
+    """The arguments of a model's call as data. Raises `ToolError` if they are no JSON object."""
+    try:
+        args = load_exactly(text, tool.spec.parameters)
+    except ValueError as error:
+        raise ToolError(
+            f"The arguments are not valid JSON, or were cut short: {error}. "
+            "Call again with one whole JSON object."
+        ) from None
+    if not isinstance(args, dict):
+        raise ToolError(f"The arguments must be a JSON object, and these are not: {text:.200}")
+    return args
 
 
 def _is_object(shape: Shape) -> bool:

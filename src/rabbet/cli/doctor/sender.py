@@ -60,7 +60,7 @@ class Sender:
                         pieces = 0
                         errors.append(delta.reason)
                         self.used += filter(None, [delta.usage])
-                    else:
+                    elif isinstance(delta, Reply):
                         reply = delta
         except ModelError as error:
             self.used += filter(None, [error.usage])

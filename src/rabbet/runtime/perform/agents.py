@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from rabbet.agent.checks import check_input
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import Prompted
 from rabbet.agent.runner import Job, TurnRunner
@@ -37,24 +38,31 @@ class AgentVisits:
         known = await self._log.recall(visit.key)
         opening = next((fact for fact in known if isinstance(fact, Prompted)), None)
         chosen = self._team.model_of(visit.agent, model)
-        if opening is None:
-            # With nothing written, a resume on a larger budget words the prompt afresh.
-            if scope.meter and (spent := scope.meter.exhausted()):
-                return Failed("budget", spent)
-            # It is written before all that can fail, since the next attempt builds on it.
-            message = UserMessage(visit.prompt)
-            opening = Prompted(visit.key, visit.agent, name_of(chosen), message, visit.after)
-            await self._log.write(known := [opening])
+        # With nothing written, a resume on a larger budget words the prompt afresh.
+        if opening is None and scope.meter and (spent := scope.meter.exhausted()):
+            return Failed("budget", spent)
         try:
             agent = self._team.agent(visit.agent, model)
         except LookupError as missing:
             return Failed("unavailable", str(missing))
+        if opening is None:
+            checked = await check_input(agent, UserMessage(visit.prompt), scope)
+            if failure := checked.failure:
+                await self._log.write(checked.used)
+                return Failed(failure.kind, failure.message)
+            # It is written before all that a node retries, since the next attempt builds on it.
+            opening = Prompted(
+                visit.key, visit.agent, name_of(chosen), checked.message, visit.after
+            )
+            await self._log.write(new := [opening, *checked.used])
+            known += new
         job = Job(
             message=opening.message,
             outer=scope,
             model=chosen,
             collector=_collector(visit),
             known=known,
+            overrides_model=model is not None,
         )
         history = partial(self._history, visit.earlier, agent, job) if visit.earlier else None
         return agent, job, visit.timeout, history
@@ -71,7 +79,8 @@ class AgentVisits:
         entries = await self._log.journal.read_keys(self._log.run, unread)
         for key, turn in zip(unread, turns_of(unread, (e.fact for e in entries)), strict=True):
             if turn.cut_off_calls:
-                earlier = replace(job, outer=replace(scope, key=key), known=turn.facts)
+                outer = replace(scope, key=key)
+                earlier = replace(job, outer=outer, known=turn.facts, earlier=messages)
                 turn = await TurnRunner(agent, earlier).finish_cut_off_calls()
             messages += turn.messages
         self._histories[keys] = messages

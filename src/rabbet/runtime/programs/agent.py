@@ -8,13 +8,16 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from rabbet.agent.agent import user_message
+from rabbet.agent.checks import CheckedInput, check_input
 from rabbet.agent.conversations import one_turn_at_a_time
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import Prompted, spend_of
+from rabbet.agent.handoffs import check_handoffs
 from rabbet.agent.loop import retry_prompt
 from rabbet.agent.runner import Job, unpriced_message
 from rabbet.agent.turn import Turn
 from rabbet.agent.typed import typed_output
+from rabbet.durable.budget import Budget, Meter
 from rabbet.durable.facts import Reused, VisitDone, Wait
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey
@@ -22,6 +25,7 @@ from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
 from rabbet.durable.program import Performer, RunContext
 from rabbet.durable.result import Run
+from rabbet.durable.scope import Scope, current_scope
 from rabbet.durable.walk import Failed, Ok, Walk
 from rabbet.errors import Refused
 from rabbet.flow.walk import SEMANTICS
@@ -40,7 +44,7 @@ from rabbet.runtime.programs.agent_walk import AgentWalk, TurnVisit, turn_key
 from rabbet.runtime.programs.python import PythonProgram
 from rabbet.runtime.programs.references import reference_to
 from rabbet.runtime.reuse.copying import copy_turns
-from rabbet.store import Store
+from rabbet.store import Store, open_store
 from rabbet.store.facts import AgentLaunch, Launched
 from rabbet.tools import SUBMIT_TOOL, Tool, submit_tool
 from rabbet.values import as_json
@@ -50,6 +54,7 @@ async def prepare_agent(
     agent: AgentDefinition, text: str, given: Mapping[str, Any]
 ) -> tuple[Launched, RunConfig]:
     """Check a launch, and give its first fact and its options. Raises `Refused`."""
+    check_handoffs(agent)
     message, config = user_message(text, given), RunConfig.for_launch(given)
     if config.engine:
         config = await _accepted_by_engine(agent, config, given.get("conversation"))
@@ -68,6 +73,38 @@ async def prepare_agent(
         media=message.media,
     )
     return Launched("", None, as_json(text), config.saved, SEMANTICS, agent=launch), config
+
+
+async def with_input_checked(
+    agent: AgentDefinition, launched: Launched, config: RunConfig, run: str
+) -> tuple[Launched, list[Fact]]:
+    """The launch as its middleware lets it be stored, and the facts of what the checks cost."""
+    launch, saved, outer = launched.agent, config.saved, current_scope.get() or Scope()
+    assert launch is not None
+    scope = Scope(
+        runs=(*outer.runs, run),
+        key=turn_key(agent.name),
+        meter=Meter(Budget(tokens=saved.max_tokens, usd=saved.max_usd), outer.meter),
+        model=outer.model,
+        deps=config.deps,
+        tags=dict(saved.tags),
+        tree=Path(saved.tree),
+        log=_NoLog(),
+    )
+    kept = agent.own_conversations or open_store(config.store).conversations
+    conversation = None if launch.conversation is None else (kept, launch.conversation)
+    checked = await check_input(agent, UserMessage(launched.input), scope, (), conversation)
+    launch = replace(launch, checked_by=checked.checked_by, refused=checked.failure)
+    if checked.error:
+        launch = replace(launch, media=())
+    return replace(launched, input=as_json(checked.message.text), agent=launch), [*checked.used]
+
+
+class _NoLog:
+    """The run has no journal yet. A scope with a log has its requests priced at once."""
+
+    async def write(self, facts: Sequence[Fact]) -> None:
+        pass
 
 
 async def _accepted_by_engine(
@@ -100,6 +137,9 @@ def _check_model(agent: AgentDefinition, config: RunConfig) -> None:
         in_dollars = config.saved.max_usd is not None or (agent.budget and agent.budget.usd)
         if in_dollars and (names := agent.unpriced(model)):
             raise Refused(unpriced_message(names))
+        for target in agent.team[1:]:
+            if target.model and not (config.model or config.saved.model):
+                resolve_model(target.model, target.failover)
     except ModelUnavailable as error:
         raise Refused(str(error)) from None
 
@@ -137,12 +177,13 @@ class AgentProgram(PythonProgram):
 
     async def typed(self, run: Run) -> Run:
         try:
-            output = self.agent.output if run.ok else None
+            agent = self.agent if run.ok else None
         except Refused as lost:
             return replace(run, notes=(*run.notes, f"The output is JSON data, because {lost}"))
-        if output is None:
+        if agent is None or all(each.output is None for each in agent.team):
             return run
         turn = Turn(entry.fact for entry in await self.store.read_keys(self.run, [self.key]))
+        output = agent.output_of(turn.agent)
         try:
             return replace(run, output=await typed_output(output, run.output, turn))
         except ValueError:
@@ -150,9 +191,7 @@ class AgentProgram(PythonProgram):
 
     async def tool_of(self, wait: Wait) -> Tool | None:
         with suppress(Refused):
-            agents = [self.agent]
-            for agent in agents:
-                agents += agent.delegates
+            agents = self.agent.reach
             tools = (tool for each in agents if each.name == wait.agent for tool in each.tools)
             return next((tool for tool in tools if tool.name == wait.tool), None)
         return None
@@ -166,13 +205,19 @@ class _TurnPerformer:
     async def perform(self, visit: TurnVisit) -> Ok | Failed:
         program, config, agent = self._program, self._context.config, self._program.agent
         launch, known = program.launch, await self._context.log.recall(visit.key)
+        if launch.refused:
+            return Failed(launch.refused.kind, launch.refused.message)
         if not known and (reused := await self._reuse(visit)):
             return reused
         scope = self._context.scope(visit, Path(config.saved.tree), is_agent=True)
-        if agent.approver and not (config.approver or config.saved.has_approver):
+        has_approver = bool(config.approver or config.saved.has_approver)
+        if agent.approver and not has_approver:
             scope = replace(scope, approver=agent.approver)
         job = Job(
-            message=UserMessage(program.input, launch.media),
+            message=(message := UserMessage(program.input, launch.media)),
+            checked=CheckedInput(message, launch.checked_by),
+            overrides_model=bool(scope.model or config.model or config.saved.model),
+            overrides_approver=has_approver,
             outer=scope,
             model=_model_of(agent, config),
             collector=None if agent.output is None else submit_tool(agent.output),
@@ -194,10 +239,10 @@ class _TurnPerformer:
         turn = Turn(known)
         if turn.latest is None or turn.has_open_calls:
             return []
-        answer_tool = None if self._program.agent.output is None else SUBMIT_TOOL
+        answer_tool = None if self._program.agent.output_of(turn.agent) is None else SUBMIT_TOOL
         told = UserMessage(retry_prompt(failed.kind, failed.message, answer_tool))
         first = turn.prompts[0]
-        facts: list[Fact] = [Prompted(first.key, first.agent, first.model, told)]
+        facts: list[Fact] = [Prompted(first.key, turn.agent, first.model, told)]
         await self._context.log.write(facts)
         return facts
 

@@ -4,7 +4,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from rabbet.agent.facts import AttemptLost, ConversationJoined, Prompted, Replied, TurnFact
+from rabbet.agent.facts import (
+    AttemptLost,
+    Consulted,
+    ConversationJoined,
+    Prompted,
+    Replied,
+    TurnFact,
+)
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey
 from rabbet.events import Tokens
@@ -15,7 +22,7 @@ def copy_turns(facts: Iterable[Fact], visit: str, after: str | None = None) -> l
     """The copies have the key `visit`, follow the turn `after`, and cost nothing."""
     copies: list[Fact] = []
     for fact in facts:
-        if isinstance(fact, AttemptLost | ConversationJoined):
+        if isinstance(fact, AttemptLost | Consulted | ConversationJoined):
             continue
         key = VisitKey.parse(fact.key)
         if isinstance(fact, Replied):

@@ -32,7 +32,14 @@ async def prompt(agent: AgentDefinition, job: Job) -> Result[Any]:
     # An agent that has a variable of its own is code, which may be edited. Any other is told
     # from its namesakes by its instructions.
     which = walk.identities.name_of(agent) or walk.identities.of_object(agent.instructions)
-    asked = (job.message, job.earlier, job.conversation, job.model and name_of(job.model))
+    asked: tuple[object, ...] = (
+        job.message,
+        job.earlier,
+        job.conversation,
+        job.model and name_of(job.model),
+    )
+    if job.outer.tags:
+        asked += (dict(job.outer.tags),)
     signature = digest("agent", agent.name, which, asked, walk.identities.of_object(job.outer.deps))
     request = PromptRequest(name=agent.name, signature=signature, line=line, agent=agent, job=job)
     path, outcome = await walk.call(request)
@@ -41,9 +48,10 @@ async def prompt(agent: AgentDefinition, job: Job) -> Result[Any]:
     if isinstance(outcome, Failed):
         raise failed_at(path, AgentError(outcome.kind, outcome.message, walk.run, turn, meter))
     result: Result[Any] = Result(walk.run, turn, meter)
+    result._earlier = None if job.conversation else job.earlier
     result.finish_reason = outcome.data.get("finish_reason", "stop")
     try:
-        result.output = await typed_output(agent.output, outcome.value, turn)
+        result.output = await typed_output(agent.output_of(turn.agent), outcome.value, turn)
     except ValueError as error:
         walk.abort("schema", f"the stored answer of {agent.name} does not fit: {error}", line)
     return result
@@ -65,7 +73,16 @@ class InnerRun:
     def __init__(self, source: Any, input: Any, given: Mapping[str, Any]) -> None:
         allowed = {"model"} if hasattr(source, "snapshot") else set()
         if isinstance(source, AgentDefinition):
-            allowed = {"model", "conversation", "media", "deps", "approver", "tree", "observer"}
+            allowed = {
+                "model",
+                "conversation",
+                "media",
+                "deps",
+                "approver",
+                "tree",
+                "observer",
+                "tags",
+            }
         self._given = {name: value for name, value in given.items() if value is not None}
         if others := self._given.keys() - allowed:
             raise TypeError(

@@ -87,10 +87,12 @@ class WorkflowPerformer:
         )
         known = await log.recall(request.home)
         turn = Turn(known)
-        if request.after and request.after.kind == "schema" and turn.latest and not turn.accepted:
-            told = UserMessage(retry_prompt("schema", request.after.message, SUBMIT_TOOL))
-            if not turn.has_open_calls:
-                known.append(Prompted(request.home, agent.name, turn.prompts[0].model, told))
+        if request.after and request.after.kind == "schema" and turn.latest:
+            answer_tool = None if agent.output_of(turn.agent) is None else SUBMIT_TOOL
+            told = UserMessage(retry_prompt("schema", request.after.message, answer_tool))
+            is_unchecked = turn.latest.replied.awaits_check and not turn.checked
+            if not turn.has_open_calls and (is_unchecked or not turn.accepted):
+                known.append(Prompted(request.home, turn.agent, turn.prompts[0].model, told))
                 await log.write(known[-1:])
         assert isinstance(log.journal, Store)
         job = replace(
@@ -100,10 +102,12 @@ class WorkflowPerformer:
                 deps=scope.deps if asked.outer.deps is None else asked.outer.deps,
                 approver=asked.outer.approver or scope.approver,
                 tree=asked.outer.tree or scope.tree,
+                tags={**scope.tags, **asked.outer.tags},
             ),
             model=config.model or config.saved.model or asked.model or config.saved.default_model,
             conversations=agent.own_conversations or log.journal.conversations,
             known=known,
+            overrides_model=asked.overrides_model or bool(config.model or config.saved.model),
         )
         outcome = await perform_turn(agent, job, config.saved.timeout, describe=_described)
         # Asking the same again goes on with this turn, so that its tools' work is not repeated.

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
-from rabbet.agent.facts import AttemptLost, Prompted, Replied, ToolEnded
+from rabbet.agent.facts import AttemptLost, Consulted, Prompted, Replied, ToolEnded
 from rabbet.durable.facts import Ended, Resumed, Status
 from rabbet.durable.journal import Fact
 from rabbet.events import Failure, Spend
@@ -19,7 +19,17 @@ RunKind = Literal["flow", "agent", "workflow"]
 PREVIEW = 200
 """Characters of the input, and of the output or error, that lists show and search."""
 
-SUMMED = (Resumed, Ended, Prompted, Replied, AttemptLost, ToolEnded, AgentBegun, StepHeard)
+SUMMED = (
+    Resumed,
+    Ended,
+    Prompted,
+    Replied,
+    AttemptLost,
+    Consulted,
+    ToolEnded,
+    AgentBegun,
+    StepHeard,
+)
 """The facts that can change a row."""
 
 

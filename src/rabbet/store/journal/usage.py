@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from rabbet.agent.facts import AttemptLost, Replied, ToolEnded
+from rabbet.agent.facts import AttemptLost, Consulted, Replied, ToolEnded
 from rabbet.durable.journal import Fact
 from rabbet.events import Spend
 from rabbet.store.facts import StepHeard
@@ -19,7 +19,7 @@ class Used(Struct, frozen=True, gc=False):
 
 def usage_of(fact: Fact) -> Used | None:
     match fact:
-        case Replied(usage=usage):
+        case Replied(usage=usage) | Consulted(usage=usage):
             return Used(f"{usage.provider}/{usage.model}", Spend.of(usage.tokens, fact.cost))
         case AttemptLost(usage=None):
             return Used(failovers=int(fact.failover))

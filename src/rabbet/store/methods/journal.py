@@ -25,15 +25,23 @@ class JournalMethods:
 
     # Leases
 
-    async def create(self, run: str, launched: Launched) -> Lease:
+    async def create(self, run: str, launched: Launched, more: Sequence[Fact] = ()) -> Lease:
         """Begin a run's journal, and take its lease. Raises `RunExists` if the id is taken.
 
         Args:
             run: The new run's id.
             launched: Its first fact.
+            more: Facts to write together with it.
         """
-        [first] = entries.encode(time.time(), [launched])
-        return await self._lease(run, lambda db: entries.create(db, run, first))
+        first, *others = entries.encode(time.time(), [launched, *more])
+
+        def write(db: Connection) -> Lease:
+            lease = entries.create(db, run, first)
+            if others:
+                entries.append(db, run, others, lease)
+            return lease
+
+        return await self._lease(run, write)
 
     async def acquire(self, run: str, visit: str = "", *, force: bool = False) -> Lease:
         """Take a lease. Raises `RunHeld` while another holder lives.
