@@ -140,3 +140,29 @@ async def test_embeddings_are_those_of_the_sentence_model():
     similarities = [sum(a * b for a, b in zip(first, other, strict=True)) for other in others]
     assert similarities[:2] == pytest.approx([0.666, 0.105], abs=0.005)
     assert [sum(x * x for x in vector) for vector in others] == pytest.approx([1] * 4, abs=1e-3)
+
+
+@pytest.mark.parametrize("others", [[], [STOCK]], ids=["alone", "among others"])
+async def test_a_call_is_seen_to_grow(others):
+    colours = {"type": "array", "items": {"enum": ["red", "blue"]}, "minItems": 2, "maxItems": 2}
+    schema = {"type": "object", "properties": {"colours": colours}, "required": ["colours"]}
+    tools = [ToolSpec("paint", "Paint in colours.", schema), *others]
+    request = Request("", [UserMessage("Paint in red and blue.")], tools, True, GREEDY, True)
+    *pieces, reply = [delta async for delta in EmbeddedModel(REPO).stream(request)]
+    (made,) = reply.message.calls
+    assert "".join(piece.text for piece in pieces) == made.arguments
+    assert {(piece.index, piece.name) for piece in pieces} == {(0, made.name)}
+    assert len(pieces) > 3 or made.name == "stock"
+
+
+async def test_a_typed_list_is_seen_to_grow_in_an_agents_stream():
+    class Palette(BaseModel):
+        colours: list[Literal["red", "green", "blue"]] = Field(min_length=3, max_length=3)
+
+    agent = rabbet.Agent("painter", model=SMALL_MODEL, output=Palette, settings=GREEDY)
+    *chunks, last = [chunk async for chunk in agent.stream("Name three colours.", partial=True)]
+    lists = [chunk.value.get("colours", []) for chunk in chunks if chunk.kind == "partial"]
+    lengths = [len(each) for each in lists]
+    assert lengths == sorted(lengths)
+    assert {1, 2, 3} <= set(lengths)
+    assert lists[-1] == last.result.output.colours

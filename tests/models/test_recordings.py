@@ -5,17 +5,8 @@ import json
 import pytest
 
 from rabbet import Agent, AgentError
-from tests.support.needs import SHARED
 from tests.support.server import ModelServer, bytewise, raw
-from tests.support.wires import model_at
-
-PROVIDER_OF = {
-    "openai_chat": "openai-chat",
-    "openai_responses": "openai",
-    "anthropic": "anthropic",
-    "gemini": "google",
-}
-RECORDINGS = sorted((SHARED / "recordings").glob("*/*.json"))
+from tests.support.wires import PROVIDER_OF, RECORDINGS, model_at
 
 
 @pytest.mark.parametrize("serve_as", [lambda reply: reply, bytewise], ids=["whole", "bytewise"])

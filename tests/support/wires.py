@@ -3,9 +3,17 @@
 import json
 
 from rabbet.models import endpoint_model
+from tests.support.needs import SHARED
 from tests.support.server import KEY, chunk, events
 
 PROVIDERS = ("openai-chat", "openai", "anthropic", "google")
+PROVIDER_OF = {
+    "openai_chat": "openai-chat",
+    "openai_responses": "openai",
+    "anthropic": "anthropic",
+    "gemini": "google",
+}
+RECORDINGS = sorted((SHARED / "recordings").glob("*/*.json"))
 SIGNATURE = "b3BhcXVlLXNpZ25hdHVyZQ=="
 
 

@@ -11,11 +11,13 @@ from rabbet.models.messages import (
     UserMessage,
 )
 from rabbet.models.model import (
+    Arguments,
     Delta,
     FinishReason,
     Model,
     ModelError,
     ModelUnavailable,
+    Reasoning,
     Reply,
     Request,
     Reset,
@@ -33,6 +35,7 @@ from rabbet.models.scripted import ScriptedModel, call, submit
 from rabbet.models.secrets import provider_key_variables, redact
 
 __all__ = [
+    "Arguments",
     "AssistantMessage",
     "Call",
     "Delta",
@@ -43,6 +46,7 @@ __all__ = [
     "ModelError",
     "ModelUnavailable",
     "Native",
+    "Reasoning",
     "Reply",
     "Request",
     "Reset",

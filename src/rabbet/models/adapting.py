@@ -16,8 +16,9 @@ from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError, one_line
 from rabbet.models.messages import AssistantMessage, UserMessage
 from rabbet.models.model import ModelError, Reply, Request, Settings
+from rabbet.models.pieces import Pieces
 from rabbet.models.profiles import Profile
-from rabbet.models.wires import Wire, wire_for
+from rabbet.models.wires import Reader, Wire, wire_for
 from rabbet.models.wires.arguments import OfferedTool, translated
 from rabbet.models.wires.lessons import lessons_in
 from rabbet.models.wires.reader import MALFORMED, Json
@@ -98,7 +99,15 @@ class Draft:
         if instructions and "no_system_prompt" in quirks:
             instructions, messages = "", [UserMessage(instructions), *messages]
         specs, settings = [tool.spec for tool in offered], fitted(asked.settings, self.wire.profile)
-        self.request = Request(instructions, messages, specs, asked.must_call, settings)
+        self.request = Request(
+            instructions, messages, specs, asked.must_call, settings, asked.partial
+        )
+
+    def reader(self) -> Reader:
+        reader = self.wire.reader(self.request)
+        if self.request.partial:  # Arguments in the server's shape can be put back only whole.
+            reader.partial = Pieces(held=self._tools)
+        return reader
 
     def body(self) -> Json:
         return self.wire.body(self.request)

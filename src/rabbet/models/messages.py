@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from rabbet.models.reasoning import reasoning_in
+
 
 class Media(Struct, frozen=True, omit_defaults=True):
     """An image or a PDF for the model to look at.
@@ -120,6 +122,11 @@ class AssistantMessage(_Message, frozen=True, tag="assistant"):
     calls: tuple[Call, ...] = ()
     native: Native | None = None
     compaction: Compaction | None = None
+
+    @property
+    def reasoning(self) -> str:
+        """The model's reasoning, or its provider's summary of it. It is read from `native`."""
+        return reasoning_in(self.native.data) if self.native else ""
 
 
 class ToolMessage(_Message, frozen=True, tag="tool"):

@@ -148,7 +148,7 @@ class Arguments(Struct, frozen=True, gc=False):
     """A piece of a tool call's arguments, as they are streamed.
 
     Attributes:
-        index: A number that tells the calls of one reply apart.
+        index: A number that tells the calls of one reply apart. The first to begin has 0.
         name: The tool's name.
         text: The JSON text that follows the call's earlier pieces.
     """
@@ -159,7 +159,7 @@ class Arguments(Struct, frozen=True, gc=False):
 
 
 class Reset(Struct, frozen=True):
-    """An attempt failed and another follows, so the text streamed so far should be dropped.
+    """An attempt failed and another follows, so the pieces streamed so far should be dropped.
 
     Attributes:
         reason: The error that ended the attempt.
@@ -243,6 +243,8 @@ class Model(Protocol):
 
     def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Yield any number of `Text` and `Reset`, then exactly one `Reply`, or raise `ModelError`.
+
+        If the request is `partial`, there may also be `Reasoning` and `Arguments`.
 
         Args:
             request: The conversation, the tools and the settings.

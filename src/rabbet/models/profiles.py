@@ -27,11 +27,13 @@ Quirk = Literal[
     "reasoning_format",  # Unless it is asked not to, it writes its reasoning into the answer.
     "thinking_between_tools",  # Its least thinking has this name, in place of `disabled`.
     "drop_unbound_thinking",
+    "reasons_by_default",
     # Fields that we add of our own accord.
     "no_stream_options",
     "no_cache_control",
     "no_encrypted_reasoning",
     "no_reasoning_format",
+    "no_reasoning_summary",
     "no_forced_call",
     # The history.
     "no_system_prompt",
@@ -99,6 +101,10 @@ _TABLE: dict[str, Profile] = {
     rf"{_OPENAI}gpt-(5\.6|6)": facts(efforts=f"none {_GRADED} xhigh max"),
     rf"{_OPENAI}gpt-(6-astra|6\.1-sol|6\.[23]-(sol|astra))": (
         _NO_SAMPLING | facts(efforts=f"{_GRADED} xhigh max")
+    ),
+    rf"{_OPENAI}(o[134]|gpt-5)(-(?!chat)|$)|{_OPENAI}gpt-(5\.[56]|6)(?!.*chat)"
+    rf"|{_CLAUDE}(haiku|sonnet|opus|fable|mythos)-5\b|{_GEMINI}(2\.5|3)(?!.*lite)": (
+        facts("reasons_by_default")
     ),
     rf"{_OPENAI}gpt-(3\.5|4)": facts(efforts=""),
     r"^anthropic ": facts(

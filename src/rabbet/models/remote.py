@@ -9,6 +9,7 @@ from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError, explained, one_line
 from rabbet.models.model import Delta, ModelError, Request, Reset, Text, Usage
 from rabbet.models.pace import USUAL_REPLY, tokens_in
+from rabbet.models.pieces import Piece, Pieces
 from rabbet.models.pool import Pool, current_pool
 from rabbet.models.sse import EventParser
 from rabbet.models.transport import Body, post
@@ -34,12 +35,12 @@ class RemoteModel:
             with _writing():
                 draft = self._adapter.draft(request)
             while True:
-                reader, has_spoken = draft.wire.reader(draft.request), False
+                reader, has_spoken = draft.reader(), False
                 try:
-                    async with aclosing(self._exchange(pool, draft, reader)) as texts:
-                        async for text in texts:
+                    async with aclosing(self._exchange(pool, draft, reader)) as pieces:
+                        async for piece in pieces:
                             has_spoken = True
-                            yield text
+                            yield piece
                     break
                 except ServerError as refusal:
                     if (following := draft.after(refusal)) is None:
@@ -53,11 +54,13 @@ class RemoteModel:
         except MALFORMED as error:
             garbled = ModelError(f"the reply is not in this API's format ({error})", "transient")
             raise explained(garbled, self.name, self._endpoint, _lost(reader)) from None
+        for piece in reader.partial.rest_of(reply.message) if reader.partial else ():
+            yield piece
         yield reply
 
     async def _exchange(
         self, pool: Pool, draft: Draft, reader: Reader
-    ) -> AsyncGenerator[Text, None]:
+    ) -> AsyncGenerator[Piece, None]:
         """Send the draft and read its reply, asking for the rest for as long as that is paused."""
         endpoint, tokens = self._endpoint, 0
         if endpoint.tokens_per_minute:
@@ -71,9 +74,9 @@ class RemoteModel:
                 headers = draft.wire.headers(await endpoint.headers())
                 with closing(await post(pool, endpoint, draft.url, headers, payload)) as body:
                     incoming = _Incoming(body, reader)
-                    while (texts := await incoming.texts()) is not None:
-                        for text in texts:
-                            yield Text(text)
+                    while (pieces := await incoming.pieces()) is not None:
+                        for piece in pieces:
+                            yield piece
                 if not reader.goes_on():
                     if tokens and (usage := reader.lost()):
                         ticket.tokens = usage.tokens.total
@@ -106,8 +109,8 @@ class _Incoming:
         self._parser: EventParser | None = None
         self._is_over = False
 
-    async def texts(self) -> Iterable[str] | None:
-        """The pieces of text in what arrives next, or None at the end."""
+    async def pieces(self) -> Iterable[Piece] | None:
+        """The pieces of the reply in what arrives next, or None at the end."""
         if self._is_over:
             return None
         if self._reader.is_done:
@@ -119,17 +122,19 @@ class _Incoming:
             self._parser = EventParser()
         else:
             self._is_over = True
-            return filter(
-                None, [self._reader.whole(decode(chunk + await self._body.read_rest(), exact=True))]
-            )
+            text = self._reader.whole(decode(chunk + await self._body.read_rest(), exact=True))
+            return (self._reader.partial or Pieces()).take(text)
         self._is_over = not chunk
         return self._read(self._parser.feed(chunk) if chunk else self._parser.close())
 
-    def _read(self, events: list[bytes]) -> Iterator[str]:
+    def _read(self, events: list[bytes]) -> Iterator[Piece]:
         reader = self._reader
         for data in events:
-            if text := reader.event(data):
-                yield text
+            text = reader.event(data)
+            if reader.partial:
+                yield from reader.partial.take(text)
+            elif text:
+                yield Text(text)
             if reader.is_done:
                 return
 

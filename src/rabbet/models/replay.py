@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from rabbet.models.codec import encode
 from rabbet.models.model import Delta, Model, ModelError, Reply, Request, Reset, Text, Usage
+from rabbet.models.pieces import Pieces
 from rabbet.models.resolve import model_override
 
 Embedded = tuple[list[list[float]], Usage]
@@ -90,6 +91,9 @@ class Take:
         return RecordingModel(real(), self) if self._cassette.recording else ReplayModel(name, self)
 
     def entry(self, model: str, request: object) -> Entry:
+        if isinstance(request, Request):  # How a reply is streamed does not change what it is.
+            request = msgspec.structs.asdict(request)
+            del request["partial"]
         # Skills and tools name files by absolute paths, which differ between checkouts.
         asked = encode((model, request)).replace(bytes(Path.cwd()) + b"/", b"./")
         return Entry(self._label, hashlib.sha256(asked).hexdigest()[:24])
@@ -154,8 +158,12 @@ class ReplayModel:
             yield reset
         if entry.reply is None:
             raise ModelError(entry.error)
-        if entry.reply.message.text:
-            yield Text(entry.reply.message.text)
+        message = entry.reply.message
+        if request.partial:
+            for piece in Pieces().rest_of(message, message.text):
+                yield piece
+        elif message.text:
+            yield Text(message.text)
         yield entry.reply
 
 

@@ -12,9 +12,12 @@ from msgspec import Struct, structs
 
 from rabbet.events import Tokens
 from rabbet.models.codec import encode, is_object
-from rabbet.models.messages import AssistantMessage, Call
-from rabbet.models.model import Delta, ModelError, Reply, Request, Text, Usage
+from rabbet.models.messages import AssistantMessage, Call, Native
+from rabbet.models.model import Arguments, Delta, ModelError, Reasoning, Reply, Request, Text, Usage
 from rabbet.values.tags import with_tags
+
+_WORD = re.compile(r"\S+\s*|\s+")
+_UP_TO_A_BREAK = re.compile(r"[^, ]+[, ]*|[, ]+")
 
 
 class ScriptedAnswer(Struct, frozen=True):
@@ -23,7 +26,7 @@ class ScriptedAnswer(Struct, frozen=True):
     value: Any
 
 
-Part = str | Call | ScriptedAnswer | BaseException
+Part = str | Reasoning | Call | ScriptedAnswer | BaseException
 ScriptedReply = Part | Sequence[Part]
 Responder = Callable[[Request], ScriptedReply | Awaitable[ScriptedReply]]
 
@@ -54,8 +57,8 @@ class ScriptedModel:
 
     Args:
         replies: The replies in order, or one function that is given each request and returns its
-            reply. A reply is text, `call(…)`, `submit(…)`, an exception to raise, a list of those,
-            or a function of the request that returns one.
+            reply. A reply is text, `call(…)`, `submit(…)`, `Reasoning("…")`, an exception to
+            raise, a list of those, or a function of the request that returns one.
         name: The model's name, as `provider/name`.
     """
 
@@ -80,17 +83,26 @@ class ScriptedModel:
         """
         request = structs.replace(request, messages=[*request.messages], tools=[*request.tools])
         self.requests.append(request)
-        texts, calls = [], []
+        texts, thoughts = [], []
+        calls: list[Call] = []
         for part in await self._next(request):
             if isinstance(part, BaseException):
                 raise part
             if isinstance(part, str):
                 texts.append(part)
-                for word in re.findall(r"\S+\s*|\s+", part):
+                for word in _WORD.findall(part):
                     yield Text(word)
+            elif isinstance(part, Reasoning):
+                thoughts.append(part.text)
+                for word in _WORD.findall(part.text) if request.partial else ():
+                    yield Reasoning(word)
             else:
-                calls.append(self._call(part, request))
-        message = AssistantMessage("".join(texts), tuple(calls))
+                made = self._call(part, request)
+                for piece in _UP_TO_A_BREAK.findall(made.arguments) if request.partial else ():
+                    yield Arguments(len(calls), made.name, piece)
+                calls.append(made)
+        native = Native(self.name, {"thinking": "".join(thoughts)}) if thoughts else None
+        message = AssistantMessage("".join(texts), tuple(calls), native)
         prompt = _words(request.instructions, *(message.text for message in request.messages))
         tokens = Tokens(prompt, _words(*texts) + len(calls))
         provider, _, name = self.name.partition("/")

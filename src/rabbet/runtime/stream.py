@@ -168,9 +168,7 @@ class StreamReader:
             self._unchecked[key] = fact
         if self._is_unread(0) and not fact.held:
             yield from self._reset_unless(key, "text", message.text, _BEGUN_AGAIN)
-            yield from self._rest_of_reasoning(
-                key, getattr(message, "reasoning", "") if self.partial else ""
-            )
+            yield from self._rest_of_reasoning(key, message.reasoning if self.partial else "")
             rest = message.text[self._had.pop(_slot(key, "text"), _Had()).length :]
             self._following.pop(_slot(key, "text"), None)
             self._next = self.seq, 1

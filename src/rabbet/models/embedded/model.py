@@ -14,15 +14,14 @@ from rabbet.models.embedded.notices import Listening
 from rabbet.models.embedded.prompting import (
     answer_so_far,
     as_plain_chat,
-    read_call,
+    call_so_far,
     repeats_last_call,
-    sole_tool,
 )
 from rabbet.models.embedded.server import require_extra, serve
 from rabbet.models.embedded.source import locate
 from rabbet.models.endpoint import Endpoint, find_endpoint
-from rabbet.models.messages import AssistantMessage, Call
-from rabbet.models.model import Delta, Reply, Request, Reset, Text
+from rabbet.models.messages import Call
+from rabbet.models.model import Arguments, Delta, Reasoning, Reply, Request, Reset, Text
 from rabbet.models.providers import Provider
 
 _IDLE_TIMEOUT = 24 * 3600.0
@@ -50,7 +49,7 @@ class EmbeddedModel:
         await serve(self._source, "chat")
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        """Yield the reply's text as it is written, and then the whole `Reply`.
+        """Yield the reply's pieces as they are written, and then the whole `Reply`.
 
         Args:
             request: The conversation, the tools and the settings. Images and PDFs are refused.
@@ -60,14 +59,20 @@ class EmbeddedModel:
         model = RemoteModel(endpoint_of(await serve(self._source, "chat")), self._short_name)
         without: str | None = None
         while True:
-            written, said, repeated = "", "", None
+            written, said, shown, repeated = "", "", 0, None
             async with aclosing(model.stream(as_plain_chat(request, without))) as deltas:
                 async for delta in deltas:
-                    if not request.tools:
+                    if not request.tools or isinstance(delta, Reasoning):
                         yield delta
-                    elif isinstance(delta, Text) and not request.must_call:
+                    elif isinstance(delta, Text):
                         written += delta.text
-                        if more := answer_so_far(written)[len(said) :]:
+                        if request.partial and (call := call_so_far(written, request)):
+                            if more := call[1][shown:]:
+                                shown += len(more)
+                                yield Arguments(0, call[0], more)
+                        elif not request.must_call and (
+                            more := answer_so_far(written)[len(said) :]
+                        ):
                             said += more
                             yield Text(more)
                     elif isinstance(delta, Reply):
@@ -82,11 +87,10 @@ class EmbeddedModel:
 
 
 def _unwrapped(reply: Reply, request: Request, said: str) -> Reply:
-    sole, written = sole_tool(request), reply.message.text
-    call = (sole.name, written) if sole and written else read_call(written)
+    call = call_so_far(reply.message.text, request)
     if call is None:
-        return replace(reply, message=AssistantMessage(said))
-    message = AssistantMessage(calls=(Call(f"call_{secrets.token_hex(8)}", *call),))
+        return replace(reply, message=replace(reply.message, text=said, calls=()))
+    message = replace(reply.message, text="", calls=(Call(f"call_{secrets.token_hex(8)}", *call),))
     is_cut = reply.finish_reason == "length"
     return Reply(message, reply.usage, "length" if is_cut else "tool_calls")
 

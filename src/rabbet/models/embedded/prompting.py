@@ -39,9 +39,8 @@ def as_plain_chat(request: Request, without: str | None = None) -> Request:
         role(_escape_special_tokens("\n\n".join(text for _, text in run)))
         for role, run in groupby(turns, key=lambda turn: turn[0])
     ]
-    return Request(
-        _escape_special_tokens(instructions), messages, settings=_settings(request, without)
-    )
+    instructions, settings = _escape_special_tokens(instructions), _settings(request, without)
+    return Request(instructions, messages, settings=settings, partial=request.partial)
 
 
 def answer_so_far(written: str) -> str:
@@ -54,6 +53,12 @@ def answer_so_far(written: str) -> str:
 def sole_tool(request: Request) -> ToolSpec | None:
     """The tool that the reply must call, if there is no other choice."""
     return request.tools[0] if request.must_call and len(request.tools) == 1 else None
+
+
+def call_so_far(written: str, request: Request) -> tuple[str, str] | None:
+    """The call that a reply makes, or has begun to make."""
+    sole = sole_tool(request)
+    return (sole.name, written) if sole and written else read_call(written)
 
 
 def read_call(written: str) -> tuple[str, str] | None:

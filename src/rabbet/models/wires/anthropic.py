@@ -26,6 +26,7 @@ class AnthropicWire(Wire):
     lessons = {
         "drop_unbound_thinking": r"bound to a different conversation",
         "no_cache_control": r"cache_control",
+        "no_reasoning_summary": r"thinking\S*\.display",
     }
 
     def headers(self, given: dict[str, str]) -> dict[str, str]:
@@ -51,11 +52,12 @@ class AnthropicWire(Wire):
             stream=True,
             cache_control=cache,
             stop_sequences=settings.stop or None,
-            **self._thinking(settings.reasoning),
+            **self._thinking(request),
             **self._tool_fields(request),
         )
 
-    def _thinking(self, reasoning: str | int | None) -> Json:
+    def _thinking(self, request: Request) -> Json:
+        reasoning = request.settings.reasoning
         if reasoning in (0, "none"):
             is_between = "thinking_between_tools" in self.quirks
             return {"thinking": {"type": "between_tools" if is_between else "disabled"}}
@@ -66,6 +68,9 @@ class AnthropicWire(Wire):
             fields = {"thinking": {"type": "adaptive"}, "output_config": {"effort": reasoning}}
         if "drop_unbound_thinking" in self.quirks:
             fields["thinking"] = _DROP_UNBOUND
+        if self.summarises(request) and "thinking" not in request.settings.extra:
+            thinking = fields.get("thinking", {"type": "adaptive"})
+            fields["thinking"] = thinking | {"display": "summarized"}
         return fields
 
     def _tool_fields(self, request: Request) -> Json:

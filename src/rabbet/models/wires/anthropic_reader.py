@@ -70,6 +70,8 @@ class AnthropicReader(Reader):
         if block.get("type") == "text":  # A cited passage is a block of its own, in mid-sentence.
             return self.say(field_text(block.get("text")))
         self.start_paragraph()
+        if self.partial and block.get("type") == "thinking":
+            self.partial.add_reasoning(field_text(block.get("thinking")), id(block))
         return ""
 
     def _add(self, index: Any, delta: Json) -> str:
@@ -88,7 +90,14 @@ class AnthropicReader(Reader):
                 return ""
         piece = field_text(delta.get(field))
         pieces.setdefault(field, []).append(piece)
-        return self.say(piece) if field == "text" else ""
+        if field == "text":
+            return self.say(piece)
+        if self.partial and field == "thinking":
+            self.partial.add_reasoning(piece, id(block))
+        elif self.partial and is_call(block):
+            calls = [id(each) for each, _ in self._blocks if is_call(each)]
+            self.partial.add_arguments(calls.index(id(block)), field_text(block.get("name")), piece)
+        return ""
 
     def _stop(self, fields: Json) -> None:
         reason = fields.get("stop_reason") or ""

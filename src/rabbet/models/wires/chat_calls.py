@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from rabbet.models.codec import is_object
 from rabbet.models.model import ToolSpec
+from rabbet.models.pieces import Pieces
 from rabbet.models.wires.reader import Json, field_text
 
 _CALL_FIELDS = frozenset(("index", "id", "type", "function"))
@@ -19,12 +20,14 @@ _FUNCTION_FIELDS = frozenset(("name", "arguments"))
 class PartialCall:
     """A tool call whose fragments are still arriving."""
 
-    __slots__ = ("follows", "id", "name", "opaque", "pieces")
+    __slots__ = ("follows", "id", "name", "opaque", "pieces", "shown")
 
     def __init__(self, follows: PartialCall | None = None) -> None:
         self.id = ""
         self.name = ""
         self.pieces: list[str] = []
+        self.shown = 0
+        """How many of the pieces a partial stream has been given."""
         self.opaque: Json = {}
         """Fields that we do not know, such as a signature. They go back as they came."""
         self.follows = follows
@@ -78,6 +81,13 @@ class CallAssembler:
                 call.opaque |= _unknown(fragment, _CALL_FIELDS)
                 if inner := _unknown(function, _FUNCTION_FIELDS):
                     call.opaque["function"] = call.opaque.get("function", {}) | inner
+
+    def show(self, partial: Pieces) -> None:
+        for position, call in enumerate(self._calls):
+            if call.follows or not call.name:
+                return  # It may yet be dropped, so its position and the later ones are not known.
+            partial.add_arguments(position, call.name, "".join(call.pieces[call.shown :]))
+            call.shown = len(call.pieces)
 
     def finished(self) -> list[PartialCall]:
         calls = []

@@ -12,6 +12,7 @@ from rabbet.events import Tokens
 from rabbet.models.codec import decode, read_float
 from rabbet.models.errors import ServerError
 from rabbet.models.model import FinishReason, ModelError, ToolSpec
+from rabbet.models.reasoning import chat_reasoning
 from rabbet.models.wires.chat_calls import CallAssembler
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.wire import Wire
@@ -137,6 +138,9 @@ class ChatReader(Reader):
                 self._add_details(value)
             elif field in _OPAQUE_FIELDS:
                 self._opaque[field] = value
+        if self.partial:
+            self.partial.add_reasoning(chat_reasoning(delta))
+            self._calls.show(self.partial)
         return text
 
     def _content(self, content: Any) -> str:
@@ -149,6 +153,8 @@ class ChatReader(Reader):
             elif part.get("type") == "thinking":
                 thought = self._content(part.get("thinking"))
                 self._reasoning.setdefault("thinking", []).append(thought)
+                if self.partial:
+                    self.partial.add_reasoning(thought)
             elif part.get("type", "text") in ("text", "output_text"):
                 texts.append(field_text(part.get("text")))
         return "".join(texts)

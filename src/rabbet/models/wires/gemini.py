@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +15,7 @@ from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
 from rabbet.models.messages import Media
 from rabbet.models.model import FinishReason, Request, ToolSpec
+from rabbet.models.pieces import Pieces
 from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.schemas import for_gemini, object_root
@@ -36,6 +38,8 @@ _ENDINGS: dict[str, FinishReason] = {
 
 
 class GeminiWire(Wire):
+    lessons = {"no_reasoning_summary": r"include.?thoughts"}
+
     def __init__(self, endpoint: Endpoint, model: str) -> None:
         super().__init__(endpoint, model)
         resource = model if "/" in model else f"models/{model}"
@@ -43,12 +47,15 @@ class GeminiWire(Wire):
 
     def fields(self, request: Request) -> Json:
         settings, instructions = request.settings, request.instructions
+        thinking = _thinking(settings.reasoning)
+        if self.summarises(request):
+            thinking = (thinking or {}) | {"includeThoughts": True}
         generation = without_none(
             maxOutputTokens=settings.max_tokens,
             temperature=settings.temperature,
             topP=settings.top_p,
             stopSequences=settings.stop or None,
-            thinkingConfig=_thinking(settings.reasoning),
+            thinkingConfig=thinking,
         )
         return without_none(
             systemInstruction={"parts": [{"text": instructions}]} if instructions else None,
@@ -88,7 +95,9 @@ class GeminiWire(Wire):
         ]
         if calls and not answer.native:
             calls[0]["thoughtSignature"] = FOREIGN_SIGNATURE  # Bytes are written as base64.
-        parts = with_calls_restored(answer.native or _text(answer.text), _is_call, calls)
+        # Summaries of thoughts are kept for people. The model needs only their signatures.
+        own = [p for p in answer.native or () if "thoughtSignature" in p or not p.get("thought")]
+        parts = with_calls_restored(own or _text(answer.text), _is_call, calls)
         return [{"role": "model", "parts": parts}]
 
     def tool(self, spec: ToolSpec) -> Json:
@@ -103,6 +112,7 @@ class GeminiReader(Reader):
     def __init__(self, wire: Wire) -> None:
         super().__init__(wire)
         self._parts: list[Json] = []
+        self._calls_shown = 0
         self._token: Any = None
         self._is_paused = False
 
@@ -129,8 +139,20 @@ class GeminiReader(Reader):
         if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
             self._finish(reason, candidate)
         parts = (candidate.get("content") or {}).get("parts") or ()
-        self._parts += [p for p in parts if "thoughtSignature" in p or not p.get("thought")]
+        if self.partial:
+            self._show(parts, self.partial)
+        self._parts += parts
         return self.say("".join([field_text(p.get("text")) for p in parts if not p.get("thought")]))
+
+    def _show(self, parts: Sequence[Json], partial: Pieces) -> None:
+        for part in parts:
+            if part.get("thought"):
+                partial.add_reasoning(field_text(part.get("text")))
+            if _is_call(part):
+                call = part["functionCall"]
+                name, arguments = field_text(call.get("name")), field_text(call.get("args", {}))
+                partial.add_arguments(self._calls_shown, name, arguments)
+                self._calls_shown += 1
 
     def _finish(self, reason: str, candidate: Json) -> None:
         why = f"{reason}. {field_text(candidate.get('finishMessage'))}".strip()

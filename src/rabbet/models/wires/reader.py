@@ -9,6 +9,7 @@ from rabbet.events import Tokens
 from rabbet.models.codec import decode, encode, well_formed
 from rabbet.models.messages import AssistantMessage, Call, Native
 from rabbet.models.model import FinishReason, ModelError, Reply, Usage
+from rabbet.models.pieces import Pieces
 from rabbet.models.providers import Provider
 
 Json = dict[str, Any]
@@ -44,6 +45,8 @@ class Reader(ABC):
         self.billed: float | None = None
         self.refusal = ""
         """The server's reason, if it gave one for a reply that ends as `filtered`."""
+        self.partial: Pieces | None = None
+        """For a `partial` request, this takes the reasoning and the arguments as they arrive."""
         self._is_apart = False
         self._earlier_searches = 0
         self._earlier = Tokens()

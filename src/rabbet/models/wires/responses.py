@@ -32,6 +32,7 @@ class ResponsesWire(Wire):
     """The name to send in place of the model's, if an older Azure address held it."""
     lessons = {
         "no_encrypted_reasoning": r"encrypted.content.{0,40}not supported",
+        "no_reasoning_summary": r"reasoning.summar",
         "no_images": r"image inputs?\b.{0,20}not supported|not support image",
         "no_pdfs": r"file inputs?\b.{0,20}not supported|not support (file|pdf)",
     }
@@ -39,6 +40,7 @@ class ResponsesWire(Wire):
     def fields(self, request: Request) -> Json:
         settings = request.settings
         encrypts = "no_encrypted_reasoning" not in self.quirks
+        summary = "auto" if self.summarises(request) else None
         return without_none(
             model=self.deployment or self.model,
             instructions=request.instructions or None,
@@ -51,7 +53,7 @@ class ResponsesWire(Wire):
             max_output_tokens=settings.max_tokens,
             temperature=settings.temperature,
             top_p=settings.top_p,
-            reasoning=without_none(effort=effort(settings.reasoning)) or None,
+            reasoning=without_none(effort=effort(settings.reasoning), summary=summary) or None,
         )
 
     def prompt(self, prompt: UserTurn) -> list[Json]:
@@ -97,6 +99,7 @@ class _OpenCall(Struct, eq=False):
     item: Json
     names: set[tuple[str, str]]
     pieces: list[str]
+    position: int
 
 
 class ResponsesReader(Reader):
@@ -116,10 +119,22 @@ class ResponsesReader(Reader):
                 self._has_text |= bool(text)
                 return self.say(text)
             case "response.output_item.added" if _is_call(event["item"]):
-                self._open_calls.append(_OpenCall(event["item"], _names(event), []))
+                position = len(self._open_calls) + sum(map(_is_call, self._items))
+                self._open_calls.append(_OpenCall(event["item"], _names(event), [], position))
             case "response.function_call_arguments.delta":
                 if call := self._call_of(event):
                     call.pieces.append(field_text(event.get("delta")))
+                    if self.partial:
+                        name = field_text(call.item.get("name"))
+                        self.partial.add_arguments(call.position, name, call.pieces[-1])
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                if self.partial:
+                    section = (
+                        len(self._items),
+                        event.get("summary_index"),
+                        event.get("content_index"),
+                    )
+                    self.partial.add_reasoning(field_text(event.get("delta")), section)
             case "response.function_call_arguments.done" if event.get("arguments"):
                 if call := self._call_of(event):
                     call.pieces = [field_text(event["arguments"])]

@@ -22,6 +22,7 @@ from rabbet.models.profiles import Quirk, facts, listed_profile
 from rabbet.models.wires.history import AssistantTurn, UserTurn, encode_history
 from rabbet.models.wires.lessons import lessons_in
 from rabbet.models.wires.reader import Json, Reader
+from rabbet.models.wires.settings import reasons
 
 _CALL_ID = re.compile("[A-Za-z0-9_-]{1,40}")
 _SHORT_CALL_ID = re.compile("[A-Za-z0-9]{9}")
@@ -154,6 +155,17 @@ class Wire(ABC):
         """
         may = "no_forced_call" not in self.quirks
         return request.must_call and may and 0 < len(request.tools) <= self.profile.most_forced
+
+    def summarises(self, request: Request) -> bool:
+        """Whether to ask for a summary of the model's reasoning.
+
+        Args:
+            request: The request that is being sent.
+        """
+        if not request.partial or "no_reasoning_summary" in self.quirks:
+            return False
+        reasoning = request.settings.reasoning
+        return "reasons_by_default" in self.quirks if reasoning is None else reasons(reasoning)
 
     def shows(self, media: Media) -> bool:
         """Whether to send an image or a PDF that a tool returned. If not, the model is told so.
