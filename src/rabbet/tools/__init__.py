@@ -1,6 +1,7 @@
 """What an agent can call: the `Tool` interface, Python functions as tools, and `submit`."""
 
-from rabbet.tools.function import FunctionTool, as_tool, tool
+from rabbet.tools.decorator import as_tool, tool
+from rabbet.tools.function import FunctionTool
 from rabbet.tools.submit import SUBMIT_TOOL, Submission, SubmitTool, submission, submit_tool
 from rabbet.tools.tool import Context, OutcomeUnknown, Tool, ToolError, Toolset
 

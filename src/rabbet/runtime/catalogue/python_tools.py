@@ -15,7 +15,7 @@ from rabbet.flow.snapshot import Parameter, Signature
 from rabbet.runtime.catalogue.tool_digest import code_of, digest, uses_tree
 from rabbet.runtime.catalogue.tool_modules import ToolFolder, tool_folder
 from rabbet.tools import FunctionTool, as_tool
-from rabbet.tools.function import held_tools, tool_name, wrapped_tool
+from rabbet.tools.decorator import held_tools, tool_name, wrapped_tool
 from rabbet.tools.wrappers import layers_of
 from rabbet.values import nearest
 from rabbet.values.schema_parts import part_of

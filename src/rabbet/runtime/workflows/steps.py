@@ -14,7 +14,8 @@ from rabbet.runtime.workflows import codec
 from rabbet.runtime.workflows.exceptions import NotApproved, describe
 from rabbet.runtime.workflows.visits import StepRequest
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError, as_tool
-from rabbet.tools.function import held_tools, in_unapproved_step, wrapped_tool
+from rabbet.tools.decorator import held_tools, wrapped_tool
+from rabbet.tools.function import in_unapproved_step
 from rabbet.tools.threads import off_loop
 
 

@@ -8,7 +8,7 @@ from rabbet.agent.runner import Job
 from rabbet.durable.questions import Question
 from rabbet.durable.walk import Failed, Visit
 from rabbet.runtime.workflows.functions import Function
-from rabbet.tools.function import wrapped_tool
+from rabbet.tools.decorator import wrapped_tool
 
 
 class Request(Visit, frozen=True, kw_only=True):

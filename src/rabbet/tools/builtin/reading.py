@@ -7,7 +7,8 @@ from typing import Any, TextIO
 
 from rabbet.tools.builtin.paths import as_tool_errors, require_file, resolve_inside
 from rabbet.tools.builtin.results import MAX_BYTES, require_positive, truncated_lines
-from rabbet.tools.function import FunctionTool, tool
+from rabbet.tools.decorator import tool
+from rabbet.tools.function import FunctionTool
 from rabbet.tools.tool import Context, ToolError
 
 MAX_LINES = 2000

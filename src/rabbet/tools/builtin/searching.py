@@ -12,7 +12,7 @@ from rabbet.tools.builtin import matcher
 from rabbet.tools.builtin.globs import Glob
 from rabbet.tools.builtin.paths import as_tool_errors, is_git_name, require_file, resolve_inside
 from rabbet.tools.builtin.results import MAX_BYTES, require_positive, truncated_lines
-from rabbet.tools.function import tool
+from rabbet.tools.decorator import tool
 from rabbet.tools.threads import off_loop
 from rabbet.tools.tool import Context, ToolError
 from rabbet.workspace import run_program, unignored_files

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rabbet.tools.builtin.results import MAX_BYTES
-from rabbet.tools.function import tool
+from rabbet.tools.decorator import tool
 from rabbet.tools.tool import Context, ToolError
 from rabbet.workspace import run_script
 

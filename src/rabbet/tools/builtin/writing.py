@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rabbet.tools.builtin.paths import as_tool_errors, require_file, resolve_writable
-from rabbet.tools.function import tool
+from rabbet.tools.decorator import tool
 from rabbet.tools.tool import Context, ToolError
 
 MAX_EDIT_BYTES = 32 * 2**20
