@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rabbet.errors import RabbetError, Refused
     from rabbet.events import observers
     from rabbet.flow.faults import FlowFaults
+    from rabbet.memory import Memory
     from rabbet.models import Media, ScriptedModel, Settings
     from rabbet.runtime import (
         Diverged,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
         stop_sync,
         workflow,
     )
+    from rabbet.runtime.erasing import erase, erase_sync
     from rabbet.store import record
     from rabbet.tools import Context, OutcomeUnknown, ToolError, tool
 
@@ -61,6 +63,7 @@ __all__ = [
     "Flow",
     "FlowFaults",
     "Media",
+    "Memory",
     "Middleware",
     "NotApproved",
     "OutcomeUnknown",
@@ -78,6 +81,8 @@ __all__ = [
     "answer",
     "answer_sync",
     "ask",
+    "erase",
+    "erase_sync",
     "load_flow",
     "new_id",
     "now",
@@ -114,6 +119,7 @@ __getattr__ = lazy_names(
         "events": ("observers",),
         "flow": (),
         "flow.faults": ("FlowFaults",),
+        "memory": ("Memory",),
         "models": ("Media", "ScriptedModel", "Settings"),
         "runtime": (
             "Workflow",
@@ -138,6 +144,7 @@ __getattr__ = lazy_names(
             "stop",
             "stop_sync",
         ),
+        "runtime.erasing": ("erase", "erase_sync"),
         "store": ("record",),
         "tools": ("Context", "OutcomeUnknown", "ToolError", "tool"),
         "values": (),

@@ -3,10 +3,11 @@
 import asyncio
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 from rabbet.models.messages import Message
 
@@ -60,6 +61,33 @@ class SharedConversations(ABC):
     @abstractmethod
     def hold(self, id: str, /) -> AbstractAsyncContextManager[None]:
         """Wait until no other turn has the conversation, and keep the others out."""
+
+    @abstractmethod
+    async def note_tags(self, id: str, tags: Mapping[str, str], /) -> None:
+        """Note the tags of a turn that is about to add to the conversation."""
+
+
+_tagged: WeakKeyDictionary[MemoryConversations, dict[tuple[str, str], set[str]]]
+_tagged = WeakKeyDictionary()
+
+
+async def note_tags(conversations: Conversations, id: str, tags: Mapping[str, str]) -> None:
+    """Note whose a conversation is, so that erasing by a tag finds it."""
+    if isinstance(conversations, SharedConversations):
+        await conversations.note_tags(id, tags)
+    elif isinstance(conversations, MemoryConversations):
+        for tag in tags.items():
+            _tagged.setdefault(conversations, {}).setdefault(tag, set()).add(id)
+
+
+def forget_in_memory(tag: tuple[str, str]) -> list[str]:
+    """Delete the conversations with this tag that the process keeps, and give their ids."""
+    forgotten = []
+    for conversations, ids in list(_tagged.items()):
+        for id in ids.pop(tag, ()):
+            conversations._messages.pop(id, None)
+            forgotten.append(id)
+    return forgotten
 
 
 _default: Conversations | None = None

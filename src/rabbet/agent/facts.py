@@ -34,6 +34,8 @@ class Prompted(Fact, frozen=True, tag="prompted"):
     """Of the text as it was given, if a check changed it and a resume must find the turn by it."""
     sent_back: bool = False
     """The message is a check's `TryAgain`, which uses none of the agent's retries."""
+    tags: dict[str, str] = {}
+    """Those of the turn's tags that its run was not launched with."""
 
 
 class ConversationJoined(Fact, frozen=True, tag="conversation-joined"):
@@ -57,6 +59,8 @@ class Replied(Fact, frozen=True, tag="replied"):
     """If it has the turn's answer, a middleware is still to check that."""
     held: bool = False
     """No stream may show its text or its answer."""
+    tags: dict[str, str] = {}
+    """As in `Prompted`. The store counts the spend under them."""
 
 
 class AttemptLost(Fact, frozen=True, tag="attempt-lost"):
@@ -68,6 +72,7 @@ class AttemptLost(Fact, frozen=True, tag="attempt-lost"):
     failover: bool = False
     usage: Usage | None = None
     cost: float | None = None
+    tags: dict[str, str] = {}
 
 
 class Consulted(Fact, frozen=True, tag="consulted"):
@@ -79,6 +84,7 @@ class Consulted(Fact, frozen=True, tag="consulted"):
     purpose: Literal["middleware", "summary"]
     usage: Usage
     cost: float | None = None
+    tags: dict[str, str] = {}
 
 
 class Compacted(Fact, frozen=True, tag="compacted"):

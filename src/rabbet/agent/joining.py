@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
-from rabbet.agent.conversations import Conversations, hold, saved_part
+from rabbet.agent.conversations import Conversations, hold, note_tags, saved_part
 from rabbet.agent.facts import ConversationJoined
 from rabbet.agent.running import RunningTurn
 from rabbet.errors import StoreError
@@ -17,6 +17,8 @@ async def join(
     if not is_held:
         with run.scope.off_the_clock():
             await stack.enter_async_context(hold(conversations, id))
+    if run.scope.tags:
+        await note_tags(conversations, id, run.scope.tags)
     adding = _adding_durably if run.scope.durable else _adding
     return await stack.enter_async_context(adding(conversations, id, run))
 

@@ -136,6 +136,7 @@ class TurnRunner:
         log = outer.log
         if not outer.runs and (recorder := turn_recorder()):
             log = recorder.log_for(self._run_id)
+            outer = replace(outer, store=getattr(log, "store", None))
         held = (*outer.conversations, job.conversation) if job.conversation else outer.conversations
         if job.partial or job.delegates:
             self._listener = Listener(wants_progress=job.partial, wants_delegates=job.delegates)
@@ -218,6 +219,7 @@ class TurnRunner:
             conversation=job.conversation,
             checked_by=checked.checked_by,
             checksum=_checksum(job.message) if must_be_found else 0,
+            tags=job.outer.added_tags,
         )
 
     async def _next(self, stack: AsyncExitStack, loop: Loop) -> Loop | None:

@@ -25,6 +25,8 @@ class RunningTurn(Struct):
         for fact in facts:
             self.turn.apply(fact)
         if self.scope.log:
+            if tags := self.scope.added_tags:
+                facts = tuple(_with_tags(fact, tags) for fact in facts)
             await self.scope.log.write(facts)
 
     def charge(self, usage: Usage) -> float | None:
@@ -43,6 +45,10 @@ class RunningTurn(Struct):
 
     def failure(self, kind: FailureKind, message: object) -> AgentError:
         return AgentError(kind, str(message), self.scope.runs[-1], self.turn, self.meter)
+
+
+def _with_tags(fact: TurnFact, tags: dict[str, str]) -> TurnFact:
+    return replace(fact, tags=tags | fact.tags) if isinstance(fact, Paid) else fact
 
 
 def middleware_scope(scope: Scope, note: Callable[..., Awaitable[None]]) -> Scope:
@@ -64,4 +70,4 @@ class _UsageOnly(Struct):
     async def write(self, facts: Sequence[Fact]) -> None:
         for fact in facts:
             if isinstance(fact, Paid) and fact.usage:
-                await self.note(Consulted(self.key, "middleware", fact.usage, fact.cost))
+                await self.note(Consulted(self.key, "middleware", fact.usage, fact.cost, fact.tags))

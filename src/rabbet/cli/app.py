@@ -32,6 +32,7 @@ class _InOrder(click.Group):
         runs.show_run,
         runs.export,
         runs.prune,
+        runs.erase,
         ui.ui,
         mcp.mcp,
         worker.worker,

@@ -61,6 +61,8 @@ class RunContext:
             or (None if is_agent else self.config.model or self.config.saved.model),
             deps=self.config.deps,
             tags=dict(self.config.saved.tags),
+            store=self.log.journal,
+            run_tags=self.config.saved.tags,
             tree=tree,
             log=self.log,
             durable=waits,

@@ -135,6 +135,10 @@ class Scope(Struct, frozen=True, kw_only=True):
     """The model that the enclosing flow or workflow was told to use for every agent."""
     deps: Any = None
     tags: Mapping[str, str] = {}
+    store: object = None
+    """The `Store` that has the enclosing run, durable or recorded, if one does."""
+    run_tags: Mapping[str, str] = {}
+    """The tags that the enclosing durable run was launched with. A turn may have more."""
     tree: Path | None = None
     clock: Clock | None = None
     log: TurnLog | None = None
@@ -145,6 +149,11 @@ class Scope(Struct, frozen=True, kw_only=True):
     conversations: tuple[str, ...] = ()
     """Those that an enclosing turn holds. Queueing for one of them would never end."""
     listener: StreamListener | None = None
+
+    @property
+    def added_tags(self) -> dict[str, str]:
+        """The tags that the enclosing durable run does not have."""
+        return dict(self.tags.items() - self.run_tags.items()) if self.tags else {}
 
     def check(self) -> None:
         """Raise if no further model call or tool call may start here."""

@@ -1,6 +1,7 @@
 """Where runs are kept: their journals, and the lists, traces and totals made from them."""
 
 from rabbet.errors import LeaseLost, StoreError
+from rabbet.store.erasing import Erased
 from rabbet.store.errors import NotWaiting, RunExists, RunHeld, UnknownRun
 from rabbet.store.evals import CaseRecord, EvalResult, EvalRun
 from rabbet.store.journal.summary import RunSummary
@@ -16,6 +17,7 @@ from rabbet.store.views.turns import TurnTrace
 __all__ = [
     "Attempt",
     "CaseRecord",
+    "Erased",
     "EvalResult",
     "EvalRun",
     "LeaseLost",

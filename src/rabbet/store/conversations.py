@@ -7,7 +7,7 @@ while it is parked or cut off, until the next turn closes it.
 import asyncio
 import copy
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any, Self
@@ -27,6 +27,7 @@ from rabbet.store.backends.database import Connection
 from rabbet.store.codec import from_json, plain, to_json
 from rabbet.store.journal import leases
 from rabbet.store.journal.superseding import is_going, supersede
+from rabbet.store.tags import link
 
 POLL_SECONDS = 0.02
 
@@ -94,6 +95,17 @@ class StoredConversations(SharedConversations):
             db.execute(_CLEAR_LAST_RUN, (plain(id),))
 
         await self._writer.submit(delete, _lock_name(id))
+
+    async def erase(self, id: str, /) -> None:
+        """Delete a conversation's messages, and the note of whose they were."""
+        await self.forget(id)
+        sql = "DELETE FROM tag_links WHERE kind = 'conversation' AND id = ?"
+        await self._writer.submit(lambda db: db.execute(sql, (plain(id),)), _lock_name(id))
+
+    async def note_tags(self, id: str, tags: Mapping[str, str], /) -> None:
+        """Note the tags of a turn that is about to add to the conversation."""
+        work = partial(link, tags=list(tags.items()), kind="conversation", id=id)
+        await self._writer.submit(work, _lock_name(id))
 
     @asynccontextmanager
     async def hold(self, id: str, /) -> AsyncIterator[None]:

@@ -143,7 +143,52 @@ CREATE INDEX runs_by_tag ON run_tags (value, run);
 CREATE TABLE conversations (conversation {name} PRIMARY KEY, run {name} NOT NULL, key TEXT NOT NULL)
 """
 
-STEPS = [_FIRST, _SECOND]
+# Spend is counted by tag from here on. Conversations get the tags of the runs that were in them.
+_THIRD = """
+CREATE TABLE memories (
+    tag {name} NOT NULL,
+    value {name} NOT NULL,
+    id {name} NOT NULL,
+    time DOUBLE PRECISION NOT NULL,
+    text TEXT NOT NULL,
+    model TEXT,
+    vector TEXT,
+    forgotten_by TEXT,
+    PRIMARY KEY (tag, value, id)
+);
+
+CREATE TABLE tag_spend (
+    tag {name} NOT NULL,
+    value {name} NOT NULL,
+    minute BIGINT NOT NULL,
+    writer {name} NOT NULL,
+    prompt BIGINT NOT NULL,
+    completion BIGINT NOT NULL,
+    cached BIGINT NOT NULL,
+    cache_write BIGINT NOT NULL,
+    reasoning BIGINT NOT NULL,
+    usd DOUBLE PRECISION NOT NULL,
+    unpriced BIGINT NOT NULL,
+    PRIMARY KEY (tag, value, minute, writer)
+);
+
+CREATE TABLE tag_links (
+    tag {name} NOT NULL,
+    value {name} NOT NULL,
+    kind {name} NOT NULL,
+    id {name} NOT NULL,
+    PRIMARY KEY (tag, value, kind, id)
+);
+CREATE INDEX links_by_id ON tag_links (kind, id);
+INSERT INTO tag_links
+    SELECT run_tags.name, value, 'conversation', conversation
+    FROM run_tags JOIN runs USING (run) WHERE conversation IS NOT NULL
+    UNION SELECT name, value, 'conversation', conversation
+    FROM run_tags JOIN conversations USING (run);
+CREATE INDEX reruns ON runs (rerun_of) WHERE rerun_of IS NOT NULL
+"""
+
+STEPS = [_FIRST, _SECOND, _THIRD]
 
 
 class Connection(Protocol):

@@ -42,11 +42,17 @@ def delete(db: Connection, runs: list[str], statuses: Collection[str]) -> list[s
     db.lock(runs)
     rows = db.execute(f"{_SELECT} WHERE run IN ({marks(runs)}) ORDER BY started DESC", runs)
     doomed = {run: started for run, started, _ in _eligible(db, rows, statuses)}
-    if doomed:
-        rollups.uncount(db, list(doomed.items()))
-        for table in _TABLES:
-            db.execute(f"DELETE FROM {table} WHERE run IN ({marks(list(doomed))})", list(doomed))
+    remove(db, doomed)
     return list(doomed)
+
+
+def remove(db: Connection, started: dict[str, float]) -> None:
+    """Delete these runs, which are given with the times at which they started."""
+    if runs := list(started):
+        rollups.uncount(db, list(started.items()))
+        for table in _TABLES:
+            db.execute(f"DELETE FROM {table} WHERE run IN ({marks(runs)})", runs)
+        db.execute(f"DELETE FROM tag_links WHERE kind = 'run' AND id IN ({marks(runs)})", runs)
 
 
 def _eligible(

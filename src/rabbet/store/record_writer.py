@@ -15,7 +15,7 @@ from rabbet.durable.journal import Fact, Lease
 from rabbet.errors import LeaseLost
 from rabbet.events import EvalCompleted, new_run_id
 from rabbet.models.messages import AssistantMessage, UserMessage
-from rabbet.store import evals
+from rabbet.store import evals, tags
 from rabbet.store.backends.database import Connection
 from rabbet.store.errors import UnknownRun
 from rabbet.store.evals import EvalResult, EvalRun
@@ -33,6 +33,7 @@ class RecordedRun:
 
     def __init__(self, writer: "RecordWriter", run: str) -> None:
         self.run = run
+        self.store = writer._store
         self.lease: Lease | None = None
         self.open_turns: set[str] = set()
         self._writer = writer
@@ -151,10 +152,12 @@ class RecordWriter:
 def _write_run(db: Connection, run: RecordedRun, facts: list[entries.EncodedFact]) -> Lease | None:
     lease = run.lease
     if lease is None:
-        first, *facts = facts
+        first = facts[0]
         if first.fact.key or not isinstance(first.fact, Prompted) or entries.has(db, run.run):
-            return None  # Its start was lost to a failed write, or its id is taken.
-        lease = entries.create(db, run.run, first)
+            # Its start was lost to a failed write, or its id is taken. It was paid for even so.
+            tags.add_spend(db, [(each.time, each.fact) for each in facts])
+            return None
+        lease, facts = entries.create(db, run.run, first), facts[1:]
     entries.append(db, run.run, facts, lease)
     if run.open_turns:
         return lease

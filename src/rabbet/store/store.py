@@ -7,13 +7,15 @@ from rabbet.store.backends.database import Database
 from rabbet.store.blobs import Blobs
 from rabbet.store.conversations import StoredConversations
 from rabbet.store.journal import leases
+from rabbet.store.memories import Memories
 from rabbet.store.methods.evals import EvalMethods
 from rabbet.store.methods.journal import JournalMethods
 from rabbet.store.methods.runs import RunMethods
+from rabbet.store.methods.tags import TagMethods
 from rabbet.store.watcher import Watcher
 
 
-class Store(JournalMethods, RunMethods, EvalMethods):
+class Store(JournalMethods, RunMethods, EvalMethods, TagMethods):
     """Runs, evals and conversations. Get one from `open_store`, and use it from any event loop.
 
     Args:
@@ -31,6 +33,7 @@ class Store(JournalMethods, RunMethods, EvalMethods):
         self._watcher = Watcher(self._reader)
         self.conversations = StoredConversations(self._reader, self.writer, self.keeper)
         self.blobs = self.parcels = Blobs(self._reader, self.writer)
+        self._memories = Memories(self._reader, self.writer)
         self.writer.use(lambda db: None)  # A store that cannot be used says so at once.
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The commands that read the store, and the one that clears it."""
+"""The commands that read the store, and those that clear it."""
 
 import json
 import time
@@ -155,3 +155,30 @@ def prune(
     elif pruned:
         show("\n".join(pruned))
     say(f"{'Would delete' if dry_run else 'Deleted'} {counted(len(pruned), 'run')}.")
+
+
+@command
+@tags("Whose data to erase, such as user=u1.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@AS_JSON
+def erase(tags: tuple[tuple[str, str], ...], dry_run: bool, as_json: bool) -> None:
+    """Delete the runs, conversations and memories of a tag, for good."""
+    from msgspec import to_builtins
+
+    from rabbet.cli.interrupts import until_interrupted
+    from rabbet.runtime import erasing
+    from rabbet.store.tags import one_tag
+
+    if len(tags) != 1:
+        raise UsageError("give one tag, as in --tag user=u1")
+    try:
+        one_tag(dict(tags))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    erased = until_interrupted(erasing.erase(dict(tags), dry_run=dry_run))
+    if as_json:
+        show_json(to_builtins(erased))
+    runs = counted(len(erased.runs), "run")
+    conversations = counted(len(erased.conversations), "conversation")
+    memories = "1 memory" if erased.memories == 1 else f"{erased.memories} memories"
+    say(f"{'Would erase' if dry_run else 'Erased'} {runs}, {conversations} and {memories}.")

@@ -12,6 +12,7 @@ from rabbet.flow.check import BUILTIN_TOOLS, Missing
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.snapshot import Parameter, Signature
+from rabbet.memory import Memory
 from rabbet.runtime.catalogue.tool_digest import code_of, digest, uses_tree
 from rabbet.runtime.catalogue.tool_modules import ToolFolder, tool_folder
 from rabbet.tools import FunctionTool, as_tool
@@ -99,7 +100,8 @@ class PythonTools:
             returns, as_text = tool.returns, TextType(json.dumps(tool._result[0]))
         except (NameError, TypeError) as error:  # Annotations are read on first use.
             raise _refusal(_place_of(definition), str(error)) from None
-        made_of = code_of(folder, definition.value)
+        held = vars(folder.modules[definition.stem])[definition.variable]  # It may be a `Memory`.
+        made_of = code_of(folder, held)
         return Signature(
             parameters, returns or as_text, returns is None, digest(made_of), uses_tree(made_of)
         )
@@ -113,7 +115,9 @@ def _definitions(folder: ToolFolder) -> Iterator[_Definition]:
     for stem, module in list(folder.modules.items()):
         for variable, value in list(vars(module).items()):
             with suppress(Exception):  # A lazy proxy may raise when any attribute is read.
-                if callable(value) and (inner := wrapped_tool(value)):
+                if isinstance(value, Memory):
+                    yield from (_Definition(stem, variable, each, each) for each in value.tools)
+                elif callable(value) and (inner := wrapped_tool(value)):
                     yield _Definition(stem, variable, value, inner)
 
 

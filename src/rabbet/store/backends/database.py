@@ -29,6 +29,9 @@ class Connection(Protocol):
     def compact(self) -> None:
         """Give back the space of deleted rows."""
 
+    def scrub(self) -> None:
+        """Leave as little of deleted rows on the disk as the database allows."""
+
     def close(self) -> None: ...
 
 

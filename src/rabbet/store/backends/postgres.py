@@ -89,7 +89,14 @@ class PostgresConnection:
     def compact(self) -> None:
         # VACUUM cannot run in a transaction, so there is no search path here.
         self.execute("DELETE FROM rabbet.receipts WHERE time < now() - interval '1 day'")
-        tables = ("runs", "facts", "waits", "parcels", "tallies", "rollups")
+        self._vacuum("runs", "facts", "waits", "parcels", "tallies", "rollups")
+
+    def scrub(self) -> None:
+        """VACUUM FULL would rewrite the files, but it keeps every other process out meanwhile."""
+        self.compact()
+        self._vacuum("run_tags", "messages", "conversations", "memories", "tag_spend", "tag_links")
+
+    def _vacuum(self, *tables: str) -> None:
         self.execute(f"VACUUM (ANALYZE) {', '.join(f'rabbet.{table}' for table in tables)}")
 
     def close(self) -> None:

@@ -77,6 +77,18 @@ class SQLiteConnection:
             with suppress(OSError), self._locks.checkpointing(wait=True):
                 self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def scrub(self) -> None:
+        """Pages in use hold old copies of rows too, so the whole file is written anew."""
+        with self._locks.writing():
+            self.execute("VACUUM")
+            with self._locks.checkpointing(wait=True):
+                [(is_busy, _, _)] = self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if is_busy:
+            raise StoreError(
+                "the rows are deleted, but another program's read keeps them in the store's files; "
+                "end its transaction, and erase again"
+            )
+
     def close(self) -> None:
         # Without the lock it closes while still marked in use, which leaves the log in place.
         with closing(self._locks), closing(self._driver), self._locks.opening_or_closing():

@@ -9,6 +9,7 @@ from rabbet.agent.facts import Prompted
 from rabbet.durable.facts import Answered, Ended, Parked, Resumed, Reused
 from rabbet.durable.journal import Entry, Fact, Lease
 from rabbet.errors import LeaseLost
+from rabbet.store import tags
 from rabbet.store.backends.database import Connection, marks
 from rabbet.store.codec import tag_of, to_entries, to_json
 from rabbet.store.errors import RunExists, no_such_run
@@ -98,10 +99,13 @@ def _derive(
             waits.note(db, run, time, fact)
         if isinstance(fact, Reused):
             db.execute("INSERT INTO reuses VALUES (?, ?) ON CONFLICT DO NOTHING", (run, fact.run))
+        elif isinstance(fact, Prompted) and fact.tags:
+            tags.link(db, fact.tags.items(), "run", run)
         elif isinstance(fact, Answered | Resumed) or (isinstance(fact, Ended) and not fact.key):
             db.execute("UPDATE runs SET due = ? WHERE run = ?", (_due(db, run, time, fact), run))
     if any(isinstance(fact, summary.SUMMED) for _, fact in facts):
         row = summary.update(db, run, facts, previous)
+        tags.add_spend(db, facts, row.parsed_tags())
         if any(isinstance(fact, Ended) and not fact.key for _, fact in facts):
             rollups.count(db, row.summary(), scan(db, run) if row.models else [])
 

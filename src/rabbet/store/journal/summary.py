@@ -215,10 +215,9 @@ def insert(db: Connection, run: str, time: float, first: Launched | Prompted) ->
         row.remote = int(options.temporal is not None)
         row.rerun_of = first.rerun_of
         row.conversation = first.agent.conversation if first.agent else None
-        if options.tags:
-            row.tags = to_json(options.tags)
-            tags = [(run, *tag) for tag in options.tags.items()]
-            db.execute_many("INSERT INTO run_tags VALUES (?, ?, ?)", tags)
+    if own := first.tags if isinstance(first, Prompted) else first.options.tags:
+        row.tags = to_json(own)
+        db.execute_many("INSERT INTO run_tags VALUES (?, ?, ?)", [(run, *t) for t in own.items()])
     row.index()
     values = structs.astuple(row)
     db.execute(f"INSERT INTO runs ({COLUMNS}) VALUES ({marks(values)})", values)
