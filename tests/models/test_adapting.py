@@ -324,6 +324,10 @@ async def test_claudes_budget_leaves_room_for_its_answer(max_tokens, budget):
         ("anthropic", None, "max_tokens: 16384 > 8192, which is the maximum allowed number"),
         ("openai-chat", 99999, "max_tokens is too large: 99999. This model supports at most 8192"),
         ("groq", 99999, "`max_tokens` must be less than or equal to `8192`"),
+        ("vllm", 99999, "max_tokens cannot exceed 8192"),
+        ("vllm", 99999, "max_tokens must not be greater than 8,192"),
+        ("vllm", 99999, "max_tokens must be between 1 and 8192"),
+        ("vllm", 99999, "InvalidParameter: Range of max_tokens should be [1, 8192]"),
         ("deepseek", 99999, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
         (
             "google",

@@ -79,6 +79,30 @@ async def test_only_stop_is_a_success_on_gemini(reason):
     assert reason in str(await failure_of(events(gemini_chunk([], reason)), "google"))
 
 
+@pytest.mark.parametrize(
+    "reason", ["error", "abort", "insufficient_system_resource", "cancelled", "timeout", "new"]
+)
+async def test_an_unknown_finish_reason_runs_no_call_and_is_retried(reason):
+    tools, ran = counting_tools()
+    with ModelServer([calls(("now", {}), finish=reason), "Hi."]) as server:
+        result = await Agent("a", model=model_at(server), tools=tools).prompt("Go.")
+    assert result.text == "Hi." and not ran
+    assert reason in str(await failure_of(events(chunk(finish=reason)), "vllm"))
+
+
+@pytest.mark.parametrize(
+    ("reason", "ending"),
+    [
+        *[(each, "stop") for each in ("eos", "eos_token", "end_turn", "COMPLETE", "stop_sequence")],
+        ("model_context_window_exceeded", "length"),
+        ("guardrail_intervened", "filtered"),
+    ],
+)
+async def test_other_vendors_finish_reasons_keep_their_meaning(reason, ending):
+    with ModelServer([calls(text="Hi.", finish=reason)]) as server:
+        assert (await Agent("a", model=model_at(server)).prompt("Go.")).finish_reason == ending
+
+
 async def failure_of(served, provider="openai"):
     with ModelServer([served]) as server, pytest.raises(ModelError) as failure:
         await anext(model_at(server, provider, retries=0).stream(Request("", [UserMessage("?")])))
@@ -93,6 +117,8 @@ async def failure_of(served, provider="openai"):
         ("Please try again in 2h1m2.5s.", 7262.5),
         ("Please retry after 200 seconds.", 200),
         ("Please retry in 3 minutes", 180),
+        ("Please wait 11 seconds before retrying.", 11),
+        ("Wait for 2 minutes.", 120),
         ("Please try again in a while.", None),
     ],
 )
@@ -120,6 +146,13 @@ async def test_that_wait_reaches_the_caller():
         "Input tokens exceed the configured limit of 272000 tokens.",
         "the request exceeds the available context size, try increasing it",
         "Current length is 9000 while limit is 8192",
+        "Requested tokens (5000) exceed context window of 4096",
+        "the input length exceeds the context length",
+        "InvalidParameter: Range of input length should be [1, 30720]",
+        "The model is loaded with context length of only 4096 tokens, which is not enough.",
+        "Prompt exceeds max length",
+        "Too many input tokens. Max input tokens: 8192, request input token count: 9000",
+        "Prompt has too many tokens",
     ],
 )
 async def test_an_overflow_is_known_in_any_wording(words):

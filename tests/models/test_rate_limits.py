@@ -87,8 +87,11 @@ def noting(times, *first, then="Hi."):
     [
         error(429, headers={"retry-after": "0.3"}),
         events({"error": {"code": "rate_limit_exceeded", "message": "Please try again in 300ms"}}),
+        events({"error": {"message": "Rate limit exceeded. Please wait 0.3 seconds."}}),
+        raw({"error": "Too many requests, retry in 300ms"}),
+        events({"error": {"status": "RESOURCE_EXHAUSTED", "message": "Retry in 300ms"}}),
     ],
-    ids=["status", "inside a 200"],
+    ids=["status", "inside a 200", "no code", "bare words", "named status"],
 )
 async def test_one_callers_refusal_pauses_the_callers_on_other_threads(refusal):
     times = []

@@ -26,13 +26,23 @@ _OVERFLOW = re.compile(
     r"|context length is only|exceeds? (the )?context limit|longer than the (model's|maximum model)"
     r"|input (is )?too long|input tokens exceed|maximum context limit|available context size"
     r"|current length is \d+ while limit|maximum input length|max_new_tokens. must be"
-    r"|too large for model with|exceeded model token limit|context.window.exceeded",
+    r"|too large for model with|exceeded model token limit|context.window.exceeded"
+    r"|exceed(s|ed)? (the )?(model's )?(max(imum)? )?context (window|length|size)"
+    r"|range of input length|context length of only|(prompt|input) exceeds (the )?max(imum)? length"
+    r"|prompt has too many tokens|too many input tokens|input text length should not exceed"
+    r"|prompt: length",
     re.IGNORECASE,
 )
 _LARGE_BATCH = re.compile(
     r"too many (tokens|inputs)|tokens.per.request|batch.size|allowed tokens per|more batches",
     re.IGNORECASE,
 )
+_RATE_LIMIT = re.compile(
+    r"rate.?limit|too.?many.?requests|resource.?exhausted|throttl|tier capacity exceeded"
+    r"|(requests|tokens) per (sec|min)",
+    re.IGNORECASE,
+)
+_LIMIT_REACHED = re.compile(r"rate limit (reached|exceeded)", re.IGNORECASE)
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
@@ -46,7 +56,10 @@ _STATUS_OF_TYPE = {
 }
 _SECONDS_IN = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|s|m|h)[a-z]*", re.IGNORECASE)
-_WAIT = re.compile(rf"(?:try again|retry) (?:in|after) ((?:{_DURATION.pattern} ?)+)", re.IGNORECASE)
+_WAIT = re.compile(
+    rf"(?:(?:try again|retry) (?:in|after)|wait(?: for)?) ((?:{_DURATION.pattern} ?)+)",
+    re.IGNORECASE,
+)
 
 
 class ServerError(ModelError):
@@ -58,7 +71,9 @@ class ServerError(ModelError):
         error, headers = _innermost(body), headers or {}
         self.said = redact(encode(error).decode())
         """The server's whole error as JSON, to match patterns against."""
-        self.status = status or _status_within(error)
+        self.status = status or _status_within(error, self.said)
+        self.is_in_reply = status is None
+        """Whether it came in the body of a 200."""
         trouble = self._trouble(headers.get("x-should-retry"))
         opening = f"the server answered {status}" if status else "the server reported an error"
         message = error.get("message") or error.get("detail") or (self.said if error else "")
@@ -110,14 +125,15 @@ def _innermost(body: Any) -> dict[str, Any]:
     return {"message": body["error"], **body} if body.get("error") else body
 
 
-def _status_within(error: dict[str, Any]) -> int:
-    for field in ("status_code", "code", "type"):
+def _status_within(error: dict[str, Any], said: str) -> int:
+    """The status that an error inside a 200 stands for, by its fields or else by its words."""
+    for field in ("status_code", "code", "status", "type"):
         value = str(error.get(field))
         if re.fullmatch(r"[45][0-9][0-9]", value):
             return int(value)
-        if value in _STATUS_OF_TYPE:
-            return _STATUS_OF_TYPE[value]
-    return 500
+        if value in _STATUS_OF_TYPE:  # Some servers give every error the same type.
+            return 429 if _LIMIT_REACHED.search(said) else _STATUS_OF_TYPE[value]
+    return 429 if _RATE_LIMIT.search(said) else 500
 
 
 def _retry_after(headers: Mapping[str, str], said: str) -> float | None:

@@ -31,7 +31,7 @@ class ChatWire(Wire):
         "no_reasoning_in_history": r"(messages|assistant).*\breasoning(_content|_details)?\b",
         "document_url": r"document_url",
         "text_only": r"content.? must be a string|not a multimodal model|not support multimodal",
-        "no_images": r"image input|variant .image_url|image_url is only supported",
+        "no_images": r"image input|variant .image_url|image_url is only supported|at most 0 image",
         "no_pdfs": r"(variant|value|type):? .?file\b|content\S*\.type|file input",
     }
 

@@ -17,14 +17,20 @@ from rabbet.models.wires.chat_calls import CallAssembler
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.wire import Wire
 
+_FINISHED = """stop stopped stop_sequence stop_word stop_token eos eos_token eot end end_turn
+    end_of_turn end_of_text complete completed done finish finished normal success
+    tool_calls tool_call tool_use function_call"""
+_CUT = """length max_tokens max_output_tokens max_length model_length token_limit
+    model_context_window_exceeded"""
+_FILTERED = """content_filter content_filtered refusal sensitive safety recitation blocklist spii
+    prohibited_content image_safety language guardrail_intervened error_toxic"""
 _ENDINGS: dict[str, FinishReason] = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "content_filter": "filtered",
-    **dict.fromkeys(("refusal", "sensitive", "safety", "recitation"), "filtered"),
+    **dict.fromkeys(_FINISHED.split(), "stop"),
+    **dict.fromkeys(_CUT.split(), "length"),
+    **dict.fromkeys(_FILTERED.split(), "filtered"),
 }
-_FAILURES = ("error", "network_error", "insufficient_system_resource", "abort")
+"""Any other finish reason is a failure, since the reply may be only a part of the answer."""
+_NOT_ENDED = ("", "null", "none")
 _STREAMED_FIELDS = ("reasoning_content", "reasoning")
 _OPAQUE_FIELDS = ("extra_content", "thought_signature")
 _DETAIL_TEXTS = ("text", "summary")
@@ -110,13 +116,13 @@ class ChatReader(Reader):
 
     def _finish(self, choice: _Choice) -> None:
         self._add_usage_and_cost(choice.usage)
-        reason = field_text(choice.finish_reason).lower()
+        reason = field_text(choice.finish_reason or "").lower()
         if _is_token_limit(choice.error) or (reason == "error" and self.ending == "length"):
             reason = "length"
-        elif choice.error or reason in _FAILURES:
+        elif choice.error or not (reason in _ENDINGS or reason in _NOT_ENDED):
             raise ServerError(choice.error or f"the reply ended with {reason!r}")
-        if reason and reason != "null" and self.ending in (None, "stop"):
-            self.ending = "filtered" if self._is_refusal else _ENDINGS.get(reason, "stop")
+        if reason in _ENDINGS and self.ending in (None, "stop"):
+            self.ending = "filtered" if self._is_refusal else _ENDINGS[reason]
 
     def _unpack(self, delta: Json, *, is_whole: bool = False) -> str:
         text = ""

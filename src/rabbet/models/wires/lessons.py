@@ -40,8 +40,10 @@ _ABOUT_CONTENT = (
 
 _OUTPUT_LIMIT = r"max.?(output.?|completion.?)?tokens|maximum tokens"
 _CEILING = (
-    r"(?:\d >|at most|or equal to|limit of|range .{0,20}\[1,|range is from 1 .{0,12}to|<=)"
-    r" \W?(\d{3,9})(.{0,2}exclusive)?"
+    r"(?:\d >|at most|or equal to|limit of|range .{0,40}\[[01],|range is from 1 .{0,12}to|<="
+    r"|(?:not|n't) (?:exceed|be (?:greater|more|larger|higher) than)|no more than|between [01] and"
+    r"|maximum(?: allowed)?(?: value)? (?:of|is))"
+    r" ?\W?(\d{3,9})(.{0,2}exclusive)?"
 )
 _BUDGET_RANGE = r"(?:between|from) (\d{1,9}) (?:and|to) (\d{1,9})"
 _CHOICES = r"(?:(?:supported|valid|allowed) (?:values|levels|efforts)|one of|should be)(.*)"
@@ -54,7 +56,7 @@ def lessons_in(
     """What the refusal of a request may mean, likeliest first. `patterns` are a wire's own."""
     if refusal.status not in (400, 404, 422, 500) or "tool_use_failed" in refusal.said:
         return
-    said = _plain(refusal.said).lower()
+    said = plain_words(refusal)
     if refusal.status == 500 and not re.search("not support|unsupported", said):
         return  # It is more likely a passing fault, and the next attempt would seem to confirm it.
     for quirk, pattern in {**_SHARED, **patterns}.items():
@@ -99,13 +101,13 @@ def _about_reasoning(said: str, sent: str | int) -> Iterator[Profile]:
         yield Profile(efforts=frozenset(taken - {sent} | {"none"}))
 
 
-def _plain(said: str) -> str:
-    """An error's words, without its JSON and without any echo of the request."""
+def plain_words(refusal: ServerError) -> str:
+    """An error's words in lower case, without its JSON and without any echo of the request."""
     try:
-        error = decode(said)
-        return f"{_words(error.pop('message', None))}. {_words(error)}"
+        error = decode(refusal.said)
+        return f"{_words(error.pop('message', None))}. {_words(error)}".lower()
     except (ValueError, AttributeError, TypeError, RecursionError):
-        return said
+        return refusal.said.lower()
 
 
 def _words(value: Any) -> str:

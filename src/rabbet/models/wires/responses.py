@@ -33,7 +33,7 @@ class ResponsesWire(Wire):
     lessons = {
         "no_encrypted_reasoning": r"encrypted.content.{0,40}not supported",
         "no_reasoning_summary": r"reasoning.summar",
-        "no_images": r"image inputs?\b.{0,20}not supported|not support image",
+        "no_images": r"image inputs?\b.{0,20}not supported|not support image|at most 0 image",
         "no_pdfs": r"file inputs?\b.{0,20}not supported|not support (file|pdf)",
     }
 
