@@ -1,7 +1,7 @@
 """Fitting each request to what its model takes, and learning that from the server's refusals.
 
 A request is written from a `Profile`. After a refusal it is written again with one more lesson in
-the profile. Only when it succeeds are its lessons kept for other requests, so an unrelated error
+the profile. Only when it is accepted are its lessons kept for other requests, so an unrelated error
 teaches nothing, and callers that are refused at the same moment do not disturb each other.
 """
 
@@ -14,15 +14,16 @@ from msgspec.structs import replace
 from rabbet.models.codec import encode
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError, one_line
+from rabbet.models.memory import Lesson, Memory, lesson_of
 from rabbet.models.messages import AssistantMessage, UserMessage
 from rabbet.models.model import ModelError, Reply, Request, Settings
 from rabbet.models.pieces import Pieces
 from rabbet.models.profiles import Profile
 from rabbet.models.wires import Reader, Wire, wire_for
 from rabbet.models.wires.arguments import OfferedTool, translated
-from rabbet.models.wires.lessons import lessons_in
+from rabbet.models.wires.lessons import lessons_in, plain_words
 from rabbet.models.wires.reader import MALFORMED, Json
-from rabbet.models.wires.settings import effort, fitted, reasons
+from rabbet.models.wires.settings import effort, fitted
 from rabbet.models.wires.wire import merged, warn_once
 
 MOST_LESSONS = 12
@@ -30,6 +31,7 @@ MOST_LESSONS = 12
 
 _SETTINGS = ("temperature", "top_p", "stop", "max_tokens", "reasoning")
 _NOTHING = Profile()
+_MOST_ROUTES = 256
 _AZURE_DEPLOYMENT = re.compile(r"(.*/openai)/deployments/([^/]+)")
 
 
@@ -40,21 +42,18 @@ class Adapter:
         self.endpoint = endpoint
         self._model = model
         self._routes: dict[tuple[Profile, bool], tuple[Wire, str]] = {}
-        self._learnt: dict[bool | None, Profile] = {}
-        """By whether reasoning is on, off or unset, since much is refused only while it is on."""
+        self.memory = Memory()
 
     def draft(self, request: Request) -> Draft:
         if own := self.endpoint.provider.settings:
             request = replace(request, settings=_overridden(request.settings, own))
-        return Draft(self, request, self._learnt.get(_mode(request), _NOTHING))
-
-    def remember(self, request: Request, profile: Profile) -> None:
-        mode = _mode(request)
-        self._learnt[mode] = self._learnt.get(mode, profile) | profile
+        return Draft(self, request, self.memory.recall(request, _NOTHING))
 
     def route(self, profile: Profile, has_tools: bool) -> tuple[Wire, str]:
         """The wire that writes requests by these lessons, and the URL that they go to."""
-        if (key := (profile, has_tools)) not in self._routes:
+        if (route := self._routes.get((profile, has_tools))) is None:
+            if len(self._routes) >= _MOST_ROUTES:  # A ceiling may differ for every prompt.
+                self._routes.clear()
             quirks = profile.quirks
             if "responses_only" in quirks or (has_tools and "responses_for_tools" in quirks):
                 wire, url = self._responses()
@@ -62,8 +61,8 @@ class Adapter:
                 wire = wire_for(self.endpoint, self._model)
                 url = self.endpoint.url(wire.path)
             wire.profile |= profile
-            self._routes[key] = wire, url
-        return self._routes[key]
+            route = self._routes[profile, has_tools] = wire, url
+        return route
 
     def _responses(self) -> tuple[Wire, str]:
         """The Responses API that stands beside a server's Chat Completions."""
@@ -78,15 +77,18 @@ class Adapter:
 
 
 class Draft:
-    """One way to write a request. `refusals` are those that led to it."""
-
-    __slots__ = ("_adapter", "_asked", "_profile", "_refusals", "_tools", "request", "url", "wire")
+    """One way to write a request. `refusals` are those that led to it, and taught the `lessons`."""
 
     def __init__(
-        self, adapter: Adapter, asked: Request, profile: Profile, refusals: tuple[str, ...] = ()
+        self,
+        adapter: Adapter,
+        asked: Request,
+        profile: Profile,
+        refusals: tuple[str, ...] = (),
+        lessons: tuple[Lesson, ...] = (),
     ) -> None:
         self._adapter, self._asked, self._profile = adapter, asked, profile
-        self._refusals = refusals
+        self._refusals, self._lessons = refusals, lessons
         self.wire, self.url = adapter.route(profile, bool(asked.tools))
         quirks, instructions, messages = self.wire.quirks, asked.instructions, asked.messages
         offered = [OfferedTool.of(spec, quirks) for spec in asked.tools]
@@ -103,6 +105,13 @@ class Draft:
             instructions, messages, specs, asked.must_call, settings, asked.partial
         )
 
+    def renewed(self) -> Draft:
+        """This draft, with what other requests have learnt while it waited for its turn."""
+        profile = self._adapter.memory.recall(self._asked, self._profile)
+        if profile == self._profile:
+            return self
+        return Draft(self._adapter, self._asked, profile, self._refusals, self._lessons)
+
     def reader(self) -> Reader:
         reader = self.wire.reader(self.request)
         if self.request.partial:  # Arguments in the server's shape can be put back only whole.
@@ -116,10 +125,12 @@ class Draft:
         """The draft to try next, or None if the refusal suggests no change to this one."""
         if refusal.trouble in ("overflow", "quota") or len(self._refusals) >= MOST_LESSONS:
             return None
-        for lesson in lessons_in(refusal, self.wire.lessons, self.request):
-            refusals = (*self._refusals, one_line(refusal))
-            draft = Draft(self._adapter, self._asked, self._profile | lesson, refusals)
+        refusals, said = (*self._refusals, one_line(refusal)), plain_words(refusal)
+        for change in lessons_in(refusal, self.wire.lessons, self.request):
             try:
+                lesson = lesson_of(change, said, self._asked, self.request.settings)
+                lessons = (*self._lessons, lesson) if lesson else self._lessons
+                draft = Draft(self._adapter, self._asked, self._profile | change, refusals, lessons)
                 if encode(draft.body()) != encode(self.body()):
                     return draft
             except (ModelError, *MALFORMED):
@@ -132,13 +143,17 @@ class Draft:
             refusal.args = (f"{refusal} (The request was changed after {self._refusals[0]})",)
         return refusal
 
+    def accepted(self) -> None:
+        """Keep this draft's lessons for other requests."""
+        for lesson in self._lessons:
+            self._adapter.memory.keep(lesson)
+
     def succeeded(self, reply: Reply) -> Reply:
         """Keep this draft's lessons, warn of its changes, and put the reply in the tools' terms."""
         has_warned = self.request.settings is not self._asked.settings and self._warn_of_settings()
-        if self._refusals:
-            self._adapter.remember(self._asked, self._profile)
-            if not has_warned:
-                warn_once(self.wire, f"needs its requests written otherwise ({self._refusals[0]})")
+        self.accepted()
+        if self._refusals and not has_warned:
+            warn_once(self.wire, f"needs its requests written otherwise ({self._refusals[0]})")
         if not self._tools:
             return reply
         return replace(reply, message=translated(reply.message, self._tools, outwards=False))
@@ -156,11 +171,6 @@ class Draft:
             else:
                 warn_once(self.wire, f"does not take `{name}` {asked!r}, so {sent!r} is sent")
         return has_warned
-
-
-def _mode(request: Request) -> bool | None:
-    reasoning = request.settings.reasoning
-    return None if reasoning is None else reasons(reasoning)
 
 
 def _overridden(settings: Settings, own: Settings) -> Settings:

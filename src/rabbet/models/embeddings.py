@@ -97,7 +97,8 @@ async def _ask(endpoint: Endpoint, name: str, texts: Sequence[str]) -> bytes:
             "requests": [{"model": model, "content": {"parts": [{"text": t}]}} for t in texts]
         }
     pool, payload = await current_pool(), encode(request)
-    async with pool.slots(endpoint, name, tokens_in(payload) if endpoint.tokens_per_minute else 0):
+    tokens = tokens_in(payload) if endpoint.tokens_per_minute else 0
+    async with pool.place(endpoint, name) as place, place.turn(tokens):
         headers = await endpoint.headers()
         body = await post(pool, endpoint, endpoint.url(path), headers, payload)
         try:

@@ -38,7 +38,7 @@ class Pool:
         )
         self._made_sessions: dict[object, aiohttp.ClientSession] = {}
         self._in_flight: dict[tuple[str, str, int], asyncio.Semaphore] = {}
-        self._queues: WeakKeyDictionary[Pace, asyncio.Lock] = WeakKeyDictionary()
+        self._queues: WeakKeyDictionary[Pace, _Queue] = WeakKeyDictionary()
         self.lifetime = self._close_with_loop()
 
     def session(self, endpoint: Endpoint) -> aiohttp.ClientSession:
@@ -60,35 +60,17 @@ class Pool:
         return made
 
     @asynccontextmanager
-    async def slots(
-        self, endpoint: Endpoint, model: str = "", tokens: int = 0
-    ) -> AsyncIterator[Ticket]:
-        """Wait until a request of about so many tokens may be sent, and learn from how it ends."""
-        pace, since = pace_of(endpoint, model), monotonic()
+    async def place(self, endpoint: Endpoint, model: str = "") -> AsyncIterator[Place]:
+        """Wait for a place among the provider's `max_in_flight`."""
+        pace = pace_of(endpoint, model)
+        if (queue := self._queues.get(pace)) is None:
+            queue = self._queues[pace] = _Queue()
+        place = Place(pace, queue, self._limit)
         key = endpoint.provider.name, endpoint.address, endpoint.max_in_flight
         if key not in self._in_flight:
             self._in_flight[key] = asyncio.Semaphore(endpoint.max_in_flight)
         async with self._in_flight[key]:
-            ticket, is_answered = await self._turn(pace, since, tokens), False
-            try:
-                async with self._limit:
-                    yield ticket
-                is_answered = True
-            except ServerError as error:
-                if error.is_rate_limit():
-                    raise pace.refused(ticket, error) from None
-                raise
-            finally:
-                pace.ended(ticket, is_answered=is_answered)
-
-    async def _turn(self, pace: Pace, since: float, tokens: int) -> Ticket:
-        """First come, first served: only the head of the queue watches the clock."""
-        if (queue := self._queues.get(pace)) is None:
-            queue = self._queues[pace] = asyncio.Lock()
-        async with queue:
-            while not isinstance(turn := pace.ask(since, tokens), Ticket):
-                await asyncio.sleep(min(turn, _LOOK_AGAIN_SECONDS))
-        return turn
+            yield place
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:
         """A loop has no hook for its end, but it does close the generators that it has started."""
@@ -99,6 +81,55 @@ class Pool:
             _pools.pop(loop, None)
             for session in (self._own_session, *self._made_sessions.values()):
                 await session.close()
+
+
+class _Queue:
+    """One model's requests. They are served in order, and only the head watches the clock."""
+
+    def __init__(self) -> None:
+        self.new = asyncio.Lock()
+        self.corrected = asyncio.Lock()
+        """These go first, so that the new ones can use what they learn."""
+
+
+class Place:
+    """One request's place, which it keeps while it is corrected and sent again."""
+
+    def __init__(self, pace: Pace, queue: _Queue, limit: ConnectionLimit) -> None:
+        self._pace = pace
+        self._queue = queue
+        self._limit = limit
+        self._since = monotonic()
+        self._was_sent = False
+
+    @asynccontextmanager
+    async def turn(self, tokens: int = 0) -> AsyncIterator[Ticket]:
+        """Wait until a request of about so many tokens may be sent, and learn from how it ends."""
+        ticket, is_answered = await self._ticket(tokens), False
+        self._was_sent = True
+        try:
+            async with self._limit:
+                yield ticket
+            is_answered = True
+        except ServerError as error:
+            if error.is_rate_limit():
+                raise self._pace.refused(ticket, error) from None
+            if error.status < 500 and not error.is_in_reply:
+                ticket.tokens = 0  # The model never saw it.
+            raise
+        finally:
+            self._pace.ended(ticket, is_answered=is_answered)
+
+    async def _ticket(self, tokens: int) -> Ticket:
+        queue = self._queue
+        async with queue.corrected if self._was_sent else queue.new:
+            while True:
+                if not self._was_sent and queue.corrected.locked():
+                    async with queue.corrected:
+                        continue
+                if isinstance(turn := self._pace.ask(self._since, tokens), Ticket):
+                    return turn
+                await asyncio.sleep(min(turn, _LOOK_AGAIN_SECONDS))
 
 
 async def current_pool() -> Pool:

@@ -31,23 +31,33 @@ class RemoteModel:
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         pool = await current_pool()
         reader: Reader | None = None
+        trusts_status = True
         try:
             with _writing():
                 draft = self._adapter.draft(request)
-            while True:
-                reader, has_spoken = draft.reader(), False
-                try:
-                    async with aclosing(self._exchange(pool, draft, reader)) as pieces:
-                        async for piece in pieces:
-                            has_spoken = True
-                            yield piece
-                    break
-                except ServerError as refusal:
-                    if (following := draft.after(refusal)) is None:
-                        raise draft.failed(refusal) from None
-                    draft, reason = following, f"{self.name}: {one_line(refusal)}"
-                if has_spoken or reader.lost():  # The refusal came inside a 200.
-                    yield Reset(reason, reader.lost())
+            async with pool.place(self._endpoint, self._short_name) as place:
+                while True:
+                    reader, has_spoken = None, False
+                    try:
+                        async with place.turn(self._tokens(draft)) as ticket:
+                            with _writing():
+                                draft = draft.renewed()
+                            reader = draft.reader()
+                            exchange = self._exchange(pool, draft, reader, trusts_status)
+                            async with aclosing(exchange) as pieces:
+                                async for piece in pieces:
+                                    has_spoken = True
+                                    yield piece
+                            if ticket.tokens and (usage := reader.lost()):
+                                ticket.tokens = usage.tokens.total
+                        break
+                    except ServerError as refusal:
+                        if (following := draft.after(refusal)) is None:
+                            raise draft.failed(refusal) from None
+                        draft, reason = following, f"{self.name}: {one_line(refusal)}"
+                        trusts_status = trusts_status and not refusal.is_in_reply
+                    if has_spoken or _lost(reader):  # The refusal came inside a 200.
+                        yield Reset(reason, _lost(reader))
             reply = draft.succeeded(reader.reply())
         except ModelError as error:
             raise explained(error, self.name, self._endpoint, _lost(reader)) from None
@@ -58,29 +68,36 @@ class RemoteModel:
             yield piece
         yield reply
 
+    def _tokens(self, draft: Draft) -> int:
+        """The tokens to set aside for a request, if the user has stated a limit on them."""
+        if not self._endpoint.tokens_per_minute:
+            return 0
+        with _writing():
+            prompt = tokens_in(encode(draft.body()))
+        return prompt + (draft.request.settings.max_tokens or USUAL_REPLY)
+
     async def _exchange(
-        self, pool: Pool, draft: Draft, reader: Reader
+        self, pool: Pool, draft: Draft, reader: Reader, trusts_status: bool
     ) -> AsyncGenerator[Piece, None]:
-        """Send the draft and read its reply, asking for the rest for as long as that is paused."""
-        endpoint, tokens = self._endpoint, 0
-        if endpoint.tokens_per_minute:
+        """Send the draft and read its reply, asking for the rest for as long as that is paused.
+
+        If this server refuses by its status, a 200 already shows that the lessons are right, so
+        queued requests can use them before the whole reply has come.
+        """
+        endpoint = self._endpoint
+        for _ in range(MOST_CONTINUATIONS):
             with _writing():
-                tokens = tokens_in(encode(draft.body()))
-            tokens += draft.request.settings.max_tokens or USUAL_REPLY
-        async with pool.slots(endpoint, self._short_name, tokens) as ticket:
-            for _ in range(MOST_CONTINUATIONS):
-                with _writing():
-                    payload = encode(reader.continued(draft.body()))
-                headers = draft.wire.headers(await endpoint.headers())
-                with closing(await post(pool, endpoint, draft.url, headers, payload)) as body:
-                    incoming = _Incoming(body, reader)
-                    while (pieces := await incoming.pieces()) is not None:
-                        for piece in pieces:
-                            yield piece
-                if not reader.goes_on():
-                    if tokens and (usage := reader.lost()):
-                        ticket.tokens = usage.tokens.total
-                    return
+                payload = encode(reader.continued(draft.body()))
+            headers = draft.wire.headers(await endpoint.headers())
+            with closing(await post(pool, endpoint, draft.url, headers, payload)) as body:
+                if trusts_status:
+                    draft.accepted()
+                incoming = _Incoming(body, reader)
+                while (pieces := await incoming.pieces()) is not None:
+                    for piece in pieces:
+                        yield piece
+            if not reader.goes_on():
+                return
         raise ModelError(f"the reply was still paused after {MOST_CONTINUATIONS} parts")
 
 

@@ -44,7 +44,7 @@ async def _ask(endpoint: Endpoint, path: str, **request: Any) -> Any:
 
     url, headers = endpoint.address.removesuffix("/v1") + path, await endpoint.headers()
     pool = await current_pool()
-    async with pool.slots(endpoint):
+    async with pool.place(endpoint) as place, place.turn():
         body = await post(pool, endpoint, url, headers, encode(request))
         try:
             return decode(await body.read_rest())
