@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         workflow,
     )
     from rabbet.runtime.erasing import erase, erase_sync
+    from rabbet.sandbox import Sandbox
     from rabbet.store import record
     from rabbet.tools import Context, OutcomeUnknown, ToolError, tool
 
@@ -73,6 +74,7 @@ __all__ = [
     "Run",
     "RunHandle",
     "Runtime",
+    "Sandbox",
     "ScriptedModel",
     "Settings",
     "ToolError",
@@ -145,6 +147,7 @@ __getattr__ = lazy_names(
             "stop_sync",
         ),
         "runtime.erasing": ("erase", "erase_sync"),
+        "sandbox": ("Sandbox",),
         "store": ("record",),
         "tools": ("Context", "OutcomeUnknown", "ToolError", "tool"),
         "values": (),

@@ -267,6 +267,8 @@ WITHOUT_NETWORK = """
 import sys
 
 def refuse(event, arguments):
+    if event == "subprocess.Popen" and "--unshare-all" in arguments[1]:
+        return  # The trial of the sandbox, which has no network.
     if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "subprocess.Popen"):
         print("TRIED", event)
         raise RuntimeError(event)

@@ -289,3 +289,13 @@ async def test_what_cannot_be_sent_to_a_worker_is_refused(project, temporal_serv
 )
 def test_a_key_leaves_the_machine_only_over_tls_unless_told(address, given, tls):
     assert Temporal.at(Temporal(address, **given).place(on_this_host=False)).tls is tls
+
+
+async def test_workers_keep_to_the_sandbox(project, engine, tmp_path_factory):
+    if not shutil.which("bwrap"):
+        missing("bubblewrap is not installed")
+    outside = tmp_path_factory.mktemp("outside")
+    project.write("check.sh", f"test -e {outside} || echo confined")
+    project.flow("- { id: tests, check: check.sh }")
+    run = await engine.run("Go", sandbox=True)
+    assert run.output["report"] == "confined\n"

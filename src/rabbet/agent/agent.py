@@ -32,6 +32,7 @@ from rabbet.durable.scope import Scope, current_scope
 from rabbet.events import Observer
 from rabbet.models import Media, Message, Model, Settings, UserMessage
 from rabbet.models.providers import PROVIDERS
+from rabbet.sandbox import Sandbox, combined
 from rabbet.tools import SUBMIT_TOOL, Tool, Toolset, as_tool, submit_tool
 from rabbet.values.types import ValueType
 
@@ -67,6 +68,7 @@ class _SharedOptions(TypedDict, total=False):
     handoffs: Iterable[Agent[Any, Any]]
     max_handoffs: int
     compact: Compact | None
+    sandbox: Sandbox | bool | None
 
 
 class PromptOptions(TypedDict, total=False):
@@ -78,6 +80,7 @@ class PromptOptions(TypedDict, total=False):
     model: str | Model | None
     approver: Approver | None
     tree: str | Path
+    sandbox: Sandbox | bool | None
     observer: Observer | None
     run_id: str
     tags: Mapping[str, str]
@@ -110,6 +113,8 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
             `agent.handoffs` afterwards.
         max_handoffs: The most hand-offs in one turn.
         compact: When to clear old tool results and summarise, so that requests stay small.
+        sandbox: `True` or a `Sandbox`, to confine its `bash`, and that of its delegates and of
+            the agents that it hands off to.
         deps_type: The type of the `deps` that its runs take, for type checkers.
     """
 
@@ -172,6 +177,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         handoffs: Iterable[Agent[Any, Any]] = (),
         max_handoffs: int = 5,
         compact: Compact | None = None,
+        sandbox: Sandbox | bool | None = None,
         deps_type: type[Any] | None = None,
     ) -> None:
         if max_steps < 1 or retry < 0:
@@ -206,6 +212,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         self.handoffs = list(handoffs)
         self.max_handoffs = max_handoffs
         self.compact = compact
+        self.sandbox = combined(sandbox)
         self.deps_type = deps_type
         self.own_conversations = conversations
         self.made_in = _module_being_run()
@@ -237,6 +244,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
             model: The model for this turn, in place of the agent's.
             approver: The approver for this turn, in place of the agent's.
             tree: Where the built-in tools work. By default, the working directory.
+            sandbox: `True` or a `Sandbox`, to confine `bash` in this turn.
             observer: A function that is called with each event of this turn and its delegates.
             run_id: An id of your own for the run.
             tags: Strings such as the user's id, which tools and middleware get as `context.tags`.
@@ -347,7 +355,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         check_options(options, PromptOptions, "deps")
         history = options.get("history", ())
         check_items("history", history, Message, "messages, such as an earlier result.messages")
-        tags = options.get("tags")
+        tags, sandbox = options.get("tags"), combined(options.get("sandbox"), self.sandbox)
         outer = (not is_in_workflow() and current_scope.get()) or Scope()
         return Job(
             message=user_message(text, options),
@@ -357,6 +365,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
                 approver=options.get("approver") or self.approver or outer.approver,
                 tree=Path(options["tree"]).absolute() if "tree" in options else outer.tree,
                 tags={**outer.tags, **checked_tags(tags)} if tags else outer.tags,
+                sandbox=outer.sandbox or sandbox,
             ),
             model=outer.model or options.get("model") or self.model,
             collector=None if self.output is None else submit_tool(self.output),

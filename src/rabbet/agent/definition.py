@@ -9,6 +9,7 @@ from rabbet.agent.middleware import Middleware
 from rabbet.durable.approvals import Approver
 from rabbet.durable.budget import Budget
 from rabbet.models import Model, Settings, resolve_model, unpriced
+from rabbet.sandbox import Sandbox
 from rabbet.tools import Tool, Toolset
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class AgentDefinition:
     handoffs: list["AgentDefinition"]
     max_handoffs: int
     compact: "Compact | None"
+    sandbox: Sandbox | None
     deps_type: type[Any] | None
     own_conversations: Conversations | None
     made_in: str

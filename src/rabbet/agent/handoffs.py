@@ -39,12 +39,20 @@ def route_of(entry: AgentDefinition, messages: Iterable[Message]) -> list[AgentD
 
     A hand-off back to one of them cuts the route short. One that no agent offers now is ignored.
     """
-    route = [entry]
-    for message in transfers_in(messages) if entry.handoffs else ():
-        offered = (each for each in route[-1].handoffs if transfer_name(each) == message.name)
-        if target := next(offered, None):
-            route = route[: route.index(target) + 1] if target in route else [*route, target]
+    route: list[AgentDefinition] = []
+    for agent in holders_of(entry, messages):
+        route = route[: route.index(agent) + 1] if agent in route else [*route, agent]
     return route
+
+
+def holders_of(entry: AgentDefinition, messages: Iterable[Message]) -> list[AgentDefinition]:
+    """Every agent that has had the conversation, in order."""
+    holders = [entry]
+    for message in transfers_in(messages) if entry.handoffs else ():
+        offered = (each for each in holders[-1].handoffs if transfer_name(each) == message.name)
+        if target := next(offered, None):
+            holders.append(target)
+    return holders
 
 
 def transfers_in(messages: Iterable[Message]) -> list[ToolMessage]:

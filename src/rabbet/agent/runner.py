@@ -4,6 +4,7 @@ import itertools
 import zlib
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing, nullcontext
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from rabbet.agent.checks import CheckedInput, check_input, checked_text
 from rabbet.agent.conversations import Conversations
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import HandedOff, Prompted, spend_of
-from rabbet.agent.handoffs import check_handoffs, middleware_of, route_of, transfers_in
+from rabbet.agent.handoffs import check_handoffs, holders_of, middleware_of, route_of, transfers_in
 from rabbet.agent.joining import join
 from rabbet.agent.listener import Listener
 from rabbet.agent.loop import Loop
@@ -28,7 +29,7 @@ from rabbet.durable.facts import Ended, Status
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey
 from rabbet.durable.scope import Scope
-from rabbet.errors import Blocked
+from rabbet.errors import Blocked, Refused
 from rabbet.events import Failure, Observer, new_run_id, observers
 from rabbet.models import (
     Message,
@@ -121,8 +122,7 @@ class TurnRunner:
         """Give a result to each call that the turn was cut off in. It asks no model."""
         await self._prepare()
         async with AsyncExitStack() as stack:
-            route = route_of(self._agent, [*self._earlier, *self.turn.final_messages])
-            loop = await self._loop(stack, route, "")
+            loop = await self._loop(stack, self._follow_handoffs(), "")
             while self.turn.latest and (cut_off := self.turn.cut_off_calls):
                 await loop.call_tools(self.turn.latest, cut_off)
         return self.turn
@@ -148,6 +148,7 @@ class TurnRunner:
             log=log,
             conversations=held,
             listener=self._listener or outer.listener,
+            sandbox=outer.sandbox or self._agent.sandbox,
         )
         self.turn = Turn(known, price=None if log else cost_of)
         self._run = RunningTurn(self.turn, scope, self._meter)
@@ -225,7 +226,7 @@ class TurnRunner:
     async def _next(self, stack: AsyncExitStack, loop: Loop) -> Loop | None:
         """The loop of the agent that the turn has been handed to, if that is not `loop`'s."""
         turn, run = self.turn, self._run
-        route = route_of(self._agent, [*self._earlier, *turn.final_messages])
+        route = self._follow_handoffs()
         agent = route[-1]
         if agent is loop.role.agent and agent.name == turn.agent:
             return None
@@ -235,6 +236,17 @@ class TurnRunner:
             text = await self._text_for(route)
             await run.note(HandedOff(run.scope.key, agent.name, model, instructions, text))
         return await self._loop(stack, route, instructions)
+
+    def _follow_handoffs(self) -> list[AgentDefinition]:
+        """The route so far. The first sandbox on the way holds from then on.
+
+        It holds after a hand-off back too, which would otherwise be a way out of it.
+        """
+        run, messages = self._run, [*self._earlier, *self.turn.final_messages]
+        own = (agent.sandbox for agent in holders_of(self._agent, messages))
+        if not run.scope.sandbox and (first := next(filter(None, own), None)):
+            run.scope = replace(run.scope, sandbox=first)
+        return route_of(self._agent, messages)
 
     async def _text_for(self, route: Sequence[AgentDefinition]) -> str | None:
         """The user's text, if it is changed by middleware that has not yet seen it."""
@@ -258,13 +270,17 @@ class TurnRunner:
             run = self._run_as(agent)
             collector = collector if agent.output is None else submit_tool(agent.output)
         try:
+            if run.scope.sandbox:
+                from rabbet.workspace import require_sandbox
+
+                require_sandbox(run.scope.sandbox, run.scope.tree or Path.cwd())
             model = resolve_model(self._model_of(route), agent.failover)
             if run.meter.needs_prices and (names := agent.unpriced(model)):
                 raise run.failure("budget", unpriced_message(names))
             tools = await open_tools(agent, collector, stack)
         except ModelUnavailable as error:
             raise run.failure("provider", error) from None
-        except ToolError as error:
+        except (ToolError, Refused) as error:
             raise run.failure("unavailable", error) from None
         hops = len(transfers_in(self.turn.final_messages)) if agent.handoffs else 0
         role = Role(

@@ -366,9 +366,9 @@ def context_of(scope: Scope, call: Call | None = None) -> Context[Any]:
     run = scope.durable.run if scope.durable else scope.runs[-1]
     tree = scope.tree or _as_path(os.getcwd())  # noqa: PTH109
     if call is None:
-        return Context(scope.deps, run, f"{run}:{scope.key}", tree, scope.tags)
+        return Context(scope.deps, run, f"{run}:{scope.key}", tree, scope.tags, scope.sandbox)
     on_progress = partial(_show_progress, scope, call) if scope.listener or scope.durable else None
-    return Context(scope.deps, run, call.id, tree, scope.tags, on_progress)
+    return Context(scope.deps, run, call.id, tree, scope.tags, scope.sandbox, on_progress)
 
 
 def _show_progress(scope: Scope, call: Call, message: str) -> None:

@@ -12,6 +12,7 @@ from rabbet.durable.questions import Question
 from rabbet.durable.walk import Failed, Ok
 from rabbet.events import Failure, Spend
 from rabbet.models.messages import Media
+from rabbet.sandbox import Sandbox
 
 Status = Literal["running", "waiting", "done", "failed", "stopped", "interrupted"]
 AskMode = Literal["prompt", "park", "default"]
@@ -38,6 +39,7 @@ class Options(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The run was given `deps`, which are not stored, so it may not go on without them."""
     has_approver: bool = False
     """The run was given an approver. A process that lacks it parks approvals, and denies none."""
+    sandbox: Sandbox | None = None
 
 
 class Resumed(Fact, frozen=True, tag="resumed"):

@@ -15,6 +15,7 @@ from rabbet.durable.questions import Asker
 from rabbet.durable.result import Run
 from rabbet.events import Observer
 from rabbet.models import Media, Model, default_model_name, name_of
+from rabbet.sandbox import Sandbox, combined
 
 InDoubt = Literal["retry", "fail"]
 
@@ -63,6 +64,7 @@ class RunOptions(CommonOptions, total=False):
 
     timeout: float | None
     tree: str | Path
+    sandbox: Sandbox | bool | None
     run_id: str | None
     tags: Mapping[str, str]
 
@@ -108,6 +110,7 @@ class RunConfig(Struct, frozen=True, kw_only=True):
             ask="prompt" if callable(ask) else ask,
             tags=checked_tags(given.get("tags") or {}),
             has_deps=given.get("deps") is not None,
+            sandbox=combined(given.get("sandbox")),
         )
         return cls.for_resume(saved, given)
 
@@ -138,6 +141,10 @@ class RunConfig(Struct, frozen=True, kw_only=True):
             engine=given.get("engine"),
             live=given.get("live"),
         )
+
+    def with_sandbox(self, sandbox: Sandbox | None) -> Self:
+        """One that is in force stays as it is, so that nothing inside it sees more."""
+        return replace(self, saved=replace(self.saved, sandbox=self.saved.sandbox or sandbox))
 
     def with_model(self, model: str | Model) -> Self:
         saved = replace(self.saved, model=name_of(model))

@@ -64,6 +64,7 @@ class RunContext:
             store=self.log.journal,
             run_tags=self.config.saved.tags,
             tree=tree,
+            sandbox=self.config.saved.sandbox,
             log=self.log,
             durable=waits,
             conversations=self._conversations,

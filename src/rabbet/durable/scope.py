@@ -19,6 +19,7 @@ from rabbet.durable.journal import Fact
 from rabbet.durable.live import ProgressChunk
 from rabbet.errors import StoreError
 from rabbet.models import Model
+from rabbet.sandbox import Sandbox
 
 
 class TurnLog(Protocol):
@@ -140,6 +141,7 @@ class Scope(Struct, frozen=True, kw_only=True):
     run_tags: Mapping[str, str] = {}
     """The tags that the enclosing durable run was launched with. A turn may have more."""
     tree: Path | None = None
+    sandbox: Sandbox | None = None
     clock: Clock | None = None
     log: TurnLog | None = None
     durable: DurableVisit | None = None

@@ -12,6 +12,7 @@ from msgspec import Struct
 from rabbet.durable.questions import Option as Option
 from rabbet.flow.conditions import Condition
 from rabbet.flow.faults import Place
+from rabbet.sandbox import Sandbox
 from rabbet.values.types import ValueType
 
 FLOW_SCOPE = "flow"
@@ -189,6 +190,9 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     max_steps: int = 100
     concurrency: int | None = None
     approve: tuple[str, ...] = ()
+    sandbox: Sandbox | None = None
+    bash_if_sandboxed: bool = False
+    """`bash` is among its `tools`, but is withheld where there is no sandbox."""
     mcp: dict[str, dict[str, Any]] = {}
     """By server name: `{ command, args?, env? }` or `{ url, headers? }`."""
     model_place: Place = _NOWHERE
@@ -207,6 +211,7 @@ class CheckedFlow(Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     budget_tokens: int | None = None
     budget_usd: float | None = None
+    sandbox: Sandbox | None = None
     input_place: Place = _NOWHERE
     model_place: Place = _NOWHERE
     budget_place: Place = _NOWHERE

@@ -10,7 +10,7 @@ from msgspec import Struct
 from rabbet.flow.nodes import Skill
 from rabbet.values.types import ValueType
 
-FORMAT = 1
+FORMAT = 2
 """The version of the flow language that this release checks files under.
 
 Raise it when the same text would build a different flow, as it does when a key is added or a

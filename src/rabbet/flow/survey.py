@@ -18,6 +18,7 @@ from rabbet.flow.nodes import (
     ToolNode,
     sequences,
 )
+from rabbet.sandbox import Sandbox, combined
 
 
 def placed_nodes(flow: CheckedFlow) -> Iterator[tuple[Node, CheckedFlow]]:
@@ -41,6 +42,12 @@ def placed_nodes(flow: CheckedFlow) -> Iterator[tuple[Node, CheckedFlow]]:
 
 def every_node(flow: CheckedFlow) -> Iterator[Node]:
     return (node for node, _ in placed_nodes(flow))
+
+
+def sandbox_of(flow: CheckedFlow) -> Sandbox | None:
+    """The run's sandbox. The nodes share a tree, so one file that asks for it confines them all."""
+    called = (node.flow.sandbox for node in every_node(flow) if isinstance(node, CallNode))
+    return combined(flow.sandbox, *called, *(agent.sandbox for agent in flow.agents.values()))
 
 
 def has_copies(node: Node) -> bool:

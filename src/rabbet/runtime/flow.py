@@ -59,6 +59,7 @@ class Flow(FlowFiles):
             run_id: An id of your own. If a run has it already, with the same input, this joins it.
             store: A file's path or a `postgresql://` URL. By default RABBET_STORE, or the user's.
             tree: The working tree. By default, the working directory.
+            sandbox: `True` or a `Sandbox`, to confine `bash` and `check` scripts for the whole run.
             observer: A function that hears the run's events.
             engine: A `rabbet.temporal.Temporal`, to run it on workers and not in this process.
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -28,10 +29,12 @@ from rabbet.runtime.takeover import StoredRun, go_on
 from rabbet.runtime.workflows.definition import WorkflowDefinition
 from rabbet.runtime.workflows.inner_programs import InnerRun
 from rabbet.runtime.workflows.inner_programs import turn_in_workflow as turn_in_workflow
+from rabbet.sandbox import combined
 from rabbet.store import RunHeld, open_store
 from rabbet.store.errors import RunExists
 from rabbet.store.facts import Launched
 from rabbet.store.watcher import POLL_SECONDS
+from rabbet.workspace import require_sandbox
 
 
 class JoinedRun(Struct):
@@ -70,7 +73,7 @@ async def launch(
         store = open_store(config.store)
         first = (await store.read_page(run))[0].fact
         if not isinstance(first, Launched) or _request(first) != _request(launched):
-            cure = "only the same program, input, conversation and tags can join it"
+            cure = "only the same program, input, conversation, tags and sandbox can join it"
             raise RunExists(f"{exists} ({cure})") from None
         again = {**given, "program": source, "live": live}
         return JoinedRun(await StoredRun.find(store, run), again)
@@ -80,6 +83,19 @@ async def prepare(
     source: Source, input: Any, given: Mapping[str, Any], live: LiveText | None = None
 ) -> tuple[Launched, RunConfig]:
     refuse_while_importing()
+    outer = current_scope.get()
+    own = None if isinstance(source, WorkflowDefinition) else source.sandbox
+    asked = combined(given.get("sandbox"), own)
+    sandbox = (outer and outer.sandbox) or asked  # A run that a tool starts sees no more than it.
+    launched, config = await _prepare(source, input, {**given, "sandbox": sandbox}, live)
+    if not config.engine:  # Each worker looks for its own.
+        require_sandbox(sandbox, Path(config.saved.tree))
+    return launched, config
+
+
+async def _prepare(
+    source: Source, input: Any, given: Mapping[str, Any], live: LiveText | None
+) -> tuple[Launched, RunConfig]:
     if isinstance(source, AgentDefinition):
         check_options(given, AgentRunOptions, "deps")
         return await prepare_agent(source, input, {**given, "live": live})
@@ -111,4 +127,10 @@ async def create(
 def _request(launched: Launched) -> tuple[object, ...]:
     """What was asked for, as against how it is to be run."""
     agent = launched.agent and (launched.agent.conversation, launched.agent.media)
-    return launched.name, launched.input, launched.options.tags, agent
+    return (
+        launched.name,
+        launched.input,
+        launched.options.tags,
+        agent,
+        bool(launched.options.sandbox),
+    )

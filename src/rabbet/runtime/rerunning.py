@@ -59,6 +59,7 @@ async def rerun(
         "max_tokens": then.max_tokens,
         "max_usd": then.max_usd,
         "tags": then.tags,
+        "sandbox": then.sandbox,
     }
     source: Source
     if isinstance(earlier, FlowProgram):

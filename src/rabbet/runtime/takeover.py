@@ -1,6 +1,7 @@
 """Taking up a stored run: its lease, its options, its program and its walk."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ from rabbet.flow import walk as flow_walk
 from rabbet.runtime.programs import LaunchedProgram, Source, program_of
 from rabbet.store import Store
 from rabbet.store.facts import Launched
+from rabbet.workspace import require_sandbox
 
 _TO_RESUME = (Parked, Answered, StopAsked, Ended, Reused, Superseded)
 """What a resume needs at once, besides the walk's facts. A turn's are read when it goes on."""
@@ -169,6 +171,7 @@ def _check_may_go_on(stored: StoredRun, config: RunConfig, *, is_superseded: boo
         )
     if not stored.options.temporal:  # There, the workers make them.
         check_deps(stored, config.deps, "resume")
+        require_sandbox(stored.options.sandbox, Path(stored.options.tree))
 
 
 def check_deps(stored: StoredRun, deps: Any, function: str) -> None:

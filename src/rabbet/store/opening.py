@@ -8,6 +8,7 @@ import weakref
 from pathlib import Path
 
 from rabbet.errors import StoreError
+from rabbet.sandbox import store_files
 from rabbet.store.backends import pausing
 from rabbet.store.backends.database import Database
 from rabbet.store.backends.sqlite import SQLite
@@ -72,6 +73,7 @@ def locate(target: str | Path | None = None) -> str | Path:
 
 def _database(place: str | Path) -> Database:
     if isinstance(place, Path):
+        store_files.add(place)
         return SQLite(place)
     try:
         from rabbet.store.backends.postgres import Postgres

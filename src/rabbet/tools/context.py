@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
+from rabbet.sandbox import Sandbox
+
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
@@ -30,6 +32,8 @@ class Context(Generic[Deps]):
     # Left out of the hash, so that a tool under `lru_cache` can still take a context.
     tags: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The run's tags, such as its user or tenant."""
+    sandbox: Sandbox | None = None
+    """The sandbox in force. It confines `bash`, and not a tool's own Python code."""
     _on_progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
 
     def progress(self, message: str) -> None:

@@ -1,5 +1,6 @@
 """The working tree: running programs in it, reading and committing it with git, and copying it."""
 
+from rabbet.workspace.bubblewrap import require_sandbox
 from rabbet.workspace.copies import Copies
 from rabbet.workspace.git import GitError
 from rabbet.workspace.processes import ScriptResult, run_program, run_script
@@ -26,6 +27,7 @@ __all__ = [
     "has_branch",
     "head",
     "is_repository",
+    "require_sandbox",
     "run_program",
     "run_script",
     "tree_state",

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from rabbet.errors import Refused
+from rabbet.sandbox import Sandbox
+from rabbet.workspace import visible
+from rabbet.workspace.bubblewrap import confinement
 from rabbet.workspace.environment import child_environment
 
 REPORT_BYTES = 8000
@@ -38,7 +43,13 @@ class ScriptResult(Struct, frozen=True):
 
 
 async def run_script(
-    text: str, tree: Path, timeout: float | None, *, name: str = "bash", keep: int = REPORT_BYTES
+    text: str,
+    tree: Path,
+    timeout: float | None,
+    *,
+    name: str = "bash",
+    keep: int = REPORT_BYTES,
+    sandbox: Sandbox | None = None,
 ) -> ScriptResult:
     """Run a script with bash.
 
@@ -48,10 +59,24 @@ async def run_script(
         timeout: The seconds after which it is killed, or None for no limit.
         name: The file name that the script sees as `$0` and `BASH_SOURCE`.
         keep: How many bytes to keep from the end of its output.
+        sandbox: What confines it, if anything.
+
+    Raises:
+        Refused: The sandbox cannot be had, so the script was not run.
     """
     script = text.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace")
     argv = ["bash", "-c", _RUN_STDIN, name]
-    return await run_program(argv, tree, timeout, script, keep=keep, env={"BASH_SOURCE": name})
+    env = {"BASH_SOURCE": name}
+    if sandbox is None:
+        return await run_program(argv, tree, timeout, script, keep=keep, env=env)
+    # Bubblewrap gets no more than the script, which can read its environment in /proc.
+    env |= visible.environment(sandbox)
+    async with confinement(sandbox, tree) as (wrapper, disarmed):
+        ran = await _run([*wrapper, "--", *argv], tree, timeout, script, keep, env)
+    if ran.code == 1 and ran.output.startswith("bwrap: "):
+        raise Refused(f"the sandbox could not be set up: {ran.output.strip()}")
+    notes = (f"\n[The sandbox allows no new .git, so it is now {path}.]" for path in disarmed[:10])
+    return replace(ran, output=ran.output + "".join(notes))
 
 
 async def run_program(
@@ -73,10 +98,21 @@ async def run_program(
         keep: How many bytes to keep from the end of its output.
         env: Variables to add to its environment, which is ours without providers' keys.
     """
+    return await _run(argv, folder, timeout, stdin, keep, {**child_environment(), **(env or {})})
+
+
+async def _run(
+    argv: Sequence[str],
+    folder: Path,
+    timeout: float | None,
+    stdin: bytes,
+    keep: int,
+    env: Mapping[str, str],
+) -> ScriptResult:
     with tempfile.TemporaryFile() as source, _OutputTail(keep) as tail:
         source.write(stdin)
         source.seek(0)
-        async with _process_group(argv, folder, env or {}, source, tail.sink) as process:
+        async with _process_group(argv, folder, env, source, tail.sink) as process:
             tail.sink.close()
             exited = await _exits(process, timeout)
             if exited:  # A `tee` in the background may still be writing.
@@ -94,7 +130,7 @@ async def _process_group(
         asyncio.create_subprocess_exec(
             *argv,
             cwd=folder,
-            env={**child_environment(), **env},
+            env=env,
             stdin=source,
             stdout=sink,
             stderr=sink,

@@ -38,6 +38,13 @@ from rabbet.cli.render.output import Status, say, say_unlanded
 @click.option("--run-id", metavar="ID", help="An id of your own. It joins a run that has it.")
 @click.option("--conversation", metavar="ID", help="For an agent: the conversation to go on with.")
 @click.option("--media", type=FILE, multiple=True, help="For an agent: an image or a PDF.")
+@click.option("--sandbox", is_flag=True, help="Confine bash and check scripts to the tree.")
+@click.option(
+    "--sandbox-read", metavar="PATH", multiple=True, help="Let the sandbox read this too."
+)
+@click.option(
+    "--sandbox-env", metavar="NAME", multiple=True, help="Give the sandbox this variable."
+)
 @click.option("--dry-run", is_flag=True, help="Walk the flow with no model, script, tool or git.")
 @click.option("--script", type=FILE, help="The dry run's answers, in YAML or JSON.")
 @DEPS
@@ -61,6 +68,9 @@ def run(
     run_id: str | None,
     conversation: str | None,
     media: tuple[Path, ...],
+    sandbox: bool,
+    sandbox_read: tuple[str, ...],
+    sandbox_env: tuple[str, ...],
     dry_run: bool,
     script: Path | None,
     deps: str | None,
@@ -77,6 +87,7 @@ def run(
     from rabbet.cli.inputs import agent_options, read_input
     from rabbet.durable.options import RunConfig
     from rabbet.runtime.loading import load_program
+    from rabbet.sandbox import Sandbox
 
     if script and not dry_run:
         raise UsageError("--script is for a dry run: add --dry-run")
@@ -88,6 +99,11 @@ def run(
     options: dict[str, Any] = {"model": model, "timeout": timeout, "run_id": run_id}
     options |= {"max_tokens": max_tokens, "max_usd": max_usd, "tags": dict(tags)}
     try:
+        if sandbox or sandbox_read or sandbox_env:
+            paths = [
+                each if each[:1] == "~" else str(Path(each).absolute()) for each in sandbox_read
+            ]
+            options["sandbox"] = Sandbox(read=paths, env=sandbox_env)
         options |= agent_options(loaded, value, conversation, media)
         RunConfig.for_launch(options)
     except ValueError as error:

@@ -15,6 +15,7 @@ from rabbet.models.endpoint import find_endpoint
 from rabbet.models.providers import PROVIDERS, Provider
 from rabbet.models.resolve import EMBEDDED_DEFAULT
 from rabbet.store.opening import locate, open_store
+from rabbet.workspace.bubblewrap import find_bubblewrap
 
 _SIGNS_OF_USE = {
     "vertex": ("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"),
@@ -29,6 +30,7 @@ def examine_install() -> Report:
     providers = {name: found for name, row in PROVIDERS.items() if (found := _provider(row))}
     report.findings |= providers or {"keys": Finding("ok", "no provider's key or address is set")}
     report.findings["store"] = _store()
+    report.findings["sandbox"] = _sandbox()
     report.notes.append("No model was asked. `rabbet doctor PROVIDER/NAME` tries one.")
     return report
 
@@ -84,6 +86,13 @@ def _provider(provider: Provider) -> Finding | None:
     if provider.cloud and not endpoint.has_key:
         return Finding("ok", f"{said}; default credentials were not looked for")
     return Finding("ok", f"{said}, for {endpoint.address}")
+
+
+def _sandbox() -> Finding:
+    try:
+        return Finding("ok", f"{find_bubblewrap()} starts")
+    except RabbetError as error:
+        return Finding("lacks", str(error), "setup", "not-installed")
 
 
 def _store() -> Finding:

@@ -44,6 +44,7 @@ def build_flow(
         timeout=keys.get("timeout"),
         budget_tokens=file.budget.get("tokens") if file.budget else None,
         budget_usd=file.budget.get("usd") if file.budget else None,
+        sandbox=keys.get("sandbox") or None,
         input_place=keys.place("input"),
         model_place=keys.place("model"),
         budget_place=keys.place("budget"),

@@ -54,6 +54,8 @@ def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
     for key, message in keys.unknown_keys(table.forms, "an agent").items():
         report.warn("unknown-key", written.keys[key], key, message)
     blank = {key for key, item in written.value.items() if item.value is None}
+    if report.format < 2:  # These keys were unknown, and so ignored.
+        blank |= {"sandbox", "bash-if-sandboxed"}
     keys.read({k: form for k, form in table.forms.items() if k in table.required or k not in blank})
     servers = keys.get("mcp").value if keys.get("mcp") else {}
     for server in servers.values():
@@ -67,6 +69,8 @@ def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
         message = f"the agent {quoted(name)} is in the file {quoted(stem)}; give both one name"
         report.warn("name-mismatch", written.entry("name"), "name", message)
     tools = DEFAULT_TOOLS if keys.get("tools") is None else _names(keys, "tools")
+    if bash_if_sandboxed := keys.get("bash-if-sandboxed", False):
+        tools = tuple(dict.fromkeys((*tools, "bash")))
     spec = AgentSpec(
         name=name,
         description=keys.get("description", ""),
@@ -78,6 +82,8 @@ def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
         max_tokens=keys.get("max-tokens"),
         concurrency=keys.get("concurrency"),
         approve=_names(keys, "approve"),
+        sandbox=keys.get("sandbox") or None,
+        bash_if_sandboxed=bash_if_sandboxed,
         mcp={name: server.plain() for name, server in servers.items()},
         model_place=keys.place("model"),
         failover_place=keys.place("failover"),

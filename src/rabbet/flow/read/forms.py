@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rabbet.flow.read.yaml_value import Written
+from rabbet.sandbox import Sandbox, is_full_path
 from rabbet.values import ValueType, parse_type
 
 Form = Callable[[Written], Any]
@@ -126,6 +127,24 @@ def on_fail(written: Written) -> bool:
     if written.value != "continue":
         raise WrongForm(written, "`continue` (leave it out to let a failure climb)")
     return True
+
+
+def sandbox(written: Written) -> Sandbox | bool:
+    if isinstance(written.value, bool):
+        return written.value and Sandbox()
+    if not isinstance(written.value, dict) or written.value.keys() - {"read", "env"}:
+        raise WrongForm(written, "`true`, or `{ read: [PATH], env: [NAME] }` with either key")
+    rules = {
+        "read": (is_full_path, "a list of paths that start with `/` or `~/`"),
+        "env": (str.isidentifier, "a list of environment variables' names"),
+    }
+    lists = {}
+    for key, given in written.value.items():
+        allows, wanted = rules[key]
+        lists[key] = list_of(text, wanted)(given)
+        if not all(map(allows, lists[key])):
+            raise WrongForm(given, wanted)
+    return Sandbox(**lists)
 
 
 def schema(written: Written) -> ValueType:

@@ -38,6 +38,7 @@ FLOW = KeyTable(
         "model": forms.text,
         "timeout": forms.duration,
         "budget": forms.mapping("`{ tokens: 100000, usd: 2 }`, or one of the two"),
+        "sandbox": forms.sandbox,
     },
     {"name": "…", "description": "…", "input": "string", "nodes": _SOME_NODES},
 )
@@ -133,6 +134,8 @@ AGENT = KeyTable(
         "max-tokens": forms.count(1),
         "max-steps": forms.count(1),
         "approve": forms.names,
+        "sandbox": forms.sandbox,
+        "bash-if-sandboxed": forms.flag,
         "mcp": forms.mapping("servers by name, as `files: { command: … }`"),
     },
     {"name": "…", "description": "…"},

@@ -42,7 +42,7 @@ class AgentVisits:
         if opening is None and scope.meter and (spent := scope.meter.exhausted()):
             return Failed("budget", spent)
         try:
-            agent = self._team.agent(visit.agent, model)
+            agent = self._team.agent(visit.agent, model, sandboxed=bool(scope.sandbox))
         except LookupError as missing:
             return Failed("unavailable", str(missing))
         if opening is None:

@@ -56,7 +56,7 @@ class LivePerformer:
                     said = await self._context.waits(visit).ask(visit.question, visit.timeout)
                     return answered(visit.question, said.value) if isinstance(said, Ok) else said
                 case CheckVisit():
-                    return await self.tree.check(visit)
+                    return await self.tree.check(visit, self._context.config.saved.sandbox)
                 case CommitVisit():
                     return await self.tree.commit(visit)
                 case DiffVisit():

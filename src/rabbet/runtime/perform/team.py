@@ -53,12 +53,21 @@ class Team:
             self._python_tools[name] = python_tool(self.snapshot.roots, name)
         return self._python_tools[name]
 
-    def agent(self, name: str, model: str | Model | None = None, level: int = 0) -> Agent[str]:
+    def agent(
+        self,
+        name: str,
+        model: str | Model | None = None,
+        level: int = 0,
+        *,
+        sandboxed: bool = False,
+    ) -> Agent[str]:
         """`model` overrides the file's, for its delegates too. A lost tool is a `LookupError`."""
         spec = self.spec(name)
         if name not in self._tools:
             self._tools[name] = self._equip(spec)
         tools = self._tools[name]
+        if spec.bash_if_sandboxed and not (sandboxed or spec.sandbox):
+            tools = [each for each in tools if not (isinstance(each, Tool) and each.name == "bash")]
         if "subagent" in spec.tools and level < DELEGATE_LEVELS:
             tools = [*tools, _approved(Subagent(self, spec, model, level + 1), spec)]
         return Agent(
@@ -70,6 +79,7 @@ class Team:
             settings=Settings(temperature=spec.temperature, max_tokens=spec.max_tokens),
             tools=tools,
             max_steps=spec.max_steps,
+            sandbox=spec.sandbox,
         )
 
     def _equip(self, spec: AgentSpec) -> list[Tool | Toolset]:
@@ -144,6 +154,8 @@ class Subagent(Tool):
 
     async def call(self, args: dict[str, Any], context: Context[Any]) -> Any:
         self.check(args)
-        agent = self._team.agent(args["agent"], self._model, self._level)
+        agent = self._team.agent(
+            args["agent"], self._model, self._level, sandboxed=bool(context.sandbox)
+        )
         async with self._slots:
             return whole_output(agent.name, await agent.prompt(args["task"]))

@@ -8,6 +8,7 @@ from rabbet import workspace
 from rabbet.agent.facts import Replied
 from rabbet.durable.facts import VisitDone
 from rabbet.durable.log import RunLog
+from rabbet.errors import Refused
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.visits import (
@@ -19,6 +20,7 @@ from rabbet.flow.walk.visits import (
     OpenVisit,
 )
 from rabbet.models import redact
+from rabbet.sandbox import Sandbox
 from rabbet.store.facts import Branched, TreeRead
 from rabbet.values.display import as_text
 
@@ -76,9 +78,14 @@ class Tree:
     async def diff(self, visit: DiffVisit) -> Ok:
         return Ok(redact(await workspace.diff(await self.folder(visit.copy))))
 
-    async def check(self, visit: CheckVisit) -> Ok | Failed:
+    async def check(self, visit: CheckVisit, sandbox: Sandbox | None) -> Ok | Failed:
         script, folder = self._snapshot.scripts[visit.script], await self.folder(visit.copy)
-        ran = await workspace.run_script(script, folder, visit.timeout, name=visit.script)
+        try:
+            ran = await workspace.run_script(
+                script, folder, visit.timeout, name=visit.script, sandbox=sandbox
+            )
+        except Refused as refusal:
+            return Failed("unavailable", str(refusal))
         if ran.timed_out:
             return Failed("timeout", f"{visit.script} was killed after {visit.timeout:g} s")
         return Ok({"passed": ran.code == 0, "report": redact(ran.output)})

@@ -89,6 +89,7 @@ async def with_input_checked(
         deps=config.deps,
         tags=dict(saved.tags),
         tree=Path(saved.tree),
+        sandbox=saved.sandbox,
         log=_NoLog(),
     )
     kept = agent.own_conversations or open_store(config.store).conversations

@@ -22,7 +22,7 @@ from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.snapshot import Snapshot
-from rabbet.flow.survey import uses_copies, uses_tree
+from rabbet.flow.survey import sandbox_of, uses_copies, uses_tree
 from rabbet.runtime.catalogue import changed_files, changed_tools
 from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.runtime.perform.team import Team
@@ -32,6 +32,7 @@ from rabbet.runtime.programs.base import LaunchedProgram
 from rabbet.runtime.replay import replay
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.runtime.reuse.reusing import Reusing
+from rabbet.sandbox import Sandbox
 from rabbet.store.facts import Launched
 from rabbet.tools import Tool
 from rabbet.values import describe, mismatch
@@ -50,6 +51,11 @@ class FlowFiles:
     @property
     def name(self) -> str:
         return self.checked.name
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        """The sandbox that its files ask for."""
+        return sandbox_of(self.checked)
 
 
 async def prepare_flow(

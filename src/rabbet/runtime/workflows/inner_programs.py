@@ -80,6 +80,7 @@ class InnerRun:
                 "deps",
                 "approver",
                 "tree",
+                "sandbox",
                 "observer",
                 "tags",
             }

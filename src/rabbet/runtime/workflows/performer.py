@@ -18,7 +18,7 @@ from rabbet.durable.scope import Scope
 from rabbet.durable.walk import Failed, Ok
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
-from rabbet.flow.survey import uses_copies
+from rabbet.flow.survey import sandbox_of, uses_copies
 from rabbet.models import UserMessage
 from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.runtime.perform.team import Team
@@ -103,6 +103,7 @@ class WorkflowPerformer:
                 approver=asked.outer.approver or scope.approver,
                 tree=asked.outer.tree or scope.tree,
                 tags={**scope.tags, **asked.outer.tags},
+                sandbox=scope.sandbox or asked.outer.sandbox,
             ),
             model=config.model or config.saved.model or asked.model or config.saved.default_model,
             conversations=agent.own_conversations or log.journal.conversations,
@@ -135,9 +136,9 @@ class WorkflowPerformer:
                 saved.default_model,
                 Path(saved.tree),
             )
-            return replay(check_snapshot(snapshot), facts), LivePerformer(
-                context, team, request.input
-            )
+            flow = check_snapshot(snapshot)
+            inner = context.with_config(config.with_sandbox(sandbox_of(flow)))
+            return replay(flow, facts), LivePerformer(inner, team, request.input)
 
         try:
             ending, prefix = await drive_nested(context, request.key, request.home, launch, prepare)

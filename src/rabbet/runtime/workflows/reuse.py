@@ -109,7 +109,8 @@ class EarlierCalls:
                 return digest(self._digest(request.agent), config.saved.model or own or model)[:16]
             case FlowRequest():
                 own = request.model and name_of(request.model)
-                return digest(request.flow.snapshot, config.saved.model or own or model)[:16]
+                files = replace(request.flow.snapshot, format=1)  # An upgrade is not an edit.
+                return digest(files, config.saved.model or own or model)[:16]
         return ""
 
     async def reuse(self, request: Request) -> Ok | Failed | None:

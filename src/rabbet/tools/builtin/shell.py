@@ -1,7 +1,8 @@
-"""The built-in `bash` tool. It is not a sandbox: a command can do whatever the user can."""
+"""The built-in `bash` tool. Without a sandbox, a command can do whatever the user can."""
 
 from typing import Any
 
+from rabbet.errors import Refused
 from rabbet.tools.builtin.results import MAX_BYTES
 from rabbet.tools.decorator import tool
 from rabbet.tools.tool import Context, ToolError
@@ -20,7 +21,12 @@ async def bash(context: Context[Any], command: str, timeout: float = 120) -> str
     """
     if not timeout > 0:
         raise ToolError(f"`timeout` is {timeout:g}. Give seconds above 0, or leave it out.")
-    ran = await run_script(command, context.tree, timeout, keep=MAX_BYTES)
+    try:
+        ran = await run_script(
+            command, context.tree, timeout, keep=MAX_BYTES, sandbox=context.sandbox
+        )
+    except Refused as refusal:
+        raise ToolError(str(refusal)) from None
     output = ran.output or "[No output.]"
     if ran.cut:
         cure = "For the rest, send the output to a file and read that."
