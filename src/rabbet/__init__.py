@@ -122,6 +122,7 @@ __getattr__ = lazy_names(
         "flow": (),
         "flow.faults": ("FlowFaults",),
         "memory": ("Memory",),
+        "middleware": (),
         "models": ("Media", "ScriptedModel", "Settings"),
         "runtime": (
             "Workflow",

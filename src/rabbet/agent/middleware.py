@@ -37,12 +37,17 @@ class ToolRequest(Struct):
         args: The arguments, as JSON data. Change them before `proceed` to run the tool with others.
         agent: The name of the agent that asked.
         count: How many calls of this tool the turn has asked for, up to and including this one.
+        refused: How many of those, in earlier replies, were refused and so never ran.
+        edit_progress: Is given each message of the tool's `context.progress`, and returns the one
+            to show. To add to it, set a function that calls the old one.
     """
 
     name: str
     args: dict[str, Any]
     agent: str = ""
     count: int = 1
+    refused: int = 0
+    edit_progress: Callable[[str], str] = str
 
 
 class ProceedToModel(Protocol):

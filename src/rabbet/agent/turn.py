@@ -219,6 +219,14 @@ class Turn:
         calls = [*(call for each in earlier for call in each.calls), *latest.calls[: index + 1]]
         return sum(call.name == calls[-1].name for call in calls)
 
+    def count_of_refused(self, tool: str) -> int:
+        """How many calls of a tool, before the last reply, failed without having been started."""
+        return sum(
+            call.name == tool and not state.starts and bool(state.ended and state.ended.is_error)
+            for each in self.exchanges[:-1]
+            for call, state in zip(each.calls, each.states, strict=True)
+        )
+
     @property
     def _is_unchecked(self) -> bool:
         latest = self.latest

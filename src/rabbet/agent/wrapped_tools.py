@@ -32,6 +32,7 @@ class WrappedTools(Struct):
             if not isinstance(request, ToolRequest) or request.name != call.tool.name:
                 raise TypeError("give `proceed` the call that wrap_tool got; its `args` may change")
             if depth == len(self.middleware):
+                call.edit_progress = request.edit_progress
                 return await make(as_json(request.args))
             try:
                 onward = partial(proceed, depth + 1)
@@ -40,8 +41,9 @@ class WrappedTools(Struct):
                 result, ends_turn = end.output, True
             return await result if inspect.iscoroutine(result) else result
 
-        count = self.run.turn.count_of_calls(call.index)
-        request = ToolRequest(call.tool.name, deepcopy(call.args), call.agent or "", count)
+        turn = self.run.turn
+        counts = turn.count_of_calls(call.index), turn.count_of_refused(call.tool.name)
+        request = ToolRequest(call.tool.name, deepcopy(call.args), call.agent or "", *counts)
         with in_middleware(middleware_scope(self.run.scope, self.run.note)):
             result = await proceed(0, request)
         if ends_turn:

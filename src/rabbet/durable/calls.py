@@ -108,6 +108,7 @@ class Call(Struct, kw_only=True):
     returned: Any = None
     error: BaseException | None = None
     ends_turn: str | None = None
+    edit_progress: Callable[[str], str] = str
 
     def ended(self, result: Any, *, is_error: bool, started: float = 0.0) -> ToolEnded:
         duration = (time.time() - started) * 1000 if started else 0.0
@@ -372,7 +373,9 @@ def context_of(scope: Scope, call: Call | None = None) -> Context[Any]:
 
 
 def _show_progress(scope: Scope, call: Call, message: str) -> None:
-    chunk = ProgressChunk(call.shown_id or call.id, call.tool.name, redact(message))
+    chunk = ProgressChunk(
+        call.shown_id or call.id, call.tool.name, redact(call.edit_progress(message))
+    )
     if scope.listener:
         scope.listener.progress(chunk)
     if scope.durable and call.state.is_open:
