@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rabbet.events import observers
     from rabbet.flow.faults import FlowFaults
     from rabbet.memory import Memory
-    from rabbet.models import Media, ScriptedModel, Settings
+    from rabbet.models import Media, ScriptedModel, Settings, WebSearch
     from rabbet.runtime import (
         Diverged,
         Flow,
@@ -79,6 +79,7 @@ __all__ = [
     "Settings",
     "ToolError",
     "TryAgain",
+    "WebSearch",
     "Workflow",
     "answer",
     "answer_sync",
@@ -123,7 +124,7 @@ __getattr__ = lazy_names(
         "flow.faults": ("FlowFaults",),
         "memory": ("Memory",),
         "middleware": (),
-        "models": ("Media", "ScriptedModel", "Settings"),
+        "models": ("Media", "ScriptedModel", "Settings", "WebSearch"),
         "runtime": (
             "Workflow",
             "workflow",

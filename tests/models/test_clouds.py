@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from rabbet import Agent, AgentError, Settings
+from rabbet import Agent, AgentError, Settings, WebSearch
 from rabbet.events import Tokens
 from rabbet.models import (
     AssistantMessage,
@@ -180,6 +180,24 @@ async def test_gemini_on_vertex_is_asked_as_googles_sdk_asks(name, account, clou
         list(sdk.models.generate_content_stream(model=name, contents="Hello", config=config))
 
     assert_same_requests(cloud, "authorization", "x-goog-user-project")
+
+
+async def test_a_search_on_vertex_is_asked_for_as_googles_sdk_asks(account, cloud):
+    from google import genai
+    from google.oauth2.credentials import Credentials
+
+    name, search = "gemini-3-pro", WebSearch(blocked_domains=["b.example"])
+    await Agent("a", model=f"vertex/{name}", tools=[search]).prompt("Hello")
+    place = {"project": "of-the-key", "location": "us-east5"}
+    with genai.Client(vertexai=True, credentials=Credentials("issued-token-1"), **place) as sdk:
+        config = {"tools": [{"google_search": {"exclude_domains": ["b.example"]}}]}
+        list(sdk.models.generate_content_stream(model=name, contents="Hello", config=config))
+
+    ours, theirs = cloud.requests
+    assert "toolConfig" not in ours
+    assert [*map(genai.types.Tool.model_validate, ours["tools"])] == [
+        *map(genai.types.Tool.model_validate, theirs["tools"])
+    ]
 
 
 async def test_claude_on_vertex_is_asked_as_anthropics_sdk_asks(account, cloud, monkeypatch):

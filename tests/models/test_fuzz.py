@@ -9,6 +9,7 @@ import pytest
 
 from rabbet.models import Message, ModelError, Request, ToolMessage, UserMessage
 from rabbet.models.sse import EventParser
+from tests.support.searches import searched
 from tests.support.server import EVENT_STREAM, ModelServer, events, raw
 from tests.support.wires import EVENTS, PROVIDERS, model_at, reply
 
@@ -55,9 +56,12 @@ def places(value):
         yield from places(value[key])
 
 
-def bent(provider, rng):
+def bent(provider, rng, has_searched):
     calls = [("x", "add", {"a": 1}), ("y", "now", {})]
     items = json.loads(json.dumps(list(EVENTS[provider]("Hi.", calls, True))))
+    if has_searched:
+        data = (piece.removeprefix(b"data: ") for piece in searched(provider).pieces)
+        items = [json.loads(each) for each in data if each.startswith(b"{")]
     for _ in range(rng.randint(1, 3)):
         holder, key = rng.choice(list(places(items)))
         if rng.random() < 0.3:
@@ -76,8 +80,8 @@ async def test_a_bent_reply_is_a_named_fault_or_a_message_that_can_be_stored_and
     served, outcomes = [], set()
     with ModelServer(lambda body: served.pop()) as server:
         model = model_at(server, provider, retries=0)
-        for seed in range(250):
-            served.append(bent(provider, random.Random(seed)))
+        for seed in range(350):
+            served.append(bent(provider, random.Random(seed), has_searched=seed >= 250))
             history = [UserMessage("Go.")]
             try:
                 *_, last = [delta async for delta in model.stream(Request("", history))]

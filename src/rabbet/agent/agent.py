@@ -30,8 +30,9 @@ from rabbet.durable.inside import is_in_workflow
 from rabbet.durable.options import checked_tags
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.events import Observer
-from rabbet.models import Media, Message, Model, Settings, UserMessage
+from rabbet.models import Media, Message, Model, Settings, UserMessage, WebSearch
 from rabbet.models.providers import PROVIDERS
+from rabbet.models.search import WEB_SEARCH
 from rabbet.sandbox import Sandbox, combined
 from rabbet.tools import SUBMIT_TOOL, Tool, Toolset, as_tool, submit_tool
 from rabbet.values.types import ValueType
@@ -57,7 +58,7 @@ class _SharedOptions(TypedDict, total=False):
     model: str | Model | None
     failover: Sequence[str | Model]
     settings: Settings | None
-    tools: Iterable[Tool | Toolset | Agent[Any, Any] | Callable[..., Any]]
+    tools: Iterable[Tool | Toolset | WebSearch | Agent[Any, Any] | Callable[..., Any]]
     max_steps: int
     retry: int
     budget: Budget | None
@@ -99,7 +100,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         model: `provider/name`, or a `Model`. By default RABBET_MODEL, else the embedded model.
         failover: The models to try in turn when `model` fails.
         settings: Temperature, reasoning and the like.
-        tools: Functions, `@tool`s, built-in tools, MCP servers and other agents.
+        tools: Functions, `@tool`s, built-in tools, `WebSearch()`, MCP servers and other agents.
         output: The answer's type. The agent then answers by calling `submit` with a value of that
             type. Without it, the answer is the text of the last reply.
         max_steps: The most model calls in one attempt.
@@ -165,7 +166,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         model: str | Model | None = None,
         failover: Sequence[str | Model] = (),
         settings: Settings | None = None,
-        tools: Iterable[Tool | Toolset | Agent[Any, Any] | Callable[..., Any]] = (),
+        tools: Iterable[Tool | Toolset | WebSearch | Agent[Any, Any] | Callable[..., Any]] = (),
         output: TypeForm[Any] | ValueType | dict[str, Any] | None = None,
         max_steps: int = 100,
         retry: int = 0,
@@ -196,11 +197,12 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         self.failover = (failover,) if isinstance(failover, str) else tuple(failover)
         self.settings = settings or Settings()
         tools = tuple(tools)
+        self.web_search = _web_search_among(tools, name)
         self.toolsets = tuple(each for each in tools if isinstance(each, Toolset))
         self.tools = tuple(
             each.as_tool() if isinstance(each, Agent) else as_tool(each)
             for each in tools
-            if not isinstance(each, Toolset)
+            if not isinstance(each, Toolset | WebSearch)
         )
         self.output = output
         self.max_steps = max_steps
@@ -222,6 +224,8 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
 
     def _check_names(self) -> None:
         names = [*(tool.name for tool in self.tools), *map(transfer_name, self.handoffs)]
+        if self.web_search:
+            names.append(WEB_SEARCH)
         if self.output is not None:
             submit_tool(
                 self.output
@@ -388,6 +392,15 @@ def user_message(text: str, options: Mapping[str, Any]) -> UserMessage:
     media = options.get("media", ())
     check_items("media", media, Media, "a list of Media(type, data)")
     return UserMessage(text, tuple(media))
+
+
+def _web_search_among(tools: Sequence[object], agent: str) -> WebSearch | None:
+    if any(each is WebSearch for each in tools):
+        raise TypeError("write WebSearch(), with its brackets, among the tools")
+    searches = [each for each in tools if isinstance(each, WebSearch)]
+    if len(searches) > 1:
+        raise ValueError(f"{agent} has WebSearch twice: give it once")
+    return searches[0] if searches else None
 
 
 def _module_being_run() -> str:

@@ -73,7 +73,8 @@ class Asker(Struct):
         role, durable = self.role, self.run.scope.durable
         partial = not role.holds_stream and (self.partial or bool(durable and durable.is_partial))
         must_call, settings = role.collector is not None, role.agent.settings
-        return Request(role.instructions, messages, [*role.specs], must_call, settings, partial)
+        specs, search = [*role.specs], role.agent.web_search
+        return Request(role.instructions, messages, specs, must_call, settings, partial, search)
 
     async def _shorter(self, messages: list[Message], error: ModelError) -> list[Message]:
         """Fewer messages to try again with. Raises `error` if there is no use in that."""
@@ -115,7 +116,8 @@ class Asker(Struct):
             if role.collector:
                 raise refusal_error(f"{usage.provider}/{usage.model}", reply)
             message = replace(message, calls=())
-        role.window.counted(usage.tokens.prompt)
+        if not usage.searches:  # Then the count adds up several readings of the prompt.
+            role.window.counted(usage.tokens.prompt)
         replied = Replied(
             run.scope.key,
             message,

@@ -15,6 +15,7 @@ from rabbet.agent.running import RunningTurn
 from rabbet.agent.summaries import BYTES_PER_TOKEN, Summariser, clipped, tokens_in
 from rabbet.models import AssistantMessage, Message, Model, ToolMessage, UserMessage, resolve_model
 from rabbet.models.messages import Compaction
+from rabbet.models.reasoning import objects_in
 
 CLEARED = "(This old result was cleared to save room. The call was made.)"
 _MEDIA_TOKENS = 1500
@@ -44,8 +45,16 @@ def estimate(message: Message) -> int:
     """Its tokens, roughly. No tokenizer would suit every provider."""
     tokens = 4 + tokens_in(message.text)
     if isinstance(message, AssistantMessage):
+        tokens += _found_tokens(message.native.data) if message.native else 0
         return tokens + sum(12 + tokens_in(call.name + call.arguments) for call in message.calls)
     return tokens + _MEDIA_TOKENS * len(message.media) + 8 * isinstance(message, ToolMessage)
+
+
+def _found_tokens(native: object) -> int:
+    """Anthropic's search results are sent back with the reply, and are far longer than it."""
+    found = (each for each in objects_in(native) if each.get("type") == "web_search_tool_result")
+    pages = (page for each in found for page in objects_in(each.get("content")))
+    return sum(tokens_in(str(page.get("encrypted_content", ""))) for page in pages)
 
 
 class CompactWindow:

@@ -8,7 +8,8 @@ from rabbet.agent.history import Trim
 from rabbet.agent.middleware import Middleware
 from rabbet.durable.approvals import Approver
 from rabbet.durable.budget import Budget
-from rabbet.models import Model, Settings, resolve_model, unpriced
+from rabbet.models import Model, Settings, WebSearch, resolve_model, unpriced
+from rabbet.models.prices import unpriced_searches
 from rabbet.sandbox import Sandbox
 from rabbet.tools import Tool, Toolset
 
@@ -27,6 +28,7 @@ class AgentDefinition:
     settings: Settings
     tools: tuple[Tool, ...]
     toolsets: tuple[Toolset, ...]
+    web_search: WebSearch | None
     output: Any
     max_steps: int
     retry: int
@@ -102,6 +104,8 @@ class AgentDefinition:
             model: The model that the agent itself would use.
         """
         names = list(unpriced(model))
+        if self.web_search:
+            names += (f"`searches` on {name}" for name in unpriced_searches(model))
         for delegate in self.delegates:
             names += delegate.unpriced(resolve_model(delegate.model, delegate.failover))
         return list(dict.fromkeys(names))

@@ -11,7 +11,7 @@ from rabbet.durable.budget import Meter
 from rabbet.durable.live import ProgressChunk
 from rabbet.errors import Refused, RunFailure
 from rabbet.events import FailureKind, Spend, Step, Tokens
-from rabbet.models.messages import Message
+from rabbet.models.messages import Citation, Message
 from rabbet.models.model import Reasoning, Reset, Text
 
 if TYPE_CHECKING:
@@ -62,6 +62,11 @@ class Account:
                 "`result.messages`, or pass `history=` in place of `conversation=`"
             )
         return [*self._earlier, *self._turn.messages]
+
+    @property
+    def citations(self) -> tuple[Citation, ...]:
+        """The web pages that the turn's replies draw on. Positions are in the last reply's text."""
+        return self._turn.citations
 
     @property
     def agent(self) -> str:

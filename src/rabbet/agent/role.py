@@ -14,6 +14,7 @@ from rabbet.agent.running import RunningTurn
 from rabbet.agent.summaries import tokens_in
 from rabbet.durable.calls import result_text
 from rabbet.models import Message, Model, ToolSpec
+from rabbet.models.search import WEB_SEARCH
 from rabbet.tools import SubmitTool, Tool, ToolError
 
 
@@ -65,6 +66,7 @@ async def open_tools(
         found.append(collector.tool)
     tools: dict[str, Tool] = {}
     for tool in found:
-        if tools.setdefault(tool.name, tool) is not tool:
+        is_taken = agent.web_search and tool.name == WEB_SEARCH
+        if is_taken or tools.setdefault(tool.name, tool) is not tool:
             raise ToolError(f"{agent.name} has two tools named {tool.name!r}: rename one")
     return tools

@@ -21,7 +21,15 @@ from rabbet.durable.calls import CallState, result_text
 from rabbet.durable.facts import CallFact, ToolEnded
 from rabbet.durable.journal import Fact
 from rabbet.events import Step, ToolCall
-from rabbet.models.messages import AssistantMessage, Call, Compaction, Message, ToolMessage
+from rabbet.models.messages import (
+    AssistantMessage,
+    Call,
+    Citation,
+    Compaction,
+    Message,
+    ToolMessage,
+    without_positions,
+)
 from rabbet.models.model import Usage
 from rabbet.values import load_json
 
@@ -181,7 +189,8 @@ class Turn:
     def _in_place_of_reply(self, text: str) -> AssistantMessage:
         reply = self._messages[-1]
         assert isinstance(reply, AssistantMessage)
-        return AssistantMessage(text, compaction=reply.compaction)
+        cited = () if text == WITHHELD else without_positions(reply.citations)
+        return AssistantMessage(text, compaction=reply.compaction, citations=cited)
 
     def _apply_to_call(self, latest: Exchange, fact: CallFact) -> None:
         latest.states[fact.call].apply(fact)
@@ -279,6 +288,15 @@ class Turn:
         if self.checked and self.checked.changed is not None and not self.accepted:
             return self.checked.changed
         return self.latest.replied.message.text if self.latest else ""
+
+    @property
+    def citations(self) -> tuple[Citation, ...]:
+        """Those of all its replies. Only the last reply's have positions, which are in `text`."""
+        replies = [each for each in self.messages if isinstance(each, AssistantMessage)]
+        last = replies[-1].citations if replies else ()
+        earlier = without_positions(each for reply in replies[:-1] for each in reply.citations)
+        repeated = without_positions(last)
+        return (*(each for each in earlier if each not in repeated), *last)
 
     def priced_facts(self) -> Iterator[TurnFact]:
         """Its facts as a journal keeps them, for a turn that had none while it ran."""

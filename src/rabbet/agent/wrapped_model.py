@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing
 from typing import Any
 
+from msgspec.structs import replace
+
 from rabbet.agent.checks import as_answer, in_middleware
 from rabbet.agent.middleware import EndTurn, Middleware
 from rabbet.agent.running import RunningTurn, middleware_scope
@@ -23,6 +25,7 @@ from rabbet.models import (
     Usage,
     resolve_model,
 )
+from rabbet.models.messages import without_positions
 from rabbet.tools import SubmitTool
 
 FREE = Usage("rabbet", "middleware", billed=0.0)
@@ -57,6 +60,8 @@ class WrappedModel:
         self._collector = collector
         self._run = run
         self._opened = AsyncExitStack()
+        self._written: list[str] = []
+        """The texts of the models' own replies."""
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         """The reply comes only when every middleware has returned, since one may yet block it."""
@@ -89,8 +94,15 @@ class WrappedModel:
             text = ""
         if rest := reply.message.text[len(text) :]:
             yield Text(rest)
+        if reply.message.citations and self._has_moved(reply.message.text):
+            cited = without_positions(reply.message.citations)
+            reply = replace(reply, message=replace(reply.message, citations=cited))
         self._passed_on(reply.usage)
         yield reply
+
+    def _has_moved(self, text: str) -> bool:
+        """Whether a middleware has done more to a model's text than add to its end."""
+        return bool(self._written) and not text.startswith(tuple(self._written))
 
     def _passed_on(self, usage: Usage | None) -> None:
         if usage in self.dropped:
@@ -130,6 +142,8 @@ class WrappedModel:
             async with aclosing(model.stream(request)) as deltas:
                 async for delta in deltas:
                     self.is_waiting = not isinstance(delta, Reply)
+                    if isinstance(delta, Reply):
+                        self._written.append(delta.message.text)
                     if isinstance(delta, Reply | Reset) and delta.usage:
                         self.dropped.append(delta.usage)
                     yield delta

@@ -102,7 +102,13 @@ class Draft:
             instructions, messages = "", [UserMessage(instructions), *messages]
         specs, settings = [tool.spec for tool in offered], fitted(asked.settings, self.wire.profile)
         self.request = Request(
-            instructions, messages, specs, asked.must_call, settings, asked.partial
+            instructions,
+            messages,
+            specs,
+            asked.must_call,
+            settings,
+            asked.partial,
+            asked.web_search,
         )
 
     def renewed(self) -> Draft:

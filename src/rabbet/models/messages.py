@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,29 @@ class Native(Struct, frozen=True):
     data: Any
 
 
+class Citation(Struct, frozen=True, omit_defaults=True):
+    """A web page that a reply draws on.
+
+    Attributes:
+        url: The page's address.
+        title: Its title, if the provider gave one.
+        quote: The page's own words, if the provider gave them.
+        start: Where the cited passage begins in the reply's text, in characters, if that is known.
+        end: Where it ends, so that the passage is `text[start:end]`.
+    """
+
+    url: str
+    title: str = ""
+    quote: str = ""
+    start: int | None = None
+    end: int | None = None
+
+
+def without_positions(citations: Iterable[Citation]) -> tuple[Citation, ...]:
+    """The citations, for a text other than the one that they were made for."""
+    return tuple(dict.fromkeys(Citation(each.url, each.title, each.quote) for each in citations))
+
+
 class Compaction(Struct, frozen=True, omit_defaults=True):
     """How the messages before a reply were shortened, for that reply and for later ones.
 
@@ -116,12 +140,14 @@ class AssistantMessage(_Message, frozen=True, tag="assistant"):
         calls: The tool calls that it made.
         native: The parts that only its own provider understands, if any.
         compaction: How its conversation was compacted just before it, if it was.
+        citations: The web pages that it draws on.
     """
 
     text: str = ""
     calls: tuple[Call, ...] = ()
     native: Native | None = None
     compaction: Compaction | None = None
+    citations: tuple[Citation, ...] = ()
 
     @property
     def reasoning(self) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import force_setattr, replace
 from rabbet.errors import RabbetError
 from rabbet.events import Tokens
 from rabbet.models.messages import AssistantMessage, Message
+from rabbet.models.search import WebSearch
 
 FinishReason = Literal["stop", "tool_calls", "length", "filtered"]
 
@@ -82,6 +83,7 @@ class Request(Struct, frozen=True):
         must_call: Whether the reply must be a tool call. One is forced if the provider allows that.
         settings: How the reply is generated.
         partial: Whether the stream may also have `Reasoning` and `Arguments`.
+        web_search: How the provider may search the web for this reply, if it may.
     """
 
     instructions: str
@@ -90,6 +92,7 @@ class Request(Struct, frozen=True):
     must_call: bool = False
     settings: Settings = Settings()
     partial: bool = False
+    web_search: WebSearch | None = None
 
     def replace(self, **changes: Any) -> "Request":
         """A copy with some fields changed.
@@ -232,6 +235,13 @@ def refusal_error(model: str, reply: Reply) -> ModelError:
     why = " ".join(f"{reply.refusal} {reply.message.text}".split())
     message = f"{model} ended in a refusal, from the model or its provider's filter"
     return ModelError(f"{message}: {why:.300}" if why else message, usage=reply.usage)
+
+
+def cannot_search(why: str) -> ModelError:
+    return ModelError(
+        f"{why}: name a model that has it, such as one of anthropic/, openai/ or google/, "
+        "or give the agent a search tool of your own"
+    )
 
 
 class Model(Protocol):

@@ -36,24 +36,28 @@ _BEDROCK_SUFFIX = re.compile(r"(-v\d+)?:\d+$")
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
-    """Dollars for a million tokens."""
+    """Dollars for a million tokens, and for a thousand web searches."""
 
     input: float
     output: float
     cached: float | None = None
     cache_write: float | None = None
+    searches: float | None = None
 
     def __post_init__(self) -> None:
         for rate in (self.input, self.output, self.cached or 0, self.cache_write or 0):
             if not 0 <= rate < math.inf:
                 raise ValueError(f"a price is dollars for a million tokens, and cannot be {rate}")
+        if not 0 <= (self.searches or 0) < math.inf:
+            raise ValueError(f"`searches` is dollars for a thousand, and cannot be {self.searches}")
 
     def __call__(self, tokens: Tokens, searches: int) -> float:
         cached = self.input if self.cached is None else self.cached
         written = self.input if self.cache_write is None else self.cache_write
         fresh = tokens.prompt - tokens.cached - tokens.cache_write
         prompt = fresh * self.input + tokens.cached * cached + tokens.cache_write * written
-        return (prompt + tokens.completion * self.output) / 1e6
+        fees = searches * (self.searches or 0) / 1000
+        return (prompt + tokens.completion * self.output) / 1e6 + fees
 
 
 _set: dict[str, Price] = {}
@@ -66,6 +70,7 @@ def set_price(
     output: float,
     cached: float | None = None,
     cache_write: float | None = None,
+    searches: float | None = None,
 ) -> None:
     """Set a model's price for this process, in dollars for a million tokens.
 
@@ -75,10 +80,11 @@ def set_price(
         output: The rate for completion tokens.
         cached: The rate for prompt tokens read from the cache. By default, `input`.
         cache_write: The rate for those written to the cache. By default, `input`.
+        searches: The dollars for a thousand web searches. By default, the listed fee.
     """
     if "/" not in model:
         raise ValueError(f"{model!r} does not name a model: write provider/name")
-    _set[model] = Price(input, output, cached, cache_write)
+    _set[model] = Price(input, output, cached, cache_write, searches)
 
 
 def cost_of(usage: Usage) -> float | None:
@@ -95,7 +101,16 @@ def cost_of(usage: Usage) -> float | None:
     cached = min(tokens.cached, tokens.prompt)  # A server's counts need not add up.
     written = min(tokens.cache_write, tokens.prompt - cached)
     try:
-        return pricer(Tokens(tokens.prompt, tokens.completion, cached, written), usage.searches)
+        cost = pricer(Tokens(tokens.prompt, tokens.completion, cached, written), 0)
+        if not usage.searches:
+            return cost
+        if (fee := _search_fee(usage.provider, usage.model)) is not None:
+            return cost + fee * usage.searches
+        _warn_once(
+            f"The fee for a web search on {usage.provider}/{usage.model} is unknown, and so is the "
+            "cost of a step that searches: give it with set_price(…, searches=…)."
+        )
+        return None
     except Exception as error:
         _warn_once(f"The cost of {usage.provider}/{usage.model} is unknown: {error!r}.")
         return None
@@ -116,6 +131,26 @@ def unpriced(model: Model) -> list[str]:
         return [name for each in model.models for name in unpriced(each)]
     provider, _, name = model.name.partition("/")
     return [] if _pricer(provider, name) else [model.name]
+
+
+def unpriced_searches(model: Model) -> list[str]:
+    """The names of the models, with their failover list, whose fee for a search is not known."""
+    if isinstance(model, Failover):
+        return [name for each in model.models for name in unpriced_searches(each)]
+    provider, _, name = model.name.partition("/")
+    is_known = provider in ("local", "openrouter") or _search_fee(provider, name) is not None
+    return [] if is_known else [model.name]
+
+
+def _search_fee(provider: str, name: str) -> float | None:
+    pricer = _pricer(provider, name)
+    if isinstance(pricer, Price):
+        if pricer.searches is not None:
+            return pricer.searches / 1000
+        row = PROVIDERS.get(provider)
+        pricer = _listed(row.price_list or provider, name.lower()) if row else None
+    # The list prices a search at nothing where it has no fee for one.
+    return (pricer(Tokens(), 1) - pricer(Tokens(), 0) or None) if pricer else None
 
 
 def _pricer(provider: str, name: str) -> Pricer | None:

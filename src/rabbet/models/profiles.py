@@ -50,6 +50,13 @@ Quirk = Literal[
     "plain_property_names",
     "responses_for_tools",  # It takes tools only over the Responses API.
     "responses_only",
+    # Web search.
+    "no_web_search",
+    "search_without_tools",  # It cannot search in a request that has tools of ours.
+    "one_search_fee",  # However many searches a reply makes, it is billed for one.
+    "search_options",  # Chat Completions has no one way to ask. These three are those that exist.
+    "search_settings",
+    "search_server_tool",
 ]
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -129,6 +136,11 @@ _TABLE: dict[str, Profile] = {
     rf"{_GEMINI}2\.5-flash-lite": facts(least_budget=512),
     rf"{_GEMINI}3-pro": facts(efforts="low high"),
     rf"{_GEMINI}3\.1-pro": facts(efforts=_GRADED),
+    rf"{_GEMINI}[12]\.": facts("search_without_tools", "one_search_fee"),
+    r"^\w+ bedrock/": facts("no_web_search"),
+    r"^chat (?!openrouter/)[^/]+/gpt-.*-search-(preview|api)": facts("search_options"),
+    r"^chat groq/(groq/)?compound": facts("search_settings"),
+    r"^chat openrouter/": facts("search_server_tool"),
     r"^chat (groq|azure)/": facts("no_pdfs"),
     r"^chat groq/.*(qwen3|qwq|deepseek-r1)": facts("reasoning_format"),
     r"^chat groq/qwen/qwen3-32b": facts(efforts="none"),

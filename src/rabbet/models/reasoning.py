@@ -11,11 +11,11 @@ def reasoning_in(native: Any) -> str:
         return _text(native, "thinking") or chat_reasoning(native.get("message"))
     paragraphs: list[str] = []
     thoughts = ""
-    for part in _objects(native):
+    for part in objects_in(native):
         if part.get("type") == "thinking":  # Anthropic.
             paragraphs.append(_text(part, "thinking"))
         elif part.get("type") == "reasoning":  # OpenAI's Responses.
-            sections = _objects(part.get("content")) + _objects(part.get("summary"))
+            sections = objects_in(part.get("content")) + objects_in(part.get("summary"))
             paragraphs += [_text(section, "text") for section in sections]
         elif part.get("thought"):  # Gemini.
             thoughts += _text(part, "text")
@@ -26,7 +26,7 @@ def chat_reasoning(fields: Any) -> str:
     """The reasoning in a Chat Completions message or delta. Servers repeat it under many names."""
     if not isinstance(fields, dict):
         return ""
-    details = _objects(fields.get("reasoning_details"))
+    details = objects_in(fields.get("reasoning_details"))
     return (
         _text(fields, "reasoning_content")
         or _text(fields, "reasoning")
@@ -34,7 +34,7 @@ def chat_reasoning(fields: Any) -> str:
     )
 
 
-def _objects(value: Any) -> list[dict[str, Any]]:
+def objects_in(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 

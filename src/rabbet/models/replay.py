@@ -94,6 +94,8 @@ class Take:
         if isinstance(request, Request):  # How a reply is streamed does not change what it is.
             request = msgspec.structs.asdict(request)
             del request["partial"]
+            if request["web_search"] is None:  # Recordings older than this field still match.
+                del request["web_search"]
         # Skills and tools name files by absolute paths, which differ between checkouts.
         asked = encode((model, request)).replace(bytes(Path.cwd()) + b"/", b"./")
         return Entry(self._label, hashlib.sha256(asked).hexdigest()[:24])

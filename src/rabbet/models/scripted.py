@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from rabbet.events import Tokens
 from rabbet.models.codec import encode, is_object
-from rabbet.models.messages import AssistantMessage, Call, Native
+from rabbet.models.messages import AssistantMessage, Call, Citation, Native
 from rabbet.models.model import Arguments, Delta, ModelError, Reasoning, Reply, Request, Text, Usage
 from rabbet.values.tags import with_tags
 
@@ -26,7 +26,7 @@ class ScriptedAnswer(Struct, frozen=True):
     value: Any
 
 
-Part = str | Reasoning | Call | ScriptedAnswer | BaseException
+Part = str | Reasoning | Citation | Call | ScriptedAnswer | BaseException
 ScriptedReply = Part | Sequence[Part]
 Responder = Callable[[Request], ScriptedReply | Awaitable[ScriptedReply]]
 
@@ -57,8 +57,8 @@ class ScriptedModel:
 
     Args:
         replies: The replies in order, or one function that is given each request and returns its
-            reply. A reply is text, `call(…)`, `submit(…)`, `Reasoning("…")`, an exception to
-            raise, a list of those, or a function of the request that returns one.
+            reply. A reply is text, `call(…)`, `submit(…)`, `Reasoning("…")`, a `Citation`, an
+            exception to raise, a list of those, or a function of the request that returns one.
         name: The model's name, as `provider/name`.
     """
 
@@ -83,7 +83,7 @@ class ScriptedModel:
         """
         request = structs.replace(request, messages=[*request.messages], tools=[*request.tools])
         self.requests.append(request)
-        texts, thoughts = [], []
+        texts, thoughts, cited = [], [], []
         calls: list[Call] = []
         for part in await self._next(request):
             if isinstance(part, BaseException):
@@ -92,6 +92,8 @@ class ScriptedModel:
                 texts.append(part)
                 for word in _WORD.findall(part):
                     yield Text(word)
+            elif isinstance(part, Citation):
+                cited.append(part)
             elif isinstance(part, Reasoning):
                 thoughts.append(part.text)
                 for word in _WORD.findall(part.text) if request.partial else ():
@@ -102,7 +104,7 @@ class ScriptedModel:
                     yield Arguments(len(calls), made.name, piece)
                 calls.append(made)
         native = Native(self.name, {"thinking": "".join(thoughts)}) if thoughts else None
-        message = AssistantMessage("".join(texts), tuple(calls), native)
+        message = AssistantMessage("".join(texts), tuple(calls), native, citations=tuple(cited))
         prompt = _words(request.instructions, *(message.text for message in request.messages))
         tokens = Tokens(prompt, _words(*texts) + len(calls))
         provider, _, name = self.name.partition("/")

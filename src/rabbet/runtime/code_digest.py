@@ -102,6 +102,8 @@ def _of_agent(agent: AgentDefinition) -> Iterator[object]:
         yield type(each)
         yield from (value for value in vars(each).values() if not isinstance(value, int | float))
     yield from (*agent.handoffs, *([repr(agent.compact.above)] if agent.compact else []))
+    if agent.web_search:
+        yield repr(agent.web_search)
     for tool in agent.tools:
         yield from (repr(tool.spec), bool(tool.needs_approval), tool)
 

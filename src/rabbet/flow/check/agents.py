@@ -3,7 +3,14 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rabbet.flow.check.library import BUILTIN_TOOLS, Library, Missing, summary_fault
+from rabbet.flow.check.library import (
+    BUILTIN_TOOLS,
+    WEB_SEARCH,
+    Library,
+    Missing,
+    is_providers_search,
+    summary_fault,
+)
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults
 from rabbet.flow.nodes import AgentSpec, Skill
@@ -83,9 +90,16 @@ def _check_approvals(file: AgentFile) -> None:
 
 def tool_faults(library: Library, agent: CheckedAgent) -> list[Fault]:
     """Look for the agent's Python tools, and return a fault for each that cannot be used."""
-    keys, faults = agent.file.keys, []
+    keys, faults = agent.file.keys, list[Fault]()
     for named in keys.get("tools", ()):
         if named.value in BUILTIN_TOOLS or named.value not in agent.spec.tools:
+            continue
+        if is_providers_search(library, named.value):
+            message = "the provider runs `web_search`, so it cannot wait for a yes; remove it here"
+            asked = (each for each in keys.get("approve", ()) if each.value == WEB_SEARCH)
+            faults += (
+                keys.report.place(e, "approve").fault("unknown-tool", message) for e in asked
+            )
             continue
         try:
             library.tool(named.value)

@@ -11,6 +11,7 @@ from rabbet.flow.check.library import (
     Library,
     Missing,
     SnapshotLibrary,
+    is_providers_search,
     summary_fault,
 )
 from rabbet.flow.check.types import TypeCache
@@ -163,7 +164,8 @@ class Checker:
         names = [*(self._callee(flow).flow.agents if flow else ()), *agents]
         team = {name: self.read_agent(name) for name in names}
         used = [tool for agent in team.values() for tool in agent.spec.tools]
-        tools |= {tool: self._library.tool(tool) for tool in used if tool not in BUILTIN_TOOLS}
+        own = [t for t in used if not (t in BUILTIN_TOOLS or is_providers_search(self._library, t))]
+        tools |= {tool: self._library.tool(tool) for tool in own}
         if "subagent" in used:
             team |= self._delegates()
         return Snapshot(

@@ -9,10 +9,11 @@ from typing import Any, Protocol, TypeVar
 from msgspec.structs import replace
 
 from rabbet.flow.conditions.errors import quoted
-from rabbet.flow.faults import Fault, Place, causes_of
+from rabbet.flow.faults import Fault, FlowFaults, Place, causes_of
 from rabbet.flow.read import SkillFile
 from rabbet.flow.snapshot import Signature, Snapshot, Source
 
+WEB_SEARCH = "web_search"
 WRITING_TOOLS = ("write", "edit", "bash", "subagent")
 BUILTIN_TOOLS = ("read", "grep", "find", "ls", *WRITING_TOOLS)
 
@@ -110,3 +111,16 @@ def summary_fault(place: Place, code: str, what: str, faults: Sequence[Fault]) -
     more = len(causes) - _MOST_QUOTED
     told = [*map(str, causes[:_MOST_QUOTED]), *([f"and {more} more"] if more > 0 else [])]
     return replace(place.fault(code, f"{what} cannot be used: {' | '.join(told)}"), causes=causes)
+
+
+def is_providers_search(library: Library, name: str) -> bool:
+    """Projects had Python tools named `web_search` first, so one of those keeps the name."""
+    if name != WEB_SEARCH:
+        return False
+    try:
+        library.tool(name)
+    except Missing:
+        return True
+    except FlowFaults:
+        pass  # The caller looks it up too, and reports that.
+    return False

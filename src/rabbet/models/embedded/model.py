@@ -21,7 +21,16 @@ from rabbet.models.embedded.server import require_extra, serve
 from rabbet.models.embedded.source import locate
 from rabbet.models.endpoint import Endpoint, find_endpoint
 from rabbet.models.messages import Call
-from rabbet.models.model import Arguments, Delta, Reasoning, Reply, Request, Reset, Text
+from rabbet.models.model import (
+    Arguments,
+    Delta,
+    Reasoning,
+    Reply,
+    Request,
+    Reset,
+    Text,
+    cannot_search,
+)
 from rabbet.models.providers import Provider
 
 _IDLE_TIMEOUT = 24 * 3600.0
@@ -56,6 +65,8 @@ class EmbeddedModel:
         """
         from rabbet.models.remote import RemoteModel
 
+        if request.web_search:
+            raise cannot_search(f"{self.name} has no web search")
         model = RemoteModel(endpoint_of(await serve(self._source, "chat")), self._short_name)
         without: str | None = None
         while True:

@@ -4,12 +4,13 @@ from msgspec import Raw
 
 from rabbet.models.messages import AssistantMessage, Media, ToolMessage
 from rabbet.models.model import Request, ToolSpec, portable_name
+from rabbet.models.search import WEB_SEARCH, WebSearch
 from rabbet.models.wires.anthropic_reader import AnthropicReader, is_call
 from rabbet.models.wires.history import EMPTY_TEXT, AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json
 from rabbet.models.wires.schemas import object_root
 from rabbet.models.wires.settings import reasons
-from rabbet.models.wires.wire import Wire, is_image, without_none
+from rabbet.models.wires.wire import SEARCH_LIMITS, Wire, is_image, user_location, without_none
 
 API_VERSION = "2026-10-21"
 DEFAULT_MAX_TOKENS = 16384
@@ -73,13 +74,17 @@ class AnthropicWire(Wire):
             fields["thinking"] = thinking | {"display": "summarized"}
         return fields
 
+    def search_options(self) -> tuple[str, ...]:
+        return (*SEARCH_LIMITS, "location")
+
     def _tool_fields(self, request: Request) -> Json:
-        if request.tools:
+        if request.tools or request.web_search:
             # A forced call is refused while Claude thinks, or else makes it skip the thinking.
             settings = request.settings
             thinks = reasons(settings.reasoning) or "thinking" in settings.extra
             choice = {"type": "any"} if self.forces(request) and not thinks else None
-            return {"tools": self.tools(request), "tool_choice": choice}
+            search = [_search_tool(request.web_search)] if request.web_search else []
+            return {"tools": self.tools(request) + search, "tool_choice": choice}
         # A history with calls may be refused unless their tools are declared.
         replies = [message for message in request.messages if isinstance(message, AssistantMessage)]
         used = sorted({portable_name(call.name) for reply in replies for call in reply.calls})
@@ -115,6 +120,17 @@ class AnthropicWire(Wire):
 
     def reader(self, request: Request) -> AnthropicReader:
         return AnthropicReader(self)
+
+
+def _search_tool(search: WebSearch) -> Json:
+    return without_none(
+        type="web_search_20250305",  # Vertex and the older models refuse the later versions.
+        name=WEB_SEARCH,
+        allowed_domains=search.allowed_domains or None,
+        blocked_domains=search.blocked_domains or None,
+        max_uses=search.max_uses,
+        user_location=user_location(search),
+    )
 
 
 def _text(text: str) -> list[Json]:

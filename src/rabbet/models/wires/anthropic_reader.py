@@ -1,11 +1,14 @@
 """Reading replies from Anthropic's Messages API, whose content blocks stream in by index."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from rabbet.events import Tokens
 from rabbet.models.codec import decode
 from rabbet.models.errors import ServerError
+from rabbet.models.messages import Citation
 from rabbet.models.model import FinishReason
+from rabbet.models.wires import citations
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.wire import Wire
 
@@ -136,6 +139,9 @@ class AnthropicReader(Reader):
     def searches(self) -> int:
         return read_count(self.counts, "server_tool_use", "web_search_requests") or 0
 
+    def citations(self, text: str, native: Any) -> Iterable[Citation]:
+        return citations.of_anthropic(native, text) if native else ()
+
     def parts(self) -> tuple[list[RawCall], Any]:
         calls: list[RawCall] = []
         for block, pieces in self._blocks:
@@ -147,7 +153,10 @@ class AnthropicReader(Reader):
         blocks = [block for block, _ in self._blocks]
         if all(b.get("type") in ("text", "tool_use") and not b.get("citations") for b in blocks):
             return calls, None
-        return calls, self._finished_blocks()
+        blocks = self._finished_blocks()
+        # A search that waits for our calls runs at the next request. One that was cut off never
+        # will, and the API refuses a history that has it.
+        return calls, blocks if calls else _without_unanswered_searches(blocks)
 
     def _finished_blocks(self) -> list[Json]:
         """The blocks as they must be sent back. A call's input is filled in when it is sent."""
@@ -166,6 +175,11 @@ class AnthropicReader(Reader):
                 if block.get("type") != "text" or field_text(block.get("text")).strip():
                     blocks.append(block | {"input": {}} if is_call(block) else block)
         return blocks
+
+
+def _without_unanswered_searches(blocks: list[Json]) -> list[Json]:
+    answered = [block.get("tool_use_id") for block in blocks]
+    return [b for b in blocks if b.get("name") != "web_search" or b.get("id") in answered]
 
 
 def _tokens(counts: Json) -> Tokens | None:

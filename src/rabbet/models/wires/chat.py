@@ -5,12 +5,27 @@ from itertools import zip_longest
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.messages import Call, Media
 from rabbet.models.model import ModelError, Request, ToolSpec
+from rabbet.models.search import WebSearch
 from rabbet.models.wires.chat_reader import ChatReader
 from rabbet.models.wires.history import AssistantTurn, UserTurn
 from rabbet.models.wires.reader import Json
 from rabbet.models.wires.schemas import inlined, object_root
 from rabbet.models.wires.settings import effort
-from rabbet.models.wires.wire import Wire, data_url, is_image, without_none
+from rabbet.models.wires.wire import (
+    SEARCH_LIMITS,
+    Wire,
+    data_url,
+    is_image,
+    merged,
+    user_location,
+    without_none,
+)
+
+_WAYS_TO_SEARCH = {
+    "search_options": ("location",),  # OpenAI's search models.
+    "search_settings": ("allowed_domains", "blocked_domains"),  # Groq's compound models.
+    "search_server_tool": (*SEARCH_LIMITS, "location"),  # OpenRouter.
+}
 
 
 class ChatWire(Wire):
@@ -53,6 +68,8 @@ class ChatWire(Wire):
             body["cache_control"] = {"type": "ephemeral"}
         if request.tools:
             body["tools"] = self.tools(request)
+        if request.web_search:
+            body = merged(body, self._search_fields(request.web_search))
         # OpenRouter silently drops Claude's reasoning when a call is forced.
         if self.forces(request) and not (is_routed_claude and settings.reasoning):
             body["tool_choice"] = "required"
@@ -69,6 +86,26 @@ class ChatWire(Wire):
         return body | without_none(
             temperature=settings.temperature, top_p=settings.top_p, stop=settings.stop or None
         )
+
+    def search_options(self) -> tuple[str, ...] | None:
+        return next((taken for way, taken in _WAYS_TO_SEARCH.items() if way in self.quirks), None)
+
+    def _search_fields(self, search: WebSearch) -> Json:
+        allowed, blocked = search.allowed_domains or None, search.blocked_domains or None
+        if "search_options" in self.quirks:
+            location = {"type": "approximate", "approximate": search.location}
+            return {"web_search_options": {"user_location": location} if search.location else {}}
+        if "search_settings" in self.quirks:
+            return {
+                "search_settings": without_none(include_domains=allowed, exclude_domains=blocked)
+            }
+        parameters = without_none(
+            allowed_domains=allowed,
+            excluded_domains=blocked,
+            max_uses=search.max_uses,
+            user_location=user_location(search),
+        )
+        return {"tools": [{"type": "openrouter:web_search", "parameters": parameters}]}
 
     def prompt(self, prompt: UserTurn) -> list[Json]:
         items: list[Json] = [
@@ -112,7 +149,8 @@ class ChatWire(Wire):
         return {"type": "function", "function": function}
 
     def reader(self, request: Request) -> ChatReader:
-        return ChatReader(self, request.tools)
+        always_searches = request.web_search is not None and "search_options" in self.quirks
+        return ChatReader(self, request.tools, always_searches)
 
     def _media(self, media: Media) -> Json:
         if is_image(media):

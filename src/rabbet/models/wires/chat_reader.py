@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -11,8 +11,10 @@ from msgspec import Struct
 from rabbet.events import Tokens
 from rabbet.models.codec import decode, read_float
 from rabbet.models.errors import ServerError
+from rabbet.models.messages import Citation
 from rabbet.models.model import FinishReason, ModelError, ToolSpec
-from rabbet.models.reasoning import chat_reasoning
+from rabbet.models.reasoning import chat_reasoning, objects_in
+from rabbet.models.wires import citations
 from rabbet.models.wires.chat_calls import CallAssembler
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.wire import Wire
@@ -56,7 +58,9 @@ _decode_chunk = msgspec.json.Decoder(_Chunk, float_hook=read_float).decode
 
 
 class ChatReader(Reader):
-    def __init__(self, wire: Wire, tools: Sequence[ToolSpec]) -> None:
+    def __init__(
+        self, wire: Wire, tools: Sequence[ToolSpec], always_searches: bool = False
+    ) -> None:
         super().__init__(wire)
         self._calls = CallAssembler(tools)
         self._has_choice = False
@@ -65,6 +69,8 @@ class ChatReader(Reader):
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[list[Json]] = []
         self._opaque: Json = {}
+        self._sources: list[Json] = []
+        self._searches = int(always_searches)
 
     def event(self, data: bytes) -> str:
         if data == b"[DONE]":
@@ -144,6 +150,12 @@ class ChatReader(Reader):
                 self._add_details(value)
             elif field in _OPAQUE_FIELDS:
                 self._opaque[field] = value
+            elif field == "annotations":
+                self._sources += objects_in(
+                    [each.get("url_citation") for each in objects_in(value)]
+                )
+            elif field == "executed_tools":
+                self._add_searches(objects_in(value))
         if self.partial:
             self.partial.add_reasoning(chat_reasoning(delta))
             self._calls.show(self.partial)
@@ -164,6 +176,14 @@ class ChatReader(Reader):
             elif part.get("type", "text") in ("text", "output_text"):
                 texts.append(field_text(part.get("text")))
         return "".join(texts)
+
+    def _add_searches(self, tools: list[Json]) -> None:
+        """Groq lists what each search found, and does not say which pages the reply used."""
+        for tool in tools:
+            found = tool.get("search_results")
+            if tool.get("type") == "search" and isinstance(found, dict) and found.get("results"):
+                self._searches += 1
+                self._sources += objects_in(found["results"])
 
     def _add_details(self, fragments: list[Json]) -> None:
         """OpenRouter streams each block of reasoning in fragments, and wants the blocks back."""
@@ -203,6 +223,13 @@ class ChatReader(Reader):
         reasoning = read_count(counts, "completion_tokens_details", "reasoning_tokens")
         unlisted = 0 if completion is None else output - completion
         return Tokens(prompt, output, cached or 0, written or 0, reasoning or unlisted)
+
+    def searches(self) -> int:
+        counted = read_count(self.counts, "server_tool_use_details", "web_search_requests")
+        return counted or self._searches
+
+    def citations(self, text: str, native: Any) -> Iterable[Citation]:
+        return citations.of_chat(self._sources, text)
 
     def parts(self) -> tuple[list[RawCall], Any]:
         calls = self._calls.finished()

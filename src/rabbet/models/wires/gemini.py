@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 from urllib.parse import quote
@@ -13,9 +13,11 @@ from rabbet.events import Tokens
 from rabbet.models.codec import decode
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
-from rabbet.models.messages import Media
+from rabbet.models.messages import Citation, Media
 from rabbet.models.model import FinishReason, Request, ToolSpec
 from rabbet.models.pieces import Pieces
+from rabbet.models.search import WebSearch
+from rabbet.models.wires import citations
 from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.schemas import for_gemini, object_root
@@ -57,13 +59,28 @@ class GeminiWire(Wire):
             stopSequences=settings.stop or None,
             thinkingConfig=thinking,
         )
+        tools: list[Json] = [{"functionDeclarations": self.tools(request)}] if request.tools else []
+        config: Json = {"functionCallingConfig": {"mode": "ANY"}} if self.forces(request) else {}
+        if request.web_search:
+            options, needed = self._search(request.web_search)
+            tools.append({"googleSearch": options})
+            config |= needed
         return without_none(
             systemInstruction={"parts": [{"text": instructions}]} if instructions else None,
             contents=self.history(request),
-            tools=[{"functionDeclarations": self.tools(request)}] if request.tools else None,
-            toolConfig={"functionCallingConfig": {"mode": "ANY"}} if self.forces(request) else None,
+            tools=tools or None,
+            toolConfig=config or None,
             generationConfig=generation or None,
         )
+
+    def search_options(self) -> tuple[str, ...]:
+        return ()
+
+    def _search(self, search: WebSearch) -> tuple[Json, Json]:
+        """The tool's options, and what it needs in `toolConfig`."""
+        if "search_without_tools" in self.quirks:
+            return {}, {}
+        return {}, {"includeServerSideToolInvocations": True}  # Without it, our tools are refused.
 
     def prompt(self, prompt: UserTurn) -> list[Json]:
         parts: list[Json] = []
@@ -113,6 +130,8 @@ class GeminiReader(Reader):
         super().__init__(wire)
         self._parts: list[Json] = []
         self._calls_shown = 0
+        self._has_one_fee = "one_search_fee" in wire.quirks
+        self._grounding: Json = {}
         self._token: Any = None
         self._is_paused = False
 
@@ -141,8 +160,16 @@ class GeminiReader(Reader):
         parts = (candidate.get("content") or {}).get("parts") or ()
         if self.partial:
             self._show(parts, self.partial)
+        if isinstance(grounding := candidate.get("groundingMetadata"), dict):
+            self._grounding |= grounding
         self._parts += parts
-        return self.say("".join([field_text(p.get("text")) for p in parts if not p.get("thought")]))
+        text = ""
+        for part in parts:
+            if "toolCall" in part:
+                self.start_paragraph()
+            elif not part.get("thought"):
+                text += self.say(field_text(part.get("text")))
+        return text
 
     def _show(self, parts: Sequence[Json], partial: Pieces) -> None:
         for part in parts:
@@ -166,9 +193,9 @@ class GeminiReader(Reader):
             self._is_paused = bool(self._token)
 
     def goes_on(self) -> bool:
-        was_paused, self._is_paused = self._is_paused, False
-        if was_paused:
+        if was_paused := self._is_paused:
             self.start_next_part()
+        self._is_paused = False
         return was_paused
 
     def continued(self, body: Json) -> Json:
@@ -182,6 +209,21 @@ class GeminiReader(Reader):
             for name in ("toolUsePrompt", "candidates", "thoughts", "cachedContent")
         )
         return Tokens(prompt + for_tools, answer + thoughts, cached, 0, thoughts)
+
+    def searches(self) -> int:
+        """Gemini 3 bills each different query. Older models bill a reply that found a page."""
+        if self._is_paused:  # They are counted once, over all the parts of the reply.
+            return 0
+        asked = [self._grounding.get("webSearchQueries")]
+        if not asked[0]:  # A reply that ends in a call of ours has no grounding.
+            asked = [_queries(part["toolCall"]) for part in self._parts if "toolCall" in part]
+        queries = {field_text(q).strip() for each in asked if isinstance(each, list) for q in each}
+        if self._has_one_fee:
+            return int(bool(queries and self._grounding.get("groundingChunks")))
+        return len(queries - {""})
+
+    def citations(self, text: str, native: Any) -> Iterable[Citation]:
+        return citations.of_gemini(self._grounding, text) if self._grounding else ()
 
     def parts(self) -> tuple[list[RawCall], Any]:
         calls: list[RawCall] = []
@@ -201,6 +243,11 @@ class GeminiReader(Reader):
 
 def _is_call(part: Json) -> bool:
     return part.get("functionCall") is not None
+
+
+def _queries(call: Any) -> Any:
+    is_search = isinstance(call, dict) and call.get("toolType") == "GOOGLE_SEARCH_WEB"
+    return call["args"].get("queries") if is_search and isinstance(call.get("args"), dict) else None
 
 
 def _has_ids(turn: AssistantTurn) -> bool:

@@ -13,7 +13,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.models.codec import encode, is_object
-from rabbet.models.messages import AssistantMessage, Call, Media, Message, ToolMessage, UserMessage
+from rabbet.models.messages import (
+    AssistantMessage,
+    Call,
+    Citation,
+    Media,
+    Message,
+    ToolMessage,
+    UserMessage,
+)
 from rabbet.models.model import portable_name
 from rabbet.models.profiles import Quirk
 from rabbet.models.wires.reader import Json
@@ -168,7 +176,16 @@ def _assistant_turn(wire: TurnEncoder, message: AssistantMessage, ids: set[str])
         if not is_object(arguments):
             arguments = encode({"invalid_arguments": arguments[:_LONGEST_UNPARSED]}).decode()
         calls.append(Call(id, portable_name(call.name), arguments))
-    return AssistantTurn(message.text if message.text.strip() else "", calls, native)
+    text = message.text if message.text.strip() else ""
+    if message.citations and native is None:
+        text = _with_sources(text, message.citations)
+    return AssistantTurn(text, calls, native)
+
+
+def _with_sources(text: str, citations: Sequence[Citation]) -> str:
+    """Another model is not sent the searches, but may be asked where a claim came from."""
+    urls = dict.fromkeys(each.url for each in citations if each.url not in text)
+    return f"{text}\n\n(Sources: {' '.join(urls)} )".lstrip() if urls else text
 
 
 def with_calls_restored(

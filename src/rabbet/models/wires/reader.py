@@ -2,12 +2,12 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from rabbet.events import Tokens
 from rabbet.models.codec import decode, encode, well_formed
-from rabbet.models.messages import AssistantMessage, Call, Native
+from rabbet.models.messages import AssistantMessage, Call, Citation, Native
 from rabbet.models.model import FinishReason, ModelError, Reply, Usage
 from rabbet.models.pieces import Pieces
 from rabbet.models.providers import Provider
@@ -81,6 +81,15 @@ class Reader(ABC):
         """How many web searches the server's `counts` report."""
         return 0
 
+    def citations(self, text: str, native: Any) -> Iterable[Citation]:
+        """The web pages that the reply draws on.
+
+        Args:
+            text: The reply's whole text, in which their positions are counted.
+            native: The provider-specific data that `parts` gave.
+        """
+        return ()
+
     def goes_on(self) -> bool:
         """Whether the server paused its reply, and will send the rest to a `continued` request."""
         return False
@@ -151,13 +160,13 @@ class Reader(ABC):
         calls = _calls(written, is_cut=ending == "length")
         if ending in ("stop", "tool_calls"):  # Servers mix these up, so go by the calls.
             ending = "tool_calls" if calls else "stop"
-        if data is None and not all(wire.takes_id(call.id) for call in calls):
-            data = {}  # This records which endpoint made the ids, so it gets them back unchanged.
+        text = well_formed("".join(self._text) + self._pending_surrogate)
+        cited = () if ending == "filtered" else tuple(dict.fromkeys(self.citations(text, data)))
+        if data is None and (cited or not all(wire.takes_id(call.id) for call in calls)):
+            data = {}  # This records which endpoint wrote the reply, so it gets it back unchanged.
         # Encoding it mends its text, and leaves only the types that a store can hold.
         native = None if data is None else Native(wire.tag, decode(encode(data)))
-        message = AssistantMessage(
-            well_formed("".join(self._text) + self._pending_surrogate), calls, native
-        )
+        message = AssistantMessage(text, calls, native, citations=cited)
         total = self._earlier + tokens if tokens else self._earlier
         usage = self._usage(total, counted=tokens is not None)
         return Reply(message, usage, ending, well_formed(self.refusal))

@@ -5,6 +5,7 @@ Nothing is stored on the server, so the model's encrypted reasoning is sent back
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -12,13 +13,22 @@ from msgspec import Struct
 from rabbet.events import Tokens
 from rabbet.models.codec import decode
 from rabbet.models.errors import ServerError
-from rabbet.models.messages import Media, ToolMessage
+from rabbet.models.messages import Citation, Media, ToolMessage
 from rabbet.models.model import FinishReason, Request, ToolSpec
+from rabbet.models.search import WebSearch
+from rabbet.models.wires import citations
 from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
 from rabbet.models.wires.reader import Json, RawCall, Reader, field_text, read_count
 from rabbet.models.wires.schemas import object_root
 from rabbet.models.wires.settings import effort
-from rabbet.models.wires.wire import Wire, data_url, is_image, without_none
+from rabbet.models.wires.wire import (
+    SEARCH_LIMITS,
+    Wire,
+    data_url,
+    is_image,
+    user_location,
+    without_none,
+)
 
 _INCOMPLETE: dict[str, FinishReason] = {"max_output_tokens": "length", "content_filter": "filtered"}
 
@@ -38,7 +48,7 @@ class ResponsesWire(Wire):
     }
 
     def fields(self, request: Request) -> Json:
-        settings = request.settings
+        settings, search = request.settings, request.web_search
         encrypts = "no_encrypted_reasoning" not in self.quirks
         summary = "auto" if self.summarises(request) else None
         return without_none(
@@ -48,13 +58,17 @@ class ResponsesWire(Wire):
             stream=True,
             store=False,
             include=["reasoning.encrypted_content"] if encrypts else None,
-            tools=self.tools(request) or None,
+            tools=self.tools(request) + ([_search_tool(search)] if search else []) or None,
+            max_tool_calls=search and search.max_uses,  # It counts only the built-in tools.
             tool_choice="required" if self.forces(request) else None,
             max_output_tokens=settings.max_tokens,
             temperature=settings.temperature,
             top_p=settings.top_p,
             reasoning=without_none(effort=effort(settings.reasoning), summary=summary) or None,
         )
+
+    def search_options(self) -> tuple[str, ...]:
+        return (*SEARCH_LIMITS, "location")
 
     def prompt(self, prompt: UserTurn) -> list[Json]:
         items: list[Json] = [
@@ -108,6 +122,7 @@ class ResponsesReader(Reader):
         self._items: list[Json] = []
         self._open_calls: list[_OpenCall] = []
         self._has_text = False
+        self._searches: int | None = None
 
     def event(self, data: bytes) -> str:
         if data == b"[DONE]":
@@ -164,6 +179,7 @@ class ResponsesReader(Reader):
 
     def whole(self, document: Any) -> str:
         self.count(document.get("usage"))
+        self._searches = read_count(document, "tool_usage", "web_search", "num_requests")
         status = document.get("status")
         if document.get("error") or status in ("failed", "cancelled", "queued", "in_progress"):
             raise ServerError(document.get("error") or f"the response is {status}")
@@ -200,6 +216,12 @@ class ResponsesReader(Reader):
             read_count(counts, "output_tokens_details", "reasoning_tokens") or 0,
         )
 
+    def searches(self) -> int:
+        return sum(map(_is_search, self._items)) if self._searches is None else self._searches
+
+    def citations(self, text: str, native: Any) -> Iterable[Citation]:
+        return citations.of_responses(native, text) if native else ()
+
     def parts(self) -> tuple[list[RawCall], Any]:
         items = self._items
         calls = [
@@ -213,6 +235,26 @@ class ResponsesReader(Reader):
 
 def _is_call(item: Json) -> bool:
     return item.get("type") == "function_call"
+
+
+def _is_search(item: Any) -> bool:
+    """Opening a page and looking in it are steps of a search, and are not billed."""
+    is_step = isinstance(item, dict) and item.get("type") == "web_search_call"
+    return (
+        is_step
+        and isinstance(action := item.get("action"), dict)
+        and action.get("type") == "search"
+    )
+
+
+def _search_tool(search: WebSearch) -> Json:
+    filters = without_none(
+        allowed_domains=search.allowed_domains or None,
+        blocked_domains=search.blocked_domains or None,
+    )
+    # With no location at all, the API takes the user to be in the United States.
+    location = user_location(search) or {"type": "approximate"}
+    return without_none(type="web_search", filters=filters or None, user_location=location)
 
 
 def _text_of(message: Json) -> str:

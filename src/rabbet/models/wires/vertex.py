@@ -5,6 +5,7 @@ from urllib.parse import quote
 from rabbet.models.clouds.vertex import PROJECT
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.model import Request
+from rabbet.models.search import WebSearch
 from rabbet.models.wires.anthropic import API_VERSION, AnthropicWire
 from rabbet.models.wires.gemini import GeminiWire
 from rabbet.models.wires.history import AssistantTurn, UserTurn
@@ -32,6 +33,12 @@ class VertexGeminiWire(GeminiWire):
     def __init__(self, endpoint: Endpoint, model: str) -> None:
         super().__init__(endpoint, model)
         self.path = f"/v1beta1/{_resource(endpoint, 'google', model)}:streamGenerateContent?alt=sse"
+
+    def search_options(self) -> tuple[str, ...]:
+        return ("blocked_domains",)
+
+    def _search(self, search: WebSearch) -> tuple[Json, Json]:
+        return {"excludeDomains": search.blocked_domains} if search.blocked_domains else {}, {}
 
     def prompt(self, prompt: UserTurn) -> list[Json]:
         contents = super().prompt(prompt)

@@ -17,12 +17,15 @@ from rabbet.models.codec import encode
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError
 from rabbet.models.messages import Media
-from rabbet.models.model import Request, ToolSpec
+from rabbet.models.model import ModelError, Request, ToolSpec, cannot_search
 from rabbet.models.profiles import Quirk, facts, listed_profile
+from rabbet.models.search import WebSearch
 from rabbet.models.wires.history import AssistantTurn, UserTurn, encode_history
 from rabbet.models.wires.lessons import lessons_in
 from rabbet.models.wires.reader import Json, Reader
 from rabbet.models.wires.settings import reasons
+
+SEARCH_LIMITS = ("allowed_domains", "blocked_domains", "max_uses")
 
 _CALL_ID = re.compile("[A-Za-z0-9_-]{1,40}")
 _SHORT_CALL_ID = re.compile("[A-Za-z0-9]{9}")
@@ -130,11 +133,35 @@ class Wire(ABC):
         for setting in self.unsent:
             if getattr(request.settings, setting) not in (None, ()):
                 warn_once(self, f"takes no `{setting}`, so it is not sent")
+        if request.web_search:
+            self._check_search(request.web_search, bool(request.tools))
         body = self.fields(request)
         for extra in (self.provider.extra, request.settings.extra):
             if extra:
                 body = merged(body, extra)
         return body
+
+    def search_options(self) -> tuple[str, ...] | None:
+        """The options of `WebSearch` that this wire can send, or None if it has no web search."""
+        return None
+
+    def _check_search(self, search: WebSearch, has_tools: bool) -> None:
+        """A limit is never dropped, since the user relies on it. A location is only a hint."""
+        if (taken := self.search_options()) is None or "no_web_search" in self.quirks:
+            raise cannot_search("this model has no web search over this API")
+        if has_tools and "search_without_tools" in self.quirks:
+            raise ModelError(
+                "this model cannot search the web for an agent that has other tools or an output "
+                "type: name a newer model, or leave the search to a delegate"
+            )
+        for limit in SEARCH_LIMITS:
+            if getattr(search, limit) and limit not in taken:
+                raise ModelError(
+                    f"this model's web search cannot keep to `{limit}`: "
+                    "leave that out, or name another model"
+                )
+        if search.location and "location" not in taken:
+            warn_once(self, "takes no location for a web search, so it is not sent")
 
     def learn(self, refusal: ServerError) -> bool:
         """Note any new quirk that a server's error reveals, and return whether there was one.
@@ -226,6 +253,10 @@ def merged(body: Json, extra: Mapping[str, Any]) -> Json:
 def without_none(**fields: Any) -> Json:
     """A dict of the fields that are not None."""
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def user_location(search: WebSearch) -> Json | None:
+    return {"type": "approximate", **search.location} if search.location else None
 
 
 def is_image(media: Media) -> bool:

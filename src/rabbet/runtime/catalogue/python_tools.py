@@ -13,6 +13,7 @@ from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.snapshot import Parameter, Signature
 from rabbet.memory import Memory
+from rabbet.models.search import WEB_SEARCH
 from rabbet.runtime.catalogue.tool_digest import code_of, digest, uses_tree
 from rabbet.runtime.catalogue.tool_modules import ToolFolder, tool_folder
 from rabbet.tools import FunctionTool, as_tool
@@ -81,7 +82,7 @@ class PythonTools:
                 if inspect.isfunction(value):
                     return f"put `@tool` above that function in {folder.path(stem)}"
         names = [tool_name(each.value) for folder in folders for each in _definitions(folder)]
-        if meant := nearest(name, [*BUILTIN_TOOLS, *names]):
+        if meant := nearest(name, [*BUILTIN_TOOLS, WEB_SEARCH, *names]):
             return f"did you mean {quoted(meant)}?"
         for folder in folders:
             for stem in folder.failures:

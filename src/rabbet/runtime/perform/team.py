@@ -9,10 +9,11 @@ from typing import Any
 
 from rabbet.agent import Agent
 from rabbet.agent.delegate import whole_output
-from rabbet.flow.check import snapshot_agent
+from rabbet.flow.check import Missing, snapshot_agent
 from rabbet.flow.nodes import AgentSpec, Skill
 from rabbet.flow.snapshot import Snapshot
-from rabbet.models import Model, Settings, ToolSpec, default_model_name
+from rabbet.models import Model, Settings, ToolSpec, WebSearch, default_model_name
+from rabbet.models.search import WEB_SEARCH
 from rabbet.runtime.catalogue import python_tool
 from rabbet.tools import Context, Tool, ToolError, Toolset
 from rabbet.tools.builtin import BUILTIN_NAMES, builtin_tools
@@ -34,7 +35,7 @@ class Team:
         self._tree = tree
         self._specs: dict[str, AgentSpec] = {}
         self._python_tools: dict[str, Tool] = {}
-        self._tools: dict[str, list[Tool | Toolset]] = {}
+        self._tools: dict[str, list[Tool | Toolset | WebSearch]] = {}
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -82,15 +83,28 @@ class Team:
             sandbox=spec.sandbox,
         )
 
-    def _equip(self, spec: AgentSpec) -> list[Tool | Toolset]:
+    def _equip(self, spec: AgentSpec) -> list[Tool | Toolset | WebSearch]:
         names = [name for name in dict.fromkeys(spec.tools) if name != "subagent"]
+        if searches := self._providers_search(spec):
+            names.remove(WEB_SEARCH)
         tools = builtin_tools(
             [name for name in names if name in BUILTIN_NAMES],
             readable=[Path(skill.path).parent for skill in spec.skills],
         )
         tools += [self.python_tool(name) for name in names if name not in BUILTIN_NAMES]
         servers = [_Servers(spec, self._tree)] if spec.mcp else []
-        return [*(_approved(tool, spec) for tool in tools), *servers]
+        return [*(_approved(tool, spec) for tool in tools), *servers, *searches]
+
+    def _providers_search(self, spec: AgentSpec) -> list[WebSearch]:
+        """A Python tool named `web_search` comes first. A delegate's is not in the snapshot."""
+        if WEB_SEARCH not in spec.tools or WEB_SEARCH in self.snapshot.tools:
+            return []
+        try:
+            self.python_tool(WEB_SEARCH)
+        except Missing:
+            if WEB_SEARCH not in spec.approve:  # The provider would search without asking.
+                return [WebSearch()]
+        return []
 
 
 class _Servers(Toolset):

@@ -8,6 +8,7 @@ from rabbet.durable.facts import Ended
 from rabbet.durable.journal import Entry
 from rabbet.durable.keys import VisitKey
 from rabbet.events import Spend, Step
+from rabbet.models.messages import Citation
 from rabbet.store.facts import AgentBegun, StepHeard
 from rabbet.store.journal.usage import usage_of
 
@@ -50,6 +51,11 @@ class TurnTrace:
     def exchanges(self) -> list[Exchange]:
         """Each reply, with the state of its calls. None in a recording of format 1."""
         return Turn(entry.fact for entry in self.entries).exchanges
+
+    @property
+    def citations(self) -> tuple[Citation, ...]:
+        """The web pages that its replies draw on, as `Result.citations` gives them."""
+        return Turn(entry.fact for entry in self.entries).citations
 
     @property
     def lost(self) -> list[AttemptLost]:
