@@ -16,6 +16,7 @@ from rabbet.models.errors import ServerError
 from rabbet.models.messages import Citation, Media
 from rabbet.models.model import FinishReason, Request, ToolSpec
 from rabbet.models.pieces import Pieces
+from rabbet.models.reasoning import objects_in
 from rabbet.models.search import WebSearch
 from rabbet.models.wires import citations
 from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
@@ -216,7 +217,7 @@ class GeminiReader(Reader):
             return 0
         asked = [self._grounding.get("webSearchQueries")]
         if not asked[0]:  # A reply that ends in a call of ours has no grounding.
-            asked = [_queries(part["toolCall"]) for part in self._parts if "toolCall" in part]
+            asked = [_queries(part.get("toolCall")) for part in objects_in(self._parts)]
         queries = {field_text(q).strip() for each in asked if isinstance(each, list) for q in each}
         if self._has_one_fee:
             return int(bool(queries and self._grounding.get("groundingChunks")))
