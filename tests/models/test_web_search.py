@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from rabbet import Agent, AgentError, Budget, Compact, Middleware, ScriptedModel, WebSearch
+from rabbet.middleware import Redact
 from rabbet.models import Citation, Reply, call, prices, set_price
 from tests.support.searches import (
     CITED,
@@ -284,6 +285,15 @@ async def test_a_rewritten_text_keeps_its_sources_without_positions(middleware):
     model = ScriptedModel([["Yes.", Citation(URL, start=0, end=3)]])
     result = await Agent("a", model=model, middleware=[middleware]).prompt("Go.")
     assert (result.text, result.citations) == ("Other words.", (Citation(URL),))
+
+
+async def test_redaction_covers_citations():
+    mail = "ada@example.com"
+    model = ScriptedModel([["Yes.", Citation(f"https://a.example/?to={mail}", mail, mail, 0, 3)]])
+    result = await Agent("a", model=model, middleware=[Redact("email")]).prompt("Go.")
+    assert result.citations == (
+        Citation("https://a.example/?to=[email]", "[email]", "[email]", 0, 3),
+    )
 
 
 async def test_search_results_count_towards_compaction():

@@ -31,7 +31,14 @@ from rabbet.tools.media import set_media_aside
 from rabbet.values import load_json
 
 _OPAQUE = frozenset(
-    {"id", "signature", "thoughtSignature", "thought_signature", "encrypted_content"}
+    {
+        "id",
+        "signature",
+        "thoughtSignature",
+        "thought_signature",
+        "encrypted_content",
+        "encrypted_index",
+    }
 )
 """The fields of native parts that are no text, and that a pattern for keys would often match."""
 
@@ -132,7 +139,11 @@ class Redact(Middleware):
                 # A provider refuses signed parts that were edited. Only the reasoning is kept,
                 # under an endpoint that nothing is sent to.
                 native = Native("redacted", {"thinking": reasoning}) if reasoning else None
-        return replace(message, text=text, calls=calls, native=native)
+        citations = tuple(
+            replace(c, url=self.text(c.url), title=self.text(c.title), quote=self.text(c.quote))
+            for c in message.citations
+        )
+        return replace(message, text=text, calls=calls, native=native, citations=citations)
 
     def _arguments(self, written: str) -> str:
         """Those with no match stay as the model wrote them."""
