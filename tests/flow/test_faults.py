@@ -206,6 +206,10 @@ AGENT_MISTAKES = [
     ("unknown-skill", "skills: [styl]\n", 10, "`style`?"),
     ("skills-without-read", "skills: style\ntools: []\n", 1, "add `read`"),
     ("skill-hidden", "skills: style, shy\n", 16, "disable-model-invocation"),
+    ("unknown-middleware", "middleware: [Cards]\n", 14, "define it"),
+    ("unknown-middleware", "middleware: stock\n", 13, "is no middleware"),
+    ("unknown-agent", "handoffs: [b, codr]\n", 15, "`coder`?"),
+    ("handoff-conflict", "handoffs: [b, a]\n", 15, "itself"),
 ]
 
 

@@ -9,14 +9,13 @@ from typing import Any
 
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.middleware import Middleware
-from rabbet.models import Message, ToolMessage, ToolSpec, portable_name
+from rabbet.models import Message, ToolMessage, ToolSpec
+from rabbet.models.model import TRANSFER_PREFIX, transfer_tool
 from rabbet.tools import Context, Tool
-
-PREFIX = "transfer_to_"
 
 
 def transfer_name(agent: AgentDefinition) -> str:
-    return portable_name(PREFIX + agent.name)
+    return transfer_tool(agent.name)
 
 
 class Transfer(Tool):
@@ -57,7 +56,7 @@ def holders_of(entry: AgentDefinition, messages: Iterable[Message]) -> list[Agen
 
 def transfers_in(messages: Iterable[Message]) -> list[ToolMessage]:
     results = (each for each in messages if isinstance(each, ToolMessage))
-    return [each for each in results if each.name.startswith(PREFIX) and not each.is_error]
+    return [each for each in results if each.name.startswith(TRANSFER_PREFIX) and not each.is_error]
 
 
 def middleware_of(route: Sequence[AgentDefinition]) -> list[Middleware]:

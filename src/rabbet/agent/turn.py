@@ -48,10 +48,11 @@ def shown_arguments(call: Call) -> Any:
 class Exchange:
     """One reply, and what has become of each of its calls."""
 
-    __slots__ = ("calls", "ends_turn", "failovers", "open_count", "replied", "states")
+    __slots__ = ("agent", "calls", "ends_turn", "failovers", "open_count", "replied", "states")
 
-    def __init__(self, replied: Replied, failovers: int) -> None:
+    def __init__(self, replied: Replied, failovers: int, agent: str) -> None:
         self.replied = replied
+        self.agent = agent
         self.failovers = failovers
         self.calls = replied.message.calls
         self.states = [CallState() for _ in self.calls]
@@ -143,7 +144,7 @@ class Turn:
         self.facts.append(fact)
         match fact:
             case Replied():
-                self.latest = Exchange(fact, self.failovers - self._failovers_before)
+                self.latest = Exchange(fact, self.failovers - self._failovers_before, self.agent)
                 self._failovers_before = self.failovers
                 self.exchanges.append(self.latest)
                 compaction, self._compacted = self.compaction, None

@@ -58,7 +58,12 @@ class AgentTarget:
         return [model or self.agent(model).model or default_model_name()]
 
     async def check(self, input: Any, model: ModelChoice) -> None:
-        resolve_model(self.models(model)[0], self._agent.failover)
+        resolve_model(entry := self.models(model)[0], self._agent.failover)
+        for agent in self._agent.team[1:]:
+            resolve_model(model or agent.model or entry, agent.failover)
+        for agent in self._agent.team:
+            if agent.compact and agent.compact.model:
+                resolve_model(agent.compact.model)
 
     async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
         # A sample is a turn that is recorded, so that `record(content=False)` holds for it too.

@@ -5,6 +5,7 @@ Durations are seconds.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -175,6 +176,14 @@ class Skill(Struct, frozen=True):
     """Of its `SKILL.md`."""
 
 
+class CompactSpec(Struct, frozen=True, kw_only=True):
+    """An agent file's `compact`. The fields are those of `rabbet.Compact`."""
+
+    above: int = 100_000
+    model: str | None = None
+    instructions: str = ""
+
+
 class AgentSpec(Struct, frozen=True, kw_only=True):
     """An agent file, read."""
 
@@ -195,8 +204,24 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     """`bash` is among its `tools`, but is withheld where there is no sandbox."""
     mcp: dict[str, dict[str, Any]] = {}
     """By server name: `{ command, args?, env? }` or `{ url, headers? }`."""
+    middleware: tuple[str, ...] = ()
+    """The names of variables or classes in `tools/`, the outermost first."""
+    handoffs: tuple[str, ...] = ()
+    max_handoffs: int = 5
+    compact: CompactSpec | None = None
     model_place: Place = _NOWHERE
     failover_place: Place = _NOWHERE
+    compact_place: Place = _NOWHERE
+
+
+def team_of(name: str, spec_of: Callable[[str], AgentSpec]) -> dict[str, AgentSpec]:
+    """An agent, and then every one that hand-offs can lead to from it, by name."""
+    team = {name: spec_of(name)}
+    for spec in (specs := [team[name]]):
+        new = {target: spec_of(target) for target in spec.handoffs if target not in team}
+        team |= new
+        specs += new.values()
+    return team
 
 
 class CheckedFlow(Struct, frozen=True, kw_only=True):
@@ -206,7 +231,7 @@ class CheckedFlow(Struct, frozen=True, kw_only=True):
     input: ValueType
     nodes: tuple[Node, ...]
     agents: dict[str, AgentSpec]
-    """Those that its nodes name, in called flows too."""
+    """Those that its nodes name, in called flows too, and those that they may hand off to."""
     model: str | None = None
     timeout: float | None = None
     budget_tokens: int | None = None

@@ -49,6 +49,13 @@ class Signature(Struct, frozen=True):
     """True if the code asks its context for the working tree. A rerun does not reuse its calls."""
 
 
+class MiddlewareCode(Struct, frozen=True):
+    """What a run keeps of a middleware. The fields mean the same as those of `Signature`."""
+
+    digest: str
+    uses_tree: bool = False
+
+
 class Snapshot(Struct, frozen=True, omit_defaults=True):
     """A flow with everything that it names, as it was when it passed its checks."""
 
@@ -57,7 +64,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     flows: dict[str, Source]
     """That flow and those that it calls, by name."""
     agents: dict[str, Source] = {}
-    """The agents that the flows name. If one has `subagent`, all the other usable agents too."""
+    """Those that the flows name or can hand off to. If one has `subagent`, every usable agent."""
     skills: dict[str, tuple[Skill, ...]] = {}
     """Each agent's skills, by the agent's name."""
     tools: dict[str, Signature] = {}
@@ -68,3 +75,5 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     """The folders in which names were looked up, and in which Python tools are found again."""
     format: int = 1
     """The `FORMAT` that it was checked under. The default is stored data, and must stay 1."""
+    middleware: dict[str, MiddlewareCode] = {}
+    """The middleware that the agents name."""

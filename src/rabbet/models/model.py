@@ -28,6 +28,14 @@ def portable_name(name: str) -> str:
     return _NOT_PORTABLE.sub("_", name[:LONGEST_NAME])[:LONGEST_NAME]
 
 
+TRANSFER_PREFIX = "transfer_to_"
+
+
+def transfer_tool(agent: str) -> str:
+    """The name of the tool by which a model hands off to that agent."""
+    return portable_name(TRANSFER_PREFIX + agent)
+
+
 class ToolSpec(Struct, frozen=True, dict=True):
     """What a model is told about a tool.
 

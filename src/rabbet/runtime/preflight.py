@@ -14,7 +14,7 @@ from rabbet.durable.facts import Options
 from rabbet.durable.options import RunConfig
 from rabbet.errors import Refused
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
-from rabbet.flow.nodes import AgentNode, AskNode, CheckedFlow, CheckNode
+from rabbet.flow.nodes import AgentNode, AskNode, CheckedFlow, CheckNode, team_of
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.survey import every_node, needs_git, placed_nodes
 from rabbet.flow.walk import SEMANTICS
@@ -137,13 +137,18 @@ def _models(
         if not isinstance(node, AgentNode):
             continue
         unwritten = replace(node.place, source_line="")
-        for agent in (flow.agents[name] for name in node.agents):
-            choices = (
-                (given or options.model, unwritten),
-                (node.model, node.model_place),
-                (setter.model, setter.model_place),
-                (agent.model, agent.model_place),
-                (options.default_model or default_model_name(), unwritten),
-            )
-            yield next((model, place) for model, place in choices if model)
-            yield from ((model, agent.failover_place) for model in agent.failover)
+        for name in node.agents:
+            entry = flow.agents[name]
+            for agent in team_of(name, flow.agents.__getitem__).values():
+                choices = (
+                    (given or options.model, unwritten),
+                    (node.model, node.model_place),
+                    (setter.model, setter.model_place),
+                    (agent.model, agent.model_place),
+                    (entry.model, entry.model_place),
+                    (options.default_model or default_model_name(), unwritten),
+                )
+                yield next((model, place) for model, place in choices if model)
+                yield from ((model, agent.failover_place) for model in agent.failover)
+                if agent.compact and agent.compact.model:
+                    yield agent.compact.model, agent.compact_place

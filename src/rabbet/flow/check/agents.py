@@ -1,4 +1,4 @@
-"""Checks an agent: its file, and the tools, skills and MCP servers that it names."""
+"""Checks an agent: its file, and the tools, skills, middleware and MCP servers that it names."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from rabbet.flow.faults import Fault, FlowFaults
 from rabbet.flow.nodes import AgentSpec, Skill
 from rabbet.flow.read import AgentFile, read_agent
 from rabbet.flow.read.flow_file import canonical
-from rabbet.flow.snapshot import Source
+from rabbet.flow.snapshot import MiddlewareCode, Source
 
 
 class CheckedAgent(Struct, frozen=True):
@@ -25,8 +25,9 @@ class CheckedAgent(Struct, frozen=True):
     source: Source
     file: AgentFile
     spec: AgentSpec
+    middleware: dict[str, MiddlewareCode]
     faults: list[Fault]
-    """The faults in its `skills` and `approve`.
+    """The faults in its `skills`, `middleware` and `approve`.
 
     Those in its tools come from `tool_faults`, because looking for a tool runs the user's Python.
     """
@@ -47,7 +48,24 @@ def check_agent(
         raise FlowFaults(report.in_order())
     spec = replace(file.spec, skills=_skills(library, name, file))
     _check_approvals(file)
-    return CheckedAgent(source, file, spec, report.in_order())
+    middleware = _middleware(library, file)
+    return CheckedAgent(source, file, spec, middleware, report.in_order())
+
+
+def _middleware(library: Library, file: AgentFile) -> dict[str, MiddlewareCode]:
+    """Unlike a tool, it is always looked for: no agent may pass a check without its guards."""
+    keys, found = file.keys, {}
+    for named in keys.get("middleware", ()):
+        try:
+            found[named.value] = library.middleware(named.value)
+        except Missing as missing:
+            keys.fault("unknown-middleware", "middleware", str(missing), named)
+            keys.cannot_build("middleware")
+        except FlowFaults as broken:
+            place = keys.report.place(named, "middleware")
+            what = f"the middleware {quoted(named.value)}"
+            keys.report.record(summary_fault(place, "unknown-middleware", what, broken.faults))
+    return found
 
 
 def _skills(library: Library, agent: str, file: AgentFile) -> tuple[Skill, ...]:

@@ -6,6 +6,7 @@ from itertools import dropwhile
 from rabbet.flow.check.agents import CheckedAgent, all_faults, check_agent, tool_faults
 from rabbet.flow.check.builder import build_flow
 from rabbet.flow.check.dependencies import Callee, Cycle, Dependencies
+from rabbet.flow.check.handoffs import read_team
 from rabbet.flow.check.library import (
     BUILTIN_TOOLS,
     Library,
@@ -120,7 +121,7 @@ class Checker:
         return found
 
     def agent(self, name: str, *, find_tools: bool = True) -> AgentSpec:
-        """Check an agent.
+        """Check an agent, and those that it may hand off to.
 
         Args:
             name: The agent's name.
@@ -130,12 +131,14 @@ class Checker:
             FlowFaults: The agent is missing, or has faults.
         """
         try:
-            agent = self.read_agent(name)
+            team, faults = read_team(name, self.read_agent)
         except Missing as missing:
             raise FlowFaults([Place(name).fault("unknown-agent", str(missing))]) from None
-        if faults := all_faults(self._library, agent) if find_tools else agent.faults:
+        for agent in team.values():
+            faults += all_faults(self._library, agent) if find_tools else agent.faults
+        if faults:
             raise FlowFaults(distinct(faults))
-        return agent.spec
+        return team[name].spec
 
     def lost_tools(self, name: str) -> list[Fault]:
         """The faults for an agent's Python tools that cannot be found. Raises as `read_agent` does.
@@ -162,7 +165,9 @@ class Checker:
                 tools |= callee.tools
                 waiting += callee.calls
         names = [*(self._callee(flow).flow.agents if flow else ()), *agents]
-        team = {name: self.read_agent(name) for name in names}
+        team: dict[str, CheckedAgent] = {}
+        for name in names:
+            team |= read_team(name, self.read_agent)[0]
         used = [tool for agent in team.values() for tool in agent.spec.tools]
         own = [t for t in used if not (t in BUILTIN_TOOLS or is_providers_search(self._library, t))]
         tools |= {tool: self._library.tool(tool) for tool in own}
@@ -175,11 +180,14 @@ class Checker:
             skills={name: agent.spec.skills for name, agent in team.items() if agent.spec.skills},
             tools=tools,
             format=self._saved_format or FORMAT,
+            middleware={
+                name: code for agent in team.values() for name, code in agent.middleware.items()
+            },
         )
 
     def _delegates(self) -> dict[str, CheckedAgent]:
         """The agents that `subagent` can use. A broken one gets a warning and is left out."""
-        delegates = {}
+        delegates: dict[str, CheckedAgent] = {}
         for name in self._library.agent_names():
             try:
                 self.agent(name, find_tools=False)
@@ -188,7 +196,7 @@ class Checker:
                 place = Place(first.file, first.line, first.column, first.at, first.source_line)
                 self.warnings.append(summary_fault(place, "broken-agent", what, broken.faults))
             else:
-                delegates[name] = self.read_agent(name)
+                delegates |= read_team(name, self.read_agent)[0]
         return delegates
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.flow.check.agents import CheckedAgent, all_faults
+from rabbet.flow.check.handoffs import read_team
 from rabbet.flow.check.library import BUILTIN_TOOLS, WRITING_TOOLS, Library, Missing, summary_fault
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, causes_of
@@ -70,7 +71,8 @@ class Dependencies:
         self._report = file.report
         self._library = library
         self._agent = agent
-        self._looked_up: dict[str, AgentSpec | None] = {}
+        self._looked_up: dict[str, dict[str, AgentSpec]] = {}
+        """Each agent that a node names, with those that it may hand off to."""
         self.agents_of: dict[ParsedNode, list[AgentSpec]] = {}
         self.callees: dict[ParsedNode, Callee] = {}
         self.signatures: dict[ParsedNode, Signature] = {}
@@ -83,17 +85,17 @@ class Dependencies:
     @property
     def agents(self) -> dict[str, AgentSpec]:
         """The agents that could be read, including those of called flows."""
-        agents = {name: spec for name, spec in self._looked_up.items() if spec}
+        agents = {name: spec for team in self._looked_up.values() for name, spec in team.items()}
         for flow in {each.flow.name: each.flow for each in self.callees.values()}.values():
             agents |= flow.agents
         return agents
 
     def agent(self, node: ParsedNode, key: str, named: Written) -> None:
-        """Look up an agent that a node names under `key`, and add it to `agents_of`."""
+        """Look up an agent that a node names under `key`, and add its team to `agents_of`."""
         name, place = named.value, self._report.place(named, node.keys.at(key))
         if name not in self._looked_up:
             try:
-                agent = self._agent(name)
+                team, faults = read_team(name, self._agent)
             except Missing as missing:
                 node.keys.fault("unknown-agent", key, str(missing), named)
                 node.keys.cannot_build(key)
@@ -102,14 +104,14 @@ class Dependencies:
                 what = f"the agent {quoted(name)}"
                 self._report.record(summary_fault(place, "broken-agent", what, broken.faults))
                 node.keys.cannot_build(key)
-                self._looked_up[name] = None
+                self._looked_up[name] = {}
             else:
-                self._adopt(all_faults(self._library, agent), place.at)
-                if agent.faults:
+                own = [each for agent in team.values() for each in all_faults(self._library, agent)]
+                self._adopt([*own, *faults], place.at)
+                if faults or any(agent.faults for agent in team.values()):
                     node.keys.cannot_build(key)
-                self._looked_up[name] = agent.spec
-        if spec := self._looked_up[name]:
-            self.agents_of.setdefault(node, []).append(spec)
+                self._looked_up[name] = {each: agent.spec for each, agent in team.items()}
+        self.agents_of.setdefault(node, []).extend(self._looked_up[name].values())
 
     def _adopt(self, faults: list[Fault], at: str) -> None:
         """Report faults from another file. They keep their lines, and `at` names the node here."""

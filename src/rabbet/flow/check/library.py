@@ -1,4 +1,4 @@
-"""The interface through which the checker gets the flows, agents, skills and tools it needs.
+"""The interface through which the checker gets the flows, agents, skills and code it needs.
 
 The catalogue implements it over folders on disk, and `SnapshotLibrary` over a run's snapshot.
 """
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, causes_of
 from rabbet.flow.read import SkillFile
-from rabbet.flow.snapshot import Signature, Snapshot, Source
+from rabbet.flow.snapshot import MiddlewareCode, Signature, Snapshot, Source
 
 WEB_SEARCH = "web_search"
 WRITING_TOOLS = ("write", "edit", "bash", "subagent")
@@ -61,6 +61,13 @@ class Library(Protocol):
             name: The tool's name.
         """
 
+    def middleware(self, name: str) -> MiddlewareCode:
+        """Find a middleware.
+
+        Args:
+            name: The name of its variable or its class.
+        """
+
     def agent_names(self) -> Sequence[str]:
         """The names of all its agents, which are those that `subagent` can delegate to."""
 
@@ -91,6 +98,9 @@ class SnapshotLibrary:
 
     def tool(self, name: str) -> Signature:
         return _stored("tool", name, self._snapshot.tools)
+
+    def middleware(self, name: str) -> MiddlewareCode:
+        return _stored("middleware", name, self._snapshot.middleware)
 
     def agent_names(self) -> Sequence[str]:
         return list(self._snapshot.agents)

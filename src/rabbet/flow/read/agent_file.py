@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import FlowFaults
-from rabbet.flow.nodes import AgentSpec, Skill
+from rabbet.flow.nodes import AgentSpec, CompactSpec, Skill
 from rabbet.flow.read import forms, grammar
 from rabbet.flow.read.flow_file import canonical, name_of
 from rabbet.flow.read.frontmatter import frontmatter, report_on
@@ -17,6 +17,10 @@ DEFAULT_TOOLS = ("read", "grep", "find", "ls")
 _ANSWERING_TOOLS = ("submit", "verdict")
 """An agent file may list these, but they are ignored: the node decides which the agent gets."""
 _SERVER = forms.mapping("`{ command, args?, env? }` or `{ url, headers? }`")
+_COMPACT = {"above": forms.count(2), "model": forms.text, "instructions": forms.text}
+_GUARDS = ("middleware", "sandbox")
+"""A misspelling of one of these is a fault, since the agent would run unguarded."""
+_SINCE_FORMAT_2 = (*_GUARDS, "bash-if-sandboxed", "handoffs", "max-handoffs", "compact")
 
 
 class AgentFile(Struct, frozen=True):
@@ -52,15 +56,18 @@ def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
     keys, table = MappingReader(report, written), grammar.AGENT
     keys.require(table.required, "an agent")
     for key, message in keys.unknown_keys(table.forms, "an agent").items():
-        report.warn("unknown-key", written.keys[key], key, message)
+        meant = report.guess(key, _GUARDS)  # A longer key may be another program's.
+        tell = report.add if meant and abs(len(key) - len(meant)) <= 2 else report.warn
+        tell("unknown-key", written.keys[key], key, message)
     blank = {key for key, item in written.value.items() if item.value is None}
     if report.format < 2:  # These keys were unknown, and so ignored.
-        blank |= {"sandbox", "bash-if-sandboxed"}
+        blank |= set(_SINCE_FORMAT_2)
     keys.read({k: form for k, form in table.forms.items() if k in table.required or k not in blank})
     servers = keys.get("mcp").value if keys.get("mcp") else {}
     for server in servers.values():
         keys.read_value("mcp", _SERVER, server)
-    name = keys.needed("name")
+    name, compact = keys.needed("name"), _compact(keys)
+    limits = {"max_steps": keys.get("max-steps"), "max_handoffs": keys.get("max-handoffs")}
     if report.faults:
         raise FlowFaults(report.in_order())
 
@@ -85,11 +92,25 @@ def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
         sandbox=keys.get("sandbox") or None,
         bash_if_sandboxed=bash_if_sandboxed,
         mcp={name: server.plain() for name, server in servers.items()},
+        middleware=_names(keys, "middleware"),
+        handoffs=tuple(dict.fromkeys(map(canonical, _names(keys, "handoffs")))),
+        compact=compact,
         model_place=keys.place("model"),
         failover_place=keys.place("failover"),
-        **({"max_steps": keys.get("max-steps")} if keys.get("max-steps") else {}),
+        compact_place=keys.place("compact"),
+        **{name: limit for name, limit in limits.items() if limit},
     )
     return AgentFile(spec, keys)
+
+
+def _compact(keys: MappingReader) -> CompactSpec | None:
+    if (written := keys.get("compact")) is None or written.value is False:
+        return None
+    if written.value is True:
+        return CompactSpec()
+    inner = keys.nested("compact", written)
+    inner.read_closed(_COMPACT, {}, "`compact`")
+    return CompactSpec(**{key: inner.get(key) for key in _COMPACT if inner.get(key)})
 
 
 def _names(keys: MappingReader, key: str) -> tuple[str, ...]:

@@ -86,6 +86,13 @@ def mapping(wanted: str, least: int = 0) -> Callable[[Written], Written]:
     return read
 
 
+def flag_or_mapping(wanted: str) -> Callable[[Written], Written]:
+    def read(written: Written) -> Written:
+        return written if isinstance(written.value, bool) else mapping(wanted)(written)
+
+    return read
+
+
 def count(least: int) -> Form:
     wanted = f"a whole number, {least} or more, without quotes"
 

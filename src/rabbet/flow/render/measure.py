@@ -8,6 +8,7 @@ from rabbet.flow.nodes import (
     AGENT_TIMEOUT,
     FLOW_SCOPE,
     AgentNode,
+    AgentSpec,
     AskNode,
     CallNode,
     CheckedFlow,
@@ -20,16 +21,21 @@ from rabbet.flow.nodes import (
     ParallelNode,
     ToolNode,
     sequences,
+    team_of,
 )
 from rabbet.flow.render import bounds
 from rabbet.flow.render.bounds import PERSON, Bound
 
 _DELEGATES = "model calls leave out those of the delegates of"
+_MIDDLEWARE = "model calls leave out those made by the middleware of"
+_SUMMARIES = "model calls leave out further pieces of a long summary, for"
 _APPROVALS = "time leaves out waiting for a person to approve the tools of"
 _QUESTIONS = "time leaves out waiting for an answer, with no `timeout`, at"
 _TOOLS = "time leaves out tools with no `timeout`, at"
 _QUEUES = "time leaves out branches waiting their turn for a conversation or a person, in"
 _NAMED_IN_A_NOTE = 5
+_SENT_BACK = 4
+"""How often middleware may send an answer back in one turn, each time with `max-steps` anew."""
 
 
 class Measures:
@@ -99,8 +105,12 @@ class Measures:
                 return Bound()
 
     def _agent(self, node: AgentNode, timeout: float) -> Bound:
-        agents = [self._agents[name] for name in node.agents]
-        for agent in agents:
+        teams = [team_of(name, self._agents.__getitem__) for name in node.agents]
+        for agent in (agent for team in teams for agent in team.values()):
+            if agent.middleware:
+                self._leave_out(_MIDDLEWARE, agent.name)
+            if agent.compact:
+                self._leave_out(_SUMMARIES, agent.name)
             if "subagent" in agent.tools:
                 self._leave_out(_DELEGATES, agent.name)
             if agent.approve:
@@ -108,13 +118,29 @@ class Measures:
         turns = 1 + node.retry
         return Bound(
             turns=turns,
-            model_calls=turns * max(agent.max_steps for agent in agents),
+            model_calls=turns * max(map(_model_calls, teams)),
             time=turns * _milliseconds(timeout),
             resources=frozenset((node.memory, name) for name in node.agents if node.memory),
         )
 
     def _leave_out(self, what: str, name: str) -> None:
         self._left_out.setdefault(what, {})[name] = None
+
+
+def _model_calls(team: dict[str, AgentSpec]) -> int:
+    """In one turn of the team's first agent. Each hand-off starts the count of steps again."""
+    entry, *others = agents = team.values()
+    hops = entry.max_handoffs if _has_cycle(team) else min(entry.max_handoffs, len(others))
+    starts = 1 + hops + _SENT_BACK * any(agent.middleware for agent in agents)
+    calls_per_step = 2 if any(agent.compact for agent in agents) else 1  # A summary may come first.
+    return starts * max(agent.max_steps for agent in agents) * calls_per_step
+
+
+def _has_cycle(team: dict[str, AgentSpec]) -> bool:
+    left = set(team)
+    while ends := {name for name in left if left.isdisjoint(team[name].handoffs)}:
+        left -= ends
+    return bool(left)
 
 
 def _milliseconds(seconds: float | None) -> int:

@@ -1,7 +1,8 @@
 """Loading and checking flows and agents by name or path, and noticing when their files change."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +12,7 @@ from rabbet.flow.check import Checker
 from rabbet.flow.faults import Fault, FlowFaults, Place, causes_of, distinct
 from rabbet.flow.nodes import AgentSpec, CheckedFlow
 from rabbet.flow.read.flow_file import canonical, name_of
-from rabbet.flow.snapshot import Snapshot, Source
+from rabbet.flow.snapshot import MiddlewareCode, Signature, Snapshot, Source
 from rabbet.runtime.catalogue.roots import (
     Roots,
     absolute,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 Findings = tuple[list[Fault], list[Fault]]
 """The faults that a check found, and then its warnings."""
+_Code = Signature | MiddlewareCode
 
 
 class Catalogue:
@@ -84,6 +86,8 @@ class Catalogue:
         name = self._resolve_name("agents", name)
         spec, snapshot = self._checker.agent(name), self._checker.snapshot(agents=[name])
         agents = {spec.name if key == name else key: each for key, each in snapshot.agents.items()}
+        if spec.handoffs:  # A hand-off back may use the other name.
+            agents |= snapshot.agents
         skills = {**snapshot.skills, spec.name: spec.skills}
         return spec, self._with_roots(replace(snapshot, agents=agents, skills=skills))
 
@@ -231,20 +235,21 @@ def changed_files(snapshot: Snapshot, tree: str | Path | None = None) -> list[st
 
 
 def changed_tools(snapshot: Snapshot) -> list[str]:
-    """The names of a snapshot's Python tools that have since changed or cannot be loaded.
+    """The names of a snapshot's Python tools and middleware that have changed or cannot be loaded.
 
     Args:
         snapshot: The tools' signatures and digests as they were when a run started.
     """
     roots = Roots([Path(root) for root in snapshot.roots])
 
-    def is_the_same(name: str) -> bool:
-        try:
-            return roots.tool(name).digest == snapshot.tools[name].digest
-        except (LookupError, FlowFaults):
-            return False
+    def changed(stored: Mapping[str, _Code], find: Callable[[str], _Code]) -> Iterator[str]:
+        for name, then in stored.items():
+            with suppress(LookupError, FlowFaults):
+                if find(name).digest == then.digest:
+                    continue
+            yield name
 
-    return [name for name in snapshot.tools if not is_the_same(name)]
+    return [*changed(snapshot.tools, roots.tool), *changed(snapshot.middleware, roots.middleware)]
 
 
 def _has_changed(source: Source) -> bool:

@@ -40,7 +40,7 @@ class PythonTools:
         self._paths = [Path(root, "tools") for root in roots]
         self._imported: dict[Path, ToolFolder] = {}
 
-    def _folders(self) -> Iterator[ToolFolder]:
+    def folders(self) -> Iterator[ToolFolder]:
         """A root's files are imported only if the roots before it do not have the tool."""
         for path in self._paths:
             try:
@@ -57,7 +57,7 @@ class PythonTools:
         return _tool_of(*self._definition(name))
 
     def _definition(self, name: str) -> tuple[ToolFolder, _Definition]:
-        for folder in self._folders():
+        for folder in self.folders():
             found = [each for each in _definitions(folder) if tool_name(each.value) == name]
             homes = {id(each.inner): each.stem for each in found}
             if len(homes) > 1:
@@ -68,11 +68,11 @@ class PythonTools:
                 return folder, max(found, key=_precedence)
             broken = [stem for stem in folder.failures if name.encode() in folder.sources[stem]]
             if broken:
-                raise FlowFaults(distinct(_import_fault(folder, stem) for stem in broken))
+                raise FlowFaults(distinct(import_fault(folder, stem) for stem in broken))
         raise Missing(f"no tool is named {quoted(name)}; {self._suggestion(name)}")
 
     def _suggestion(self, name: str) -> str:
-        folders = list(self._folders())
+        folders = list(self.folders())
         for folder in folders:
             for stem, module in folder.modules.items():
                 value = vars(module).get(name)
@@ -86,7 +86,7 @@ class PythonTools:
             return f"did you mean {quoted(meant)}?"
         for folder in folders:
             for stem in folder.failures:
-                return f"it may be in a file that is broken: {_import_fault(folder, stem)}"
+                return f"it may be in a file that is broken: {import_fault(folder, stem)}"
         home = self._paths[0] if self._paths else "`tools/`"
         return f"remove it, or write it as a `@tool` function in a file of {home}"
 
@@ -148,7 +148,7 @@ def _place_of(definition: _Definition) -> Place:
     return Place(code.co_filename, code.co_firstlineno) if code else Place(definition.inner.name)
 
 
-def _import_fault(folder: ToolFolder, stem: str) -> Fault:
+def import_fault(folder: ToolFolder, stem: str) -> Fault:
     """The fault for a failed import, placed at the last traceback line in the folder's files."""
     error, stems = folder.failures[stem], {str(folder.path(each)): each for each in folder.sources}
     passed = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]

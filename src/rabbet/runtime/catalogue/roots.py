@@ -14,7 +14,7 @@ from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import FlowFaults, Place
 from rabbet.flow.read import SkillFile, limits, read_agent, read_skill
 from rabbet.flow.read.flow_file import canonical, name_of
-from rabbet.flow.snapshot import Signature, Source
+from rabbet.flow.snapshot import MiddlewareCode, Signature, Source
 from rabbet.values import nearest
 from rabbet.values.wording import listed
 
@@ -164,6 +164,11 @@ class Roots:
 
     def tool(self, name: str) -> Signature:
         return self._tools.signature(name)
+
+    def middleware(self, name: str) -> MiddlewareCode:
+        from rabbet.runtime.catalogue.python_middleware import middleware_code
+
+        return middleware_code(self._tools, name)
 
     def check_server(self, name: str, entry: Mapping[str, Any]) -> None:
         from rabbet.tools.mcp import McpServer

@@ -29,7 +29,7 @@ class ToolFolder:
         self.modules: dict[str, ModuleType] = {}
         self.failures: dict[str, BaseException] = {}
         self.tools: dict[int, Any] = {}
-        """The tools looked up so far, by the `id` of the module's tool or of its wrapper."""
+        """The tools and middleware looked up so far, by the `id` of the module's own object."""
         self.folder = folder
         self._package = module_from_spec(ModuleSpec(package, None, is_package=True))
         self._package.__path__ = [str(folder)]

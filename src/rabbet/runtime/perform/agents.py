@@ -46,13 +46,21 @@ class AgentVisits:
         except LookupError as missing:
             return Failed("unavailable", str(missing))
         if opening is None:
-            checked = await check_input(agent, UserMessage(visit.prompt), scope)
+            # In a `memory`, an earlier turn may have handed off to one with checks of its own.
+            earlier = await self._turns(visit.earlier) if agent.handoffs and visit.earlier else []
+            messages = [message for turn in earlier for message in turn.messages]
+            checked = await check_input(agent, UserMessage(visit.prompt), scope, messages)
             if failure := checked.failure:
                 await self._log.write(checked.used)
                 return Failed(failure.kind, failure.message)
             # It is written before all that a node retries, since the next attempt builds on it.
             opening = Prompted(
-                visit.key, visit.agent, name_of(chosen), checked.message, visit.after
+                visit.key,
+                visit.agent,
+                name_of(chosen),
+                checked.message,
+                visit.after,
+                checked_by=checked.checked_by,
             )
             await self._log.write(new := [opening, *checked.used])
             known += new
@@ -67,6 +75,10 @@ class AgentVisits:
         history = partial(self._history, visit.earlier, agent, job) if visit.earlier else None
         return agent, job, visit.timeout, history
 
+    async def _turns(self, keys: Sequence[str]) -> list[Turn]:
+        entries = await self._log.journal.read_keys(self._log.run, keys)
+        return turns_of(keys, (entry.fact for entry in entries))
+
     async def _history(
         self, keys: tuple[str, ...], agent: AgentDefinition, job: Job, scope: Scope
     ) -> list[Message]:
@@ -76,8 +88,7 @@ class AgentVisits:
         """
         cached = self._histories.pop(keys[:-1], None)
         messages, unread = (list(cached), keys[-1:]) if cached else ([], keys)
-        entries = await self._log.journal.read_keys(self._log.run, unread)
-        for key, turn in zip(unread, turns_of(unread, (e.fact for e in entries)), strict=True):
+        for key, turn in zip(unread, await self._turns(unread), strict=True):
             if turn.cut_off_calls:
                 outer = replace(scope, key=key)
                 earlier = replace(job, outer=outer, known=turn.facts, earlier=messages)

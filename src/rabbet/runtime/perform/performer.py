@@ -49,7 +49,7 @@ class LivePerformer:
                     if isinstance(turn, Failed):
                         return turn
                     outcome = await perform_turn(*turn)
-                    if turn[0].tools:
+                    if any(agent.tools for agent in turn[0].team):
                         await self.tree.note_reading(visit)
                     return outcome
                 case AskVisit():

@@ -1,4 +1,4 @@
-"""From agent files to `Agent`s: their tools, skills, servers and delegates."""
+"""From agent files to `Agent`s: their tools, skills, servers, middleware and one another."""
 
 import asyncio
 import copy
@@ -7,14 +7,19 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from rabbet.agent import Agent
+from msgspec.structs import asdict
+
+from rabbet.agent import Agent, Compact, Middleware
 from rabbet.agent.delegate import whole_output
 from rabbet.flow.check import Missing, snapshot_agent
-from rabbet.flow.nodes import AgentSpec, Skill
+from rabbet.flow.faults import FlowFaults
+from rabbet.flow.nodes import AgentSpec, Skill, team_of
 from rabbet.flow.snapshot import Snapshot
 from rabbet.models import Model, Settings, ToolSpec, WebSearch, default_model_name
 from rabbet.models.search import WEB_SEARCH
 from rabbet.runtime.catalogue import python_tool
+from rabbet.runtime.catalogue.python_middleware import find_middleware
+from rabbet.runtime.catalogue.python_tools import PythonTools
 from rabbet.tools import Context, Tool, ToolError, Toolset
 from rabbet.tools.builtin import BUILTIN_NAMES, builtin_tools
 from rabbet.values import json_schema, mismatch
@@ -36,6 +41,7 @@ class Team:
         self._specs: dict[str, AgentSpec] = {}
         self._python_tools: dict[str, Tool] = {}
         self._tools: dict[str, list[Tool | Toolset | WebSearch]] = {}
+        self._middleware: dict[str, Middleware] = {}
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,6 +60,14 @@ class Team:
             self._python_tools[name] = python_tool(self.snapshot.roots, name)
         return self._python_tools[name]
 
+    def middleware(self, name: str) -> Middleware:
+        if name not in self._middleware:
+            try:
+                self._middleware[name] = find_middleware(PythonTools(self.snapshot.roots), name)
+            except FlowFaults as broken:
+                raise LookupError(str(broken)) from None
+        return self._middleware[name]
+
     def agent(
         self,
         name: str,
@@ -62,7 +76,29 @@ class Team:
         *,
         sandboxed: bool = False,
     ) -> Agent[str]:
-        """`model` overrides the file's, for its delegates too. A lost tool is a `LookupError`."""
+        """`model` overrides the files', for its delegates and hand-offs too.
+
+        A lost tool or middleware, its own or that of one that it may hand off to, is a
+        `LookupError`.
+        """
+        specs = team_of(name, self.spec)
+        sandboxed = sandboxed or bool(specs[name].sandbox)
+        # The others get no default, so that they have the model of the one that hands off to them.
+        models = {each: model or spec.model for each, spec in specs.items()}
+        models[name] = self.model_of(name, model)
+        agents = {each: self._member(each, models[each], model, level, sandboxed) for each in specs}
+        for each, spec in specs.items():
+            agents[each].handoffs += (agents[target] for target in spec.handoffs)
+        return agents[name]
+
+    def _member(
+        self,
+        name: str,
+        own: str | Model | None,
+        model: str | Model | None,
+        level: int,
+        sandboxed: bool,
+    ) -> Agent[str]:
         spec = self.spec(name)
         if name not in self._tools:
             self._tools[name] = self._equip(spec)
@@ -75,12 +111,15 @@ class Team:
             name,
             "\n\n".join(filter(None, (spec.instructions, _skills_prompt(spec.skills)))),
             description=spec.description,
-            model=self.model_of(name, model),
+            model=own,
             failover=spec.failover,
             settings=Settings(temperature=spec.temperature, max_tokens=spec.max_tokens),
             tools=tools,
             max_steps=spec.max_steps,
             sandbox=spec.sandbox,
+            middleware=map(self.middleware, spec.middleware),
+            max_handoffs=spec.max_handoffs,
+            compact=Compact(**asdict(spec.compact)) if spec.compact else None,
         )
 
     def _equip(self, spec: AgentSpec) -> list[Tool | Toolset | WebSearch]:

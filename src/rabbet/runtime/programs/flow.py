@@ -65,8 +65,9 @@ async def prepare_flow(
     budget = {"max_tokens": flow.checked.budget_tokens, "max_usd": flow.checked.budget_usd}
     config = RunConfig.for_launch(budget | {k: v for k, v in given.items() if v is not None})
     if config.engine:
-        tools = flow.snapshot.tools.values()
+        tools, middleware = flow.snapshot.tools.values(), flow.snapshot.middleware.values()
         in_tree = uses_tree(flow.checked) or any(tool.uses_tree for tool in tools)
+        in_tree |= any(each.uses_tree for each in middleware)
         config = replace(config, saved=await config.engine.accept(config, uses_tree=in_tree))
         if faults := await model_faults_on_engine(flow.checked, config):
             raise FlowFaults(faults)
@@ -175,7 +176,8 @@ class FlowProgram(LaunchedProgram):
                 f"were; `rabbet rerun {self.run}` uses today's."
             )
         if not options.temporal and (tools := changed_tools(self.snapshot)):
-            yield f"These Python tools have changed or gone since the launch: {', '.join(tools)}."
+            what = "tools" if self.snapshot.tools.keys() >= set(tools) else "tools or middleware"
+            yield f"These Python {what} have changed or gone since the launch: {', '.join(tools)}."
 
     async def tool_of(self, wait: Wait) -> Tool | None:
         if wait.tool in self.snapshot.tools:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from rabbet.agent.facts import Prompted, TurnFact
+from rabbet.agent.facts import HandedOff, Prompted, TurnFact
 from rabbet.agent.turn import Turn
 from rabbet.durable.calls import explain, storable
 from rabbet.durable.facts import Reused
@@ -16,12 +16,13 @@ from rabbet.durable.log import RunLog
 from rabbet.durable.program import Outcome
 from rabbet.events import ToolCall
 from rabbet.flow.faults import Place
-from rabbet.flow.nodes import AgentSpec
+from rabbet.flow.nodes import AgentSpec, team_of
 from rabbet.flow.snapshot import Signature
 from rabbet.flow.walk import Visit
 from rabbet.flow.walk.ledger import VERDICT_TOOL
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
 from rabbet.models import Message, name_of
+from rabbet.models.model import TRANSFER_PREFIX
 from rabbet.runtime.perform.agents import turns_of
 from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.runtime.perform.team import Team
@@ -77,7 +78,8 @@ class Reusing:
         earlier_history = _messages(turns_of(keys_then, self._earlier.facts_of(keys_then)))
         return (
             model == next(fact.model for fact in done.facts if isinstance(fact, Prompted))
-            and all(map(self._same_agent, {visit.agent, *done.delegates}))
+            and all(map(self._same_team, {visit.agent, *done.delegates}))
+            and all(self._same_model(f, visit) for f in done.facts if isinstance(f, HandedOff))
             and history == earlier_history
             and await self._same_tree(visit, done)
         )
@@ -86,19 +88,40 @@ class Reusing:
         now, then = self._live.team.snapshot.tools, self._earlier.snapshot.tools
         return _without_schemas(now.get(name)) == _without_schemas(then.get(name))
 
-    def _same_agent(self, name: str) -> bool:
+    def _same_middleware(self, name: str) -> bool:
+        now = self._live.team.snapshot.middleware[name]
+        return now == self._earlier.snapshot.middleware[name] and not now.uses_tree
+
+    def _same_model(self, handoff: HandedOff, visit: AgentVisit) -> bool:
+        """An agent with no model of its own has another's, which is compared in its turn."""
         team = self._live.team
+        if handoff.agent not in team.names:
+            return True
+        model = self._live.model or visit.model or team.spec(handoff.agent).model
+        return model is None or name_of(model) == handoff.model
+
+    def _same_team(self, name: str) -> bool:
+        """One that was not handed off to counts too, since the model was told of it."""
         if name not in self._earlier_team.names:
             return True  # An agent that a Python tool made is part of that tool's definition.
+        return all(map(self._same_agent, team_of(name, self._earlier_team.spec)))
+
+    def _same_agent(self, name: str) -> bool:
+        team = self._live.team
         if name not in team.names:
             return False
         now, then = team.spec(name), self._earlier_team.spec(name)
-        return _unplaced(now) == _unplaced(then) and all(map(self._same_tool, now.tools))
+        return (
+            _unplaced(now) == _unplaced(then)
+            and all(map(self._same_tool, now.tools))
+            and all(map(self._same_middleware, now.middleware))
+        )
 
     def _may_write(self, visit: Reusable, called: set[str]) -> bool:
         """In a copy, any tool that we cannot see into is taken to be there to write."""
         signatures = self._earlier.snapshot.tools
         unseen = called - READERS - {SUBMIT_TOOL, VERDICT_TOOL, "subagent"}
+        unseen = {name for name in unseen if not name.startswith(TRANSFER_PREFIX)}
         return bool(unseen if visit.copy else called & WRITERS) or any(
             signatures[name].uses_tree for name in called & signatures.keys()
         )
@@ -132,8 +155,10 @@ def _reads(done: Done) -> Iterator[tuple[str, ToolCall]]:
         if isinstance(fact, TurnFact):
             turns[fact.key].apply(fact)
     for turn in turns.values():
-        calls = (call for step in turn.steps for call in step.tool_calls)
-        yield from ((turn.prompts[0].agent, c) for c in calls if c.name in READERS and c.started)
+        for exchange, step in zip(turn.exchanges, turn.steps, strict=True):
+            yield from (
+                (exchange.agent, c) for c in step.tool_calls if c.name in READERS and c.started
+            )
 
 
 async def _result(tool: Tool, args: dict[str, Any], context: Context[None]) -> Any:
@@ -153,7 +178,7 @@ def _without_schemas(signature: Signature | None) -> Signature | None:
 
 
 def _unplaced(spec: AgentSpec) -> AgentSpec:
-    return replace(spec, model_place=Place(), failover_place=Place())
+    return replace(spec, model_place=Place(), failover_place=Place(), compact_place=Place())
 
 
 def _asked(visit: Reusable) -> bytes:

@@ -135,8 +135,10 @@ class EarlierCalls:
             return False
         if isinstance(request, PromptRequest) and works_in_tree(request.agent):
             return False
-        if isinstance(request, FlowRequest) and uses_tree(request.flow.checked):
-            return False
+        if isinstance(request, FlowRequest):
+            middleware = request.flow.snapshot.middleware.values()
+            if uses_tree(request.flow.checked) or any(each.uses_tree for each in middleware):
+                return False
         if request.has_effects:
             return bool(outcome.data.get("code") == self.code_of(request))
         return request.name != "timeout" and not self._has_changed

@@ -1,13 +1,15 @@
 """Where a worker finds a run's Python tools, agents and workflows, since code is not stored."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rabbet.agent import Middleware
 from rabbet.durable.calls import explain
 from rabbet.errors import Refused
 from rabbet.flow.snapshot import Snapshot
@@ -74,13 +76,23 @@ class UserCode(Struct, frozen=True):
 
 class _WorkersTeam(Team):
     def python_tool(self, name: str) -> Tool:
-        """The client had the tool, so the failure must say that this worker lacks it."""
-        try:
+        with _on_this_worker():
             return super().python_tool(name)
-        except LookupError as missing:
-            raise LookupError(
-                f"{this_worker()} uses its own tools (`--root` adds a folder), and there: {missing}"
-            ) from None
+
+    def middleware(self, name: str) -> Middleware:
+        with _on_this_worker():
+            return super().middleware(name)
+
+
+@contextmanager
+def _on_this_worker() -> Iterator[None]:
+    """The client had the code, so the failure must say that this worker lacks it."""
+    try:
+        yield
+    except LookupError as missing:
+        raise LookupError(
+            f"{this_worker()} uses its own tools (`--root` adds a folder), and there: {missing}"
+        ) from None
 
 
 def this_worker() -> str:
