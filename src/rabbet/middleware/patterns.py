@@ -45,9 +45,16 @@ def _cards(match: re.Match[str]) -> Iterator[Span]:
                 break
             if end - start < 13 or (sums[end % 2][end] - sums[end % 2][start]) % 10:
                 continue
+            if not _ISSUED.fullmatch(written, start, end):
+                continue
             is_decimal = last - first < 2 and gaps[last] == "."
-            if not is_decimal and _ISSUED.fullmatch(written, start, end):
+            if not (is_decimal or _are_decimals(groups[first : last + 1], gaps[first + 1 : last + 1])):
                 yield group.start(), groups[last].end()
+
+
+def _are_decimals(groups: list[re.Match[str]], gaps: list[str]) -> bool:
+    """Whether short groups have both points and other gaps between them, as a table's cells do."""
+    return {"."} < set(gaps) and sum(len(group[0]) < 4 for group in groups) > 1
 
 
 def _ibans(match: re.Match[str]) -> Iterator[Span]:
