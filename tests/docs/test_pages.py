@@ -11,7 +11,12 @@ from tests.support.server import calls
 
 PROGRAMS = [
     pytest.param(page, block, id=f"{page.name}:{block.line}")
-    for page in (ROOT / "README.md", ROOT / "docs/agents.md", ROOT / "docs/runs.md")
+    for page in (
+        ROOT / "README.md",
+        ROOT / "docs/agents.md",
+        ROOT / "docs/runs.md",
+        ROOT / "docs/middleware.md",
+    )
     for block in blocks(page)
     if block.language == "python" and block.text.startswith(("from ", "import "))
 ]

@@ -48,7 +48,9 @@ def _cards(match: re.Match[str]) -> Iterator[Span]:
             if not _ISSUED.fullmatch(written, start, end):
                 continue
             is_decimal = last - first < 2 and gaps[last] == "."
-            if not (is_decimal or _are_decimals(groups[first : last + 1], gaps[first + 1 : last + 1])):
+            if not (
+                is_decimal or _are_decimals(groups[first : last + 1], gaps[first + 1 : last + 1])
+            ):
                 yield group.start(), groups[last].end()
 
 
