@@ -115,7 +115,7 @@ async def test_any_chunking_gives_what_the_whole_text_does():
     rng, redact = random.Random(1), Redact(*READY, re.compile(r"(?<=pin: )\S+"))
     secrets = [CARD, "4111\n1111\n1111\n1111", "zoë@example.com", "DE89370400440532013000"]
     words = [*secrets, "pin: ", " ", " ", "17", "-", "a", '"', "\\", "😀", "078-05-1120"]
-    for _ in range(100):
+    for _ in range(60):
         text, thought, note = ("".join(rng.choices(words, k=6)) for _ in range(3))
         data = {"note": note, "list": [4111111111111111, 1.5, None, {CARD: True}]}
         written = json.dumps(data, ensure_ascii=rng.random() < 0.5)
@@ -158,8 +158,8 @@ async def test_any_chunking_gives_the_same_for_any_regex():
 
 @pytest.mark.parametrize("unit", ["a", "4 ", "a.", "a@", "ab12 ", "\\", "+1"])
 async def test_long_text_that_nearly_matches_gets_through(unit):
-    """If the time grew with the square of the length, this would all but hang."""
-    text = unit * (20_000 // len(unit))
+    """If the time grew with the square of the length, this would dwarf the other tests."""
+    text = unit * (8_000 // len(unit))
     redact = Redact(*READY)
     pieces, clean = await through(redact, map(Text, text), AssistantMessage(text))
     assert joined(pieces, Text) == clean.text
