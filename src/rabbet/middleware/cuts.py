@@ -17,6 +17,14 @@ _MOST_STATES = 2000
 _MOST_COPIES = 64
 
 
+@lru_cache(1024)
+def _test_for(kind: Any, value: Any, flags: int) -> Callable[[str], object]:
+    """For one character. A wide class is slow to compile, and a repeat has many copies of it."""
+    one = _parser.SubPattern(_parser.State(), [(kind, value)])
+    regex: re.Pattern[str] = _compiler.compile(one, flags)
+    return regex.match
+
+
 class Cuts:
     def __init__(self, regexes: Iterable[re.Pattern[str]]) -> None:
         self.behind = 1
@@ -47,8 +55,8 @@ class Cuts:
     def _add(self, kind: Any, value: Any, before: set[int], flags: int) -> set[int]:
         match kind.name:
             case "LITERAL" | "NOT_LITERAL" | "IN" | "ANY":
-                one = _parser.SubPattern(_parser.State(), [(kind, value)])
-                return self._state(_compiler.compile(one, flags).match, before)
+                value = tuple(value) if isinstance(value, list) else value
+                return self._state(_test_for(kind, value, flags), before)
             case "SUBPATTERN":
                 _, added, removed, items = value
                 if added & (re.ASCII | re.UNICODE):
