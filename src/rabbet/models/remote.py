@@ -145,11 +145,11 @@ class _Incoming:
         return self._read(self._parser.feed(chunk) if chunk else self._parser.close())
 
     def _read(self, events: list[bytes]) -> Iterator[Piece]:
-        reader = self._reader
+        reader, partial = self._reader, self._reader.partial
         for data in events:
             text = reader.event(data)
-            if reader.partial:
-                yield from reader.partial.take(text)
+            if partial:
+                yield from partial.take(text)
             elif text:
                 yield Text(text)
             if reader.is_done:

@@ -16,7 +16,6 @@ from rabbet.models.errors import ServerError
 from rabbet.models.messages import Citation, Media
 from rabbet.models.model import FinishReason, Request, ToolSpec
 from rabbet.models.pieces import Pieces
-from rabbet.models.reasoning import objects_in
 from rabbet.models.search import WebSearch
 from rabbet.models.wires import citations
 from rabbet.models.wires.history import AssistantTurn, UserTurn, with_calls_restored
@@ -133,6 +132,7 @@ class GeminiReader(Reader):
         self._calls_shown = 0
         self._has_one_fee = "one_search_fee" in wire.quirks
         self._grounding: Json = {}
+        self._server_calls: list[Any] = []
         self._token: Any = None
         self._is_paused = False
 
@@ -167,6 +167,7 @@ class GeminiReader(Reader):
         text = ""
         for part in parts:
             if "toolCall" in part:
+                self._server_calls.append(part["toolCall"])
                 self.start_paragraph()
             elif not part.get("thought"):
                 text += self.say(field_text(part.get("text")))
@@ -217,7 +218,7 @@ class GeminiReader(Reader):
             return 0
         asked = [self._grounding.get("webSearchQueries")]
         if not asked[0]:  # A reply that ends in a call of ours has no grounding.
-            asked = [_queries(part.get("toolCall")) for part in objects_in(self._parts)]
+            asked = [*map(_queries, self._server_calls)]
         queries = {field_text(q).strip() for each in asked if isinstance(each, list) for q in each}
         if self._has_one_fee:
             return int(bool(queries and self._grounding.get("groundingChunks")))
