@@ -6,16 +6,28 @@ import pickle
 import runpy
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from rabbet import Agent, Context, Memory, ScriptedModel, ToolError, erase, tool
+from rabbet import (
+    Agent,
+    Context,
+    Memory,
+    ScriptedModel,
+    ToolError,
+    erase,
+    record,
+    resume,
+    tool,
+    workflow,
+)
 from rabbet.models import call
 from rabbet.store import Erased, migrations, open_store
+from rabbet.store.memories import Memories
 from tests.store.formats.scrub import copy_fixture
 from tests.support import server as wire
 from tests.support.pages import ROOT
@@ -41,6 +53,50 @@ async def test_a_memory_is_kept_in_the_runs_store_for_its_owner_alone(store, tar
     assert "no tag" in await told(host(call("remember", text="x")), store=target)
     assert "Forgotten" in await told(host(call("forget", id=kept.id)), store=target, tags=ADA)
     assert await Memory(store=target).list(ADA["user"]) == []
+
+
+@pytest.mark.parametrize("way", ["prompt", "stream", "recorded", "workflow"])
+async def test_each_way_to_run_an_agent_remembers_and_is_erased(way, project):
+    agent, options = host(call("remember", text="Zanzibar.")), {"tags": ADA, "conversation": "c"}
+
+    @workflow
+    async def outer(text: str) -> str:
+        return (await agent.prompt(text, **options)).output
+
+    with record() if way == "recorded" else nullcontext():
+        if way == "workflow":
+            assert (await outer.run("Zanzibar?")).ok
+        elif way == "stream":
+            assert [chunk async for chunk in agent.stream("Zanzibar?", **options)]
+        else:
+            await agent.prompt("Zanzibar?", **options)
+        assert [each.text for each in await Memory().list(ADA["user"])] == ["Zanzibar."]
+        erased = await erase(ADA)
+        assert await agent.conversations.load("c") == []
+    runs = int(way in ("recorded", "workflow"))
+    assert (len(erased.runs), erased.conversations, erased.memories) == (runs, ["c"], 1)
+    place = open_store().place
+    files = b"".join(file.read_bytes() for file in place.parent.glob(f"{place.name}*"))
+    assert b"anzibar" not in files and b"ada-7731" not in files
+
+
+async def test_a_resume_in_the_middle_of_remembering_keeps_one_memory(store, target, monkeypatch):
+    add, added = Memories.add, []
+
+    async def add_and_be_cut_off(*arguments):
+        added.append(await add(*arguments))
+        if len(added) == 1:
+            going.cancel()
+            await asyncio.Future()
+        return added[-1]
+
+    monkeypatch.setattr(Memories, "add", add_and_be_cut_off)
+    agent = host(call("remember", text="Tea."))
+    going = asyncio.create_task(agent.run("Hello.", store=target, tags=ADA, run_id="r"))
+    await asyncio.wait([going])
+    assert (await resume("r", store=target)).ok
+    [kept] = await Memory(store=target).list(ADA["user"])
+    assert added == [kept, kept]
 
 
 async def test_a_call_that_is_made_again_changes_nothing(store, target):

@@ -41,6 +41,13 @@ class CheckedInput(Struct):
         return None if self.error is None else Failure(*cause_of(self.error))
 
 
+def scope_under(agent: AgentDefinition, scope: Scope) -> Scope:
+    """The scope as the middleware of the agent, and of those that it may hand off to, wants it."""
+    for each in middleware_of(agent.team):
+        scope = each._scope_for(scope)
+    return scope
+
+
 async def check_input(
     agent: AgentDefinition,
     message: UserMessage,
@@ -49,7 +56,7 @@ async def check_input(
     conversation: tuple[Conversations, str] | None = None,
 ) -> CheckedInput:
     """The message as it may be stored, by the agent that its conversation has been handed to."""
-    checked, route = CheckedInput(message), [agent]
+    checked, route, scope = CheckedInput(message), [agent], scope_under(agent, scope)
 
     async def note(fact: Consulted) -> None:
         checked.used.append(fact)

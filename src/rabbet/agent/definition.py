@@ -106,6 +106,8 @@ class AgentDefinition:
         names = list(unpriced(model))
         if self.web_search:
             names += (f"`searches` on {name}" for name in unpriced_searches(model))
+        if self.compact and self.compact.model:
+            names += unpriced(resolve_model(self.compact.model))
         for delegate in self.delegates:
             names += delegate.unpriced(resolve_model(delegate.model, delegate.failover))
         return list(dict.fromkeys(names))

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from rabbet.durable.scope import Scope
 from rabbet.errors import Blocked as Blocked
 from rabbet.errors import RabbetError
 from rabbet.models import Delta, Model, Request
@@ -115,6 +116,10 @@ class Middleware:
                 raises.
         """
         return await proceed(call)
+
+    def _scope_for(self, scope: Scope) -> Scope:
+        """The scope for a turn and all that it starts. Only Rabbet's own middleware changes it."""
+        return scope
 
 
 def defines(middleware: Middleware, method: str) -> bool:

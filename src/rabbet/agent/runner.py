@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rabbet.agent.checks import CheckedInput, check_input, checked_text
+from rabbet.agent.checks import CheckedInput, check_input, checked_text, scope_under
 from rabbet.agent.conversations import Conversations
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import HandedOff, Prompted, spend_of
@@ -75,7 +75,6 @@ class TurnRunner:
         self._job = job
         self._run_id = job.run_id or new_run_id()
         self._model = job.model or default_model_name()
-        self._meter = Meter(agent.budget, job.outer.meter)
         self._earlier = job.earlier
         self._listener: Listener | None = None
         self.turn = Turn()
@@ -131,12 +130,14 @@ class TurnRunner:
         """Find the turn's place in its run, and read back what an earlier process did of it."""
         job, outer = self._job, self._job.outer
         key, known = await self._place()
-        if known:
-            self._meter.carry_over(spend_of(known))
-        log = outer.log
         if not outer.runs and (recorder := turn_recorder()):
             log = recorder.log_for(self._run_id)
-            outer = replace(outer, store=getattr(log, "store", None))
+            outer = replace(outer, log=log, store=getattr(log, "store", None))
+        if self._agent.middleware or self._agent.handoffs:
+            outer = scope_under(self._agent, outer)
+        self._meter = Meter(self._agent.budget, outer.meter)
+        if known:
+            self._meter.carry_over(spend_of(known))
         held = (*outer.conversations, job.conversation) if job.conversation else outer.conversations
         if job.partial or job.delegates:
             self._listener = Listener(wants_progress=job.partial, wants_delegates=job.delegates)
@@ -145,12 +146,11 @@ class TurnRunner:
             runs=(*outer.runs, self._run_id),
             key=key,
             meter=self._meter,
-            log=log,
             conversations=held,
             listener=self._listener or outer.listener,
             sandbox=outer.sandbox or self._agent.sandbox,
         )
-        self.turn = Turn(known, price=None if log else cost_of)
+        self.turn = Turn(known, price=None if scope.log else cost_of)
         self._run = RunningTurn(self.turn, scope, self._meter)
         self._report = Reporter(
             self._agent.name,

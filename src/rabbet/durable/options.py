@@ -13,6 +13,7 @@ from rabbet.durable.facts import Options
 from rabbet.durable.live import LiveText
 from rabbet.durable.questions import Asker
 from rabbet.durable.result import Run
+from rabbet.durable.scope import current_scope
 from rabbet.events import Observer
 from rabbet.models import Media, Model, default_model_name, name_of
 from rabbet.sandbox import Sandbox, combined
@@ -102,13 +103,14 @@ class RunConfig(Struct, frozen=True, kw_only=True):
         for name in ("run_id", "conversation"):
             if given.get(name) is not None:
                 _check_name(name, given[name])
+        outer = current_scope.get()  # A run that a tool starts is for the same user.
         saved = Options(
             tree=str(tree),
             model=None if model is None else name_of(model),
             default_model=default_model_name(),
             timeout=given.get("timeout"),
             ask="prompt" if callable(ask) else ask,
-            tags=checked_tags(given.get("tags") or {}),
+            tags=dict(outer.tags if outer else {}) | checked_tags(given.get("tags") or {}),
             has_deps=given.get("deps") is not None,
             sandbox=combined(given.get("sandbox")),
         )

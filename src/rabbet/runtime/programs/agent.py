@@ -88,6 +88,8 @@ async def with_input_checked(
         model=outer.model,
         deps=config.deps,
         tags=dict(saved.tags),
+        store=open_store(config.store),
+        run_tags=saved.tags,
         tree=Path(saved.tree),
         sandbox=saved.sandbox,
         log=_NoLog(),
