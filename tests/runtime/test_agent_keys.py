@@ -2,7 +2,7 @@
 
 import pytest
 
-from rabbet import FlowFaults, ScriptedModel, load_flow, rerun
+from rabbet import FlowFaults, ScriptedModel, load_flow, rerun, workflow
 from rabbet.evals import load_suite
 from rabbet.models import call
 from rabbet.runtime.catalogue import check_root
@@ -129,7 +129,7 @@ async def test_a_rerun_sees_an_edit(project, serve, edit, asked):
     assert (await rerun(run.id)).ok and model.asked == asked
 
 
-async def test_they_work_in_a_delegate_and_in_an_eval(project):
+async def test_they_work_in_a_delegate_an_eval_and_a_workflow(project):
     project.tools(SHOUT)
     project.agent("a", "tools: []\nhandoffs: c")
     project.agent("b", "tools: [subagent]")
@@ -141,3 +141,11 @@ async def test_they_work_in_a_delegate_and_in_an_eval(project):
     text = "name: s\nagent: a\ncases: [{ input: Go, expect: QUIET }]"
     report = await load_suite(project.write(".rabbet/evals/s.yaml", text)).run(ScriptedModel(turn))
     assert report.passed
+    project.flow("- { id: x, agent: a }")
+    flow = load_flow("main")
+
+    @workflow
+    async def outer(text: str) -> str:
+        return (await flow.run(text)).output
+
+    assert (await outer.run("Go", model=ScriptedModel(turn))).output == "QUIET"

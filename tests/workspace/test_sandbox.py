@@ -209,6 +209,21 @@ async def test_any_setting_confines_checks_and_gives_the_coder_bash(project, whe
     assert ("bash" in [tool.name for tool in model.requests[1].tools]) == (where != "nowhere")
 
 
+async def test_the_coder_runs_tests_when_it_is_handed_off_to(project):
+    project.write(
+        "test_it.py",
+        "import os\nassert not os.path.exists(os.path.expanduser('~/planted'))\nprint('passed')",
+    )
+    project.agent("a", "tools: [subagent]")
+    project.agent("b", "tools: []\nsandbox: true\nhandoffs: coder")
+    project.flow("- { id: x, agent: a }")
+    script = [call("subagent", agent="b", task="Go"), call("transfer_to_coder")]
+    script += [call("bash", command=f"{sys.executable} -S test_it.py"), echo, echo]
+    assert (
+        await load_flow("main").run("Go", model=ScriptedModel(script))
+    ).output.strip() == "passed"
+
+
 async def test_it_holds_on_a_resume_and_a_rerun(project, monkeypatch):
     project.write("check.sh", WHERE)
     project.flow("- { id: go, ask: Go on, confirm: true }\n- { id: z, check: check.sh }")

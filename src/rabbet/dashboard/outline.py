@@ -93,6 +93,8 @@ class Outline:
             place = f"turn-{turn.key}-{step.iteration}"
             row = self._timed(place, f"step {step.iteration}", "model", step.started, step.duration)
             row.note, row.spend = step.model, Spend.of(step.tokens, step.cost)
+            if (agent := turn.agent_of(step)) != turn.agent:
+                row.note = f"{agent} on {step.model}"
             rows.append(row)
             for number, call in enumerate(step.tool_calls, 1):
                 row = self._timed(

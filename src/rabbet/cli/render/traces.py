@@ -12,9 +12,10 @@ from rabbet.cli.render.output import seconds, spent
 from rabbet.durable.calls import CallState, result_text
 from rabbet.durable.result import wait_dict
 from rabbet.events import ToolCall
-from rabbet.flow.walk import Ok
+from rabbet.flow.walk import Failed, Ok
 from rabbet.store import RunSummary, open_store
-from rabbet.store.views.trace import Trace, VisitTrace
+from rabbet.store.views.asides import Aside
+from rabbet.store.views.trace import Attempt, Trace, VisitTrace
 from rabbet.store.views.turns import TurnTrace
 from rabbet.values.display import as_text, brief, dollars
 
@@ -70,7 +71,7 @@ def trace_text(trace: Trace, *, whole: bool) -> str:
         lines += _transcript(trace.turn, whole)
     for visit in (inner for outer in trace.visits for inner in outer.walk() if inner.attempts):
         lines += ["", f"--- {visit.path}"]
-        lines += (line for turn in visit.turns for line in _transcript(turn, whole))
+        lines += (line for attempt in visit.attempts for line in _attempt(attempt, whole))
         for id, answer in visit.answers.items():
             lines.append(_said(f"answer to the {visit.waits[id].kind}", answer, whole))
         if visit.kind != "agent":
@@ -95,11 +96,22 @@ def _tree(visit: VisitTrace, depth: int = 0) -> Iterator[str]:
         yield from _tree(child, depth + 1)
 
 
+def _attempt(attempt: Attempt, whole: bool) -> Iterator[str]:
+    for turn in attempt.turns:
+        yield from _transcript(turn, whole)
+    if (part := attempt.blocked) and isinstance(attempt.outcome, Failed):
+        yield _said(f"blocked {part}", attempt.outcome.message, whole)
+
+
 def _transcript(turn: TurnTrace, whole: bool) -> Iterator[str]:
-    yield from (_said(f"to {turn.agent}", prompt, whole) for prompt in turn.prompts)
+    for agent, prompt in zip(turn.prompted, turn.prompts, strict=True):
+        yield _said(f"to {agent}", prompt, whole)
     yield from (_said("lost attempt", lost.reason, whole) for lost in turn.lost)
+    yield from (_aside(each, whole) for each in turn.asides_after(0))
+    has_changed_hands = any(each.kind == "handoff" for each in turn.asides)
     for step, exchange in zip_longest(turn.steps, turn.exchanges[: len(turn.steps)]):
-        yield f"step {step.iteration}: {step.model}, {step.tokens.total:,} tokens"
+        who = f"{turn.agent_of(step)} on " if has_changed_hands else ""
+        yield f"step {step.iteration}: {who}{step.model}, {step.tokens.total:,} tokens"
         if step.text:
             yield indent(_said("says", step.text, whole), "  ")
         for index, call in enumerate(step.tool_calls):
@@ -107,8 +119,26 @@ def _transcript(turn: TurnTrace, whole: bool) -> Iterator[str]:
             yield indent(_said(f"calls {call.name}", result_text(args), whole), "  ")
             state = exchange.states[index] if exchange else None
             yield from (indent(line, "    ") for line in _call_outcome(call, state, whole))
+        yield from (_aside(each, whole) for each in turn.asides_after(step.iteration))
     for delegate in turn.delegates:
         yield from (indent(line, "    ") for line in _transcript(delegate, whole))
+    if turn.ending and (error := turn.ending.error) and error.kind == "blocked":
+        yield _said(f"blocked {turn.blocked}", error.message, whole)
+
+
+def _aside(aside: Aside, whole: bool) -> str:
+    used = f" ({aside.model}, {spent(aside.spend)})" if aside.spend else ""
+    match aside.kind:
+        case "handoff":
+            return f"handed off to {aside.agent}"
+        case "summary":
+            return _said(f"summary{used}", aside.text or "(none was written)", whole)
+        case "cleared":
+            return "old tool results were cleared"
+        case "middleware":
+            return f"a middleware asked a model{used}"
+        case "changed":
+            return _said("a middleware changed the answer to", aside.text, whole)
 
 
 def _call_outcome(call: ToolCall, state: CallState | None, whole: bool) -> Iterator[str]:
@@ -151,6 +181,7 @@ def _visit_dict(visit: VisitTrace) -> dict[str, Any]:
         "reused": visit.reused is not None,
         **({"output": visit.outcome.value} if isinstance(visit.outcome, Ok) else {}),
         **({"error": visit.error.to_dict()} if visit.error else {}),
+        **({"blocked": part} if visit.attempts and (part := visit.attempts[-1].blocked) else {}),
         "tokens": visit.spend.tokens.to_dict(),
         "cost": visit.spend.cost,
         "detail": visit.detail,
@@ -159,10 +190,26 @@ def _visit_dict(visit: VisitTrace) -> dict[str, Any]:
     }
 
 
+def _aside_dict(aside: Aside) -> dict[str, Any]:
+    spend = aside.spend
+    return {
+        "kind": aside.kind,
+        "afterStep": aside.after,
+        "agent": aside.agent,
+        **({"model": aside.model} if aside.model else {}),
+        **({"text": aside.text} if aside.text and aside.kind != "handoff" else {}),
+        **({"tokens": spend.tokens.to_dict(), "cost": spend.cost} if spend else {}),
+    }
+
+
 def _turn_dict(turn: TurnTrace) -> dict[str, Any]:
     return {
         "agent": turn.agent,
         "prompts": turn.prompts,
-        "steps": [step.to_dict() | {"text": step.text} for step in turn.steps],
+        "steps": [
+            step.to_dict() | {"text": step.text, "agent": turn.agent_of(step)}
+            for step in turn.steps
+        ],
+        "asides": [_aside_dict(aside) for aside in turn.asides],
         "delegates": [_turn_dict(delegate) for delegate in turn.delegates],
     }

@@ -52,6 +52,14 @@ class Attempt(Struct):
     outcome: Ok | Failed | None = None
     turns: list[TurnTrace] = []
 
+    @property
+    def blocked(self) -> str | None:
+        """What a middleware blocked, if an agent's attempt failed so. See `TurnTrace.blocked`."""
+        is_blocked = isinstance(self.outcome, Failed) and self.outcome.kind == "blocked"
+        if not (is_blocked and "agent" in self.detail):
+            return None
+        return self.turns[-1].blocked if self.turns else "input"
+
 
 class VisitTrace(Struct):
     """A node as it was run: a leaf with its attempts, or a block with its children.
@@ -221,6 +229,7 @@ class _Folder:
         if fact.key not in self._attempts:
             return
         visit, attempt = self._attempts[fact.key]
+        visit.spend += self._turns.take_early_spend(fact.key)
         attempt.ended, attempt.outcome = time, fact.outcome
         # An unanswered question may have a default: if not, `NodeLeft` follows and says so.
         if isinstance(fact.outcome, Failed) and visit.kind != "ask":

@@ -2,7 +2,9 @@
 
 from functools import cached_property
 
-from rabbet.agent.facts import AttemptLost, Prompted
+from msgspec.structs import replace
+
+from rabbet.agent.facts import AttemptLost, Consulted, Prompted, spend_of
 from rabbet.agent.turn import Exchange, Turn
 from rabbet.durable.facts import Ended
 from rabbet.durable.journal import Entry
@@ -11,6 +13,7 @@ from rabbet.events import Spend, Step
 from rabbet.models.messages import Citation
 from rabbet.store.facts import AgentBegun, StepHeard
 from rabbet.store.journal.usage import usage_of
+from rabbet.store.views.asides import Aside, asides_of, blocked_part
 
 
 class TurnTrace:
@@ -24,6 +27,7 @@ class TurnTrace:
     def __init__(self, first: Entry, opening: Prompted | AgentBegun) -> None:
         self.key = opening.key
         self.agent = opening.agent
+        """The one that was prompted. `agent_of` says who had the turn after a hand-off."""
         self.model = opening.model
         """The model that was asked for. Each step names the one that answered."""
         self.instructions = opening.instructions or None
@@ -40,6 +44,39 @@ class TurnTrace:
             for fact in (entry.fact for entry in self.entries)
             if isinstance(fact, Prompted | AgentBegun)
         ]
+
+    @property
+    def prompted(self) -> list[str]:
+        """The agent that each of `prompts` was for."""
+        facts = (entry.fact for entry in self.entries)
+        return [fact.agent for fact in facts if isinstance(fact, Prompted | AgentBegun)]
+
+    def agent_of(self, step: Step) -> str:
+        """The name of the agent that replied.
+
+        Args:
+            step: One of this turn's steps.
+        """
+        taken = (each for each in reversed(self.asides) if each.after < step.iteration)
+        return next((each.agent for each in taken if each.kind == "handoff"), self.agent)
+
+    @cached_property
+    def asides(self) -> list[Aside]:
+        """Its hand-offs, its compactions, and what its middleware asked of models and changed."""
+        return asides_of(self.agent, (entry.fact for entry in self.entries))
+
+    def asides_after(self, steps: int) -> list[Aside]:
+        """Those that came between two steps.
+
+        Args:
+            steps: How many steps came before them.
+        """
+        return [each for each in self.asides if each.after == steps]
+
+    @property
+    def blocked(self) -> str:
+        """If it failed as `blocked`, what was: `input`, `output`, `tool call` or `model call`."""
+        return blocked_part(Turn(entry.fact for entry in self.entries))
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
@@ -88,14 +125,25 @@ class Turns:
 
     def __init__(self) -> None:
         self._by_key: dict[str, TurnTrace] = {}
+        self._early: dict[str, list[Entry]] = {}
+        """What the checks of an input cost, where no turn has begun."""
+
+    def take_early_spend(self, key: str) -> Spend:
+        """What was spent on an input that was blocked, and so began no turn."""
+        return spend_of(entry.fact for entry in self._early.pop(key, ()))
 
     def add(self, entry: Entry) -> TurnTrace | None:
         """Gives the turn that `entry` begins, if that is no other turn's delegate."""
         fact = entry.fact
         if turn := self._by_key.get(fact.key):
             turn.entries.append(entry)
+        elif isinstance(fact, Consulted):
+            self._early.setdefault(fact.key, []).append(entry)
         elif isinstance(fact, Prompted | AgentBegun):
             turn = self._by_key[fact.key] = TurnTrace(entry, fact)
+            turn.entries += (
+                replace(each, time=entry.time) for each in self._early.pop(fact.key, ())
+            )
             caller_key = VisitKey.parse(fact.key).caller
             if caller_key is None or not (caller := self._by_key.get(caller_key)):
                 return turn
