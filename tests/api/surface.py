@@ -163,7 +163,8 @@ def routes():
     folder = import_module("rabbet.dashboard").__path__
     for module in pkgutil.walk_packages(folder, "rabbet.dashboard."):
         for route in getattr(import_module(module.name), "routes", ()):
-            yield f"{route.method} {route.path}", {"is": "route"}
+            for method in sorted(route.methods - {"HEAD"}):
+                yield f"{method} {route.path}", {"is": "route"}
 
 
 def event_keys():

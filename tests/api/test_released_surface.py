@@ -14,6 +14,11 @@ RELEASES = sorted(Path(__file__).with_name("releases").glob("*.json"))
 ENGINE_PORT = {"rabbet.temporal.Temporal.accept", "rabbet.temporal.Temporal.hold"}
 """Internal, as docs/api.md says: each needs an argument that no public name makes."""
 
+SPLIT = {
+    "POST /runs/{run}/{action:resume|stop}": ["POST /runs/{run}/resume", "POST /runs/{run}/stop"]
+}
+"""Routes that a release wrote as one pattern."""
+
 
 def split(takes):
     """The names that go by position, those that go by keyword, and those that are required."""
@@ -65,7 +70,8 @@ def found():
         for release in RELEASES
         for name, entry in json.loads(release.read_text()).items()
         if name not in ENGINE_PORT
-        for problem in breaks(entry, today.get(name))
+        for part in SPLIT.get(name, [name])
+        for problem in breaks(entry, today.get(part))
     ]
 
 

@@ -1,16 +1,20 @@
-"""Real Chromium, on a dashboard whose runs are made by other processes."""
+"""Real Chromium, on a dashboard in this process unless a test needs `rabbet ui` itself."""
 
 import asyncio
 import re
+import socket
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
-from rabbet import Agent, ScriptedModel, record
+from rabbet import Agent, Runtime, ScriptedModel, load_flow, record
+from rabbet.cli.detached import DetachedControl
+from rabbet.dashboard import serving
 from rabbet.store import open_store
 from tests.support import server
-from tests.support.dashboard import CHROMIUM, LAUNCH, started
+from tests.support.dashboard import CHROMIUM, LAUNCH, Dashboard, started
+from tests.support.mounted import application
 from tests.support.needs import missing
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -40,8 +44,16 @@ async def page(browser):
     assert not faults
 
 
+@pytest_asyncio.fixture(loop_scope="module")
+async def ui():
+    store = open_store()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        async with serving(store, DetachedControl(store), listener) as url:
+            yield Dashboard(url)
+
+
 @pytest.fixture
-def ui():
+def other_process():
     with started() as dashboard:
         yield dashboard
 
@@ -50,7 +62,10 @@ def status(page, path):
     return page.locator(f'[id="row-{path}"] > .row .status')
 
 
-async def test_a_live_run_fills_in_and_leaves_the_reader_alone(page, run, serve, gate, ui):
+async def test_a_live_run_fills_in_and_leaves_the_reader_alone(
+    page, run, serve, gate, other_process
+):
+    ui = other_process
     serve([server.call("stock", item="screws"), "Counted.", gate.before("Both."), "All done."])
     await page.goto(ui.opening("/runs"))
     await expect(page.get_by_text("No runs yet")).to_be_visible()
@@ -253,3 +268,19 @@ async def test_a_workflow_has_an_outline_and_is_answered(page, project, serve, u
     )
     await page.goto(ui.at("/inbox"))
     await expect(page.locator(".wait")).to_have_count(0)
+
+
+async def test_a_mounted_dashboard_is_live_and_notices_a_lost_sign_in(page, run, monkeypatch):
+    monkeypatch.setattr("rabbet.dashboard.live.MOUNTED_SECONDS", 0)
+    async with application() as app, Runtime([load_flow("asking")]):
+        await page.goto(f"{app.origin}/sign-in")
+        await page.goto(f"{app.origin}/admin/rabbet/inbox")
+        await expect(page.get_by_role("status")).to_have_text("Live")
+        await run("asking", ask="park")
+        await page.get_by_role("button", name="green").click()
+        await page.get_by_label("Your answer").fill("None.")
+
+        await page.context.clear_cookies()
+        await page.keyboard.press("Control+Enter")
+        await expect(page.get_by_role("alert")).to_contain_text("sign in again")
+        await expect(page.get_by_label("Your answer")).to_have_value("None.")

@@ -1,22 +1,24 @@
 """Access control and security headers for the dashboard.
 
-A request must have the token, must use one of the server's own host names, and must not come from
-another site's page.
+No request may come from another site's page. On a port of its own, a request must also have the
+token and use one of the server's host names. When mounted, the application says who is admitted.
 """
 
 import hmac
+import inspect
 import ipaddress
 import re
 import socket
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
-from aiohttp import web
-from aiohttp.typedefs import Handler
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 
 _HOST = re.compile(r"(?:\[(?P<six>[0-9a-f:.]+)\]|(?P<name>[\w.-]+))(?::(?P<port>[0-9]{1,5}))?")
-_COOKIE_TO_SET = web.RequestKey("cookie", str)
 
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -29,8 +31,31 @@ _HEADERS = {
 }
 
 
-class Guard:
-    """Checks each request, and adds the headers to each response.
+async def admit_signed_in(authenticate: Callable[[Request], object], request: Request) -> None:
+    """Refuse a request from another site, or one that the application does not admit."""
+    _refuse_other_sites(request)
+    # A sync function may block, as on a database.
+    is_async: bool = inspect.iscoroutinefunction(authenticate)
+    verdict = authenticate(request) if is_async else await run_in_threadpool(authenticate, request)
+    while inspect.isawaitable(verdict):
+        verdict = await verdict
+    if isinstance(verdict, Response | BaseException):  # Truthy, and surely meant as a refusal.
+        raise TypeError(
+            f"`authenticate` returned {type(verdict).__name__}, which would admit the request: "
+            "to refuse one, return False or raise HTTPException"
+        )
+    if not verdict:
+        raise HTTPException(401, "Sign in to the application to see its dashboard.\n")
+
+
+def _refuse_other_sites(request: Request) -> None:
+    origin, host = request.headers.get("Origin"), request.headers.get("Host", "").lower()
+    if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+        raise HTTPException(403, "The dashboard takes no requests from other sites.\n")
+
+
+class TokenGuard:
+    """Checks each request to a dashboard on a port of its own.
 
     Args:
         token: The secret that a browser must give, in the URL at first and then in a cookie.
@@ -52,38 +77,27 @@ class Guard:
             return "127.0.0.1" if self._address.version == 4 else "[::1]"
         return str(self._address) if self._address.version == 4 else f"[{self._address}]"
 
-    @web.middleware
-    async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """The middleware that refuses a request with a wrong host, origin or token."""
-        written = request.headers.get("Host", "").lower()
-        host = _HOST.fullmatch(written)
+    async def admit(self, request: Request) -> str | None:
+        """Refuse a wrong host, origin or token. For a token in the URL, give the cookie to set."""
+        host = _HOST.fullmatch(request.headers.get("Host", "").lower())
         if not host or not self._is_ours(host["six"] or host["name"]):
-            raise web.HTTPForbidden(
-                text="The dashboard does not answer to this host name. "
-                "If the name is yours, start it with `rabbet ui --allow-host NAME`.\n"
+            raise HTTPException(
+                403,
+                "The dashboard does not answer to this host name. "
+                "If the name is yours, start it with `rabbet ui --allow-host NAME`.\n",
             )
-        origin = request.headers.get("Origin")
-        if origin is not None and origin.lower() not in (f"http://{written}", f"https://{written}"):
-            raise web.HTTPForbidden(text="The dashboard takes no requests from other sites.\n")
+        _refuse_other_sites(request)
         # Browsers share cookies between ports, so the cookie's name includes the port.
         cookie = f"rabbet-{host['port'] or 0}"
-        if self._matches(request.query.get("token", "")):
-            request[_COOKIE_TO_SET] = cookie
-        elif not self._matches(request.cookies.get(cookie, "")):
-            raise web.HTTPUnauthorized(
-                text="Open the URL that `rabbet ui` printed, with its ?token=. "
-                "The token is new each time the dashboard starts.\n"
+        if self._matches(request.query_params.get("token", "")):
+            return f"{cookie}={self.token}; HttpOnly; Path=/; SameSite=Strict"
+        if not self._matches(request.cookies.get(cookie, "")):
+            raise HTTPException(
+                401,
+                "Open the URL that `rabbet ui` printed, with its ?token=. "
+                "The token is new each time the dashboard starts.\n",
             )
-        return await handler(request)
-
-    async def seal(self, request: web.Request, response: web.StreamResponse) -> None:
-        """Add the security headers and the cookie to any response, even a refusal or a stream."""
-        response.headers.update(_HEADERS)
-        is_static = isinstance(response, web.FileResponse)
-        response.headers["Cache-Control"] = "private, no-cache" if is_static else "no-store"
-        if cookie := request.get(_COOKIE_TO_SET):
-            setting = f"{cookie}={self.token}; HttpOnly; Path=/; SameSite=Strict"
-            response.headers.add("Set-Cookie", setting)
+        return None
 
     def _matches(self, given: str) -> bool:
         return hmac.compare_digest(given.encode(errors="replace"), self.token.encode())

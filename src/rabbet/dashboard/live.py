@@ -5,35 +5,47 @@ rendered at another pulse fetches itself again.
 """
 
 import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from aiohttp import web
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
 
 from rabbet.dashboard import query
-from rabbet.dashboard.site import STORE
-from rabbet.store import StoreError
+from rabbet.dashboard.site import Routes, site_of
+from rabbet.store import Store, StoreError
 
 POLL_SECONDS = 0.25
 QUIET_POLLS = 60
 """After this many polls with no change the pulse is sent anyway, so that proxies keep the stream.
 """
+MOUNTED_SECONDS = 5
+"""How long a mounted dashboard's stream lasts before the page asks for another. An application's
+server waits for its responses to end before it shuts down, and a sign-in may run out.
+"""
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
 @routes.get("/events", allow_head=False)
-async def events(request: web.Request) -> web.StreamResponse:
-    store, prefix = request.app[STORE], query.text(request, "run")
+async def events(request: Request) -> Response:
+    site, prefix = site_of(request), query.text(request, "run")
+    store = site.store()
     run = prefix and await store.find(prefix)
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-    await response.prepare(request)
-    sent, quiet = None, 0
+    pulses = _pulses(store, run, MOUNTED_SECONDS if site.is_mounted else math.inf)
+    return StreamingResponse(pulses, headers={"Content-Type": "text/event-stream"})
+
+
+async def _pulses(store: Store, run: str | None, seconds: float) -> AsyncIterator[str]:
+    sent, quiet, end = None, 0, time.monotonic() + seconds
     # If the store is down the stream ends: the page says that it is offline, and tries again.
-    with suppress(ConnectionError, StoreError):
-        while True:
+    with suppress(StoreError):
+        while sent is None or time.monotonic() < end:
             pulse, quiet = await store.pulse(run), quiet + 1
             if pulse != sent or quiet > QUIET_POLLS:
-                await response.write(f"retry: 1000\ndata: {pulse}\n\n".encode())
+                yield f"retry: 1000\ndata: {pulse}\n\n"
                 sent, quiet = pulse, 0
             await asyncio.sleep(POLL_SECONDS)
-    return response
+        yield "event: again\ndata:\n\n"

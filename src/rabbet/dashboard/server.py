@@ -1,23 +1,23 @@
-"""Putting the pages behind the guard, and on a port."""
+"""The two ways to serve the dashboard: on a port of its own, or mounted in an application."""
 
 import secrets
 import socket
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
-from aiohttp import web
+from starlette.requests import Request
+from starlette.types import ASGIApp
 
-from rabbet.dashboard import live
-from rabbet.dashboard.guard import Guard
-from rabbet.dashboard.pages import evals, inbox, overview, run, runs
-from rabbet.dashboard.site import CONTROL, STORE, compile_templates, explain_problems
+from rabbet.arguments import check_type
+from rabbet.dashboard.app import Dashboard
+from rabbet.dashboard.control import ApplicationControl
+from rabbet.dashboard.guard import TokenGuard, admit_signed_in
+from rabbet.dashboard.site import Site, compile_templates
+from rabbet.hosting import hosted
 from rabbet.runtime.control import RunControl
-from rabbet.store import Store
-
-LARGEST_ANSWER = 10 * 2**20
-
-_STATIC = {file.name: file for file in Path(__file__).with_name("static").iterdir()}
+from rabbet.store import Store, open_store
 
 
 @asynccontextmanager
@@ -33,29 +33,39 @@ async def serving(
         names: Host names by which it may be reached, besides this machine's own.
     """
     address, port = listener.getsockname()[:2]
-    guard = Guard(secrets.token_urlsafe(24), address, names)
-    drop_last_slash = web.normalize_path_middleware(append_slash=False, remove_slash=True)
-    app = web.Application(
-        middlewares=[guard.admit, explain_problems, drop_last_slash],
-        client_max_size=LARGEST_ANSWER,
-    )
-    app[STORE], app[CONTROL] = store, control
-    app.on_response_prepare.append(guard.seal)
-    for part in (overview, runs, run, inbox, evals, live):
-        app.add_routes(part.routes)
-    app.router.add_get("/static/{name}", _static)
-    # No access log, since a URL may hold the token. Event streams never end, so don't wait.
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    guard = TokenGuard(secrets.token_urlsafe(24), address, names)
     compile_templates()
-    await runner.setup()
-    try:
-        await web.SockSite(runner, listener).start()
+    async with hosted(Dashboard(Site(lambda: store, control), guard.admit), listener):
         yield f"http://{guard.own_host}:{port}/?token={guard.token}"
-    finally:
-        await runner.cleanup()
 
 
-async def _static(request: web.Request) -> web.FileResponse:
-    if file := _STATIC.get(request.match_info["name"]):
-        return web.FileResponse(file)
-    raise web.HTTPNotFound
+def create_app(
+    *,
+    authenticate: Callable[[Request], object],
+    store: str | Path | Store | None = None,
+    control: RunControl | None = None,
+) -> ASGIApp:
+    """The dashboard as an ASGI app, to mount behind an application's own sign-in.
+
+    Whoever is admitted can read and steer every run in the store.
+
+    Args:
+        authenticate: A function of Starlette's `Request`, sync or async, that is called for each
+            request. A truthy result admits it, and a falsy one gives 401. It may raise
+            `HTTPException`, as for a redirect to a sign-in page. It cannot read the body.
+        store: The store to show, or its path or URL. By default RABBET_STORE, or else the user's
+            own store. It is opened at the first request.
+        control: What answers, resumes and stops runs when a person asks. By default, runs go on
+            in the application's `Runtime`, and no process is started.
+    """
+    check_type("authenticate", authenticate, callable(authenticate), "a function of a request")
+    check_type("store", store, isinstance(store, str | Path | Store | None), "a path or a URL")
+    can_steer = all(callable(getattr(control, name, None)) for name in ("answer", "resume", "stop"))
+    wanted = "an object with the async methods `answer`, `resume` and `stop`"
+    check_type("control", control, control is None or can_steer, wanted)
+
+    def opened() -> Store:
+        return store if isinstance(store, Store) else open_store(store)
+
+    site = Site(opened, control or ApplicationControl(opened), is_mounted=True)
+    return Dashboard(site, partial(admit_signed_in, authenticate))

@@ -1,32 +1,58 @@
-"""What all pages share: the store, the templates, and how a problem is told."""
+"""What all pages share: the store, the templates, and the way that routes are declared."""
 
 from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote
 
 import jinja2
-from aiohttp import web
-from aiohttp.typedefs import Handler
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Route
 
 from rabbet.dashboard import words
 from rabbet.dashboard.calls import call_status
+from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.truncation import Truncator
-from rabbet.errors import Refused
 from rabbet.runtime.control import RunControl
-from rabbet.store import Store, StoreError, UnknownRun
-
-STORE = web.AppKey("store", Store)
-CONTROL: web.AppKey[RunControl] = web.AppKey("control")
+from rabbet.store import Store
 
 Context = dict[str, Any]
-View = Callable[[web.Request, Store], Awaitable[Context]]
+View = Callable[[Request, Store], Awaitable[Context]]
+Handler = Callable[[Request], Awaitable[Response]]
 
 
-def link(path: str, /, **query: object) -> str:
-    """A URL of ours, without the values that are empty."""
-    given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given, safe='/')}" if given else path
+class Site(Struct, frozen=True):
+    """What one dashboard shows, and what steers its runs."""
+
+    store: Callable[[], Store]
+    control: RunControl
+    is_mounted: bool = False
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+class Routes(list[Route]):
+    """A module's routes, with decorators that add to them."""
+
+    def get(self, path: str, *, allow_head: bool = True) -> Callable[[Handler], Handler]:
+        return self._adding(path, {"GET", "HEAD"} if allow_head else {"GET"})
+
+    def post(self, path: str) -> Callable[[Handler], Handler]:
+        return self._adding(path, {"POST"})
+
+    def _adding(self, path: str, methods: set[str]) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
+            route = Route(path, handler)
+            route.methods = methods  # Its constructor would add HEAD to every GET.
+            self.append(route)
+            return handler
+
+        return add
 
 
 _templates = jinja2.Environment(
@@ -38,7 +64,7 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters.update({write.__name__: write for write in words.FILTERS})
-_templates.globals.update(link=link, call_status=call_status)
+_templates.globals.update(link=link, run_path=run_path, call_status=call_status)
 
 
 def compile_templates() -> None:
@@ -47,10 +73,9 @@ def compile_templates() -> None:
         _templates.get_template(name)
 
 
-def render(template: str, context: Context, status: int = 200) -> web.Response:
+def render(template: str, context: Context, status: int = 200) -> Response:
     html = _templates.get_template(template).render(context)
-    body = html.encode(errors="replace")
-    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+    return HTMLResponse(html.encode(errors="replace"), status)
 
 
 def page(template: str) -> Callable[[View], Handler]:
@@ -58,9 +83,9 @@ def page(template: str) -> Callable[[View], Handler]:
 
     def decorate(view: View) -> Handler:
         @wraps(view)
-        async def handle(request: web.Request) -> web.Response:
-            store = request.app[STORE]
-            run = await run_of(request) if "run" in request.match_info else None
+        async def handle(request: Request) -> Response:
+            store = site_of(request).store()
+            run = await run_of(request) if "run" in request.path_params else None
             # Read first, so that a change made while the page is drawn refreshes it.
             pulse = await store.pulse(run)
             truncator = Truncator(request)
@@ -78,26 +103,5 @@ def page(template: str) -> Callable[[View], Handler]:
     return decorate
 
 
-async def run_of(request: web.Request) -> str:
-    return await request.app[STORE].find(request.match_info["run"])
-
-
-@web.middleware
-async def explain_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except web.HTTPBadRequest as error:
-        return _problem(400, "That request will not do", error.text)
-    except web.HTTPNotFound as error:
-        own_words = error.text != web.HTTPNotFound().text
-        return _problem(404, "Not found", error.text if own_words else "There is no such page.")
-    except UnknownRun as error:
-        return _problem(404, "Not found", str(error))
-    except Refused as error:
-        return _problem(409, "That was refused", str(error))
-    except StoreError as error:
-        return _problem(503, "The store cannot be used", str(error))
-
-
-def _problem(status: int, title: str, message: str | None) -> web.Response:
-    return render("problem.html", {"title": title, "message": message}, status)
+async def run_of(request: Request) -> str:
+    return await site_of(request).store().find(unquote(request.path_params["run"]))

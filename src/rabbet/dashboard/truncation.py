@@ -6,9 +6,12 @@ The link is the page's own URL with the value's hash, so no value needs a route 
 import hashlib
 from typing import Any
 
-from aiohttp import web
 from msgspec import Struct
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
 
+from rabbet.dashboard.links import same_page
 from rabbet.values.display import as_text, visible
 
 SHOWN = 4000
@@ -26,9 +29,9 @@ class Truncated(Struct, frozen=True):
 class Truncator:
     """Truncates the values of one request, and finds the one that `?whole=` asks for."""
 
-    def __init__(self, request: web.Request) -> None:
-        self._url = request.rel_url.without_query_params("token")
-        self._wanted = request.query.get("whole")
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._wanted = request.query_params.get("whole")
         self._found: bytes | None = None
 
     def cut(self, value: Any) -> Truncated:
@@ -39,13 +42,13 @@ class Truncator:
         name = hashlib.sha256(data).hexdigest()[:16]
         if name == self._wanted:
             self._found = data
-        href = str(self._url.update_query(whole=name))
+        href = same_page(self._request, whole=name)
         return Truncated(visible(text[:SHOWN]), len(text) - SHOWN, href)
 
-    def whole(self) -> web.Response | None:
+    def whole(self) -> Response | None:
         """The full value that the request asked for, if any. Call it after rendering."""
         if self._wanted is None:
             return None
         if self._found is None:
-            raise web.HTTPNotFound(text="That value is no longer on its page.")
-        return web.Response(body=self._found, content_type="text/plain", charset="utf-8")
+            raise HTTPException(404, "That value is no longer on its page.")
+        return PlainTextResponse(self._found)

@@ -32,6 +32,13 @@ _NOT_OPEN = "this Runtime is not open: start runs inside `async with Runtime(…
 
 logger = logging.getLogger("rabbet")
 
+_open: dict["Supervisor", asyncio.AbstractEventLoop] = {}
+
+
+def open_supervisors() -> list["Supervisor"]:
+    """Those of the running event loop, for a mounted dashboard to hand runs to."""
+    return [each for each, loop in _open.copy().items() if loop is asyncio.get_running_loop()]
+
 
 class Driving(Struct, frozen=True):
     """A run that this process is driving now."""
@@ -64,10 +71,12 @@ class Supervisor:
         if self.is_open:
             raise RuntimeError("this Runtime is open already")
         self._searching = asyncio.create_task(self._search())
+        _open[self] = asyncio.get_running_loop()
 
     async def close(self) -> None:
         tasks = [*filter(None, [self._searching]), *self._tasks]
         self._searching = None
+        _open.pop(self, None)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
-from aiohttp import web
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 from rabbet.dashboard import query, words
 from rabbet.dashboard.charts import Chart, Series, Slot, lines, stacked_bars
 from rabbet.dashboard.history import EvalSummary, case_rate, history, label
+from rabbet.dashboard.links import link, same_page
 from rabbet.dashboard.reports import full_report
-from rabbet.dashboard.site import Context, link, page
+from rabbet.dashboard.site import Context, Routes, page
 from rabbet.store import EvalRun, Store
 
 T = TypeVar("T")
@@ -25,12 +27,12 @@ GLANCE, HISTORY, COLUMNS = 20, 60, 24
 
 _WORST_FIRST = ("error", "failed", "flaky", "skipped", "passed")
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
 @routes.get("/evals")
 @page("evals.html")
-async def suites(request: web.Request, store: Store) -> Context:
+async def suites(request: Request, store: Store) -> Context:
     by_suite: defaultdict[str, list[EvalRun]] = defaultdict(list)
     for run in await store.evals():
         by_suite[run.suite].append(run)
@@ -45,14 +47,14 @@ async def suites(request: web.Request, store: Store) -> Context:
 
 @routes.get("/evals/suite")
 @page("suite.html")
-async def suite(request: web.Request, store: Store) -> Context:
+async def suite(request: Request, store: Store) -> Context:
     """One suite's history. With `?case=`, the history of that case alone."""
-    name, case = request.query.get("name", ""), request.query.get("case")
+    name, case = request.query_params.get("name", ""), request.query_params.get("case")
     if not (runs := (await store.evals(name))[:HISTORY]):
-        raise web.HTTPNotFound(text=f"No suite named {name[:80]!r} has been run into this store.")
+        raise HTTPException(404, f"No suite named {name[:80]!r} has been run into this store.")
     everything = await history(store, runs, case)
     by_model = _by_model(everything)
-    past = by_model.get(request.query.get("model", "")) or by_model[runs[0].model]
+    past = by_model.get(request.query_params.get("model", "")) or by_model[runs[0].model]
     columns = past[-COLUMNS:]
     latest = sorted(past[-1].cases.values(), key=lambda each: _WORST_FIRST.index(label(each)))
     names = [*(each.case for each in latest), *(name for each in columns for name in each.cases)]
@@ -71,10 +73,10 @@ async def suite(request: web.Request, store: Store) -> Context:
 
 @routes.get("/evals/compare")
 @page("compare.html")
-async def compare(request: web.Request, store: Store) -> Context:
+async def compare(request: Request, store: Store) -> Context:
     ids = [query.text(request, side) or "" for side in "ab"]
     if not all(ids):
-        raise web.HTTPBadRequest(text="Choose two evals to compare: give their ids as `a` and `b`.")
+        raise HTTPException(400, "Choose two evals to compare: give their ids as `a` and `b`.")
     runs = [await store.find_eval(each) for each in ids]
     before, after = [await full_report(store, run) for run in runs]
     comparison = after.compared_with(before)
@@ -92,8 +94,8 @@ async def compare(request: web.Request, store: Store) -> Context:
 
 @routes.get("/evals/{id}")
 @page("eval.html")
-async def one_eval(request: web.Request, store: Store) -> Context:
-    run, case = await store.find_eval(request.match_info["id"]), request.query.get("case")
+async def one_eval(request: Request, store: Store) -> Context:
+    run, case = await store.find_eval(request.path_params["id"]), request.query_params.get("case")
     report = await full_report(store, run)
     cases = [each for each in report.cases if case in (None, each.name)]
     cases.sort(key=lambda each: (_WORST_FIRST.index(each.label), each.name))
@@ -109,11 +111,11 @@ async def one_eval(request: web.Request, store: Store) -> Context:
     }
 
 
-def _paged(request: web.Request, items: list[T], size: int) -> tuple[list[T], Context]:
-    skip, url = query.whole(request, "skip") or 0, request.rel_url.without_query_params("token")
+def _paged(request: Request, items: list[T], size: int) -> tuple[list[T], Context]:
+    skip = query.whole(request, "skip") or 0
     return items[skip : skip + size], {
-        "back": skip and str(url.update_query(skip=max(0, skip - size))),
-        "onward": skip + size < len(items) and str(url.update_query(skip=skip + size)),
+        "back": skip and same_page(request, skip=max(0, skip - size)),
+        "onward": skip + size < len(items) and same_page(request, skip=skip + size),
     }
 
 

@@ -3,23 +3,24 @@
 import time
 from collections.abc import Callable
 
-from aiohttp import web
+from starlette.requests import Request
 
 from rabbet.dashboard import query, words
 from rabbet.dashboard.charts import Chart, Series, Slot, lines, stacked_bars
+from rabbet.dashboard.links import link
 from rabbet.dashboard.query import DAY, HOUR, RANGES
-from rabbet.dashboard.site import Context, link, page
+from rabbet.dashboard.site import Context, Routes, page
 from rabbet.store import Overview, Stats, Store
 from rabbet.values.display import dollars
 
 _BUCKETS = {"1h": 60, "24h": HOUR, "7d": 3 * HOUR, "30d": DAY}
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
 @routes.get("/")
 @page("overview.html")
-async def overview(request: web.Request, store: Store) -> Context:
+async def overview(request: Request, store: Store) -> Context:
     chosen = query.choice(request, "range", RANGES) or "all"
     span = RANGES[chosen]
     sums = await store.overview(span and time.time() - span, bucket=_BUCKETS.get(chosen))

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 import msgspec
-from aiohttp import web
+from starlette.requests import Request
 
 from rabbet.dashboard import query
 from rabbet.dashboard.outline import Outline
-from rabbet.dashboard.site import Context, page, run_of
+from rabbet.dashboard.site import Context, Routes, page, run_of
 from rabbet.dashboard.timeline import Timeline
 from rabbet.durable.keys import VisitPath
 from rabbet.flow.check import check_snapshot
@@ -20,12 +20,12 @@ from rabbet.store import Store, VisitTrace
 VISITS, STEPS = 20, 100
 """A transcript ends with the visit that reaches either."""
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
 @routes.get("/runs/{run}")
 @page("run.html")
-async def run(request: web.Request, store: Store) -> Context:
+async def run(request: Request, store: Store) -> Context:
     run, chosen = await run_of(request), query.text(request, "visit")
     trace = await store.trace(run)
     snapshot = trace.launched and trace.launched.snapshot

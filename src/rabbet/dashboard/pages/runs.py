@@ -3,11 +3,11 @@
 import time
 from typing import Any, get_args
 
-from aiohttp import web
+from starlette.requests import Request
 
 from rabbet.dashboard import query
 from rabbet.dashboard.query import DAY, RANGES
-from rabbet.dashboard.site import Context, page
+from rabbet.dashboard.site import Context, Routes, page
 from rabbet.durable.facts import Status
 from rabbet.store import Store
 
@@ -15,12 +15,12 @@ PAGE = 50
 STATUSES = get_args(Status)
 _CURSOR = r"[0-9]{1,12}\.[0-9]{1,20}_.+"
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
 @routes.get("/runs")
 @page("runs.html")
-async def runs(request: web.Request, store: Store) -> Context:
+async def runs(request: Request, store: Store) -> Context:
     filters: dict[str, Any] = {
         "q": query.text(request, "q"),
         "status": query.choice(request, "status", STATUSES),

@@ -24,10 +24,12 @@ async function act(form, button) {
   tell("");
   try {
     const response = await fetch(form.action, { method: "POST", body, redirect: "manual" });
-    if (response.type !== "opaqueredirect") tell(await problemOf(response));
-    await refresh();
+    const redirected = response.type === "opaqueredirect";
+    if (!redirected) tell(await problemOf(response));
+    // A redirect means success, unless it leads to a sign-in page. Then the refresh fails too.
+    if (!(await refresh()) && redirected) tell("That may not have been done. Reload the page: you may have to sign in again.");
   } catch {
-    tell("The dashboard does not answer. Is `rabbet ui` still running?");
+    tell("The dashboard does not answer. Is its server still running?");
   } finally {
     delete form.dataset.busy;
   }

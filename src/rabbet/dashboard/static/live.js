@@ -11,10 +11,11 @@ let heard = null;
 let catchingUp = false;
 let source = null;
 
-// Of several fetches under way, only the last one asked for is shown.
+// Of several fetches under way, only the last one asked for is shown. A redirect, as to an
+// application's sign-in page, counts as a failure.
 export async function refresh() {
   const mine = ++latest;
-  const response = await fetch(location.href);
+  const response = await fetch(location.href, { redirect: "manual" });
   const fresh = parse(await response.text());
   if (mine !== latest || !response.ok) return response.ok;
   document.title = fresh.title;
@@ -57,6 +58,7 @@ function listen() {
     showState("offline");
     if (source.readyState === EventSource.CLOSED) setTimeout(listen, 5000);
   };
+  source.addEventListener("again", listen);
   source.onmessage = ({ data }) => {
     showState("live");
     heard = data;

@@ -1,0 +1,75 @@
+"""How a mounted dashboard answers, resumes and stops runs.
+
+It drives none itself, since only the application's `Runtime` has their `deps`, models and observer.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from rabbet.durable.facts import Resumed
+from rabbet.errors import RabbetError, Refused
+from rabbet.runtime.answers import Answer, record_answer
+from rabbet.runtime.stopping import stop
+from rabbet.runtime.supervisor import Supervisor, open_supervisors
+from rabbet.runtime.takeover import StoredRun
+from rabbet.store import Store
+from rabbet.store.views.queries import DueRun
+
+_POLL_SECONDS = 0.05
+_START_SECONDS = 60
+
+
+class ApplicationControl:
+    def __init__(self, store: Callable[[], Store]) -> None:
+        self._store = store
+
+    async def answer(self, run: str, wait: str, value: str | bool) -> None:
+        """The answer makes the run due, so a `Runtime` in any process takes it up."""
+        store = self._store()
+        if not any(each.wait.id == wait for each in await store.waits(run)):
+            raise Refused(f"run {run} does not wait for this any more: it was answered, or is over")
+        stored = await StoredRun.find(store, run)
+        owner = await _owner(stored)
+        source = owner.programs[stored.launched.name] if owner else None
+        await record_answer(stored.program(source), Answer(value, wait))
+
+    async def resume(self, run: str) -> None:
+        """Returns once a `Runtime` of this process has taken the run up."""
+        store = self._store()
+        stored = await StoredRun.find(store, run)
+        after = (await store.read_keys(run, [""]))[-1].seq
+        if (status := (await store.summary(run)).status) in ("running", "done"):
+            raise Refused(f"run {run} is {status}, so there is nothing to resume")
+        if not (owner := await _owner(stored)):
+            raise Refused(
+                f"no open Runtime in this process can run {stored.launched.name}: add it to the "
+                f"programs of the application's Runtime, or use `rabbet resume {run}`"
+            )
+        task = owner.take_up(run, {}).task
+        for _ in range(int(_START_SECONDS / _POLL_SECONDS)):
+            has_ended, _ = await asyncio.wait([task], timeout=_POLL_SECONDS)
+            if any(isinstance(each.fact, Resumed) for each in await store.read(run, after)):
+                return None
+            if has_ended:
+                return _raise_refusal(task)
+        raise Refused(f"the Runtime was asked to resume run {run}, and has not yet taken it up")
+
+    async def stop(self, run: str) -> None:
+        await asyncio.shield(stop(run, store=self._store().place))
+
+
+async def _owner(stored: StoredRun) -> Supervisor | None:
+    """The open `Runtime` of this event loop that the run belongs to."""
+    summary = await stored.store.summary(stored.id)
+    run = DueRun(stored.id, summary.kind, summary.name, bool(stored.options.temporal))
+    sharing = (each for each in open_supervisors() if each.store.place == stored.store.place)
+    return next((each for each in sharing if each.takes(run)), None)
+
+
+def _raise_refusal(task: asyncio.Task[object]) -> None:
+    if task.cancelled():
+        raise Refused("the application is shutting down: try again once it is back")
+    try:
+        task.result()
+    except RabbetError as error:  # Such as a missing key, or another process that was quicker.
+        raise Refused(str(error)) from None
