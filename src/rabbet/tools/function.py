@@ -251,7 +251,7 @@ async def _any_coroutine(*args: Any, **kwargs: Any) -> None: ...
 
 
 def _parameter_names(function: Callable[..., Any]) -> list[str]:
-    signature, bound, receivers = open_signature(function)
+    signature, bound, receivers, _ = open_signature(function)
     still_open = (each.name for each in signature.parameters.values() if each.kind not in VARIADIC)
     return [*receivers, *bound, *still_open]
 

@@ -79,7 +79,7 @@ class FunctionSchema:
     """
 
     def __init__(self, function: Callable[..., Any], scope: AnnotationScope) -> None:
-        signature, self._bound, self.receivers = open_signature(function)
+        signature, self._bound, self.receivers, supplied = open_signature(function)
         everything = list(signature.parameters.values())
         parameters = [each for each in everything if each.kind not in VARIADIC]
         inner = layers_of(function)[-1]
@@ -95,7 +95,7 @@ class FunctionSchema:
         for each in everything:
             if each.kind in VARIADIC:
                 offered += self._variadic(each, is_alone=len(everything) == 1 + len(self.contexts))
-        self._hidden = {*self._bound, *self.receivers, *self.contexts}
+        self._hidden = {*self._bound, *self.receivers, *self.contexts, *supplied}
         names = {each.name for each in offered} - {self._kwargs}
         self.description, notes = read_docstring(docstring_of(function), names, self._hidden)
         self.shape = self._shape(offered, notes)

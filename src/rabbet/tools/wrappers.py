@@ -14,6 +14,8 @@ from itertools import pairwise
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from rabbet.tools.supplied import without_supplied
+
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 _LIBRARIES = ("builtins", "abc", "typing", "pydantic", "msgspec")
 """A class does not inherit a description from these."""
@@ -80,6 +82,8 @@ class OpenSignature(NamedTuple):
     """What partials have bound."""
     receivers: dict[str, Any]
     """The `self` or `cls` of a bound method."""
+    supplied: list[str]
+    """The parameters that decorators fill in."""
 
 
 def open_signature(function: Any) -> OpenSignature:
@@ -88,6 +92,7 @@ def open_signature(function: Any) -> OpenSignature:
     signature = _signature(layers[-1])
     bound: dict[str, Any] = {}
     receivers: dict[str, Any] = {}
+    supplied: list[str] = []
     for outer, inner in reversed(list(pairwise(layers))):
         if isinstance(outer, MethodType):
             receivers |= _by_name(signature, [outer.__self__])
@@ -97,10 +102,13 @@ def open_signature(function: Any) -> OpenSignature:
                 bound |= _by_name(signature, outer.args)
                 signature = _signature(partial(_stub(signature), *outer.args, **outer.keywords))
             bound |= outer.keywords
+        elif own := _own_signature(outer, inner):
+            signature = own
         else:
-            signature = _own_signature(outer, inner) or signature
+            whole, signature = signature, without_supplied(outer, inner, signature)
+            supplied += whole.parameters.keys() - signature.parameters.keys()
     still_open = [each for each in signature.parameters.values() if not _is_bound(each, bound)]
-    return OpenSignature(signature.replace(parameters=still_open), bound, receivers)
+    return OpenSignature(signature.replace(parameters=still_open), bound, receivers, supplied)
 
 
 def _is_bound(parameter: Parameter, bound: dict[str, Any]) -> bool:
