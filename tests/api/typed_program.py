@@ -29,6 +29,7 @@ async def later_greeting(deps: Deps) -> str:
     return f"Help {deps.user}."
 
 
+Answer = Order | Refusal | int
 one: Agent[Order] = Agent("a", output=Order)
 both: Agent[Order, Deps] = Agent("a", output=Order, deps_type=Deps)
 finished: Run[Order] = Run[Order](id="r", status="done", output=Order(1))
@@ -46,6 +47,7 @@ def outputs() -> None:
     assert_type(Agent("a", greeting, tools=[one, both]).prompt_sync("x").output, str)
     assert_type(both.run_sync("x").output, Order)
     assert_type(Agent("a", output=Order | Refusal).prompt_sync("x").output, Order | Refusal)
+    assert_type(Agent("a", output=Answer).prompt_sync("x").output, Order | Refusal | int)
     assert_type(Agent("a", output=Order | None).prompt_sync("x").output, Order | None)
     _wrong: Agent[Order] = Agent("a")  # type: ignore
 
