@@ -1,6 +1,7 @@
 """What a tool returns keeps its meaning for the model, and what the model sends for the tool."""
 
 import math
+import pickle
 import sqlite3
 from collections import namedtuple
 from copy import deepcopy
@@ -109,13 +110,15 @@ async def test_a_result_keeps_its_meaning(value, read):
     assert await read_from(tool(lambda: value, name="fetch")) == read
 
 
-async def test_a_tool_above_staticmethod_can_be_copied():
-    class Shop:
-        @tool
-        @staticmethod
-        def double(n: int) -> int:
-            return 2 * n
+class Shop:
+    @tool
+    @staticmethod
+    def double(n: int) -> int:
+        return 2 * n
 
+
+async def test_a_tool_above_staticmethod_can_be_copied_and_pickled():
+    assert await read_from(pickle.loads(pickle.dumps(Shop().double)), {"n": 2}) == 4
     assert await read_from(deepcopy(Shop.double), {"n": 2}) == 4
 
 

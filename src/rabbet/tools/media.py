@@ -3,6 +3,8 @@
 A short note takes each one's place. The notes are all that events, traces and streams show.
 """
 
+import re
+from base64 import b64decode
 from collections import deque
 from collections.abc import Iterable, Mapping, Set, ValuesView
 from contextlib import suppress
@@ -25,6 +27,14 @@ _SIGNATURES = {
 }
 """The types that providers take, each with the position and the bytes that mark such a file."""
 
+_GAP, _QUOTE = r"(?:\s|\\+n)*+", r'\\*+"'  # JSON inside a JSON string is escaped again.
+_WRITTEN = re.compile(
+    rf"\{{{_GAP}{_QUOTE}media_type{_QUOTE}:{_GAP}{_QUOTE}([\w.+-]+/[\w.+-]+){_QUOTE},"
+    rf"{_GAP}{_QUOTE}data{_QUOTE}:{_GAP}{_QUOTE}([A-Za-z0-9+/=]++){_QUOTE}"
+    rf"(?:,{_GAP}{_QUOTE}name{_QUOTE}:{_GAP}{_QUOTE}(.{{0,255}}?){_QUOTE})?{_GAP}\}}"
+)
+"""A `Media` as JSON."""
+
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -42,6 +52,20 @@ def set_media_aside(result: Any) -> tuple[Any, tuple[Media, ...]]:
     with suppress(ValueError):  # The caller writes it too, and says what is wrong.
         noted = result_as_json(noted, lambda part: _for_model(part, attached))
     return noted, tuple(attached)
+
+
+def lift_media(text: str) -> tuple[str, tuple[Media, ...]]:
+    """The same for a flow's prompt, where the values that a node reads are JSON already."""
+    attached: list[Media] = []
+
+    def noted(written: re.Match[str]) -> str:
+        try:
+            media = Media(written[1], b64decode(written[2]), written[3] or "")
+        except ValueError:
+            return written[0]
+        return _note(media, attached) if _shown_type(media.data) else written[0]
+
+    return _WRITTEN.sub(noted, text), tuple(attached)
 
 
 def _for_model(part: Any, attached: list[Media]) -> Any:
@@ -115,7 +139,11 @@ def _note(media: Media, attached: list[Media]) -> str:
 
 def _real_type(media: Media) -> str:
     """The type that the bytes show, if they do, since Anthropic refuses a mislabelled image."""
+    return _shown_type(media.data) or media.media_type.partition(";")[0].strip().lower()
+
+
+def _shown_type(data: bytes) -> str | None:
     for media_type, (position, signature) in _SIGNATURES.items():
-        if media.data.startswith(signature, position):
+        if data.startswith(signature, position):
             return media_type
-    return media.media_type.partition(";")[0].strip().lower()
+    return None

@@ -80,7 +80,9 @@ class PydanticAdapter:
             raise
         except Exception as error:  # From one of the user's validators.
             raise mismatch_error([((), f"{type(error).__name__}: {error}")]) from error
-        text = self._adapter.dump_json(checked, by_alias=True, round_trip=True, warnings=False)
+        text = self._adapter.dump_json(
+            checked, by_alias=True, round_trip=True, warnings=False, fallback=as_json
+        )
         return checked, msgspec.json.decode(text)
 
     def load(self, data: Any) -> Any:

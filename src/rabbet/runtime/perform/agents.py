@@ -20,6 +20,7 @@ from rabbet.models import Message, Model, UserMessage, name_of
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.turns import History
 from rabbet.tools import SubmitTool, submit_tool
+from rabbet.tools.media import lift_media
 
 CACHED_CONVERSATIONS = 16
 
@@ -49,7 +50,8 @@ class AgentVisits:
             # In a `memory`, an earlier turn may have handed off to one with checks of its own.
             earlier = await self._turns(visit.earlier) if agent.handoffs and visit.earlier else []
             messages = [message for turn in earlier for message in turn.messages]
-            checked = await check_input(agent, UserMessage(visit.prompt), scope, messages)
+            message = UserMessage(*lift_media(visit.prompt))
+            checked = await check_input(agent, message, scope, messages)
             if failure := checked.failure:
                 await self._log.write(checked.used)
                 return Failed(failure.kind, failure.message)

@@ -5,6 +5,7 @@ import sys
 from collections import Counter, OrderedDict, defaultdict
 from contextlib import suppress
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -34,6 +35,8 @@ def encode_plainly(value: Any, annotation: Any) -> Any:
     try:
         if annotation in (Any, object):
             return _tagged(value)
+        if annotation is type(value) is SimpleNamespace:  # It says nothing of its fields.
+            return {_TYPE: "", "value": _tagged(value)}
         checked, data = check(value, annotation)
         if _is_same(decode(data, annotation), checked):
             return data
@@ -63,7 +66,9 @@ def _exactly(value: Any) -> Any:
 
 def check(value: Any, annotation: Any) -> tuple[Any, Any]:
     """The value as its annotated type, and as JSON data. Raises `ValueError` if it is neither."""
-    if annotation in (Any, object) or (annotation in _SIMPLE and type(value) is annotation):
+    if annotation in (Any, object) or (
+        annotation in (*_SIMPLE, SimpleNamespace) and type(value) is annotation
+    ):
         return value, as_data(value)
     try:
         if (adapter := _adapter(annotation)) is None:
@@ -131,6 +136,8 @@ def _tagged(value: Any) -> Any:
         data = [[_tagged(key), _tagged(item)] for key, item in value.items()]
     elif kind in _COLLECTIONS:
         data = list(map(_tagged, value))
+    elif kind is SimpleNamespace:
+        data = _tagged(vars(value))
     else:
         data = as_json(value) if kind is object else _exactly(value)
     return {_TYPE: name_of_class(kind), "value": data}
@@ -150,6 +157,8 @@ def _untagged(data: Any) -> Any:
         return items if found is defaultdict else found(items)
     if found in _COLLECTIONS:
         return found(_untagged(data["value"]))
+    if found is SimpleNamespace:
+        return found(**_untagged(data["value"]))
     return decode(data["value"], found)
 
 
