@@ -34,6 +34,8 @@ class Prompted(Fact, frozen=True, tag="prompted"):
     """Of the text as it was given, if a check changed it and a resume must find the turn by it."""
     sent_back: bool = False
     """The message is a check's `TryAgain`, which uses none of the agent's retries."""
+    model_settings: str = ""
+    """A digest of the own settings of the model and its failover list. A retry has none."""
     tags: dict[str, str] = {}
     """Those of the turn's tags that its run was not launched with."""
 
@@ -103,6 +105,8 @@ class HandedOff(Fact, frozen=True, tag="handed-off"):
     instructions: str = ""
     text: str | None = None
     """What it is sent in place of the user's text, if its own middleware changed that."""
+    model_settings: str = ""
+    """As in `Prompted`."""
 
 
 class OutputChecked(Fact, frozen=True, tag="output-checked"):

@@ -41,6 +41,7 @@ from rabbet.models import (
     name_of,
     resolve_model,
 )
+from rabbet.models.own_settings import settings_digest
 from rabbet.tools import SubmitTool, ToolError, submit_tool
 
 
@@ -220,6 +221,7 @@ class TurnRunner:
             conversation=job.conversation,
             checked_by=checked.checked_by,
             checksum=_checksum(job.message) if must_be_found else 0,
+            model_settings=settings_digest(self._model, *self._agent.failover),
             tags=job.outer.added_tags,
         )
 
@@ -232,9 +234,12 @@ class TurnRunner:
             return None
         instructions = await agent.instructions_for(run.scope.deps)
         if agent.name != turn.agent:
-            model = name_of(self._model_of(route))
+            model = self._model_of(route)
+            settings = settings_digest(model, *agent.failover)
             text = await self._text_for(route)
-            await run.note(HandedOff(run.scope.key, agent.name, model, instructions, text))
+            await run.note(
+                HandedOff(run.scope.key, agent.name, name_of(model), instructions, text, settings)
+            )
         return await self._loop(stack, route, instructions)
 
     def _follow_handoffs(self) -> list[AgentDefinition]:

@@ -4,7 +4,16 @@ import asyncio
 import random
 from collections.abc import AsyncGenerator, Sequence
 
-from rabbet.models.model import Delta, Model, ModelError, Reply, Request, Reset, refusal_error
+from rabbet.models.model import (
+    Delta,
+    Model,
+    ModelError,
+    Reply,
+    Request,
+    Reset,
+    Settings,
+    refusal_error,
+)
 
 LONGEST_BACKOFF = 8.0
 LONGEST_WAIT = 120.0
@@ -26,8 +35,11 @@ class RateLimited(ModelError):
 class Retry:
     """Sends a request again after a transient error, waiting longer each time."""
 
-    def __init__(self, model: Model, retries: int, backoff: float) -> None:
+    def __init__(
+        self, model: Model, retries: int, backoff: float, own_settings: Settings | None = None
+    ) -> None:
         self.name = model.name
+        self.own_settings = own_settings
         self._model = model
         self._retries = retries
         self._backoff = backoff

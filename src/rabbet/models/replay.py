@@ -16,7 +16,18 @@ import msgspec
 from msgspec import Struct
 
 from rabbet.models.codec import encode
-from rabbet.models.model import Delta, Model, ModelError, Reply, Request, Reset, Text, Usage
+from rabbet.models.model import (
+    Delta,
+    Model,
+    ModelError,
+    Reply,
+    Request,
+    Reset,
+    Text,
+    Usage,
+    name_of,
+)
+from rabbet.models.own_settings import settings_digest
 from rabbet.models.pieces import Pieces
 from rabbet.models.resolve import model_override
 
@@ -87,10 +98,13 @@ class Take:
         for entry in entries:
             self._unused[entry.request].append(entry)
 
-    def __call__(self, name: str, real: Callable[[], Model]) -> Model:
-        return RecordingModel(real(), self) if self._cassette.recording else ReplayModel(name, self)
+    def __call__(self, model: str | Model, real: Callable[[], Model]) -> Model:
+        settings = settings_digest(model)
+        if self._cassette.recording:
+            return RecordingModel(real(), self, settings)
+        return ReplayModel(name_of(model), self, settings)
 
-    def entry(self, model: str, request: object) -> Entry:
+    def entry(self, model: str, request: object, settings: str = "") -> Entry:
         if isinstance(request, Request):  # How a reply is streamed does not change what it is.
             request = msgspec.structs.asdict(request)
             del request["partial"]
@@ -98,14 +112,14 @@ class Take:
                 del request["web_search"]
         # Skills and tools name files by absolute paths, which differ between checkouts.
         asked = encode((model, request)).replace(bytes(Path.cwd()) + b"/", b"./")
-        return Entry(self._label, hashlib.sha256(asked).hexdigest()[:24])
+        return Entry(self._label, hashlib.sha256(asked + settings.encode()).hexdigest()[:24])
 
-    def next_recorded(self, model: str, request: object) -> Entry:
-        if left := self._unused[self.entry(model, request).request]:
+    def next_recorded(self, model: str, request: object, settings: str = "") -> Entry:
+        if left := self._unused[self.entry(model, request, settings).request]:
             return left.popleft()
         self.missed = (
             f"a request to {model} is not recorded in {self._cassette.path}: the case is new, or "
-            "a prompt, a tool or its result has changed; record it again"
+            "a prompt, a setting, a tool or its result has changed; record it again"
         )
         raise ModelError(self.missed)
 
@@ -121,9 +135,10 @@ class Take:
 class RecordingModel:
     """Passes each request to a real model, and adds the outcome to a take."""
 
-    def __init__(self, model: Model, take: Take) -> None:
+    def __init__(self, model: Model, take: Take, settings: str) -> None:
         self.name = model.name
         self._model = model
+        self._settings = settings
         self._take = take
 
     async def prepare(self) -> None:
@@ -131,7 +146,7 @@ class RecordingModel:
             await prepare()
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        entry = self._take.entry(self.name, request)
+        entry = self._take.entry(self.name, request, self._settings)
         try:
             async with aclosing(self._model.stream(request)) as deltas:
                 async for delta in deltas:
@@ -150,12 +165,13 @@ class RecordingModel:
 class ReplayModel:
     """Answers each request from a take's recordings."""
 
-    def __init__(self, name: str, take: Take) -> None:
+    def __init__(self, name: str, take: Take, settings: str) -> None:
         self.name = name
+        self._settings = settings
         self._take = take
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        entry = self._take.next_recorded(self.name, request)
+        entry = self._take.next_recorded(self.name, request, self._settings)
         for reset in entry.resets:
             yield reset
         if entry.reply is None:

@@ -16,12 +16,12 @@ from rabbet.models.recovery import Failover, Retry
 
 EMBEDDED_DEFAULT = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-model_override: ContextVar[Callable[[str, Callable[[], Model]], Model] | None] = ContextVar(
+model_override: ContextVar[Callable[[str | Model, Callable[[], Model]], Model] | None] = ContextVar(
     "rabbet_model_override", default=None
 )
 """While this is set, it chooses the model to use, as recording and replay do.
 
-It is called with a model's name and a function that makes the real model.
+It is called with a model or its name, and a function that makes the real model.
 """
 _alone: ContextVar[str | None] = ContextVar("rabbet_model_alone", default=None)
 
@@ -83,8 +83,7 @@ def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
 
 def _resolve(model: str | Model) -> Model:
     if substitute := model_override.get():
-        name = model.strip() if isinstance(model, str) else model.name
-        return substitute(name, lambda: _real(model))
+        return substitute(model.strip() if isinstance(model, str) else model, lambda: _real(model))
     return _real(model)
 
 
@@ -105,4 +104,5 @@ def _remote(endpoint: Endpoint, name: str) -> Model:
     """This is cached, so that the quirks of a server that one run discovers hold for the next."""
     from rabbet.models.remote import RemoteModel
 
-    return Retry(RemoteModel(endpoint, name), endpoint.retries, endpoint.provider.backoff)
+    provider = endpoint.provider
+    return Retry(RemoteModel(endpoint, name), endpoint.retries, provider.backoff, provider.settings)

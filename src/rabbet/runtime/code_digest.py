@@ -21,7 +21,7 @@ from typing import Any
 from uuid import UUID
 
 from rabbet.agent.definition import AgentDefinition
-from rabbet.models import name_of
+from rabbet.models.own_settings import name_with_settings, settings_digest
 from rabbet.runtime.user_files import is_users, names_in
 from rabbet.tools import Tool
 from rabbet.tools.builtin import BUILTIN_NAMES
@@ -94,7 +94,7 @@ def _inside(value: Any) -> Iterator[object]:
 
 
 def _of_agent(agent: AgentDefinition) -> Iterator[object]:
-    models = [name_of(model) for model in (agent.model, *agent.failover) if model]
+    models = [name_with_settings(model) for model in (agent.model, *agent.failover) if model]
     output = agent.output and json_schema(agent.output)
     yield repr((agent.name, models, agent.settings, agent.max_steps, agent.retry, output))
     yield from (agent.instructions, agent.trim, len(agent.toolsets), *agent.delegates)
@@ -104,6 +104,8 @@ def _of_agent(agent: AgentDefinition) -> Iterator[object]:
     yield from (*agent.handoffs, *([repr(agent.compact.above)] if agent.compact else []))
     if agent.web_search:
         yield repr(agent.web_search)
+    if agent.compact and (settings := settings_digest(agent.compact.model)):
+        yield settings
     for tool in agent.tools:
         yield from (repr(tool.spec), bool(tool.needs_approval), tool)
 

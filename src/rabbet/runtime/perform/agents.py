@@ -17,6 +17,7 @@ from rabbet.durable.walk import Failed
 from rabbet.flow.walk.ledger import VERDICT, VERDICT_DESCRIPTION, VERDICT_TOOL, unexplained
 from rabbet.flow.walk.visits import AgentVisit
 from rabbet.models import Message, Model, UserMessage, name_of
+from rabbet.models.own_settings import settings_digest
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.turns import History
 from rabbet.tools import SubmitTool, submit_tool
@@ -63,6 +64,7 @@ class AgentVisits:
                 checked.message,
                 visit.after,
                 checked_by=checked.checked_by,
+                model_settings=settings_digest(chosen, *agent.failover),
             )
             await self._log.write(new := [opening, *checked.used])
             known += new

@@ -37,6 +37,7 @@ from rabbet.models import (
     name_of,
     resolve_model,
 )
+from rabbet.models.own_settings import settings_digest
 from rabbet.runtime.code_digest import code_digest, works_in_tree
 from rabbet.runtime.perform.turns import perform_turn
 from rabbet.runtime.preflight import check_models_on_engine
@@ -260,10 +261,12 @@ class _TurnPerformer:
         ]
         if not (outcomes and isinstance(outcomes[-1], Ok) and isinstance(facts[0], Launched)):
             return None
-        model_then = next(fact.model for fact in facts if isinstance(fact, Prompted))
+        opening = next(fact for fact in facts if isinstance(fact, Prompted))
         model = _model_of(program.agent, self._context.config) or default_model_name()
         digest_then = facts[0].agent and facts[0].agent.digest
-        if (digest_then, model_then) != (program.launch.digest, name_of(model)):
+        if (digest_then, opening.model) != (program.launch.digest, name_of(model)):
+            return None
+        if opening.model_settings != settings_digest(model, *program.agent.failover):
             return None
         saved = sum((fact.saved for fact in facts if isinstance(fact, Reused)), spend_of(facts))
         turns = [fact for fact in facts if VisitKey.parse(fact.key).visit == visit.key]

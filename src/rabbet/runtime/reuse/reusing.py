@@ -23,6 +23,7 @@ from rabbet.flow.walk.ledger import VERDICT_TOOL
 from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
 from rabbet.models import Message, name_of
 from rabbet.models.model import TRANSFER_PREFIX
+from rabbet.models.own_settings import settings_digest
 from rabbet.runtime.perform.agents import turns_of
 from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.runtime.perform.team import Team
@@ -80,8 +81,21 @@ class Reusing:
             model == next(fact.model for fact in done.facts if isinstance(fact, Prompted))
             and all(map(self._same_team, {visit.agent, *done.delegates}))
             and all(self._same_model(f, visit) for f in done.facts if isinstance(f, HandedOff))
+            and self._same_model_settings(visit, done)
             and history == earlier_history
             and await self._same_tree(visit, done)
+        )
+
+    def _same_model_settings(self, visit: AgentVisit, done: Done) -> bool:
+        """Whether the models of the agent and its delegates have the own settings that they had."""
+        team, given = self._live.team, self._live.model or visit.model
+        prompts = [fact for fact in done.facts if isinstance(fact, Prompted)]
+        openings = {fact.key: fact for fact in reversed(prompts)}
+        return all(
+            opening.model_settings
+            == settings_digest(team.model_of(name, given), *team.spec(name).failover)
+            for opening in openings.values()
+            if (name := opening.agent) in team.names
         )
 
     def _same_tool(self, name: str) -> bool:
@@ -97,8 +111,10 @@ class Reusing:
         team = self._live.team
         if handoff.agent not in team.names:
             return True
-        model = self._live.model or visit.model or team.spec(handoff.agent).model
-        return model is None or name_of(model) == handoff.model
+        spec = team.spec(handoff.agent)
+        model = self._live.model or visit.model or spec.model or handoff.model
+        settings = settings_digest(model, *spec.failover)
+        return (name_of(model), settings) == (handoff.model, handoff.model_settings)
 
     def _same_team(self, name: str) -> bool:
         """One that was not handed off to counts too, since the model was told of it."""

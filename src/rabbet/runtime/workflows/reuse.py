@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -13,8 +13,10 @@ from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.program import RunContext
 from rabbet.durable.walk import HALTS, Failed, Ok
-from rabbet.flow.survey import uses_tree
-from rabbet.models import name_of
+from rabbet.flow.nodes import AgentNode, CheckedFlow
+from rabbet.flow.survey import placed_nodes, uses_tree
+from rabbet.models import Model
+from rabbet.models.own_settings import name_with_settings, settings_digest
 from rabbet.runtime.code_digest import code_digest, works_in_tree
 from rabbet.runtime.reuse.copying import copy_turns
 from rabbet.runtime.reuse.dependents import is_forced
@@ -99,19 +101,23 @@ class EarlierCalls:
 
     def code_of(self, request: Request) -> str:
         """A digest of what the call's result depends on, apart from its arguments."""
-        config = self._context.config
-        model = config.saved.model or config.saved.default_model
         match request:
             case StepRequest():
                 return self._digest(request.function.function)
             case PromptRequest():
-                own = request.job.model and name_of(request.job.model)
-                return digest(self._digest(request.agent), config.saved.model or own or model)[:16]
+                return digest(self._digest(request.agent), self._model(request.job.model))[:16]
             case FlowRequest():
-                own = request.model and name_of(request.model)
                 files = replace(request.flow.snapshot, format=1)  # An upgrade is not an edit.
-                return digest(files, config.saved.model or own or model)[:16]
+                parts = [files, self._model(request.model)]
+                if settings := settings_digest(*_models_in(request.flow.checked)):
+                    parts.append(settings)
+                return digest(*parts)[:16]
         return ""
+
+    def _model(self, own: str | Model | None) -> str | None:
+        config = self._context.config
+        model = config.model or config.saved.model or own or config.saved.default_model
+        return name_with_settings(model) if model else None
 
     async def reuse(self, request: Request) -> Ok | Failed | None:
         key, outcome = self._done.get(request.path, ("", None))
@@ -156,3 +162,12 @@ def has_done_anything_anew(facts: Sequence[Fact]) -> bool:
     reused = {fact.key for fact in facts if isinstance(fact, Reused)}
     begun = (fact for fact in facts if isinstance(fact, VisitBegun) and fact.kind != "timer")
     return any(fact.key not in reused for fact in begun)
+
+
+def _models_in(flow: CheckedFlow) -> Iterator[str | None]:
+    """Every model that the flow's files name."""
+    for node, setter in placed_nodes(flow):
+        if isinstance(node, AgentNode):
+            yield node.model or setter.model
+    for _, spec in sorted(flow.agents.items()):
+        yield from (spec.model, *spec.failover)
