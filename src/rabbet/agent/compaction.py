@@ -128,7 +128,7 @@ class CompactWindow:
             compaction = Compaction(
                 len(messages) - recent, summary, len(messages) - self._start - count
             )
-            await self._run.note(used, Compacted(used.key, compaction))
+            await self._run.note(Compacted(used.key, compaction), used)
             self._apply(compaction, len(messages))
         await self._note(messages, recent)
 
