@@ -89,7 +89,9 @@ async def test_a_result_too_large_by_itself_is_clipped_in_the_request_alone(serv
         """Everything."""
         return f"FIRST {WORDS * 1000} LAST"
 
-    served = serve(SmallContext(lambda body: [("dump", {})] if len(body["messages"]) == 1 else "Ok."))
+    served = serve(
+        SmallContext(lambda body: [("dump", {})] if len(body["messages"]) == 1 else "Ok.")
+    )
     result = await Agent("reader", tools=[dump], compact=Compact()).prompt("Go.")
     sent = served.requests[-1]["messages"][-1]["content"]
     assert sent.startswith("FIRST") and sent.endswith("LAST") and "left out" in sent

@@ -63,7 +63,11 @@ async def test_a_history_that_the_user_keeps_says_who_has_the_conversation(serve
     serve([server.call("transfer_to_tech"), "Restart it.", "Good.", "Hello."])
     first = await front.prompt("It is broken.")
     second = await front.prompt("It works.", history=first.history)
-    assert (first.agent, second.agent, (await front.prompt("Hi")).agent) == ("tech", "tech", "front")
+    assert (first.agent, second.agent, (await front.prompt("Hi")).agent) == (
+        "tech",
+        "tech",
+        "front",
+    )
     assert second.history == [*first.messages, *second.messages]
 
 
@@ -118,7 +122,9 @@ async def test_the_history_is_adapted_to_the_other_agents_provider(serve, monkey
 
 async def test_the_answer_has_the_type_of_the_agent_that_gave_it():
     counter = Agent("counter", output=int, model=ScriptedModel([submit(3)] * 2))
-    front = Agent("front", handoffs=[counter], model=ScriptedModel([call("transfer_to_counter")] * 2))
+    front = Agent(
+        "front", handoffs=[counter], model=ScriptedModel([call("transfer_to_counter")] * 2)
+    )
     assert (await front.prompt("How many?")).output == 3
     assert (await front.run("How many?")).output == 3
 

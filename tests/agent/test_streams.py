@@ -17,9 +17,17 @@ class Plan(BaseModel):
 def in_pieces(value, size=4):
     text = json.dumps(value)
     first = {"index": 0, "id": "c1", "function": {"name": "submit", "arguments": ""}}
-    rest = [{"index": 0, "function": {"arguments": text[i : i + size]}} for i in range(0, len(text), size)]
+    rest = [
+        {"index": 0, "function": {"arguments": text[i : i + size]}}
+        for i in range(0, len(text), size)
+    ]
     chunks = (server.chunk({"tool_calls": [each]}) for each in [first, *rest])
-    return server.events(server.chunk({"reasoning_content": "Hm."}), *chunks, server.chunk(finish="tool_calls"), "[DONE]")
+    return server.events(
+        server.chunk({"reasoning_content": "Hm."}),
+        *chunks,
+        server.chunk(finish="tool_calls"),
+        "[DONE]",
+    )
 
 
 async def test_a_typed_answer_grows_only_in_a_partial_stream(serve):
