@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from rabbet.runtime.erasing import erase, erase_sync
     from rabbet.sandbox import Sandbox
     from rabbet.store import record
-    from rabbet.tools import Context, OutcomeUnknown, ToolError, tool
+    from rabbet.tools import client_tool, Context, OutcomeUnknown, ToolError, tool
 
 __all__ = [
     "Agent",
@@ -99,6 +99,7 @@ __all__ = [
     "stop",
     "stop_sync",
     "tool",
+    "client_tool",
     "workflow",
 ]
 
@@ -151,7 +152,7 @@ __getattr__ = lazy_names(
         "runtime.erasing": ("erase", "erase_sync"),
         "sandbox": ("Sandbox",),
         "store": ("record",),
-        "tools": ("Context", "OutcomeUnknown", "ToolError", "tool"),
+        "tools": ("client_tool", "Context", "OutcomeUnknown", "ToolError", "tool"),
         "values": (),
         "workspace": (),
     },

@@ -313,6 +313,8 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
                 must be given them again.
             conversation: The id of a conversation in the store, to go on with and to add to.
             media: Images and PDFs that go with the message. They are stored with the run.
+            history: Earlier messages, for a caller who keeps them itself. They are stored too.
+            client_tools: Further tools, which the caller runs. The run waits for each result.
             **options: As for `Flow.run`: `ask="park"`, `tags`, `run_id`, `store` and the others.
 
         Raises:
@@ -357,8 +359,6 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
     def _job(self, text: str, deps: Any, options: PromptOptions) -> Job:
         refuse_while_importing()
         check_options(options, PromptOptions, "deps")
-        history = options.get("history", ())
-        check_items("history", history, Message, "messages, such as an earlier result.messages")
         tags, sandbox = options.get("tags"), combined(options.get("sandbox"), self.sandbox)
         outer = (not is_in_workflow() and current_scope.get()) or Scope()
         return Job(
@@ -373,7 +373,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
             ),
             model=outer.model or options.get("model") or self.model,
             collector=None if self.output is None else submit_tool(self.output),
-            earlier=whole(history),
+            earlier=earlier_messages(options),
             conversation=options.get("conversation"),
             run_id=options.get("run_id"),
             observer=options.get("observer"),
@@ -401,6 +401,12 @@ def _web_search_among(tools: Sequence[object], agent: str) -> WebSearch | None:
     if len(searches) > 1:
         raise ValueError(f"{agent} has WebSearch twice: give it once")
     return searches[0] if searches else None
+
+
+def earlier_messages(options: Mapping[str, Any]) -> Sequence[Message]:
+    history = options.get("history", ())
+    check_items("history", history, Message, "messages, such as an earlier result.messages")
+    return whole(history)
 
 
 def _module_being_run() -> str:

@@ -35,6 +35,7 @@ from rabbet.models import (
     Message,
     Model,
     ModelUnavailable,
+    ToolSpec,
     UserMessage,
     cost_of,
     default_model_name,
@@ -43,6 +44,7 @@ from rabbet.models import (
 )
 from rabbet.models.own_settings import settings_digest
 from rabbet.tools import SubmitTool, ToolError, submit_tool
+from rabbet.tools.client import ClientTool
 
 
 class Job(Struct, kw_only=True):
@@ -68,6 +70,7 @@ class Job(Struct, kw_only=True):
     overrides_approver: bool = False
     partial: bool = False
     delegates: bool = False
+    client_tools: Sequence[ToolSpec] = ()
 
 
 class TurnRunner:
@@ -283,6 +286,8 @@ class TurnRunner:
             if run.meter.needs_prices and (names := agent.unpriced(model)):
                 raise run.failure("budget", unpriced_message(names))
             tools = await open_tools(agent, collector, stack)
+            for spec in self._job.client_tools:  # A client cannot replace a tool of the agent's.
+                tools.setdefault(spec.name, ClientTool(spec))
         except ModelUnavailable as error:
             raise run.failure("provider", error) from None
         except (ToolError, Refused) as error:

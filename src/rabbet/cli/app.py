@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from rabbet.cli.commands import check, doctor, eval, init, mcp, run, runs, ui, worker
+from rabbet.cli.commands import check, doctor, eval, init, mcp, run, runs, serve, ui, worker
 
 
 class _InOrder(click.Group):
@@ -33,6 +33,7 @@ class _InOrder(click.Group):
         runs.export,
         runs.prune,
         runs.erase,
+        serve.serve,
         ui.ui,
         mcp.mcp,
         worker.worker,

@@ -10,7 +10,7 @@ from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.cli.errors import UsageError
 from rabbet.models import Media
 from rabbet.runtime import Flow
-from rabbet.runtime.loading import Program
+from rabbet.runtime.loading import Program, input_from_text, takes
 from rabbet.runtime.preflight import parse_input
 from rabbet.runtime.python_workflow import Workflow
 from rabbet.runtime.workflows.definition import NO_INPUT
@@ -23,38 +23,17 @@ def read_input(program: Program, text: str | None, file: str | None) -> Any:
             raise UsageError("give INPUT or --input-file, not both")
         text = _read(file)
     if text is None:
-        if isinstance(program, Workflow) and _fits(program, ()):
+        if isinstance(program, Workflow) and takes(program, ()):
             return NO_INPUT
         wanted = (
             "string" if isinstance(program, Agent) else program.input and describe(program.input)
         )
         cure = "give it after the program's name, or with --input-file"
         raise UsageError(f"{program.name} needs an input, of type {wanted or 'JSON'}: {cure}")
-    if isinstance(program, Workflow):
-        return _workflow_input(program, text)
-    return parse_input(program.checked, text) if isinstance(program, Flow) else text
-
-
-def _workflow_input(workflow: Workflow[Any, ...], text: str) -> Any:
-    """The text itself if the function takes that, and else JSON."""
-    is_by_name = len(workflow.function.hints) > 1 and text.lstrip().startswith("{")
-    if not is_by_name and _fits(workflow, (text,)):
-        return text
     try:
-        value = load_json(text)
-        workflow.input_from(*(((), value) if is_by_name else ((value,), {})))
-    except (TypeError, ValueError) as error:
-        wanted = f" of type {describe(workflow.input)}" if workflow.input else ""
-        raise UsageError(f"the input must be JSON{wanted}: {error}") from None
-    return value
-
-
-def _fits(workflow: Workflow[Any, ...], args: tuple[Any, ...]) -> bool:
-    try:
-        workflow.input_from(args, {})
-    except (TypeError, ValueError):
-        return False
-    return True
+        return input_from_text(program, text)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def agent_options(

@@ -23,7 +23,7 @@ from rabbet.models import portable_name
 from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
 from rabbet.runtime.deps import deps_for
-from rabbet.runtime.loading import Program
+from rabbet.runtime.loading import Program, types_of
 from rabbet.values import as_json, json_schema, mismatch, value_type_of
 from rabbet.values.display import as_text
 from rabbet.values.types import STRING, TEXT, Field, ObjectType, ValueType
@@ -48,14 +48,11 @@ class _Served:
     def __init__(self, program: Program) -> None:
         self.run: Any = program.run
         self.name, self.description = portable_name(program.name), program.description
-        if isinstance(program, Agent):
-            self.input: ValueType = STRING
-            self.output = TEXT if program.output is None else value_type_of(program.output)
-            return
-        if program.input is None:
+        input, self.output = types_of(program)
+        if input is None:
             raise UsageError(f"MCP needs the type of {program.name}'s input: annotate it")
         self.name = program.name if isinstance(program, Flow) else self.name
-        self.input, self.output = program.input, program.output
+        self.input = input
 
 
 async def serve(programs: Sequence[Program], options: dict[str, Any], deps: Any) -> None:

@@ -37,6 +37,7 @@ from rabbet.durable.tool_errors import halt_in, stays_open, unknown_in
 from rabbet.errors import Blocked, RunFailure, StoreError
 from rabbet.models import redact
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError
+from rabbet.tools.client import ClientTool
 from rabbet.tools.function import in_unapproved_step
 from rabbet.tools.media import set_media_aside
 from rabbet.values import load_json
@@ -226,6 +227,13 @@ async def admit(call: Call, scope: Scope, note: Note) -> bool:
     try:
         if tool.needs_approval or state.decided or _was_asked(call, scope):
             await _get_approval(call, scope, note)
+        if isinstance(tool, ClientTool) and scope.durable:
+            tool.check(call.args)
+            given = await scope.durable.result_of(_pending(call))
+            if given.value == "fail":
+                raise ToolError(result_text(given.result or "The call failed."))
+            await note(call.ended(given.result, is_error=False))
+            return False
     except ToolError as refusal:
         await note(call.failed(refusal))
         return False

@@ -75,6 +75,10 @@ class Superseded(Fact, frozen=True, tag="superseded"):
     """A later turn took over the run's conversation, so the run cannot be resumed."""
 
 
+class Delivered(Fact, frozen=True, tag="delivered"):
+    """A chat's client was sent the run to its end, so one that reconnects has nothing to get."""
+
+
 class BlockEntered(Fact, frozen=True, tag="block-entered"):
     """Keyed by visit path, as is `NodeLeft`."""
 
@@ -114,12 +118,13 @@ class Wait(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     A `question` is answered as its `Question` says, an `approval` with a yes or a no, and a
     `doubt` (a call that may or may not have taken effect) with "retry", "fail" or "done". A
-    `timer` takes no answer, and ends at its `deadline`.
+    `result` (of a call that the client makes) is answered with "done" and the result, or with
+    "fail". A `timer` takes no answer, and ends at its `deadline`.
 
     Attributes:
         kind: What it waits for.
         question: For a question, what is asked.
-        tool: For an approval or a doubt, the name of the tool or step.
+        tool: For an approval, a doubt or a result, the name of the tool or step.
         args: The arguments of that call.
         deadline: The Unix time at which it ends without an answer, if there is one.
     """
@@ -128,7 +133,7 @@ class Wait(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Unique in the run, and the same each time the visit comes to it."""
     visit: str
     """The visit's path."""
-    kind: Literal["question", "approval", "doubt", "timer"]
+    kind: Literal["question", "approval", "doubt", "result", "timer"]
     question: Question | None = None
     tool: str | None = None
     args: Any = None
@@ -150,7 +155,7 @@ class Answered(Fact, frozen=True, tag="answered"):
     args: dict[str, Any] | None = None
     """The arguments that were approved, if not the call's own."""
     result: Any = None
-    """What a call in doubt gave, by the word of the person who says that it did happen."""
+    """What a client's call gave, or a call in doubt by the word of a person."""
 
 
 class Decided(Fact, frozen=True, tag="decided"):

@@ -37,6 +37,8 @@ class LiveText:
         """Whether a reader has asked for more than text."""
         self.seq = 0
         """How far the journal is known to go."""
+        self.calls: set[tuple[str, int]] = set()
+        """The tool calls that are under way, which an interruption would leave in doubt."""
         self._loop = asyncio.get_running_loop()
         self._change: asyncio.Future[None] | None = None
 

@@ -16,6 +16,8 @@ from rabbet.durable.facts import (
     Parked,
     Reused,
     StopAsked,
+    ToolEnded,
+    ToolPaused,
     ToolStarted,
     VisitBegun,
     Wait,
@@ -106,6 +108,10 @@ class RunLog:
             for fact in facts:
                 if fact.ends_reply:
                     self.live.drop(fact.key)
+                if isinstance(fact, ToolStarted):
+                    self.live.calls.add((fact.key, fact.call))
+                elif isinstance(fact, ToolEnded | ToolPaused):
+                    self.live.calls.discard((fact.key, fact.call))
         try:
             await self.journal.append(self.run, facts, self.lease)
         except (StoreError, asyncio.CancelledError):  # A cancelled write may yet fail, unheard.

@@ -15,7 +15,7 @@ from rabbet.durable.questions import Asker
 from rabbet.durable.result import Run
 from rabbet.durable.scope import current_scope
 from rabbet.events import Observer
-from rabbet.models import Media, Model, default_model_name, name_of
+from rabbet.models import Media, Message, Model, ToolSpec, default_model_name, name_of
 from rabbet.sandbox import Sandbox, combined
 
 InDoubt = Literal["retry", "fail"]
@@ -75,6 +75,8 @@ class AgentRunOptions(RunOptions, total=False):
 
     conversation: str | None
     media: Sequence[Media]
+    history: Sequence[Message]
+    client_tools: Sequence[ToolSpec]
 
 
 class RunConfig(Struct, frozen=True, kw_only=True):

@@ -60,6 +60,9 @@ class DurableVisit(Protocol):
     async def settle(self, call: PendingCall, key: str, index: int, starts: int) -> Answered:
         """What a person says of a call in doubt. Raises `Waiting` until one has."""
 
+    async def result_of(self, call: PendingCall) -> Answered:
+        """What the client says that its tool gave. Raises `Waiting` until it has."""
+
 
 class StreamListener(Protocol):
     """The reader of `Agent.stream`, as it is reached from inside the turn's tool calls."""

@@ -1,4 +1,4 @@
-"""All that a run needs a person for: questions, approvals, and calls in doubt.
+"""All that a run needs a person for: questions, approvals, calls in doubt and clients' tools.
 
 Each is answered from the journal if it can be, or else by a function that the caller gave. With
 neither, the visit parks: the wait is journalled, and `Waiting` is raised.
@@ -160,7 +160,16 @@ class VisitWaits:
             await self._log.write([Answered(self._visit.key, id, self._in_doubt)])
         return self._answers[id]
 
-    def _wait(self, id: str, kind: Literal["approval", "doubt"], call: PendingCall) -> Wait:
+    async def result_of(self, call: PendingCall) -> Answered:
+        if (id := result_id(call.id)) in self._answers:
+            return self._answers[id]
+        if not self._parks:
+            return Answered(self._visit.key, id, "fail", result="No client is there to run it.")
+        raise await self._park(self._wait(id, "result", call))
+
+    def _wait(
+        self, id: str, kind: Literal["approval", "doubt", "result"], call: PendingCall
+    ) -> Wait:
         agent = None if call.agent == NODE_CALLER else call.agent
         path = self._visit.path
         return Wait(id=id, visit=path, kind=kind, tool=call.tool, args=call.args, agent=agent)
@@ -191,6 +200,11 @@ def left_in_doubt(wait: Wait) -> str:
 def approval_id(call: str) -> str:
     """The id of the wait for the call that has this idempotency key."""
     return f"approval:{call}"
+
+
+def result_id(call: str) -> str:
+    """The id of the wait for the result of a call that the client makes."""
+    return f"result:{call}"
 
 
 def answer_for(key: str, wait: str, decision: Approve | Deny) -> Answered:

@@ -62,6 +62,11 @@ def _checked(wait: Wait, answer: Answer) -> Answered:
     value = answer.value
     if wait.kind == "approval" and not isinstance(value, Approve | Deny):
         value = Approve() if yes_or_no(value) else Deny()
+    if wait.kind == "result":
+        if not isinstance(value, str) or value not in ("done", "fail"):
+            raise ValueError(f"{wait.tool} waits for its result: answer done with it, or fail")
+        given = answer.result if value == "done" else answer.reason
+        return Answered("", wait.id, value, result=storable(wait.tool or "", given))
     if answer.reason:
         if wait.kind != "approval" or not isinstance(value, Deny):
             raise ValueError("a reason goes only with a no to an approval")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Generator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any, Generic, Self, Unpack
 
 from rabbet.arguments import check_options
@@ -10,6 +10,7 @@ from rabbet.durable.approvals import Approve, Deny
 from rabbet.durable.result import Output, Run
 from rabbet.runtime.answers import Answer, record_answer
 from rabbet.runtime.control import ResumeOptions
+from rabbet.runtime.following import follow
 from rabbet.runtime.stopping import stop
 from rabbet.runtime.stream import RunChunk, StreamReader
 from rabbet.runtime.supervisor import Driving, Supervisor
@@ -41,14 +42,14 @@ class RunHandle(Generic[Output]):
 
     async def result(self) -> Run[Output]:
         """The run, once it has ended or waits. Cancelling this leaves the run going."""
-        while state := await self._state():
+        while state := await self._supervisor.state_of(self.id):
             if not isinstance(state, Driving):
                 await asyncio.sleep(POLL_SECONDS)
                 continue
             await asyncio.wait([state.task])
             with suppress(RunHeld):
                 if not state.task.cancelled() and (run := state.task.result()).status != "running":
-                    if run.status != "waiting" or not await self._state():
+                    if run.status != "waiting" or not await self._supervisor.state_of(self.id):
                         return run
                     continue
             await asyncio.sleep(POLL_SECONDS)
@@ -69,36 +70,8 @@ class RunHandle(Generic[Output]):
         Raises:
             ValueError: `after` is no cursor.
         """
-        if partial and (driving := self._supervisor.driving.get(self.id)):
-            driving.live.is_partial = True  # Now, before the run's first request is made.
-        return self._stream(StreamReader(after, partial))
-
-    async def _stream(self, reader: StreamReader) -> AsyncGenerator[RunChunk, None]:
-        was_interrupted = False
-        while True:
-            state = not was_interrupted and await self._state()
-            live = state.live if isinstance(state, Driving) else None
-            change = live and live.next_change()
-            while (not live or not reader.seq or reader.seq < live.seq) and (
-                page := await self._store.read_page(self.id, reader.seq)
-            ):
-                for entry in page:
-                    for chunk in reader.read(entry):
-                        yield chunk
-            if not state:
-                return
-            if not (isinstance(state, Driving) and change):
-                await asyncio.sleep(POLL_SECONDS)
-                continue
-            for chunk in list(reader.read_live(state.live)):
-                yield chunk
-            news: list[asyncio.Future[Any]] = [change, state.task]
-            await asyncio.wait(news, return_when=asyncio.FIRST_COMPLETED)
-            if state.task.done() and not state.task.cancelled():
-                try:
-                    was_interrupted = state.task.result().status == "interrupted"
-                except RunHeld:
-                    await asyncio.sleep(POLL_SECONDS)
+        batches = follow(self._supervisor, self.id, StreamReader(after, partial))
+        return _one_by_one(batches)
 
     async def answer(
         self,
@@ -119,7 +92,7 @@ class RunHandle(Generic[Output]):
         stored = await StoredRun.find(self._store, self.id)
         program = stored.program(self._supervisor.programs.get(stored.launched.name))
         await record_answer(program, Answer(value, visit, reason, result))
-        await self._state()
+        await self._supervisor.state_of(self.id)
 
     async def stop(self) -> list[str]:
         """End the run, as `rabbet.stop` does. Gives the git branches that hold unlanded work."""
@@ -135,12 +108,11 @@ class RunHandle(Generic[Output]):
         self._supervisor.take_up(self.id, options)
         return await self.result()
 
-    async def _state(self) -> Driving | bool:
-        """How this process drives the run; or else whether another does. A due run is taken up."""
-        supervisor = self._supervisor
-        if driving := supervisor.driving.get(self.id):
-            return driving
-        due, is_running = await self._store.prospects(self.id)
-        if due and supervisor.takes(due):
-            return supervisor.take_up(self.id)
-        return supervisor.driving.get(self.id, is_running)
+
+async def _one_by_one(
+    batches: AsyncGenerator[list[RunChunk], None],
+) -> AsyncGenerator[RunChunk, None]:
+    async with aclosing(batches):
+        async for batch in batches:
+            for chunk in batch:
+                yield chunk

@@ -5,7 +5,6 @@ from typing import Any, Self, Unpack, overload
 
 from rabbet.agent import Agent
 from rabbet.arguments import check_options, check_type
-from rabbet.durable.halts import uninterrupted
 from rabbet.durable.options import AgentRunOptions, CommonOptions
 from rabbet.durable.result import Output
 from rabbet.errors import Refused
@@ -28,14 +27,18 @@ class Runtime:
         programs: Its agents, flows and workflows. Stored runs are matched to them by name.
         deps: A function of a run's tags, sync or async, that gives the run's `deps`. Anything
             that is no function is given to every run as it is.
+        drain: The seconds that the runs in hand get to end when the block does. In the second
+            half of them, each run is interrupted as soon as it has no tool call under way.
         **options: For every run, as for `Flow.run`: `store`, `model`, `approver`, `ask`,
             `max_tokens`, `max_usd`, `observer` and `engine`. `ask` is "park" by default.
     """
 
     def __init__(
-        self, programs: Iterable[Source], *, deps: Any = None, **options: Unpack[CommonOptions]
+        self, programs: Iterable[Source], *, deps: Any = None, drain: float = 0, **options: Unpack[CommonOptions]
     ) -> None:
-        check_options(options, CommonOptions, "deps")
+        check_options(options, CommonOptions, "deps", "drain")
+        check_type("drain", drain, isinstance(drain, int | float), "a number of seconds")
+        self._drain = drain
         check_type("programs", programs, isinstance(programs, Iterable), "a list of them")
         by_name: dict[str, Source] = {}
         for program in programs:
@@ -51,7 +54,7 @@ class Runtime:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await uninterrupted(self._supervisor.close())
+        await self._supervisor.close(self._drain)
 
     @overload
     async def start(

@@ -7,7 +7,7 @@ the journal, and how much it has had of each reply that is not there yet.
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -130,6 +130,11 @@ class StreamReader:
         """Those of each turn's latest reply. One that is held back is None."""
         self._unchecked: dict[str, Replied] = {}
 
+    @property
+    def next_seq(self) -> int:
+        """The first entry that may have something new for the reader."""
+        return self._next[0]
+
     def read(self, entry: Entry) -> Iterator[RunChunk]:
         fact, self.seq = entry.fact, entry.seq
         key = fact.key
@@ -187,11 +192,17 @@ class StreamReader:
         self._had.pop(slot, None)
         self._following.pop(slot, None)
 
-    def read_live(self, live: LiveText) -> Iterator[RunChunk]:
-        """What is new and not in the journal. Take it all before any `await`."""
+    def read_live(
+        self, live: LiveText, follows: Callable[[str], bool] = lambda turn: True
+    ) -> Iterator[RunChunk]:
+        """What is new and not in the journal. Take it all before any `await`.
+
+        The reply of a turn that the reader does not follow comes whole, from the journal.
+        """
         live.is_partial |= self.partial
         for (key, kind), reply in list(live.replies.items()):
-            if reply.after <= self.seq and key in self._agents and (self.partial or kind == "text"):
+            is_wanted = (self.partial or kind == "text") and follows(key)
+            if is_wanted and reply.after <= self.seq and key in self._agents:
                 yield from self._read_pieces(key, kind, reply)
         if not self.partial:
             return

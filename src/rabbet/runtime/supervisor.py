@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from rabbet.agent.definition import AgentDefinition
 from rabbet.durable.facts import OVER
+from rabbet.durable.halts import uninterrupted
 from rabbet.durable.live import LiveText
 from rabbet.durable.result import Run
 from rabbet.durable.scope import current_scope
@@ -27,6 +28,7 @@ from rabbet.store.views.queries import DueRun
 from rabbet.store.watcher import POLL_SECONDS
 
 REMEMBERED = 10_000
+_DRAIN_POLL_SECONDS = 0.01
 _UNSTORED = ("deps", "model", "ask", "approver", "observer")
 _NOT_OPEN = "this Runtime is not open: start runs inside `async with Runtime(…)`"
 
@@ -67,19 +69,32 @@ class Supervisor:
     def is_open(self) -> bool:
         return self._searching is not None
 
+    @property
+    def load(self) -> int:
+        """How many runs it is starting or driving."""
+        return len(self._tasks)
+
     def open(self) -> None:
         if self.is_open:
             raise RuntimeError("this Runtime is open already")
         self._searching = asyncio.create_task(self._search())
         _open[self] = asyncio.get_running_loop()
 
-    async def close(self) -> None:
-        tasks = [*filter(None, [self._searching]), *self._tasks]
-        self._searching = None
+    async def close(self, drain: float = 0) -> None:
+        """Runs get `drain` seconds to end. In the second half, they are cut between tool calls."""
+        searching, self._searching = self._searching, None
         _open.pop(self, None)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        if searching:
+            searching.cancel()
+        started = time.monotonic()
+        try:
+            while self._tasks and (passed := time.monotonic() - started) < drain:
+                for each in self.driving.values() if passed > drain / 2 else ():
+                    if not (each.live.calls or each.task.cancelling()):
+                        each.task.cancel()
+                await asyncio.sleep(_DRAIN_POLL_SECONDS)
+        finally:
+            await uninterrupted(_cancel([*filter(None, [searching]), *self._tasks]))
 
     async def start(self, source: Source, input: Any, given: Mapping[str, Any]) -> str:
         """Give the run's id once it is stored. It goes on even if the caller is cancelled."""
@@ -145,6 +160,15 @@ class Supervisor:
             self.driving[run] = Driving(self._spawn(run, work()), live)
         return self.driving[run]
 
+    async def state_of(self, run: str) -> Driving | bool:
+        """How this process drives the run; or else whether another does. A due run is taken up."""
+        if driving := self.driving.get(run):
+            return driving
+        due, is_running = await self.store.prospects(run)
+        if due and self.takes(due):
+            return self.take_up(run)
+        return self.driving.get(run, is_running)
+
     def _spawn(self, run: str, work: Coroutine[Any, Any, Run]) -> asyncio.Task[Run]:
         context = contextvars.copy_context()
         context.run(current_scope.set, None)  # A run that a tool starts is the runtime's too.
@@ -187,3 +211,9 @@ class Supervisor:
             except StoreError as error:
                 logger.warning("the store could not be searched for runs to take up: %s", error)
             await asyncio.sleep(POLL_SECONDS)
+
+
+async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

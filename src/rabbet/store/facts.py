@@ -13,6 +13,7 @@ from rabbet.agent.facts import TurnFact
 from rabbet.durable.facts import (
     Answered,
     BlockEntered,
+    Delivered,
     Ended,
     NodeLeft,
     Options,
@@ -30,6 +31,7 @@ from rabbet.durable.journal import Fact
 from rabbet.events import Failure, Step
 from rabbet.flow.snapshot import Snapshot
 from rabbet.models.messages import Media, Message
+from rabbet.models.model import ToolSpec
 
 
 class Reference(Struct, frozen=True):
@@ -54,7 +56,8 @@ class AgentLaunch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     conversation: str | None = None
     media: tuple[Media, ...] = ()
     history: tuple[Message, ...] = ()
-    """For a rerun: the conversation as the earlier run found it."""
+    """The earlier messages that were given; for a rerun, those that the earlier run found."""
+    client_tools: tuple[ToolSpec, ...] = ()
     checked_by: tuple[str, ...] = ()
     """The agents, besides this one, whose middleware has checked the input."""
     refused: Failure | None = None
@@ -138,6 +141,7 @@ AnyFact = (
     | Answered
     | StopAsked
     | Superseded
+    | Delivered
     | Branched
     | TreeRead
     | Reused

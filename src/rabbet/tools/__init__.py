@@ -1,5 +1,6 @@
 """What an agent can call: the `Tool` interface, Python functions as tools, and `submit`."""
 
+from rabbet.tools.client import client_tool
 from rabbet.tools.decorator import as_tool, tool
 from rabbet.tools.function import FunctionTool
 from rabbet.tools.submit import SUBMIT_TOOL, Submission, SubmitTool, submission, submit_tool
@@ -16,6 +17,7 @@ __all__ = [
     "ToolError",
     "Toolset",
     "as_tool",
+    "client_tool",
     "submission",
     "submit_tool",
     "tool",

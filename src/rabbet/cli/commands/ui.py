@@ -1,24 +1,19 @@
 """The command that serves the dashboard."""
 
-import errno
 import socket
 
 import click
 
-from rabbet.cli.errors import UsageError, command
+from rabbet.cli.errors import command
+from rabbet.cli.listening import HOST, listen, port_option
 from rabbet.cli.render.output import say, show
 
 USUAL_PORT = 7722
 
 
 @command
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    metavar="N",
-    help=f"0 is any free port. By default: {USUAL_PORT}, or any free one if that is taken.",
-)
-@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="The address to listen on.")
+@port_option(USUAL_PORT)
+@HOST
 @click.option(
     "--allow-host",
     multiple=True,
@@ -47,21 +42,5 @@ def ui(port: int | None, host: str, allow_host: tuple[str, ...]) -> None:
     # A large run is read as 100,000s of objects with no cycles, which the collector would walk
     # again and again.
     gc.set_threshold(200_000)
-    with _listen(host, port) as listener:
+    with listen(host, port, USUAL_PORT) as listener:
         until_interrupted(serve(listener))
-
-
-def _listen(host: str, port: int | None) -> socket.socket:
-    if not host.strip():  # To a socket that means every address.
-        raise UsageError("--host is empty: give an address, such as 127.0.0.1")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, USUAL_PORT if port is None else port), family=family)
-    except (OSError, TypeError) as error:  # The latter is for a name that cannot be encoded.
-        if getattr(error, "errno", None) != errno.EADDRINUSE:
-            raise UsageError(
-                f"cannot listen on {host}: {error}; try another --host or --port"
-            ) from None
-        if port is not None:
-            raise UsageError(f"port {port} is in use: name another, or --port 0 for any") from None
-    return _listen(host, 0)

@@ -54,6 +54,11 @@ def waiting_text(run: str, wait: Wait) -> str:
             f"  rabbet resume {run} --in-doubt retry|fail\n"
             f"  rabbet answer {run} done --result JSON --visit {shlex.quote(wait.visit)}"
         )
+    if wait.kind == "result":
+        return (
+            f"{wait.visit} waits for its client to run {call}.\n"
+            f"  rabbet answer {run} done --result JSON --visit {shlex.quote(wait.visit)}"
+        )
     what, form = f"waits for approval to run {call}", "yes|no"
     if question := wait.question:
         what = f"asks: {question.question}" + (question.material and f"\n\n{question.material}\n")

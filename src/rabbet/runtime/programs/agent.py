@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from rabbet.agent.agent import user_message
+from rabbet.agent.agent import earlier_messages, user_message
 from rabbet.agent.checks import CheckedInput, check_input
 from rabbet.agent.conversations import one_turn_at_a_time
 from rabbet.agent.definition import AgentDefinition
@@ -48,6 +48,7 @@ from rabbet.runtime.reuse.copying import copy_turns
 from rabbet.store import Store, open_store
 from rabbet.store.facts import AgentLaunch, Launched
 from rabbet.tools import SUBMIT_TOOL, Tool, submit_tool
+from rabbet.tools.client import checked_specs
 from rabbet.values import as_json
 
 
@@ -72,6 +73,8 @@ async def prepare_agent(
         digest=code_digest(agent),
         conversation=given.get("conversation"),
         media=message.media,
+        history=tuple(earlier_messages(given)),
+        client_tools=checked_specs(given.get("client_tools", ())),
     )
     return Launched("", None, as_json(text), config.saved, SEMANTICS, agent=launch), config
 
@@ -97,7 +100,7 @@ async def with_input_checked(
     )
     kept = agent.own_conversations or open_store(config.store).conversations
     conversation = None if launch.conversation is None else (kept, launch.conversation)
-    checked = await check_input(agent, UserMessage(launched.input), scope, (), conversation)
+    checked = await check_input(agent, UserMessage(launched.input), scope, launch.history, conversation)
     launch = replace(launch, checked_by=checked.checked_by, refused=checked.failure)
     if checked.error:
         launch = replace(launch, media=())
@@ -226,6 +229,7 @@ class _TurnPerformer:
             model=_model_of(agent, config),
             collector=None if agent.output is None else submit_tool(agent.output),
             earlier=launch.history,
+            client_tools=launch.client_tools,
             conversation=launch.conversation,
             conversations=program.store.conversations.for_turn(
                 program.run, visit.key, agent.own_conversations

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from rabbet.durable.facts import OVER, Answered, StopAsked
+from rabbet.durable.facts import OVER, Answered, Delivered, StopAsked
 from rabbet.durable.journal import Entry, Fact, Lease, Listener
 from rabbet.errors import Refused
 from rabbet.store.backends.channel import Channel
@@ -15,6 +15,8 @@ from rabbet.store.facts import Launched
 from rabbet.store.journal import entries, leases, summary, waits
 from rabbet.store.views import queries
 from rabbet.store.watcher import Watcher
+
+_NEED_NO_LEASE = (Answered, StopAsked, Delivered)
 
 
 class JournalMethods:
@@ -130,9 +132,9 @@ class JournalMethods:
         Args:
             run: The run's id.
             facts: What to write.
-            lease: The run's or a visit's. Only an answer or a stop needs none.
+            lease: The run's or a visit's. Only an answer, a stop or a delivery needs none.
         """
-        if lease is None and not all(isinstance(fact, Answered | StopAsked) for fact in facts):
+        if lease is None and not all(isinstance(fact, _NEED_NO_LEASE) for fact in facts):
             raise ValueError("only an answer or a stop can be appended without a lease")
         encoded = entries.encode(time.time(), facts)
         head = await self.writer.submit(lambda db: entries.append(db, run, encoded, lease), run)

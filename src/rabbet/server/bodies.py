@@ -1,0 +1,49 @@
+"""Reading a request's JSON, and writing a response's."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from rabbet.values import load_json
+
+T = TypeVar("T")
+
+# ASCII alone, so that half of a surrogate pair can be written and no character ends a line.
+to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
+
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+def json_response(
+    body: Any, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    return Response(to_json(body), status, {**HEADERS, **(headers or {})}, "application/json")
+
+
+async def read_body(request: Request, shape: type[T], limit: int) -> T:
+    too_large = HTTPException(413, f"the body is over the server's limit of {limit:,} bytes")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_large
+    body = bytearray()
+    try:
+        async for piece in request.stream():
+            body += piece
+            if len(body) > limit:
+                raise too_large
+        data = load_json(body.decode("utf-8-sig"))
+    except (ValueError, RecursionError, ClientDisconnect) as error:
+        raise HTTPException(400, f"the body must be JSON in UTF-8: {error}") from None
+    return converted(data, shape)
+
+
+def converted(data: Any, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(data, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise HTTPException(422, f"the body does not have the right shape: {error}"[:500]) from None
