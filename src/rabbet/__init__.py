@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from rabbet.runtime.erasing import erase, erase_sync
     from rabbet.sandbox import Sandbox
     from rabbet.store import record
-    from rabbet.tools import client_tool, Context, OutcomeUnknown, ToolError, tool
+    from rabbet.tools import Context, OutcomeUnknown, ToolError, client_tool, tool
 
 __all__ = [
     "Agent",
@@ -84,6 +84,7 @@ __all__ = [
     "answer",
     "answer_sync",
     "ask",
+    "client_tool",
     "erase",
     "erase_sync",
     "load_flow",
@@ -99,7 +100,6 @@ __all__ = [
     "stop",
     "stop_sync",
     "tool",
-    "client_tool",
     "workflow",
 ]
 

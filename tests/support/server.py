@@ -32,7 +32,7 @@ _call_ids = itertools.count(1)
 @dataclass(frozen=True)
 class Response:
     pieces: object
-    """An iterable of bytes, each written by itself."""
+    """An iterable of bytes, each written by itself, and of events to wait for."""
     status: int = 200
     content_type: str = EVENT_STREAM
     headers: dict = field(default_factory=dict)
@@ -106,6 +106,13 @@ def dropped(after=""):
 def silent(after=""):
     """Some text, then nothing for ever."""
     return replace(events(*([chunk({"content": after})] if after else [])), ending="hang")
+
+
+def paused(before, until, after):
+    """Some text, and the rest once the `threading.Event` is set."""
+    return replace(
+        text(after), pieces=[*events(chunk({"content": before})).pieces, until, *text(after).pieces]
+    )
 
 
 def bytewise(reply):
@@ -220,7 +227,10 @@ class ModelServer:
         with suppress(ConnectionError):
             await response.prepare(request)
             for piece in reply.pieces:
-                await response.write(piece)
+                while isinstance(piece, threading.Event) and not piece.is_set():
+                    await asyncio.sleep(0.005)
+                if isinstance(piece, bytes):
+                    await response.write(piece)
                 if reply.gap is not None:
                     await asyncio.sleep(reply.gap)
             if reply.ending == "hang":

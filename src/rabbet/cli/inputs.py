@@ -9,12 +9,10 @@ from rabbet.agent.agent import Agent, user_message
 from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.cli.errors import UsageError
 from rabbet.models import Media
-from rabbet.runtime import Flow
 from rabbet.runtime.loading import Program, input_from_text, takes
-from rabbet.runtime.preflight import parse_input
 from rabbet.runtime.python_workflow import Workflow
 from rabbet.runtime.workflows.definition import NO_INPUT
-from rabbet.values import describe, load_json
+from rabbet.values import describe
 
 
 def read_input(program: Program, text: str | None, file: str | None) -> Any:

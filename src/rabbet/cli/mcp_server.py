@@ -13,7 +13,6 @@ from mcp.server import Server
 from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 
-from rabbet.agent import Agent
 from rabbet.cli.errors import UsageError
 from rabbet.cli.render.outcome import waiting_text
 from rabbet.cli.render.output import faults_text, say
@@ -24,9 +23,9 @@ from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
 from rabbet.runtime.deps import deps_for
 from rabbet.runtime.loading import Program, types_of
-from rabbet.values import as_json, json_schema, mismatch, value_type_of
+from rabbet.values import as_json, json_schema, mismatch
 from rabbet.values.display import as_text
-from rabbet.values.types import STRING, TEXT, Field, ObjectType, ValueType
+from rabbet.values.types import Field, ObjectType, ValueType
 
 
 def own_flows() -> list[Flow]:

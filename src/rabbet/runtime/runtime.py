@@ -34,7 +34,12 @@ class Runtime:
     """
 
     def __init__(
-        self, programs: Iterable[Source], *, deps: Any = None, drain: float = 0, **options: Unpack[CommonOptions]
+        self,
+        programs: Iterable[Source],
+        *,
+        deps: Any = None,
+        drain: float = 0,
+        **options: Unpack[CommonOptions],
     ) -> None:
         check_options(options, CommonOptions, "deps", "drain")
         check_type("drain", drain, isinstance(drain, int | float), "a number of seconds")

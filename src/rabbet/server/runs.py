@@ -48,7 +48,9 @@ async def start(request: Request, service: Service, caller: Caller) -> Response:
         raise HTTPException(422, f"{program.name} needs an `input`")
     if body.conversation and not isinstance(program, Agent):
         raise HTTPException(422, f"only an agent has a `conversation`, and {program.name} is none")
-    chat: dict[str, Any] = {"conversation": caller.own(body.conversation)} if body.conversation else {}
+    chat: dict[str, Any] = (
+        {"conversation": caller.own(body.conversation)} if body.conversation else {}
+    )
     handle = await service.begin(
         program,
         NO_INPUT if body.input is UNSET else body.input,

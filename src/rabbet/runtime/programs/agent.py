@@ -100,7 +100,9 @@ async def with_input_checked(
     )
     kept = agent.own_conversations or open_store(config.store).conversations
     conversation = None if launch.conversation is None else (kept, launch.conversation)
-    checked = await check_input(agent, UserMessage(launched.input), scope, launch.history, conversation)
+    checked = await check_input(
+        agent, UserMessage(launched.input), scope, launch.history, conversation
+    )
     launch = replace(launch, checked_by=checked.checked_by, refused=checked.failure)
     if checked.error:
         launch = replace(launch, media=())
