@@ -106,19 +106,25 @@ async def test_a_misspelt_option_is_refused():
 def test_a_program_that_abandons_a_stream_ends_quietly(serve):
     serve(lambda _: wire.silent("Once "))
     program = """
-import asyncio, rabbet
-async def main():
+import asyncio, random, rabbet
+class Shuffled(list):  # The loop closes its generators in the order of a set.
+    add, discard = list.append, list.count
+async def main(seed):
     global kept
-    kept = rabbet.Agent("a").stream("Go")
+    kept = rabbet.Agent("a").stream("Go", conversation="c")
     async for _ in kept:
         break
     async for _ in rabbet.Agent("b").stream("Go"):
         break
+    loop = asyncio.get_running_loop()
+    loop._asyncgens = Shuffled(sorted(loop._asyncgens, key=lambda each: each.__qualname__))
+    random.Random(seed).shuffle(loop._asyncgens)
 rabbet.observers.subscribe(lambda event: print(event.kind))
-asyncio.run(main())
+for seed in range(20):
+    asyncio.run(main(seed))
 """
     ran = subprocess.run([sys.executable, "-Werror", "-c", program], capture_output=True, text=True)
-    assert (ran.stdout.count("agent.failed"), ran.stderr) == (2, "")
+    assert (ran.stdout.count("agent.failed"), ran.stderr) == (40, "")
 
 
 async def test_a_cancelled_turn_leaves_a_conversation_that_can_go_on(serve):

@@ -19,6 +19,7 @@ PROGRAMS = [
     )
     for block in blocks(page)
     if block.language == "python" and block.text.startswith(("from ", "import "))
+    if "from openai" not in block.text  # tests/server/ runs that one, against a server of its own.
 ]
 
 

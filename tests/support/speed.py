@@ -7,6 +7,7 @@ LONGEST = (
     "tests/temporal/",
     "tests/dashboard/test_browser.py",
     "tests/cli/",
+    "tests/server/test_command.py",
     "tests/runtime/test_cuts.py",
     "tests/runtime/test_kills.py",
     "tests/runtime/test_stress.py",

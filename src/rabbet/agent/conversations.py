@@ -5,10 +5,11 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
+from rabbet.contexts import asynccontextmanager
 from rabbet.models.messages import Message
 
 

@@ -1,11 +1,12 @@
 """A turn's part in its conversation: waiting for it, reading it, and adding its messages once."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, suppress
 
 from rabbet.agent.conversations import Conversations, hold, note_tags, saved_part
 from rabbet.agent.facts import ConversationJoined
 from rabbet.agent.running import RunningTurn
+from rabbet.contexts import asynccontextmanager
 from rabbet.errors import StoreError
 from rabbet.models import Message
 

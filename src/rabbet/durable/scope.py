@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct
 
+from rabbet.contexts import asynccontextmanager
 from rabbet.durable.approvals import Approver, PendingCall
 from rabbet.durable.budget import Meter
 from rabbet.durable.clock import Clock

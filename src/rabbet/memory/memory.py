@@ -79,6 +79,7 @@ class Memory(Toolset):
 
         Args:
             text: One fact, in a sentence that makes sense by itself.
+            context: Has the tag that says whose memories these are.
         """
         try:
             kept = await self._add(self._owner_in(context), text, _key(context))
@@ -91,6 +92,7 @@ class Memory(Toolset):
         """Search what was remembered in earlier conversations. The best matches come first.
 
         Args:
+            context: Has the tag that says whose memories these are.
             query: Words to look for. Leave it empty for the latest memories.
         """
         found = await self.search(self._owner_in(context)[1], query)
@@ -102,6 +104,7 @@ class Memory(Toolset):
 
         Args:
             id: The memory's id, as `recall` gives it.
+            context: Has the tag that says whose memories these are.
         """
         owner = self._owner_in(context)
         if not await self._table().delete(owner, id, _key(context)):

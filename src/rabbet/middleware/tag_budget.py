@@ -76,7 +76,7 @@ class TagBudget(Middleware):
         return replace(scope, meter=Meter(endless, scope.meter))
 
     async def check_input(self, text: str, context: Context[Any]) -> None:
-        """Guards and summaries are paid for before the first step."""
+        # Guards and summaries are paid for before the first step.
         await self._check(context)
 
     async def wrap_model(

@@ -10,13 +10,13 @@ import asyncio
 import atexit
 import os
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
 from time import monotonic
 from weakref import WeakKeyDictionary
 
 import aiohttp
 
 from rabbet.blocking import abandon
+from rabbet.contexts import asynccontextmanager
 from rabbet.models.connection_limit import ConnectionLimit
 from rabbet.models.connector import Connector
 from rabbet.models.endpoint import Endpoint

@@ -150,6 +150,9 @@ class App:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # `FastAPI(root_path=…)` puts a proxy's prefix in `root_path`, and leaves it out of `path`.
+        if not scope.get("path", "").startswith(scope.get("root_path", "")):
+            scope = {**scope, "path": scope.get("app_root_path", "") + scope["path"]}
         await self._app(scope, receive, send)
 
     @asynccontextmanager

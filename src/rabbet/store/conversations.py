@@ -8,7 +8,7 @@ import asyncio
 import copy
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from rabbet.agent.conversations import (
     saved_part,
 )
 from rabbet.agent.turn import Turn
+from rabbet.contexts import asynccontextmanager
 from rabbet.durable.halts import uninterrupted
 from rabbet.durable.journal import Lease
 from rabbet.models.messages import Message

@@ -151,6 +151,7 @@ class Chat:
             if each.must_match and each.id not in waits:
                 raise HTTPException(409, f"the chat's last turn never asked for {each.id!r:.80}")
         meant = [(waits[each.id], each) for each in decisions if each.id in waits]
+        meant = [(wait, each) for wait, each in meant if each.must_match or wait.kind != "approval"]
         is_open = {each.wait.id for each in await self._store.waits(run)}
         new = [(wait, each) for wait, each in meant if wait.id in is_open]
         for wait, decision in new:
