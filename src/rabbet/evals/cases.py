@@ -8,11 +8,12 @@ from typing import Any
 from msgspec import Struct
 
 from rabbet.arguments import MAX_INPUT_BYTES
-from rabbet.evals.matching import comparable, text_of
+from rabbet.evals.matching import text_of
 from rabbet.evals.metrics.metric import Metric, MetricLike, as_metric
 from rabbet.evals.metrics.output import as_expected
 from rabbet.evals.targets import Target
 from rabbet.evals.typed_data import plain_data
+from rabbet.tables.text import comparable
 from rabbet.values import as_json, mismatch
 from rabbet.values.types import StringType
 

@@ -1,7 +1,6 @@
 """Compares outputs with expected values, and checks that a type allows an expected value."""
 
 import json
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from rabbet.evals.numbers import DecimalText, are_equal
 from rabbet.evals.typed_data import ImpliedTag, Unordered
+from rabbet.tables.text import comparable, preview
 from rabbet.values import mismatch
 from rabbet.values.types import Field, ObjectType, TextType, ValueType
 
@@ -16,24 +16,6 @@ from rabbet.values.types import Field, ObjectType, TextType, ValueType
 def text_of(value: Any) -> str:
     """A string as it is, and any other JSON data as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def preview(value: Any, width: int = 120) -> str:
-    """A value as JSON for a message, cut to `width` characters."""
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
-def comparable(text: str, ignore_case: bool = False) -> str:
-    """Normalise what a reader cannot see: Unicode forms, line endings and space at the ends."""
-    return folded(text, ignore_case).strip()
-
-
-def folded(text: str, ignore_case: bool = False) -> str:
-    """Like `comparable`, but keeping the space at the ends."""
-    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
-    # Folding splits some letters from their accents, and "j" would then be found in "ǰ".
-    return unicodedata.normalize("NFC", text.casefold()) if ignore_case else text
 
 
 def differences(

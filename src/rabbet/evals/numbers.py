@@ -1,4 +1,4 @@
-"""Reading and comparing numbers so that two different ones never count as the same."""
+"""Comparing numbers so that two different ones never count as the same."""
 
 import math
 import operator
@@ -6,25 +6,13 @@ from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-NOISE = Decimal("1e-6")
-"""A float's rounding is overlooked only below this, so a cent or a unit always counts."""
+from rabbet.tables.cells import NOISE
 
 
 def are_equal(one: float, other: float) -> bool:
     """Whether they differ at most in a float's last few bits, as 0.1 + 0.2 and 0.3 do."""
     gap = abs(Decimal(repr(one)) - Decimal(repr(other)))
     return gap == 0 or (gap < NOISE and math.isclose(one, other, rel_tol=1e-15))
-
-
-def as_float(written: str) -> float:
-    """Read a number, or raise `ValueError` if a float would hold another one."""
-    number = float(written)
-    if math.isfinite(number) and number and abs(Decimal(written) - Decimal(repr(number))) >= NOISE:
-        raise ValueError(
-            f"{written:.40} has more digits than a float holds: write a whole number with no point "
-            "or exponent, and a Decimal in quotes"
-        )
-    return number
 
 
 def _by_value(relation: Callable[[Any, Any], bool]) -> Callable[[str, object], Any]:

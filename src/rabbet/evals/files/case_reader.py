@@ -9,13 +9,14 @@ from rabbet.evals.cases import Case, case_problems, normalise_cases
 from rabbet.evals.files.case_tables import CaseTable, skip_reason
 from rabbet.evals.files.metric_forms import MetricReader
 from rabbet.evals.files.spelling import as_spelled, check_digits
-from rabbet.evals.matching import comparable, text_of
+from rabbet.evals.matching import text_of
 from rabbet.evals.metrics import Metric, max_time, max_tokens, max_usd
 from rabbet.evals.targets import Target
 from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.faults import Place
 from rabbet.flow.read import Report, forms
 from rabbet.flow.read.mapping import MappingReader
+from rabbet.tables.text import comparable
 from rabbet.values import as_json
 from rabbet.values.types import TextType
 

@@ -7,17 +7,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from rabbet.evals.files.cells import BOOLEANS, cell_value, exact_json
-from rabbet.evals.files.table import TITLE_LINES, Row, Table, TableError, read_table
-from rabbet.evals.matching import comparable, preview, text_of
-from rabbet.values import ValueType, describe, load_json, nearest
+from rabbet.evals.matching import text_of
+from rabbet.tables.cells import BOOLEANS, cell_value
+from rabbet.tables.columns import ColumnPath, field_named, plain_name, put
+from rabbet.tables.json_lines import json_records
+from rabbet.tables.rows import TITLE_LINES, Row, Table, TableError, read_table
+from rabbet.values import ValueType, describe, nearest
 from rabbet.values.types import ListType, ObjectType, TextType
 
 KEYS = ("input", "expect", "name", "skip")
 _COLUMN = re.compile(rf"({'|'.join(KEYS)})\s*(\.\s*\w.*)?", re.IGNORECASE)
-
-ColumnPath = tuple[str, ...]
-"""Where a column's values go: one of `KEYS`, and then any field names, as in `expect.kind`."""
 
 
 class TableCase(Struct, frozen=True):
@@ -50,7 +49,7 @@ class CaseTable:
 
     def from_csv(self, text: str) -> Iterator[TableCase]:
         try:
-            table = read_table(text, _known_columns)
+            table = read_table(lambda: text.split("\n"), _known_columns)
         except TableError as error:
             return self._report_fault(error.line, "table-syntax", str(error))
         if table is None:
@@ -63,29 +62,14 @@ class CaseTable:
         return None
 
     def from_json_lines(self, text: str) -> Iterator[TableCase]:
-        for line, written in enumerate(text.split("\n"), 1):
-            if not written.strip():
-                continue
-            try:
-                record = load_json(written)
-                if not isinstance(record, dict):
-                    raise ValueError(f"it is {preview(record, 40)}")
-            except ValueError as error:
-                example = '{"input": "…", "expect": "…"}'
-                why = f"each line must be one JSON object, such as {example}; {error}"
-                self._report_fault(line, "table-syntax", why)
-                continue
-            try:
-                exact_json(written)
-            except ValueError as error:
-                self._report_fault(line, "key-type", str(error))
-                continue
+        example = '{"input": "…", "expect": "…"}'
+        for line, record in json_records(text.split("\n"), example, self._report_fault):
             if self._are_usable(record, line):
                 values: dict[str, Any] = {}
                 for key, value in record.items():
                     known = self._places[key]
                     if known and (value is not None or self._may_be_absent(known[0])):
-                        _put(values, known[0], value)
+                        put(values, known[0], value)
                 yield TableCase(line, values)
 
     def _may_be_absent(self, place: ColumnPath) -> bool:
@@ -99,12 +83,8 @@ class CaseTable:
 
     def _from_row(self, row: Row, table: Table) -> TableCase | None:
         header = table.header.cells
-        width = max(at for at, name in enumerate(header, 1) if name)
-        if any(row.cells[width:]):
-            cure = f"put a cell that holds {preview(table.delimiter)} in quotes, or name the column"
-            self._report_fault(
-                row.line, "table-syntax", f"this row has more cells than the header: {cure}"
-            )
+        if why := table.overflow(row):
+            self._report_fault(row.line, "table-syntax", why)
             return None
         values: dict[str, Any] = {}
         sound = True
@@ -115,9 +95,7 @@ class CaseTable:
                 is_text = place == ("expect",) and isinstance(type, ObjectType | ListType)
                 is_text = is_text and cell[0] not in "{["
                 try:
-                    _put(
-                        values, place, cell if is_text else cell_value(cell, type, table.delimiter)
-                    )
+                    put(values, place, cell if is_text else cell_value(cell, type, table.delimiter))
                 except ValueError as error:
                     self._report_fault(row.line, "key-type", f"column `{name}`: {error}")
                     sound = False
@@ -147,7 +125,7 @@ class CaseTable:
     def _place(self, name: str) -> tuple[ColumnPath, ValueType | None] | None:
         """A column's path and type, or None if it is ignored. A bad name is a `ValueError`."""
         first, *fields = name.split(".")
-        key = _plain(first)
+        key = plain_name(first)
         if key not in KEYS:
             meant = next((each for each in KEYS[:2] if key.startswith(each)), None)
             if meant := meant or next(iter(get_close_matches(key, KEYS, cutoff=0.75)), None):
@@ -160,8 +138,7 @@ class CaseTable:
             if not isinstance(type, ObjectType):
                 what = "text" if type is None or isinstance(type, TextType) else describe(type)
                 raise ValueError(f"`{'.'.join(place)}` is {what}, and has no fields")
-            alike = [each for each in type.fields if _plain(each) == _plain(field)]
-            found = field if field in type.fields else alike[0] if len(alike) == 1 else None
+            found = field_named(field, type)
             if found is None:
                 meant = nearest(field, type.fields)
                 cure = f"did you mean `{meant}`?" if meant else f"it is {describe(type)}"
@@ -179,17 +156,7 @@ def skip_reason(value: Any) -> str | None:
     return text or None
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", comparable(name, ignore_case=True))
-
-
 def _known_columns(cells: list[str]) -> int:
     """Count the known column names in a line. A line with no `input` column counts as 0."""
     keys = [known[1].lower() for cell in cells if (known := _COLUMN.fullmatch(cell))]
     return len(keys) if "input" in keys else 0
-
-
-def _put(values: dict[str, Any], place: ColumnPath, value: Any) -> None:
-    for key in place[:-1]:
-        values = values.setdefault(key, {})
-    values[place[-1]] = value

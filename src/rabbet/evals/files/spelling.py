@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rabbet.evals.numbers import as_float
 from rabbet.flow.read import Written
+from rabbet.tables.cells import as_float
 
 
 def as_spelled(written: Written, lines: Sequence[str]) -> Any:

@@ -7,11 +7,12 @@ from typing import Any
 
 from rabbet.agent import Agent
 from rabbet.durable.scope import current_scope
-from rabbet.evals.matching import preview, text_of
+from rabbet.evals.matching import text_of
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, fraction, scored
 from rabbet.evals.metrics.output import ValueMetric
 from rabbet.models import Model, Settings, embed, resolve_model
 from rabbet.models.replay import replayable
+from rabbet.tables.text import preview
 from rabbet.values import ValueType
 from rabbet.values.types import Field, NumberType, ObjectType, StringType
 

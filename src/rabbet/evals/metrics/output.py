@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rabbet.evals.matching import comparable, differences, folded, preview, text_of, why_impossible
+from rabbet.evals.matching import differences, text_of, why_impossible
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, pass_unless
 from rabbet.evals.searching import stands_in
 from rabbet.evals.typed_data import marked_data, plain_data
 from rabbet.flow.conditions import Condition, ConditionFailed, InvalidCondition, compile_condition
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tokens import tokens
+from rabbet.tables.text import comparable, folded, preview
 from rabbet.values import ValueType, describe, nearest
 from rabbet.values.types import ObjectType, TextType
 

@@ -1,12 +1,12 @@
 """Converts the text of a table's cell to a value of its column's type."""
 
 import json
+import math
 import re
 from decimal import Decimal
 from typing import Any
 
-from rabbet.evals.matching import comparable, preview
-from rabbet.evals.numbers import as_float
+from rabbet.tables.text import comparable, preview
 from rabbet.values import ValueType, describe, load_json
 from rabbet.values.types import (
     BooleanType,
@@ -20,6 +20,9 @@ from rabbet.values.types import (
 BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "no", "n", "0"), False
 )
+
+NOISE = Decimal("1e-6")
+"""A float's rounding is overlooked only below this, so a cent or a unit always counts."""
 
 _NUMBER = re.compile(r"[+-]?([0-9]{1,300}([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
@@ -47,6 +50,17 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
                 raise ValueError(f"{preview(cell)} is not JSON of type {describe(type)}") from None
             return exact_json(cell)
     return cell
+
+
+def as_float(written: str) -> float:
+    """Read a number, or raise `ValueError` if a float would hold another one."""
+    number = float(written)
+    if math.isfinite(number) and number and abs(Decimal(written) - Decimal(repr(number))) >= NOISE:
+        raise ValueError(
+            f"{written:.40} has more digits than a float holds: write a whole number with no point "
+            "or exponent, and a Decimal in quotes"
+        )
+    return number
 
 
 def exact_json(text: str) -> Any:
