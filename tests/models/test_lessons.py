@@ -44,6 +44,8 @@ async def test_a_ceiling_that_two_unlike_prompts_met_is_used_for_all():
         ("temperature", 0.2, 1, "'temperature' does not support 0.2. Only 1 is supported."),
         ("temperature", 0, 0.7, "temperature=0 is not supported"),
         ("temperature", 0, 0.7, "temperature cannot be zero"),
+        ("temperature", 1.5, 0.2, "temperature above one is not supported"),
+        ("stop", ["\n"], ["END"], "Newline stop sequences are not supported"),
         ("top_p", 1, 0.9, "Unsupported value for top_p"),
         ("stop", [" "], ["END"], "stop sequences cannot be whitespace"),
         ("stop", ["<x>"], ["END"], "The stop sequence '<x>' is not allowed"),
@@ -63,6 +65,30 @@ async def test_a_refused_effort_does_not_drop_the_others():
         for effort in ("max", "low", "max"):
             await ask(model, reasoning=effort)
     assert sent(server, "reasoning_effort") == ["max", None, "low", None]
+
+
+@pytest.mark.parametrize(
+    ("field", "settings"),
+    [("stop", Settings(stop=("END",))), ("reasoning_effort", Settings(reasoning="high"))],
+)
+async def test_what_is_refused_with_tools_is_still_sent_without_them(field, settings):
+    def look(): ...
+
+    words = f"{field} is not supported with function tools"
+    with enforcing(lambda body: {field, "tools"} <= body.keys() and words) as server:
+        model = model_at(server, "vllm")
+        for tools in ([look], [], [look]):
+            await Agent("a", model=model, tools=tools, settings=settings).prompt("Hi.")
+    assert [field in body for body in server.requests] == [True, False, True, False]
+
+
+async def test_what_is_refused_beside_an_extra_field_is_still_sent_without_it():
+    words = "temperature is incompatible with logprobs"
+    with enforcing(lambda body: {"temperature", "logprobs"} <= body.keys() and words) as server:
+        model = model_at(server, "vllm")
+        for extra in ({"logprobs": True}, {}, {"logprobs": True}):
+            await ask(model, temperature=0.2, extra=extra)
+    assert sent(server, "temperature") == [0.2, None, 0.2, None]
 
 
 async def test_a_refused_setting_is_dropped_whatever_its_value():

@@ -27,6 +27,17 @@ _ABOUT_A_VALUE = re.compile(
     r"\b(values?|only(?! one)|must|should|when|if|unless|default|zero|greedy|empty|blank)\b"
     r"|whitespace|invalid(?!.(request|argument|param))|(?<![\w.-])(?![45]\d\d\b)-?\d"
 )
+_NAME = r"(temperature|top.?p|stop(.?sequences?)?)\W{0,2}"
+_ABOUT_THE_SETTING = re.compile(
+    rf"(^|[.:] |\b(the|parameters?|setting) )\W?{_NAME}( parameters?| settings?)? "
+    r"(is|are|and|extra|cannot)\b"
+    rf"|\b(parameters?|fields?|name|property|arguments?|supplied|support):? "
+    rf"\W{{0,2}}{_NAME}(?! ?\w)"
+    rf"|\bsupport (the )?\W?{_NAME} parameter"
+)
+"""The name stands alone, and not as in "newline stop sequences" or "temperature above one"."""
+
+_ABOUT_TOOLS = re.compile(r"(\b|_)(tools?|functions?)(\b|_)")
 _ABOUT_A_FILE = re.compile(r"too (large|big|many|small)|exceed|corrupt|decod|\bsize\b|\bformat\b")
 
 
@@ -42,10 +53,14 @@ class Lesson(Struct, frozen=True):
     """The settings that it must have with just these values."""
     least_prompt: int = 0
     """The tokens that its prompt must have."""
+    needs_tools: bool = False
+    """Whether it must offer tools."""
 
-    def suits(self, settings: Settings) -> bool:
+    def suits(self, request: Request) -> bool:
+        settings = request.settings
         return (
             self.is_reasoning == _is_reasoning(settings)
+            and bool(request.tools or not self.needs_tools)
             and all(_has(settings, name) for name in self.given)
             and all(getattr(settings, name) == value for name, value in self.values)
         )
@@ -53,13 +68,17 @@ class Lesson(Struct, frozen=True):
 
 def lesson_of(profile: Profile, said: str, asked: Request, sent: Settings) -> Lesson | None:
     """How far a refusal in these words reaches. None if it speaks for this request alone."""
-    lesson = Lesson(profile, _is_reasoning(asked.settings))
+    needs_tools = bool(asked.tools and _ABOUT_TOOLS.search(said))
+    lesson = Lesson(profile, _is_reasoning(asked.settings), needs_tools=needs_tools)
+    if any(name.lower() in said for name in asked.settings.extra or ()):
+        lesson = _for_values(lesson, asked.settings, "extra")
     if profile.most_output < UNLIMITED:  # It may be only what the prompt left of the window.
         return replace(lesson, least_prompt=_length(asked))
     if profile.quirks & {"no_images", "no_pdfs"}:
         return None if _ABOUT_A_FILE.search(said) else lesson
     if profile.quirks & {"no_temperature", "no_top_p", "no_stop"}:
-        if _ABOUT_A_VALUE.search(said) or any(_is_quoted(stop, said) for stop in sent.stop):
+        names_a_value = _ABOUT_A_VALUE.search(said) or any(_is_quoted(s, said) for s in sent.stop)
+        if names_a_value or not _ABOUT_THE_SETTING.search(said):
             return _for_values(lesson, asked.settings, *_SAMPLING, "reasoning")
         return replace(lesson, given=tuple(name for name in _SAMPLING if _has(sent, name)))
     rules_out_the_rest = "no_budget" in profile.quirks or profile.efforts <= {"none"}
@@ -84,7 +103,7 @@ class Memory:
         """The profile, with every lesson that holds for this request."""
         length = 0
         for lesson in self.lessons:
-            if not lesson.suits(request.settings):
+            if not lesson.suits(request):
                 continue
             if lesson.least_prompt > _ALIKE:
                 length = length or _length(request)
@@ -102,7 +121,8 @@ def _shows_a_fixed_ceiling(one: Lesson, other: Lesson) -> bool:
 
 
 def _for_values(lesson: Lesson, settings: Settings, *names: str) -> Lesson:
-    return replace(lesson, values=tuple((name, getattr(settings, name)) for name in names))
+    values = tuple((name, getattr(settings, name)) for name in names)
+    return replace(lesson, values=lesson.values + values)
 
 
 def _is_quoted(text: str, said: str) -> bool:
