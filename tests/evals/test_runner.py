@@ -243,6 +243,18 @@ async def test_with_nothing_graded_a_baseline_does_not_excuse_the_failures():
     assert (report.comparison.cases, report.ok) == (0, False)
 
 
+@pytest.mark.parametrize(("right", "ok"), [(1, False), (9, True)])
+async def test_a_metric_that_breaks_on_wrong_answers_does_not_hide_a_fall(right, ok):
+    def is_number(trial):
+        return float(trial.text) >= 0
+
+    before = await numbers(10, metrics=[is_number]).run()
+    suite = numbers(10, lambda text: text if int(text) < right else "?", metrics=[is_number])
+    after = await suite.run(baseline=before)
+    assert (after.comparison.verdict, after.comparison.cases) == ("no evidence", right)
+    assert (after.ok, after.comparison.doubtful) == (ok, not ok)
+
+
 async def test_a_baseline_of_other_cases_is_refused():
     other = await Suite("other", Agent("a", model=answering(str)), [Case("x")]).run()
     with pytest.raises(EvalError, match="paired by name"):

@@ -37,6 +37,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
         after: This eval's pass rate over those cases.
         improved: The names of the cases that pass more often than before.
         regressed: The names of the cases that pass less often than before.
+        doubtful: Whether the verdict is not `worse`, but would be if the samples whose metric broke
+            counted as failures.
     """
 
     baseline: str
@@ -48,6 +50,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     after: float | None
     improved: list[str]
     regressed: list[str]
+    doubtful: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         renamed = {"baseline": "id", "p_value": "pValue"}
@@ -60,14 +63,16 @@ def compare(outcomes: Outcomes, baseline: Baseline, ungraded: Iterable[str] = ()
     `ungraded` has a case's name for each sample that `outcomes` lacks because its metric broke.
     """
     then, now = _counts(baseline.outcomes), _counts(outcomes)
+    broken = Counter(ungraded)
     shared = {name: (then[name], counts) for name, counts in now.items() if name in then}
     gains = {name: Fraction(*new) - Fraction(*old) for name, (old, new) in shared.items()}
+    at_worst = _at_worst(broken, then, now)
     p_value = change_p_value(list(shared.values()))
     verdict: Literal["better", "worse", "no evidence"] = "no evidence"
     if p_value < SIGNIFICANCE and (gain := sum(gains.values())):
         if gain < 0:
             verdict = "worse"
-        elif _rose_despite(Counter(ungraded), then, now):
+        elif _gain(at_worst) > 0:
             verdict = "better"
     return Comparison(
         baseline=baseline.id,
@@ -79,6 +84,7 @@ def compare(outcomes: Outcomes, baseline: Baseline, ungraded: Iterable[str] = ()
         after=pass_rate(new for _, new in shared.values()),
         improved=[name for name, gain in gains.items() if gain > 0],
         regressed=[name for name, gain in gains.items() if gain < 0],
+        doubtful=verdict != "worse" and bool(broken) and _fell(at_worst),
     )
 
 
@@ -90,13 +96,24 @@ def _counts(outcomes: Outcomes) -> dict[str, Counts]:
     return counts
 
 
-def _rose_despite(ungraded: Counter[str], then: dict[str, Counts], now: dict[str, Counts]) -> bool:
-    """Whether the rate rose even if the ungraded samples failed, as the report counts them.
+def _at_worst(
+    ungraded: Counter[str], then: dict[str, Counts], now: dict[str, Counts]
+) -> list[tuple[Counts, Counts]]:
+    """Each case's counts before and after if the ungraded samples failed, as the report has it.
 
     A metric may break on just the wrong answers, and leaving those out would flatter the run.
     """
-    gain = Fraction(0)
-    for name in then.keys() & {*now, *ungraded}:
-        passes, samples = now.get(name, (0, 0))
-        gain += Fraction(passes, samples + ungraded[name]) - Fraction(*then[name])
-    return gain > 0
+    return [
+        (old, (passes, samples + ungraded[name]))
+        for name, old in then.items()
+        for passes, samples in [now.get(name, (0, 0))]
+        if samples + ungraded[name]
+    ]
+
+
+def _gain(cases: list[tuple[Counts, Counts]]) -> Fraction:
+    return sum((Fraction(*new) - Fraction(*old) for old, new in cases), Fraction(0))
+
+
+def _fell(cases: list[tuple[Counts, Counts]]) -> bool:
+    return _gain(cases) < 0 and change_p_value(cases) < SIGNIFICANCE

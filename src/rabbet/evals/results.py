@@ -262,6 +262,8 @@ class Report(Struct, frozen=True, kw_only=True):
             return "it is worse than the baseline"
         if self.failed and least is None and not (compared and compared.cases):
             return f"{self.failed} of {self.passed + self.failed} cases failed"
+        if compared and compared.doubtful:
+            return "a metric broke on so many samples that it may be worse than the baseline"
         return None
 
     @property

@@ -4,17 +4,25 @@ import re
 from decimal import Decimal, InvalidOperation
 
 _MINUS = "-\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}"
+_MINUS += "\N{FULLWIDTH HYPHEN-MINUS}\N{SMALL HYPHEN-MINUS}"
 _CURRENCY = "$\N{CENT SIGN}-\N{YEN SIGN}\N{EURO-CURRENCY SIGN}-\N{BITCOIN SIGN}"
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _JOINERS = ".,:/_'\N{RIGHT SINGLE QUOTATION MARK}\N{FRACTION SLASH}^"
+_JOINERS += "\N{MIDDLE DOT}\N{ARABIC DECIMAL SEPARATOR}\N{ARABIC THOUSANDS SEPARATOR}"
+_SCALES = r"(?i:hundred|thousand|[mb]illion|trillion|lakh|crore|dozen|[mbt]n)s?\b"
 _NUMBER = re.compile(
     rf"""
-    (?P<minus> (?<![\w%){_MINUS}]) [{_MINUS}] (?:[A-Z]{{0,2}} [{_CURRENCY}] [{_SPACES}]?)? )?
+    (?P<minus>
+        (?: (?<![\w%){_MINUS}]) [{_MINUS}] | \b (?i:minus|negative) [{_SPACES}] ) [*`]{{0,3}}
+        (?: (?i:[a-z]{{0,2}} \\? [{_CURRENCY}] | usd | eur | gbp) [{_SPACES}]? )?
+    )?
     (?P<digits>
-        (?: \d{{1,3}} (?:[{_SPACES}] \d{{3}} (?!\d))+ | (?<![\w.]) \.\d+ | \d+ )
-        (?: [{_JOINERS}] \d+ )*
+        (?: \\[dt]?frac \{{ \d+ \}}\{{ \d+ \}} | 0x[\da-fA-F]+
+          | \d{{1,3}} (?:[{_SPACES}] \d{{3}} (?!\d))+ | (?<![\w.]) \.\d+ | \d+ )
+        (?: (?: [{_JOINERS}] | \{{[,.]\}} | ,?\\[,!] | \^\{{?[{_MINUS}]? ) \d+ )*
         (?: [eE] [+{_MINUS}]? \d+ )?
-        (?: [²³¹⁰⁴-⁹¼-¾⅐-⅞]+ | (?:[kKM]|bn)\b | \s (?:thousand|[mb]illion|trillion)\b )?
+        (?: ⁻?[²³¹⁰⁴-⁹]+ | [{_SPACES}]? [¼-¾⅐-⅞百千万萬亿億] | [{_SPACES}] \d/\d\d? (?![\d/])
+          | [kKmMbB]\b | [\s-]? {_SCALES} )?
     )""",
     re.VERBOSE,
 )
