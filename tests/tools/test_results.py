@@ -26,7 +26,7 @@ from pydantic import AliasPath, BaseModel, Field, RootModel
 from rabbet import Agent, tool
 from rabbet.models import Call, ScriptedModel
 from rabbet.values import as_json
-from tests.support.calling import read_from
+from tests.support.calling import read_from, result_of
 
 BIG = 2**53 + 1
 DAY = "2031-01-31T00:00:00"
@@ -64,6 +64,14 @@ RESULTS = [
     ([pd.DataFrame({"n": range(100_001)})], [LONG]),
     (pa.table({"id": [BIG], "on": [date(2031, 1, 31)]}), [{"id": BIG, "on": DAY[:10]}]),
     (pa.record_batch({"x": [Decimal("1.10"), None]}), [{"x": "1.10"}, {"x": None}]),
+    (pa.table([[1], [2]], names=["id", "id"]), [{"id": 1, "id_2": 2}]),
+    ({"sum": pa.scalar(BIG)}, {"sum": BIG}),
+    (pa.table({"x": pa.array([19.99, None], "float32")}), [{"x": 19.99}, {"x": None}]),
+    (
+        pl.DataFrame({"x": pl.Series([19.99, math.nan], dtype=pl.Float32)}),
+        [{"x": 19.99}, {"x": None}],
+    ),
+    (pl.DataFrame({"n": [1]}).schema, {"n": "Int64"}),
     (pa.chunked_array([[BIG], [None]]), [BIG, None]),
     (np.array([0.1, np.nan], "float32"), [0.1, None]),
     (pd.Series([19.99, None], dtype="Float32"), [19.99, None]),
@@ -115,6 +123,25 @@ class Shop:
     @staticmethod
     def double(n: int) -> int:
         return 2 * n
+
+    @tool(needs_approval=lambda cls, n: n > 9)
+    @classmethod
+    def label(cls, n: int) -> str:
+        """Label an item."""
+        return f"{cls.__name__} {n}"
+
+
+class Branch(Shop): ...
+
+
+@pytest.mark.parametrize("owner", [Shop, Shop(), Branch, Branch()])
+async def test_a_tool_above_classmethod_is_bound_to_the_class_it_is_taken_from(owner):
+    label, name = owner.label, getattr(owner, "__name__", type(owner).__name__)
+    assert (label.spec.description, [*label.parameters]) == ("Label an item.", ["n"])
+    assert label(1) == f"{name} 1"
+    for each in (label, deepcopy(label), pickle.loads(pickle.dumps(label))):
+        assert (await result_of(each, {"n": 2})).text == f"{name} 2"
+        assert each.needs_approval
 
 
 async def test_a_tool_above_staticmethod_can_be_copied_and_pickled():

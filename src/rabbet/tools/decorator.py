@@ -19,6 +19,19 @@ class _Decorator(Protocol):
     def __call__(self, function: Callable[P, R], /) -> FunctionTool[P, R]: ...
 
 
+class _ClassTool:
+    """`@tool` above `@classmethod`: a tool that is bound to the class it is taken from."""
+
+    def __init__(self, unbound: FunctionTool[..., Any]) -> None:
+        self._unbound = unbound
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> FunctionTool[..., Any]:
+        return self._unbound.__get__(owner, type(owner))._made_by(getattr, owner, self._name)
+
+
 @overload
 def tool(function: Callable[P, R], /, **options: Unpack[_Options]) -> FunctionTool[P, R]: ...
 @overload
@@ -40,6 +53,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
     """
     if function is None:
         return partial(tool, **options)
+    if isinstance(function, classmethod):
+        return _ClassTool(tool(function.__func__, **options))
     return _tool(function, options)._made_by(partial(tool, **options), function)
 
 

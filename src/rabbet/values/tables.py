@@ -38,8 +38,15 @@ def simplified(value: Any) -> Any:
         return value.collect()
     if is_instance(value, "polars", "Series"):
         return value.to_list()
-    if is_instance(value, "pyarrow", "Table", "RecordBatch", "ChunkedArray"):
+    if is_instance(value, "polars", "DataType"):
+        return str(value)
+    if is_instance(value, "pyarrow", "Table", "RecordBatch"):
+        columns = [each.to_pylist() for each in value.columns]  # Its own rows lose a repeated name.
+        return [labelled(value.column_names, row) for row in zip(*columns, strict=True)]
+    if is_instance(value, "pyarrow", "ChunkedArray"):
         return value.to_pylist()
+    if is_instance(value, "pyarrow", "Scalar"):
+        return value.as_py()
     if is_instance(value, "numpy", "ndarray", "generic"):
         return _array(value)
     if is_instance(value, "sqlite3", "Row") or is_instance(value, "asyncpg", "Record"):
@@ -59,6 +66,14 @@ def without_noise(value: Any) -> Any:
         value = value.copy()
         for at in range(value.shape[1]):
             value.isetitem(at, without_noise(value.iloc[:, at]))
+    if is_instance(value, "polars", "Series") and _is_short(value.dtype):
+        return value.cast(str).cast(float)
+    if is_instance(value, "polars", "DataFrame") and any(map(_is_short, value.dtypes)):
+        return value.with_columns([without_noise(each) for each in value.get_columns()])
+    if is_instance(value, "pyarrow", "Array", "ChunkedArray") and value.type == "float32":
+        return value.cast("string").cast("float64")
+    if is_instance(value, "pyarrow", "Table", "RecordBatch") and "float32" in value.schema.types:
+        return value.from_arrays(list(map(without_noise, value.columns)), value.column_names)
     return value
 
 
