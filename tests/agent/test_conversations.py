@@ -120,6 +120,20 @@ async def test_trimming_loses_nothing_of_the_kept_conversation():
     assert len(await agent.conversations.load("c")) == 4
 
 
+async def test_a_trim_that_copies_keeps_an_earlier_turn_with_the_same_prompt():
+    earlier = [message for n in "12" for message in (UserMessage("Yes"), AssistantMessage(n))]
+    model = ScriptedModel(["3"])
+    agent = Agent("a", model=model, trim=lambda messages, _: copy.deepcopy(messages[-3:]))
+    await agent.prompt("Yes", history=earlier)
+    assert [each.text for each in model.requests[0].messages] == ["Yes", "2", "Yes"]
+
+
+@pytest.mark.parametrize("returned", [None, UserMessage("Hi"), "Hi", [{"role": "user"}]])
+async def test_a_trim_that_gives_no_messages_is_told_the_cure(returned):
+    with pytest.raises(TypeError, match="return a list of the messages"):
+        await Agent("a", model=ScriptedModel([]), trim=lambda *_: returned).prompt("Go")
+
+
 TRIMS = [
     lambda messages: messages[:1] + messages[1:][-10:],
     lambda messages: messages[-3:],

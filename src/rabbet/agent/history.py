@@ -1,7 +1,7 @@
 """What a model is sent of its conversation, where a user's hook trims it."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice, takewhile
 
 from rabbet.models.messages import AssistantMessage, Message, ToolMessage, UserMessage
@@ -69,10 +69,22 @@ def _around(
     places = [at for at, each in enumerate(kept) if is_own(each)]
     if not places:
         return kept, []
-    first = places[0]
+    # A copy of an earlier "yes" equals this turn's "yes", so the turn starts at the last of them.
+    starts = [at for at in places if kept[at] == own[0]]
+    first = next((at for at in places if kept[at] is own[0]), starts[-1] if starts else places[0])
     before = [*kept[:first], *(each for each in kept[first:] if id(each) in old)]
     added = (each for each in kept[places[-1] + 1 :] if id(each) not in old)
     return before, [each for each in added if isinstance(each, UserMessage)]
+
+
+def _checked(returned: Sequence[Message]) -> list[Message]:
+    kept = list(returned) if isinstance(returned, Iterable) else None
+    if kept is None or not all(isinstance(each, Message) for each in kept):
+        raise TypeError(
+            f"`trim` returned {returned!r:.80}: return a list of the messages to send, with any "
+            "note of your own as a UserMessage"
+        )
+    return kept
 
 
 def size(messages: Sequence[Message]) -> int:
@@ -100,7 +112,7 @@ class Window:
         if not self._trim:
             return messages
         trimmed = self._trim(messages, overflowed)
-        kept = list(await trimmed if inspect.isawaitable(trimmed) else trimmed)
+        kept = _checked(await trimmed if inspect.isawaitable(trimmed) else trimmed)
         before, after = _around(own, kept, self._earlier)
         before = whole(_with_their_call(before, self._earlier), trimmed=True)
         if self._after_overflow is not None:  # Any more would overflow again at every step.
