@@ -61,6 +61,12 @@ async def printed(line, **options):
         ([text('{"a": 1}')], {"content": '{"a": 1}'}, '{"a": 1}'),
         ([text("a"), text("b")], {"out": {"lines": ["a", "b"]}}, "a\nb"),
         ([text(LONG)], {"body": LONG, "n": 1}, LONG + '\n{"body":"[given above]","n":1}'),
+        (
+            [text('{"n": 12345678901234567.89}')],
+            {"n": 12345678901234567.89},
+            '{"n": 12345678901234567.89}',
+        ),
+        ([blob(b"[1]", "application/json; charset=utf-8")], None, "[resource x://1]\n[1]"),
         ([text("Done.")], {}, "Done."),
         ([text("Look:"), IMAGE], None, ["Look:", PNG]),
         ([IMAGE], {"content": [IMAGE]}, [PNG]),
@@ -94,6 +100,22 @@ async def test_text_around_an_image_is_cut_as_one_and_hides_keys():
     first, image, second, last, note = await printed(line, env={"TOKEN": "s3cr3t-value"})
     assert first.startswith("[hidden]x") and len(first + second) == 50_000
     assert (image, last, note) == (PNG, PNG, "[Cut: 50000 of 60008 characters. Ask for less.]")
+
+
+async def test_one_odd_schema_does_not_cost_the_other_tools(caplog):
+    odd = {
+        "none": {},
+        "empty": {"inputSchema": {}},
+        "nulls": {"inputSchema": {"type": "object", "properties": None, "required": None}},
+        "lists": {"inputSchema": {"type": "object"}, "outputSchema": {"type": "array"}},
+        "scalar": {"inputSchema": {"type": "string"}},
+    }
+    listed = [{"name": name, **fields} for name, fields in odd.items()]
+    async with raw({"first": {"tools": listed}}).open() as tools:
+        assert [each.name for each in tools] == ["none", "empty", "nulls", "lists"]
+        for each in tools:
+            assert await each.call({"line": reply(text("Hi."))}, CONTEXT) == "Hi."
+    assert "'scalar' is left out" in caplog.text
 
 
 async def test_an_error_has_its_text_and_its_data():

@@ -23,6 +23,7 @@ from mcp.shared.exceptions import (
 from pydantic import ValidationError
 
 from rabbet.tools.mcp.address import Address, Secrets
+from rabbet.tools.mcp.listings import with_mended_lists
 from rabbet.tools.mcp.policy import Policy
 from rabbet.tools.mcp.remote import remote_tools
 from rabbet.tools.mcp.transports import AnswerLost, Http, Stdio
@@ -42,7 +43,8 @@ class Connection:
         self._timeout = timeout
         self._secrets = Secrets(address)
         self._transport = Stdio(address) if address.command else Http(address)
-        self._client = Client(self._transport.streams(), cache=None, validate_tool_results=False)
+        streams = with_mended_lists(self._transport.streams())
+        self._client = Client(streams, cache=None, validate_tool_results=False)
         self._tools: Sequence[Tool] | None = None
         self._failure: BaseException | None = None
         self._ready = asyncio.Event()

@@ -23,6 +23,9 @@ def upgraded(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     new = {key: value for key, value in schema.items() if key != "$schema"}
+    for key in (*_NAMED, "required", "enum"):  # A server in Go writes an empty one as null.
+        if key in new and new[key] is None:
+            del new[key]
     for upgrade in (_tuples, _bounds, _required, _dependencies, _references):
         upgrade(new)
     if new.get("type") == "any":

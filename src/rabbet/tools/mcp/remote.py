@@ -11,6 +11,7 @@ from mcp import types
 from rabbet.models.model import ToolSpec
 from rabbet.tools.mcp.address import Secrets
 from rabbet.tools.mcp.drafts import upgraded
+from rabbet.tools.mcp.listings import UNUSABLE
 from rabbet.tools.mcp.policy import Policy
 from rabbet.tools.mcp.results import error_text, result_value
 from rabbet.tools.tool import Context, Tool, ToolError
@@ -34,6 +35,8 @@ def remote_tools(
         execution = by_name[name].execution
         if execution and execution.task_support == "required":
             why = "it runs only as a task, and Rabbet does not use MCP's tasks"
+        elif UNUSABLE in by_name[name].input_schema:
+            why = "its schema is not that of an object"
         else:
             try:
                 tools.append(RemoteTool(by_name[name], names[name], policy, send, secrets))
@@ -80,7 +83,7 @@ class RemoteTool(Tool):
         if result.is_error:
             raise ToolError(error_text(result, redact) or f"{self.name} failed.")
         # The official SDK sends all but objects as `{"result": …}`.
-        is_boxed = list((self._listed.output_schema or {}).get("properties", ())) == ["result"]
+        is_boxed = list((self._listed.output_schema or {}).get("properties") or ()) == ["result"]
         return result_value(result, is_boxed, redact)
 
 

@@ -6,7 +6,9 @@ also say more than the other.
 
 import base64
 import json
+import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -17,6 +19,7 @@ from rabbet.models.messages import Media
 MAX_RESULT = 50_000
 _LONG_TEXT = 100
 """A shorter text is left in the structured content even if a block has it, to keep its label."""
+_FRACTION = re.compile(r"(?<![\d.])\d+\.\d+")
 
 Redact = Callable[[str], str]
 
@@ -51,6 +54,8 @@ def _parts(result: types.CallToolResult, is_boxed: bool) -> list[Any]:
     elif data is None or (blocks and data == {}) or _only_wraps(data, blocks):
         return [part for block in blocks for part in _block_parts(block)]
     texts = _texts(blocks)
+    if any(_has_more_digits(text) and (_says(text, data) or _says(text, sent)) for text in texts):
+        return [part for block in blocks for part in _block_parts(block)]
     # The official SDK sends a list as a block for each item.
     if isinstance(data, list) and len(data) == len(texts) and all(map(_says, texts, data)):
         blocks = [block for block in blocks if block.type != "text"]
@@ -81,6 +86,11 @@ def _says(text: str, data: Any) -> bool:
         return bool(text == data or json.loads(text) == data)
     except (ValueError, RecursionError):
         return False
+
+
+def _has_more_digits(text: str) -> bool:
+    """Whether it has a number that the structured content, being read as floats, has rounded."""
+    return any(Decimal(each) != Decimal(repr(float(each))) for each in _FRACTION.findall(text))
 
 
 def _payload(block: types.ContentBlock) -> str:
@@ -122,7 +132,8 @@ def _decoded(encoded: str, media_type: str | None) -> str | Media:
         data = base64.b64decode(bare + "=" * (-len(bare) % 4), altchars=b"-_", validate=True)
     except ValueError:
         return f"[{media_type}, not shown, since it is not valid base64]"
-    if media_type.startswith("text/") or media_type.endswith(("json", "xml", "yaml")):
+    kind = media_type.partition(";")[0].strip().lower()
+    if kind.startswith("text/") or kind.endswith(("json", "xml", "yaml")):
         return data.decode(errors="replace")
     return Media(media_type, data)
 
