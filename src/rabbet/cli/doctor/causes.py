@@ -14,16 +14,17 @@ _NOT = (
 # The word, but not as part of a path that the server echoes, nor in the cure that we add.
 _A_MODEL = r"(?<![/\w])(?<!Check the )(models?|deployment)(\b|_)"
 _NO_SUCH_MODEL = (
-    rf"((invalid|unknown|no such|not a valid) model"
+    rf"((invalid|unknown|no such|not a valid) model|no models? (is |are )?loaded"
     rf"|{_A_MODEL}.{{0,99}}(not found|not exist|is invalid))"
 )
 _BAD_KEY = (
     r"(API key not valid|(invalid|incorrect).{1,3}api.key"
-    r"|(api.key|(security|bearer) token).{0,40}(invalid|expired))"
+    r"|(api.key|(security|bearer) token).{0,40}(invalid|expired)|authentication failed)"
 )
 
 _CAUSES: tuple[tuple[str, Source, str], ...] = (
     ("tls", "setup", r"^the (server's certificate|TLS handshake|certificates in)"),
+    ("tls", "setup", rf"{_REFUSED}.*HTTP request.{{0,20}} to (an )?HTTPS"),
     ("proxy", "setup", r"^(cannot connect through the proxy|a \w+ proxy|the server answered 407)"),
     ("unknown-host", "setup", r"^cannot connect \(no such host"),
     ("no-connection", "setup", r"^cannot connect"),
@@ -39,6 +40,7 @@ _CAUSES: tuple[tuple[str, Source, str], ...] = (
     ("unknown-model", "setup", rf"^the server answered 404: (?!.*<html).*{_A_MODEL}"),
     ("unknown-model", "setup", rf"{_REFUSED}.*{_NO_SUCH_MODEL}"),
     ("wrong-path", "setup", r"^the server answered 40[45]"),
+    ("wrong-path", "setup", rf"{_REFUSED}.*(unexpected|unknown) (endpoint|route)"),
     ("silence", "server", r"^the server sent nothing"),
     ("cut-off", "server", r"^the (connection|reply stopped|reply is empty)"),
     ("wrong-api", "setup", r"^the reply (holds no|is [^ ]+, and neither)"),
