@@ -86,6 +86,10 @@ async def test_a_node_succeeds_once_however_its_model_is_written(project, return
         ("Order | None", "Order(count=2)"),
         ("Decimal", "Decimal('1.10')"),
         ("date | None", "None"),
+        ("str | None", "None"),
+        ("str | None", "'[1]'"),
+        ("list[str] | str", "['null']"),
+        ("list[str | None]", "['null', None]"),
         ("dict[str, int]", "{'a': 1}"),
         ("dict", "{'a': [1]}"),
         ("tuple[int, str]", "(1, 'a')"),
@@ -98,6 +102,12 @@ async def test_one_tool_feeds_another(project, type, value):
     project.flow(BOTH)
     run = await load_flow("main").run("x")
     assert run.output is True, run.error
+
+
+async def test_a_text_that_says_null_stays_a_text(project):
+    project.tools(TYPES.format(returns="str", value="'null'", takes="str | None"))
+    project.flow(BOTH)
+    assert (await load_flow("main").run("x")).output is True
 
 
 @pytest.mark.parametrize(

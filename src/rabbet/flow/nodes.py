@@ -74,6 +74,8 @@ class ToolNode(_Node, frozen=True, kw_only=True):
     tool: str
     args: dict[str, Address]
     parameters: dict[str, ValueType | None]
+    json_args: tuple[str, ...] = ()
+    """The arguments in which a text may be another tool's result as JSON."""
     retry: int = 0
     timeout: float | None = None
 

@@ -6,12 +6,14 @@
 from contextlib import suppress
 from typing import Any
 
+from rabbet.values.display import as_text
 from rabbet.values.json_data import load_json
 from rabbet.values.schema_parts import DecimalSchema, Schema, alternatives, inside
 from rabbet.values.schemas import to_schema
 from rabbet.values.types import ListType, ObjectType, TextType, ValueType
 
 _ANYTHING: Schema = {}
+_KINDS = {type(None): "null", list: "array", dict: "object"}
 
 
 def can_feed(given: ValueType, wanted: Schema) -> bool:
@@ -112,12 +114,35 @@ class _Comparison:
         return all(self.covers(each, options) for each in _inside(given, step, self._given_root))
 
 
-def fed(value: Any, schema: Schema) -> Any:
-    """A flow's value, with the JSON text of earlier tools read and computed fields dropped."""
-    return _fed(value, alternatives([schema], schema), schema)
+def holds_json(given: ValueType) -> bool:
+    """Whether a text in it may be a tool's `None`, list or object, written as JSON."""
+    if isinstance(given, ListType):
+        return holds_json(given.item)
+    if isinstance(given, ObjectType):
+        return any(holds_json(field.type) for field in given.fields.values())
+    if not (isinstance(given, TextType) and given.json_of):
+        return False
+    written = load_json(given.json_of)
+    return any(each.get("type") in _KINDS.values() for each in alternatives([written], written))
 
 
-def _fed(value: Any, options: list[Schema], root: Schema) -> Any:
+def fed(value: Any, schema: Schema, has_json: bool = False) -> Any:
+    """A flow's value, with the JSON text of earlier tools read and computed fields dropped.
+
+    `has_json` is `holds_json` of its type. Without it, a parameter that takes text gets the text.
+    """
+    return _fed(value, alternatives([schema], schema), schema, has_json)
+
+
+def _read_back(text: str, kinds: set[Any]) -> Any:
+    """What a tool returned, if the text is just as that is written and one of these kinds."""
+    with suppress(ValueError):
+        if _KINDS.get(type(data := load_json(text)), "") in kinds and as_text(data) == text:
+            return data
+    return text
+
+
+def _fed(value: Any, options: list[Schema], root: Schema, has_json: bool) -> Any:
     if not options or any(map(_is_open, options)):
         return value
     kinds = {each.get("type") for each in options}
@@ -125,15 +150,20 @@ def _fed(value: Any, options: list[Schema], root: Schema) -> Any:
     if is_text and ("string" not in kinds or value == "null" or value.startswith(("{", "["))):
         with suppress(ValueError):
             value = load_json(value)
+        has_json = False  # The texts inside it are the tool's own.
+    elif isinstance(value, str) and has_json:
+        value, has_json = _read_back(value, kinds), False
     if isinstance(value, dict) and "array" in kinds and "object" not in kinds:
         value = list(value.values())  # A named tuple is written with its names, and read without.
     if isinstance(value, list):
-        return [_fed(item, inside(options, at, root), root) for at, item in enumerate(value)]
+        return [
+            _fed(item, inside(options, at, root), root, has_json) for at, item in enumerate(value)
+        ]
     if not isinstance(value, dict):
         return value
     objects = [each for each in options if each.get("type") == "object"]
     return {
-        key: _fed(item, inside(objects, key, root), root)
+        key: _fed(item, inside(objects, key, root), root, has_json)
         for key, item in value.items()
         if not objects or any(_inside(each, key, root) for each in objects)
     }

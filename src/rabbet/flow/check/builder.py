@@ -15,7 +15,7 @@ from rabbet.flow.read.flow_file import canonical
 from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
 from rabbet.flow.snapshot import Parameter, Signature, Source
 from rabbet.values import QUESTION, fits
-from rabbet.values.feeding import can_feed
+from rabbet.values.feeding import can_feed, holds_json
 from rabbet.values.types import STRING, EnumType, ListType, StringType, ValueType
 
 _MOST_COMPARED = 10_000
@@ -106,6 +106,9 @@ class _Builder:
             return True
         return can_feed(given, parameter.schema)
 
+    def _holds_json(self, given: ValueType) -> bool:
+        return self._cache.of(given).parts <= _MOST_COMPARED and holds_json(given)
+
     def _has_type(self, address: Address, type: ValueType) -> str:
         return f"{quoted(address.text)} is {self._cache.describe(type)}"
 
@@ -171,6 +174,7 @@ class _Builder:
             tool=node.keys.get("tool").value,
             args={name: address for name, (address, _) in args.items()},
             parameters={name: each.type for name, each in signature.parameters.items()},
+            json_args=tuple(name for name, (_, type) in args.items() if self._holds_json(type)),
             retry=node.keys.get("retry", 0),
             timeout=node.keys.get("timeout"),
         )

@@ -110,6 +110,7 @@ def tool(node: ToolNode, frame: Frame, path: str) -> Steps[Any]:
             copy=frame.copy,
             tool=node.tool,
             args=args,
+            json_args=node.json_args,
             output=node.type,
             timeout=node.timeout,
         )

@@ -46,6 +46,7 @@ class ToolVisit(_Visit, frozen=True, kw_only=True, tag="tool"):
 
     tool: str
     args: dict[str, Any]
+    json_args: tuple[str, ...] = ()
     output: ValueType | None
     timeout: float | None = None
 

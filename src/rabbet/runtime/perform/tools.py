@@ -19,7 +19,9 @@ async def perform_tool(visit: ToolVisit, team: Team, scope: Scope) -> Ok | Faile
         return Failed("unavailable", str(missing), final=True, unfinished=True)
     schema = tool.spec.parameters
     args = {
-        name: fed(value, part_of(schema, name)) if name in schema["properties"] else value
+        name: fed(value, part_of(schema, name), name in visit.json_args)
+        if name in schema["properties"]
+        else value
         for name, value in visit.args.items()
     }
     call = await call_alone(tool, args, visit.continues, scope, visit.timeout)
