@@ -60,7 +60,7 @@ class Endpoint:
         retries, idle, in_flight, requests, tokens = zip(_LIMIT_VARIABLES, limits, strict=True)
         self.retries = int(_limit(provider.retries, *retries, default=2, least=0))
         self.idle_timeout = _limit(provider.idle_timeout, *idle, default=300, least=0.001)
-        self.max_in_flight = int(_limit(provider.max_in_flight, *in_flight, default=1000, least=1))
+        self.max_in_flight = int(_limit(provider.max_in_flight, *in_flight, default=4000, least=1))
         self.requests_per_minute = self.tokens_per_minute = 0.0
         if provider.name != "local":
             self.requests_per_minute = _limit(
