@@ -139,8 +139,12 @@ def cpu_table(model_url: str, names: list[str], rounds: int, chats: int) -> str:
             for _ in range(rounds):
                 for name, served in servers.items():
                     taken[name].append(asyncio.run(cpu_ms_per_turn(served, agent, at_once, chats)))
-            ratios = [own / peer for own, peer in zip(*taken.values(), strict=True)] if names[1:] else []
-            rows.append([case, *map(with_range, taken.values()), with_range(ratios) if ratios else "–"])
+            ratios = (
+                [own / peer for own, peer in zip(*taken.values(), strict=True)] if names[1:] else []
+            )
+            rows.append(
+                [case, *map(with_range, taken.values()), with_range(ratios) if ratios else "–"]
+            )
     return table(["CPU a chat turn, ms", *names, "Ratio"], rows)
 
 

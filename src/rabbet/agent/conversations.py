@@ -128,6 +128,11 @@ def is_awaited(conversations: Conversations, conversation: str) -> bool:
     return len(_queues.get((id(conversations), conversation), ())) > 1
 
 
+def is_taken(conversations: object, conversation: str) -> bool:
+    """Whether a turn in this process has the conversation, or waits for it."""
+    return (id(conversations), conversation) in _queues
+
+
 @asynccontextmanager
 async def one_turn_at_a_time(conversations: object, conversation: str) -> AsyncIterator[None]:
     """Queue behind the conversation's other turns, on whatever thread or event loop they run."""

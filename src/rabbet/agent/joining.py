@@ -47,13 +47,13 @@ async def _adding_durably(
     """A durable turn may be run several times, and must add each of its messages once."""
     turn, stored = run.turn, await conversations.load(id)
     saved = 0 if turn.position is None else saved_part(stored, turn.position, turn.messages)
-    if not saved and turn.position != len(stored):
-        await run.note(ConversationJoined(run.scope.key, len(stored)))
+    # A write raises if this process no longer holds the run, so one comes before each `save`.
+    is_new = not saved and turn.position != len(stored)
+    await run.note(*[ConversationJoined(run.scope.key, len(stored))] * is_new)
 
     async def save() -> None:
         nonlocal saved
         if new := turn.final_messages[saved:]:
-            await run.note()  # It raises if this process no longer holds the run.
             saved += len(new)
             await conversations.extend(id, new)
 
@@ -62,6 +62,8 @@ async def _adding_durably(
         yield stored[: turn.position]
     except BaseException:
         with suppress(StoreError):  # A resume, or the conversation's next turn, adds them.
-            await save()
+            if turn.final_messages[saved:]:
+                await run.note()
+                await save()
         raise
     await save()

@@ -45,7 +45,8 @@ class Listener(Protocol):
 
     def hear(self, signals: Sequence[Entry]) -> None: ...
 
-    def wrote(self, seq: int) -> None: ...
+    def wrote(self, seq: int, facts: Sequence[Fact]) -> None:
+        """Its own write has committed, and the last of the facts has this `seq`."""
 
     def lose_lease(self) -> None: ...
 

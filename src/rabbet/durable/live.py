@@ -4,9 +4,17 @@ Everything else in a stream comes from the journal. A reply leaves here just bef
 """
 
 import asyncio
+import threading
+from collections import deque
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
+
+from rabbet.durable.journal import Entry, Fact
+
+_KEPT_FOR_READERS = 8
+"""The newest entries, which spare a reader that keeps up a trip to the store."""
 
 
 class ProgressChunk(Struct, frozen=True):
@@ -39,6 +47,9 @@ class LiveText:
         """How far the journal is known to go."""
         self.calls: set[tuple[str, int]] = set()
         """The tool calls that are under way, which an interruption would leave in doubt."""
+        self._is_read = False
+        self._recent: deque[Entry] = deque(maxlen=_KEPT_FOR_READERS)
+        self._thread = threading.get_ident()
         self._loop = asyncio.get_running_loop()
         self._change: asyncio.Future[None] | None = None
 
@@ -56,18 +67,32 @@ class LiveText:
         self.replies.pop((key, "reasoning"), None)
         self.latest.pop(key, None)
 
-    def advance(self, seq: int) -> None:
+    def advance(self, seq: int, facts: Sequence[Fact]) -> None:
+        if self._is_read:
+            first = seq - len(facts) + 1
+            self._recent.extend(Entry(at, 0, fact) for at, fact in enumerate(facts, first))
         self.seq = max(self.seq, seq)
         self.notify()
 
+    def entries_after(self, seq: int) -> list[Entry]:
+        """The next entries, if they are still in memory. They have no times."""
+        entries: list[Entry] = []
+        for entry in tuple(self._recent):
+            if entry.seq == seq + len(entries) + 1:
+                entries.append(entry)
+        return entries
+
     def next_change(self) -> asyncio.Future[None]:
         """Done once there is new text or a new fact. It is shared, so nobody may cancel it."""
+        self._is_read = True
         self._change = self._change or self._loop.create_future()
         return self._change
 
     def notify(self) -> None:
         change, self._change = self._change, None
-        if change and not self._loop.is_closed():
+        if change and self._thread == threading.get_ident():
+            _finish(change)
+        elif change and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(_finish, change)
 
 

@@ -163,9 +163,9 @@ class RunLog:
             self.heard = max(self.heard, entry.seq)
         self.signals.on_change()
 
-    def wrote(self, seq: int) -> None:
+    def wrote(self, seq: int, facts: Sequence[Fact]) -> None:
         if self.live:
-            self.live.advance(seq)
+            self.live.advance(seq, facts)
 
     def lose_lease(self) -> None:
         self.signals.lease_lost = LeaseLost.of(self.run)

@@ -22,6 +22,8 @@ from rabbet.store import RunExists, RunSummary, UnknownRun
 Busy = Literal["queue", "reject", "interrupt"]
 
 UNDER_WAY = ("running", "interrupted")
+_FRAME_SECONDS = 0.05
+"""Text is sent at most this often: a write costs more than all else that a word needs."""
 
 
 class Rules(Struct, frozen=True, kw_only=True):
@@ -100,7 +102,7 @@ class Service(Runtime):
             driving.task.result()
 
     def follow(self, id: str, reader: Reader[Chunk]) -> AsyncGenerator[list[Chunk], None]:
-        return follow(self._supervisor, id, reader)
+        return follow(self._supervisor, id, reader, _FRAME_SECONDS)
 
     def _check_room(self) -> None:
         if not self._supervisor.is_open:

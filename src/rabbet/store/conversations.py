@@ -15,12 +15,12 @@ from typing import Any, Self
 from rabbet.agent.conversations import (
     Conversations,
     SharedConversations,
+    is_taken,
     one_turn_at_a_time,
     saved_part,
 )
 from rabbet.agent.turn import Turn
 from rabbet.contexts import asynccontextmanager
-from rabbet.durable.halts import uninterrupted
 from rabbet.durable.journal import Lease
 from rabbet.models.messages import Message
 from rabbet.store.backends.channel import Channel
@@ -113,8 +113,10 @@ class StoredConversations(SharedConversations):
         name = plain(id)
         async with AsyncExitStack() as stack:
             # A resumed turn has its place already, and those in the queue are waiting for it.
-            is_resumed = self._turn and self._turn == await self._reader.submit(
-                partial(_last_run, id=name)
+            is_resumed = (
+                self._turn
+                and is_taken(self._queues, id)
+                and self._turn == await self._reader.submit(partial(_last_run, id=name))
             )
             if not is_resumed:
                 await stack.enter_async_context(one_turn_at_a_time(self._queues, id))
@@ -122,26 +124,27 @@ class StoredConversations(SharedConversations):
                 taken := await self._holder.take(_lock_name(id), partial(self._take, id=name))
             ):
                 await asyncio.sleep(POLL_SECONDS)
-            lease, (last, unfinished) = taken
+            lease, unfinished = taken
             try:
                 if unfinished:
                     await self._add_rest(id, unfinished)
-                if last != self._turn:
                     await self._writer.submit(partial(self._become_last, id=name), lease.run)
                 yield
             finally:
-                await uninterrupted(self._holder.release(lease))
+                releasing = self._holder.release_soon(lease)
+                if not self._turn:  # A run's next write waits for it anyway.
+                    await asyncio.wait([releasing])
 
-    def _take(
-        self, db: Connection, id: str
-    ) -> tuple[Lease, tuple[_Place | None, Turn | None]] | None:
-        """If it is free: its lease, the place of its last durable turn, and that if unfinished."""
+    def _take(self, db: Connection, id: str) -> tuple[Lease, Turn | None] | None:
+        """If it is free: its lease, and its last durable turn if that is unfinished."""
         last, unfinished = _last_run(db, id), None
         if last is None or last != self._turn:
             if leases.live_holder(db, _lock_name(id)) or (last and is_going(db, last[0])):
                 return None
             unfinished = supersede(db, *last) if last else None
-        return leases.take_name(db, _lock_name(id)), (last, unfinished)
+        if last != self._turn and not unfinished:
+            self._become_last(db, id)
+        return leases.take_name(db, _lock_name(id)), unfinished
 
     async def _add_rest(self, id: str, turn: Turn) -> None:
         """Add what an unfinished run had not yet added of its turn."""

@@ -45,5 +45,6 @@ class Store(JournalMethods, RunMethods, EvalMethods, TagMethods):
         Args:
             wait: Whether to return only once that is done.
         """
+        self.keeper.rest()
         self._reader.rest(wait=wait)
         self.writer.rest(wait=wait)

@@ -1,11 +1,11 @@
 """Watching for the answers and stops that other processes write, with one query for all runs."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from rabbet.durable.journal import Lease, Listener
+from rabbet.durable.journal import Fact, Lease, Listener
 from rabbet.errors import StoreError
 from rabbet.store.backends.channel import Channel
 from rabbet.store.backends.database import Connection
@@ -46,23 +46,31 @@ class Watcher:
                 task.cancel()
                 del self._by_loop[loop]
 
-    async def after_append(self, lease: Lease, head: entries.Head) -> None:
+    async def after_append(self, lease: Lease, head: entries.Head, facts: Sequence[Fact]) -> None:
         if listener := self._listeners.get(lease):
-            listener.wrote(head.seq)
+            listener.wrote(head.seq, facts)
             await self._pass_on(lease, listener, head.last_signal)
 
     async def _poll(self, leases: set[Lease]) -> None:
+        version, watched = None, set[Lease]()
         while True:
             await asyncio.sleep(POLL_SECONDS)
+            version = version if leases <= watched else None  # A new one has not been looked at.
             # Taken before the query, so that a lease which the query lacks has really been lost.
-            watched = [(lease, self._listeners[lease]) for lease in leases]
+            watched = leases.copy()
             with suppress(StoreError):  # If the store stays down, the next write will say so.
-                held = await self._reader.submit(_last_signals)
-                for lease, listener in watched:
-                    if lease in held:
-                        await self._pass_on(lease, listener, held[lease])
-                    else:
-                        listener.lose_lease()
+                latest, held = await self._reader.submit(partial(_last_signals, unless=version))
+                if held is not None:
+                    await self._tell(watched, held)
+                version = latest
+
+    async def _tell(self, leases: set[Lease], held: dict[Lease, int]) -> None:
+        for lease in leases:
+            if listener := self._listeners.get(lease):
+                if lease in held:
+                    await self._pass_on(lease, listener, held[lease])
+                else:
+                    listener.lose_lease()
 
     async def _pass_on(self, lease: Lease, listener: Listener, last_signal: int) -> None:
         if last_signal > listener.heard:
@@ -70,5 +78,9 @@ class Watcher:
             listener.hear(await self._reader.submit(read))
 
 
-def _last_signals(db: Connection) -> dict[Lease, int]:
-    return {Lease(run, visit, fence): last or 0 for run, visit, fence, last in db.execute(_HELD)}
+def _last_signals(db: Connection, unless: object) -> tuple[object, dict[Lease, int] | None]:
+    """The store's version and, if that has changed, the last signal to each lease's run."""
+    if (version := db.version()) == unless:
+        return version, None
+    rows = db.execute(_HELD)
+    return version, {Lease(run, visit, fence): last or 0 for run, visit, fence, last in rows}

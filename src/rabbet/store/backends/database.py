@@ -20,6 +20,9 @@ class Connection(Protocol):
     def now(self) -> float:
         """The time on the one clock that all users of the database share."""
 
+    def version(self) -> object:
+        """A value that changes whenever another connection commits. It is cheap to get."""
+
     def read(self, work: "Work[T]") -> T:
         """Do `work` on one snapshot."""
 

@@ -66,6 +66,9 @@ class PostgresConnection:
     def now(self) -> float:
         return float(self.execute("SELECT extract(epoch FROM clock_timestamp())")[0][0])
 
+    def version(self) -> object:
+        return self.execute("SELECT txid_current_snapshot()::text")
+
     def read(self, work: Work[T]) -> T:
         return self.transact("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", work)
 

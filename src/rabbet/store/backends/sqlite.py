@@ -57,6 +57,9 @@ class SQLiteConnection:
     def now(self) -> float:
         return time.time()
 
+    def version(self) -> object:
+        return self, self.execute("PRAGMA data_version")
+
     def read(self, work: Work[T]) -> T:
         with self._locks.reading():
             return self._transact("BEGIN", work)

@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -13,7 +13,7 @@ from typing import TypeVar
 from rabbet.durable.journal import Lease
 from rabbet.errors import LeaseLost, StoreError
 from rabbet.store.backends.channel import Channel
-from rabbet.store.backends.database import Connection
+from rabbet.store.backends.database import Connection, marks
 from rabbet.store.codec import from_json, to_json
 from rabbet.store.errors import RunHeld, no_such_run
 from rabbet.store.journal.processes import Holder, this_process
@@ -21,6 +21,7 @@ from rabbet.store.journal.processes import Holder, this_process
 T = TypeVar("T")
 
 LEASE_SECONDS = 30.0
+_MOST_NAMED = 100
 
 logger = logging.getLogger("rabbet")
 
@@ -79,11 +80,21 @@ def drop(db: Connection, *leases: Lease) -> None:
     )
 
 
-def held_runs(db: Connection) -> set[str]:
-    """The runs of which a live process holds the whole or a visit."""
-    rows = db.execute("SELECT run, visit, fence, holder FROM leases WHERE expires > ?", (db.now(),))
+def held_runs(db: Connection, among: Sequence[str] | None = None) -> set[str]:
+    """The runs of which a live process holds the whole or a visit; at least those of `among`."""
+    sql, named = "SELECT run, visit, fence, holder FROM leases WHERE expires > ?", among or ()
+    if among is not None and len(among) <= _MOST_NAMED:
+        rows = db.execute(f"{sql} AND run IN ({marks(named)})", (db.now(), *named)) if named else []
+    else:
+        rows = db.execute(sql, (db.now(),))
     dead = {text for text in {row[3] for row in rows} if from_json(text, Holder).died()}
     return {row[0] for row in rows if row[3] not in dead and Lease(*row[:3]) not in _abandoned}
+
+
+def unless_held_here(db: Connection) -> tuple[str, tuple[object, ...]]:
+    """A condition on `runs`, and its values, that spares a search this process's own runs."""
+    own = "SELECT run FROM leases WHERE holder = ? AND expires > ?"
+    return f"run NOT IN ({own})", ("" if _abandoned else to_json(this_process()), db.now())
 
 
 def confirm(db: Connection, lease: Lease) -> None:
@@ -139,11 +150,20 @@ class LeaseHolder:
 
     async def release(self, lease: Lease) -> None:
         """Never fails: a lease that cannot be deleted is left to expire."""
+        with suppress(StoreError):
+            await asyncio.shield(self.release_soon(lease))
+
+    def release_soon(self, lease: Lease) -> asyncio.Future[None]:
+        """It comes before this process's next write, and may share that one's commit."""
+
+        def check(dropping: asyncio.Future[None]) -> None:
+            if dropping.exception():
+                _abandoned.add(lease)
+
         self.forget(lease)
-        try:
-            await self._writer.submit(lambda db: drop(db, lease), lease.run)
-        except StoreError:
-            _abandoned.add(lease)
+        dropping = self._writer.submit(lambda db: drop(db, lease), lease.run)
+        dropping.add_done_callback(check)
+        return dropping
 
     def keep(self, lease: Lease) -> None:
         if self._pid != os.getpid():
@@ -159,11 +179,14 @@ class LeaseHolder:
         return lease in self._kept
 
     def forget(self, lease: Lease) -> None:
-        """Stop renewing it."""
+        """Stop renewing it. The thread stays a while, since starting one for each run is costly."""
         with self._changed:
             self._kept.discard(lease)
-            if not self._kept:
-                self._changed.notify()
+
+    def rest(self) -> None:
+        """End the thread now, if it has nothing to renew."""
+        with self._changed:
+            self._changed.notify()
 
     def _serve(self) -> None:
         while leases := self._due():
@@ -174,6 +197,6 @@ class LeaseHolder:
 
     def _due(self) -> list[Lease]:
         with self._changed:
-            self._changed.wait_for(lambda: not self._kept, LEASE_SECONDS / 3)
+            self._changed.wait(LEASE_SECONDS / 3)
             self._running = bool(self._kept)
             return list(self._kept)

@@ -139,7 +139,7 @@ class JournalMethods:
         encoded = entries.encode(time.time(), facts)
         head = await self.writer.submit(lambda db: entries.append(db, run, encoded, lease), run)
         if lease:
-            await self._watcher.after_append(lease, head)
+            await self._watcher.after_append(lease, head, facts)
 
     async def answer(
         self,

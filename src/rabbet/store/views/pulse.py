@@ -21,7 +21,7 @@ _WAITS = "SELECT count(*), max(since) FROM waits WHERE answered = 0"
 def read(db: Connection, run: str | None) -> str:
     """With `run`, only that run's changes count, and those of what waits for a person."""
     # A process that dies writes nothing, so who is alive is part of it.
-    held = leases.held_runs(db)
+    held = leases.held_runs(db, None if run is None else [run])
     if run is None:
         state = [sorted(held), *(db.execute(sql) for sql in _OF_STORE)]
     else:

@@ -82,13 +82,14 @@ def due_runs(db: Connection, only: str | None = None) -> list[DueRun]:
     """The runs whose process died or was interrupted, whose answer has come, or that timed out."""
     select = f"SELECT run, kind, name, remote FROM runs WHERE {'run = ? AND' if only else ''}"
     named = [only] if only else []
+    others, values = ("TRUE", ()) if only else leases.unless_held_here(db)
     # `|| ''` keeps the planner off the index of statuses, which holds every run that waits.
     rows = db.execute(
         f"{select} due <= ? AND status || '' IN ('waiting', 'interrupted') "
-        f"UNION ALL {select} status = 'running' AND resumable = 1 AND remote = 0",
-        (*named, db.now(), *named),
+        f"UNION ALL {select} status = 'running' AND resumable = 1 AND remote = 0 AND {others}",
+        (*named, db.now(), *named, *values),
     )
-    held = leases.held_runs(db) if rows else set()
+    held = leases.held_runs(db, [row[0] for row in rows])
     return [
         DueRun(run, kind, name, bool(remote)) for run, kind, name, remote in rows if run not in held
     ]
@@ -105,7 +106,7 @@ def names(db: Connection) -> list[str]:
 
 
 def _summaries(db: Connection, rows: list[Row]) -> list[RunSummary]:
-    held = leases.held_runs(db) if any(row.status == "running" for row in rows) else set()
+    held = leases.held_runs(db, [row.run for row in rows if row.status == "running"])
     return [row.summary(status_of(row.status, row.remote, row.run in held)) for row in rows]
 
 
