@@ -160,7 +160,8 @@ async def test_tags_and_media_are_stored():
         {"tags": ["a"]},
         {"conversation": 7},
         {"run_id": "a\0"},
-        {"history": []},
+        {"history": ["Hi"]},
+        {"client_tools": [print]},
     ],
 )
 async def test_bad_options_are_refused(support, options):

@@ -11,6 +11,8 @@ import tempfile
 from pathlib import Path
 
 from rabbet import Agent, Compact, Memory, Middleware, ScriptedModel, tool
+from rabbet.blocking import block_on
+from rabbet.durable.facts import Delivered
 from rabbet.models import call
 from rabbet.store import open_store
 from tests.store.formats.scrub import copy_fixture, save_fixture
@@ -48,6 +50,7 @@ def main(folder):
         store = open_store(copy_fixture(f"2{suffix}", folder))
         if suffix == ".db":
             converse(store=store.place, tree=folder)
+            block_on(store.append("summarised", [Delivered("")], None))
         store.close()
         save_fixture(store.place, folder, f"3{suffix}")
 

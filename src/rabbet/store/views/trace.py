@@ -229,7 +229,8 @@ class _Folder:
         if fact.key not in self._attempts:
             return
         visit, attempt = self._attempts[fact.key]
-        visit.spend += self._turns.take_early_spend(fact.key)
+        if (early := self._turns.take_early_spend(fact.key)) != Spend():
+            visit.spend += early
         attempt.ended, attempt.outcome = time, fact.outcome
         # An unanswered question may have a default: if not, `NodeLeft` follows and says so.
         if isinstance(fact.outcome, Failed) and visit.kind != "ask":
