@@ -12,7 +12,7 @@ console.error = () => {};
 
 class VercelPage {
   constructor(ai, { url, id, headers, tools }) {
-    Object.assign(this, { ai, url, id, headers, tools, asked: [], data: [], pending: 0 });
+    Object.assign(this, { ai, url, id, headers, tools, asked: [], data: [], pending: 0, requests: 0 });
     this.open([]);
   }
 
@@ -34,7 +34,10 @@ class VercelPage {
         api: "http://page",
         headers: this.headers,
         body: { tools },
-        fetch: (address, options) => fetch(address.replace("http://page", this.url), options),
+        fetch: (address, options) => {
+          if (++this.requests > 20) throw new Error("The page keeps sending by itself.");
+          return fetch(address.replace("http://page", this.url), options);
+        },
       }),
       sendAutomaticallyWhen: (chat) =>
         ai.lastAssistantMessageIsCompleteWithApprovalResponses(chat) ||
@@ -53,7 +56,8 @@ class VercelPage {
   async sent(decide) {
     this.pending = 1;
     await decide();
-    while (this.pending > 0) await pause();
+    do await pause();
+    while (this.pending > 0 || ["submitted", "streaming"].includes(this.chat.status));
   }
 
   send(text, files = []) {
@@ -72,6 +76,15 @@ class VercelPage {
   }
 
   answer = (value) => this.give(value);
+
+  async answerAll(values) {
+    const parts = this.parts.filter((part) => part.state === "input-available");
+    await this.sent(async () => {
+      for (const [at, { toolCallId }] of parts.entries()) await this.chat.addToolOutput({ tool: "ask", toolCallId, output: values[at] });
+    });
+  }
+
+  edit = (text) => this.chat.sendMessage({ text, messageId: this.chat.messages.findLast((each) => each.role === "user").id });
   reconnect = () => this.chat.resumeStream();
   retry = () => this.chat.regenerate();
   resubmit = () => this.chat.sendMessage();
@@ -136,8 +149,10 @@ class AgUiPage {
 
   approve = (approved, reason) => this.answer({ approved, reason: reason ?? undefined });
 
-  answer(payload) {
-    this.resume = [{ interruptId: this.outcome.interrupts[0].id, status: "resolved", payload }];
+  answer = (payload) => this.answerAll([payload]);
+
+  answerAll(payloads) {
+    this.resume = this.outcome.interrupts.map(({ id }, at) => ({ interruptId: id, status: "resolved", payload: payloads[at] }));
     return this.run(this.resume);
   }
 

@@ -1,7 +1,9 @@
 """The official `openai` client, with its automatic retries left on."""
 
+import asyncio
 from pathlib import Path
 
+import httpx2
 import openai
 import pytest
 from pydantic import BaseModel
@@ -9,7 +11,9 @@ from pydantic import BaseModel
 from rabbet import Agent, workflow
 from rabbet.middleware import Redact
 from rabbet.models import endpoint_model
+from rabbet.server import create_app
 from rabbet.store import open_store
+from tests.support.project import wait_until
 from tests.support.server import call, calls, dropped, error, paused, submit
 from tests.support.serving import TOKEN
 
@@ -136,3 +140,19 @@ def test_the_history_does_not_get_past_the_checks_of_the_input(serve, chat):
         file.read_bytes() for file in Path(open_store().target).parent.glob("runs.db*")
     )
     assert b"[card]" in stored and b"4111 1111" not in stored
+
+
+async def test_a_request_that_a_shutdown_cuts_off_is_retried_on_the_next_server(
+    serve, send, paid, gate
+):
+    served = serve([call("send", cents=5), paused("Se", gate, "nt."), "Sent."])
+    old, new = (create_app([Agent("clerk", tools=[send])], token=TOKEN, drain=0) for _ in "12")
+    transport = httpx2.ASGITransport(old)
+    http = httpx2.AsyncClient(transport=transport)
+    async with openai.AsyncOpenAI(base_url="http://t/v1", api_key=TOKEN, http_client=http) as ai:
+        async with old.lifespan():
+            reply = asyncio.create_task(ai.chat.completions.create(model="clerk", messages=HELLO))
+            await asyncio.to_thread(wait_until, lambda: len(served.requests) == 2)
+            transport.app = new
+        async with new.lifespan():
+            assert ((await reply).choices[0].message.content, paid) == ("Sent.", [5])

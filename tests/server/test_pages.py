@@ -1,13 +1,15 @@
 """The official Vercel and AG-UI clients, each through all that a chat can do."""
 
+import asyncio
 import base64
 import json
+from dataclasses import replace
 from typing import Literal
 
 import pytest
 from pydantic import BaseModel
 
-from rabbet import Agent, Middleware, ask, client_tool, step, workflow
+from rabbet import Agent, Blocked, Middleware, ask, client_tool, step, workflow
 from rabbet.blocking import block_on
 from rabbet.models import endpoint_model
 from rabbet.store import open_store
@@ -28,6 +30,7 @@ def chat(browser, app, client):
         http = app(program, ai_sdk=7 if client == "ai7" else 6, **options)
         page = Page(browser, client, http.origin, program.name, tools=tools)
         page.http = http
+        page.another_tab = lambda: Page(browser, client, http.origin, program.name)
         return page
 
     return open
@@ -36,6 +39,11 @@ def chat(browser, app, client):
 def stock(item: str) -> str:
     """Look in the warehouse."""
     return f"3 of {item}"
+
+
+def thinking(words, reply):
+    thought = events(chunk({"reasoning_content": words}))
+    return replace(reply, pieces=[*thought.pieces, *reply.pieces])
 
 
 def said(body):
@@ -163,12 +171,15 @@ def test_an_error_shows_and_a_retry_repeats_no_tool(serve, chat, refund, paid):
     assert (last.texts, last.error, paid, len(last.calls)) == (["Refunded."], None, [5], 1)
 
 
-def test_a_failover_leaves_no_doubled_text(serve, chat):
-    serve(lambda body: dropped("The first mo") if body["model"] == "test" else "Another answer.")
+def test_a_failover_leaves_no_doubled_text_or_reasoning(serve, chat):
+    cut = thinking("One idea.", dropped("The first mo"))
+    whole = thinking("A better idea.", server.text("Another answer."))
+    serve(lambda body: cut if body["model"] == "test" else whole)
     first = endpoint_model("openai-chat/test", retries=0)
     page = chat(Agent("clerk", failover=["openai-chat/other"], model=first))
     last = page.send("Hello.")
     assert (last.texts, last.error) == (["Another answer."], None)
+    assert last.reasoning == ["A better idea."]
 
 
 @pytest.mark.parametrize("second", ["It is oak.", "Made of oak."])
@@ -194,9 +205,8 @@ def test_a_checked_reply_shows_only_as_it_was_passed(serve, chat):
 @pytest.mark.parametrize("way", ["reconnect", "reload", "resubmit", "retry"])
 @pytest.mark.parametrize("has_ended", [False, True])
 def test_a_page_that_left_gets_the_whole_answer_once(serve, chat, gate, way, has_ended):
-    served = serve(
-        [calls(("stock", {"item": "oak"}), text="Wait."), paused("We ha", gate, "ve 3.")]
-    )
+    first = thinking("Hm.", calls(("stock", {"item": "oak"}), text="Wait."))
+    served = serve([first, paused("We ha", gate, "ve 3.")])
     page = chat(Agent("clerk", tools=[stock]))
     page.begin("send", "Any oak?")
     page.until_shown("We ha")
@@ -209,7 +219,7 @@ def test_a_page_that_left_gets_the_whole_answer_once(serve, chat, gate, way, has
     gate.set()
     last = page.end()
     assert ("".join(last.texts), len(last.calls), last.error) == ("Wait.We have 3.", 1, None)
-    assert len(served.requests) == 2
+    assert (last.reasoning, len(served.requests)) == (["Hm."], 2)
 
 
 def test_stop_ends_the_turn_and_the_chat_goes_on(serve, chat, gate):
@@ -220,3 +230,68 @@ def test_stop_ends_the_turn_and_the_chat_goes_on(serve, chat, gate):
     assert page.http.post(f"{page.path}/c/stop").status_code == 204
     assert page.end().error is None
     assert page.send("Hello?").texts[-1] == "Yes?"
+
+
+@pytest.mark.parametrize("waits_for", ["approval", "question"])
+def test_answering_a_turn_that_was_stopped_ends_quietly(serve, chat, refund, paid, waits_for):
+    @workflow
+    async def claim(text: str) -> str:
+        return await (step(refund, 5) if waits_for == "approval" else ask("Why?", str))
+
+    page = chat(claim)
+    page.send("Refund me.")
+    page.http.post(f"{page.path}/c/stop")
+    last = page.approve(True) if waits_for == "approval" else page.answer("It broke.")
+    assert (last.error, last.question, paid) == (None, None, [])
+    assert ["stopped" in each[2] for each in last.calls] == [True] * (waits_for == "approval")
+
+
+def test_each_tab_answers_the_questions_of_its_own_turn(chat):
+    @workflow
+    async def pair(text: str) -> str:
+        return " ".join([text, *await asyncio.gather(ask("Who?", str), ask("What?", str))])
+
+    page = chat(pair)
+    other = page.another_tab()
+    page.send("1")
+    other.send("2")
+    assert page.answerAll(["a", "b"]).texts == ["1 a b"]
+    assert other.answerAll(["c", "d"]).texts == ["2 c d"]
+
+
+def test_a_tab_that_another_has_overtaken_gets_its_own_turn(serve, chat, gate, refund, paid):
+    serve([paused("Fir", gate, "st."), call("refund", cents=5), "Third."])
+    first = chat(Agent("clerk", tools=[refund]))
+    second, third = first.another_tab(), first.another_tab()
+    first.begin("send", "One.")
+    first.until_shown("Fir")
+    first.leave()
+    gate.set()
+    second.send("Two.")
+    third.send("Three.")
+    assert "".join(first.resubmit().texts) == "First."
+    late = second.approve(True)
+    assert (late.calls, late.error, paid) == ([["refund", {"cents": 5}, "denied"]], None, [])
+
+
+@pytest.mark.parametrize("client", ["ai6", "ai7"])
+def test_an_edit_back_to_earlier_words_is_a_new_turn(serve, chat):
+    serve(["First.", "Second.", "Third."])
+    page = chat(Agent("clerk"))
+    page.send("Oak.")
+    assert [page.edit(text).texts for text in ("Elm.", "Oak.")] == [["Second."], ["Third."]]
+
+
+def test_a_streamed_reply_that_is_then_blocked_is_taken_back(serve, chat, client):
+    class Discreet(Middleware):
+        hold_stream = False
+
+        def check_output(self, output, context):
+            raise Blocked("it tells a secret")
+
+    serve(["The code is 17."])
+    page = chat(Agent("clerk", middleware=[Discreet()]))
+    last = page.send("What is the code?")
+    assert last.error == "blocked: it tells a secret"
+    assert last.texts == ["The code is 17."] * (client == "ai6")
+    assert page.reload().texts == []

@@ -7,6 +7,7 @@ import threading
 import jsonschema
 import pytest
 from pydantic import BaseModel
+from starlette.testclient import TestClient
 
 from rabbet import Agent, ScriptedModel, load_flow, models, workflow
 from rabbet.blocking import block_on
@@ -15,7 +16,7 @@ from rabbet.store import open_store
 from tests.support.pages import ROOT
 from tests.support.project import wait_until
 from tests.support.server import KEY, call, error, paused, submit
-from tests.support.serving import events_in, on_loopback
+from tests.support.serving import HEADERS, TOKEN, events_in, on_loopback
 
 
 class Order(BaseModel):
@@ -234,3 +235,12 @@ def test_wrong_settings_are_refused():
     for options in ({"busy": "drop"}, {"cors": "*"}, {"authenticate": "ada"}, {"tree": "."}):
         with pytest.raises((TypeError, ValueError), match=next(iter(options))):
             create_app([total], token="t", **options)
+
+
+def test_one_app_serves_test_clients_with_and_without_a_lifespan(serve):
+    serve(lambda body: "Hi.")
+    client = TestClient(create_app([Agent("clerk")], token=TOKEN), headers=HEADERS)
+    for _ in range(2):
+        with client:
+            assert start(client).json()["output"] == "Hi."
+        assert start(client).json()["output"] == "Hi."

@@ -56,7 +56,7 @@ async def test_a_large_script_saved_on_windows_knows_its_place(tmp_path):
 
 
 async def test_keys_are_withheld(tmp_path, monkeypatch):
-    for name in ("OPENAI_API_KEY", "ANY_API_KEY", "RABBET_STORE"):
+    for name in ("OPENAI_API_KEY", "ANY_API_KEY", "RABBET_STORE", "RABBET_SERVE_TOKEN"):
         monkeypatch.setenv(name, "hush")
     monkeypatch.setenv("PLAIN", "kept")
     ran = await run_script('env | grep -c =hush; echo "$PLAIN"', tmp_path, 60)

@@ -133,7 +133,6 @@ class App:
         for name in (name for name in self._service.programs if "/" in name):
             raise ValueError(f"{name!r} cannot be part of a URL: give it a name with no /")
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._is_closing = False
         routes = [Route(path, self._endpoint(do), methods=[verb]) for verb, path, do in _ROUTES]
         allow = Middleware(
             CORSMiddleware,
@@ -164,18 +163,21 @@ class App:
         Args:
             application: Unused. FastAPI and Starlette pass themselves.
         """
-        self._is_closing = False
+        if self._has_closed:
+            self._loop = None
         service = self._opened()
         try:
             yield
         finally:
-            self._is_closing = True
             await service.__aexit__()
-            self._loop = None
+
+    @property
+    def _has_closed(self) -> bool:
+        return self._loop is asyncio.get_running_loop() and not self._service.is_open
 
     def _opened(self) -> Service:
         """With no lifespan, the first request on an event loop opens the runtime."""
-        if self._is_closing:
+        if self._has_closed:
             raise try_later(503, "this server is shutting down: send the request again")
         if self._loop is not (loop := asyncio.get_running_loop()):
             self._loop, self._service = loop, self._make_service()

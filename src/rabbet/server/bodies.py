@@ -1,6 +1,7 @@
 """Reading a request's JSON, and writing a response's."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -17,6 +18,9 @@ T = TypeVar("T")
 to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+# An escaped backslash, a whole surrogate pair, or half of one.
+_ESCAPE = re.compile(r"\\(?i:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>ud[89a-f][0-9a-f]{2}))")
 
 
 def json_response(
@@ -36,10 +40,15 @@ async def read_body(request: Request, shape: type[T], limit: int) -> T:
             body += piece
             if len(body) > limit:
                 raise too_large
-        data = load_json(body.decode("utf-8-sig"))
+        data = load_json(_ESCAPE.sub(_mended, body.decode("utf-8-sig")))
     except (ValueError, RecursionError, ClientDisconnect) as error:
         raise HTTPException(400, f"the body must be JSON in UTF-8: {error}") from None
     return converted(data, shape)
+
+
+def _mended(escape: re.Match[str]) -> str:
+    """A page that cuts an emoji in two sends that half again with every later message."""
+    return "\ufffd" if escape["half"] else escape[0]
 
 
 def converted(data: Any, shape: type[T]) -> T:

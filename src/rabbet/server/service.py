@@ -45,6 +45,10 @@ class Service(Runtime):
     def open(self) -> None:
         self._supervisor.open()
 
+    @property
+    def is_open(self) -> bool:
+        return self._supervisor.is_open
+
     def program(self, name: str) -> Program:
         if name not in self.programs:
             served = ", ".join(self.programs)
@@ -105,7 +109,7 @@ class Service(Runtime):
         return follow(self._supervisor, id, reader, _FRAME_SECONDS)
 
     def _check_room(self) -> None:
-        if not self._supervisor.is_open:
+        if not self.is_open:
             raise try_later(503, "this server is shutting down: send the request again")
         if self._supervisor.load >= (most := self.rules.max_runs):
             raise try_later(429, f"this server has its limit of {most:,} runs in hand: try again")

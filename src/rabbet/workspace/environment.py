@@ -1,4 +1,4 @@
-"""The environment for child processes: our own, without API keys and the store's address."""
+"""The environment for child processes: our own, without keys, tokens and the store's address."""
 
 import os
 
@@ -9,7 +9,7 @@ _GIT_LOCATION = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE",
 
 
 def child_environment() -> dict[str, str]:
-    withheld = {"RABBET_STORE", *_GIT_LOCATION, *provider_key_variables()}
+    withheld = {"RABBET_STORE", "RABBET_SERVE_TOKEN", *_GIT_LOCATION, *provider_key_variables()}
     return {
         name: value
         for name, value in os.environ.items()

@@ -107,6 +107,11 @@ def call_of(run: str, wait: Wait) -> Called:
     return Called(call_id(wait.id.partition(":")[2]), wait.tool or "", wait.args)
 
 
+def is_for_user(wait: Wait) -> bool:
+    """Nobody answers a timer, and only the operator settles a call in doubt."""
+    return wait.kind not in ("timer", "doubt")
+
+
 def is_question(call: str) -> bool:
     return call.startswith("ask_")
 

@@ -1,14 +1,18 @@
-"""A user's new message, with the files that come inside the request."""
+"""A user's new message, with the files that come inside the request, as a program's input."""
 
 import base64
 import binascii
+from contextlib import suppress
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from starlette.exceptions import HTTPException
 
+from rabbet.agent import Agent
+from rabbet.flow.faults import FlowFaults
 from rabbet.models import Media, UserMessage
-
-_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
+from rabbet.runtime.loading import Program, input_from_text
+from rabbet.values.display import as_text
 
 
 class Draft:
@@ -41,17 +45,18 @@ class Draft:
 
     def _add_file(self, content: bytes, media_type: str, name: str | None) -> None:
         media_type, label = media_type.partition(";")[0].strip().lower(), name or "an attachment"
-        if media_type.startswith("image/") or media_type == "application/pdf":
+        is_image = media_type.startswith("image/") and media_type != "image/svg+xml"
+        if is_image or media_type == "application/pdf":
+            if not content:
+                raise HTTPException(422, f"{label:.80} is empty")
             self._media.append(Media(media_type, content, name or ""))
             return
-        if not media_type.startswith(_TEXT_TYPES):
-            why = f"{label:.80} is {media_type:.80}: attach an image, a PDF or a text file"
-            raise HTTPException(415, why)
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise HTTPException(422, f"{label:.80} is not UTF-8 text: save it as UTF-8") from None
-        self._texts.append(f"<attachment name={label!r}>\n{text}\n</attachment>")
+        # Browsers give many text files no type, or a wrong one, so the content decides.
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := content.decode("utf-8-sig")):
+                self._texts.append(f"<attachment name={label!r}>\n{text}\n</attachment>")
+                return
+        raise HTTPException(415, f"{label:.80} is not an image, a PDF or text in UTF-8")
 
     @property
     def message(self) -> UserMessage:
@@ -60,3 +65,23 @@ class Draft:
 
 def data_url(media: Media) -> str:
     return f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
+
+
+def message_in(launched: Any) -> UserMessage:
+    return UserMessage(as_text(launched.input), launched.agent.media if launched.agent else ())
+
+
+def input_of(program: Program, message: UserMessage) -> tuple[Any, dict[str, Any]]:
+    """A message as a program's input, and the options that carry its files."""
+    if not (message.text.strip() or message.media):
+        raise HTTPException(422, "the message is empty")
+    if isinstance(program, Agent):
+        return message.text, {"media": message.media}
+    if message.media:
+        raise HTTPException(422, f"{program.name} takes no images or PDFs")
+    try:
+        return input_from_text(program, message.text), {}
+    except FlowFaults as faults:
+        raise HTTPException(422, faults.faults[0].message) from None
+    except ValueError as error:
+        raise HTTPException(422, str(error)) from None

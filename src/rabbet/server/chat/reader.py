@@ -27,6 +27,7 @@ from rabbet.durable.facts import (
 from rabbet.durable.journal import Entry, Fact
 from rabbet.durable.keys import VisitKey
 from rabbet.durable.live import LiveText
+from rabbet.durable.walk import Failed
 from rabbet.events import Failure
 from rabbet.runtime.stream import RunChunk, StreamReader
 from rabbet.server.chat.events import (
@@ -43,12 +44,14 @@ from rabbet.server.chat.events import (
     call_id,
     call_of,
     decision_id,
+    is_for_user,
     stable_id,
 )
 from rabbet.store.journal.usage import ANSWER_TOOLS
 
 INTERRUPTED = Failure("unavailable", "the answer was interrupted: reconnect to get the rest")
 IN_DOUBT = Failure("unavailable", "a tool call was cut off, and must be looked into first")
+UNFINISHED = "The turn went on without this, or was stopped."
 
 
 class ChatReader:
@@ -73,6 +76,7 @@ class ChatReader:
         self._by_models_id: dict[tuple[str, str], str] = {}
         self._shown: set[str] = set()
         self._denied: set[str] = set()
+        self._parked: set[str] = set()
         self._questions: dict[str, Wait] = {}
 
     @property
@@ -105,15 +109,32 @@ class ChatReader:
             or (ended.status == "waiting" and not waits)
         ):
             return [*self._take(), Finished("interrupted", error=INTERRUPTED)]
+        self._settle_the_rest(ended, waits)
         if isinstance(ended.output, str) and ended.output != self._last_text:
             reply = stable_id(self._run, "output")
             self._events += [Words(reply, "text", ended.output), ReplyEnded(reply)]
         elif ended.output is not None and not isinstance(ended.output, str):
             self._events.append(Output(ended.output))
-        pending = [self._pending(wait) for wait in waits if wait.kind not in ("timer", "doubt")]
+        pending = [self._pending(wait) for wait in waits if is_for_user(wait)]
         is_stuck = not pending and any(wait.kind == "doubt" for wait in waits)
         error = IN_DOUBT if is_stuck else ended.error
         return [*self._take(), Finished(ended.status, ended.output, error, pending)]
+
+    def _settle_the_rest(self, ended: Ended, waits: Sequence[Wait]) -> None:
+        """End what will get no result. A page would show it as under way, or keep answering it."""
+        if ended.status == "failed":  # A retry goes on with its calls.
+            return
+        still_open = {wait.id for wait in waits}
+        left = [
+            call_of(self._run, it) for id, it in self._questions.items() if id not in still_open
+        ]
+        if ended.status != "waiting":
+            left += [
+                it for id, it in self._calls.items() if id in self._shown or id in self._parked
+            ]
+        for call in left:
+            self._show("", call)
+            self._send("", Returned(call.id, "error", UNFINISHED))
 
     def _pending(self, wait: Wait) -> Pending:
         call = replace(call_of(self._run, wait), by_client=wait.kind != "approval")
@@ -157,6 +178,8 @@ class ChatReader:
         elif isinstance(fact, OutputChecked | Prompted | VisitDone):
             if isinstance(fact, OutputChecked) and fact.changed is not None:
                 self._last_text = fact.changed
+            if turn in self._replies and _is_blocked(fact):  # It was streamed before its check.
+                self._send(turn, Retracted(self._replies[turn]))
             self._end_reply(turn)
 
     def _read_call(self, fact: Fact) -> None:
@@ -183,12 +206,13 @@ class ChatReader:
             del self._calls[id]
 
     def _read_wait(self, fact: Fact) -> None:
-        if isinstance(fact, Parked) and fact.wait.kind not in ("timer", "doubt"):
+        if isinstance(fact, Parked) and is_for_user(fact.wait):
             call = call_of(self._run, fact.wait)
             if fact.wait.question:
                 self._questions[fact.wait.id] = fact.wait
             else:
                 self._calls[call.id] = call
+                self._parked.add(call.id)
             if self.seq <= self._after:
                 self._shown.add(call.id)
         elif isinstance(fact, Answered) and (wait := self._questions.pop(fact.wait, None)):
@@ -231,3 +255,8 @@ class ChatReader:
     def _take(self) -> list[Event]:
         events, self._events = self._events, []
         return events
+
+
+def _is_blocked(fact: Fact) -> bool:
+    outcome = fact.outcome if isinstance(fact, VisitDone) else None
+    return isinstance(outcome, Failed) and outcome.kind == "blocked"

@@ -42,9 +42,15 @@ class EventWriter:
         self._open: Json | None = None
         self._own: dict[str, Json] = {}
         """The messages that it has begun, by their ids."""
-        self._settled = {str(it.get("toolCallId")) for it in messages if it.get("role") == "tool"}
+        self._settled = _results_in(messages)
 
-    def snapshot(self) -> Json:
+    def replace(self, messages: list[Json]) -> Json:
+        """The event that leaves the client with these messages alone."""
+        held, self.messages = self.messages, list(messages)
+        self._settled = _results_in(messages)
+        # The client keeps all its reasoning unless the snapshot has some, so one stays, emptied.
+        if not any(map(_is_reasoning, messages)) and (void := list(filter(_is_reasoning, held))):
+            self._add({"id": str(void[0].get("id")), "role": "reasoning", "content": ""})
         return {"type": "MESSAGES_SNAPSHOT", "messages": self.messages}
 
     def write(self, events: Iterable[Event]) -> Iterator[Json]:
@@ -57,8 +63,7 @@ class EventWriter:
                 case Retracted(reply):
                     yield from self._close()
                     void = [self._own.pop(id, None) for id in (reply, f"{reply}-reasoning")]
-                    self.messages = [each for each in self.messages if each not in void]
-                    yield self.snapshot()
+                    yield self.replace([each for each in self.messages if each not in void])
                 case Called():
                     yield from self._call(event)
                 case Returned() if event.id not in self._settled and not is_question(event.id):
@@ -132,6 +137,14 @@ class EventWriter:
             return
         result = {} if finished.output is None else {"result": finished.output}
         yield {"type": "RUN_FINISHED", **self._ids, **result, "outcome": _outcome(finished)}
+
+
+def _results_in(messages: list[Json]) -> set[str]:
+    return {str(each.get("toolCallId")) for each in messages if each.get("role") == "tool"}
+
+
+def _is_reasoning(message: Json) -> bool:
+    return message.get("role") == "reasoning"
 
 
 def _outcome(finished: Finished) -> Json:

@@ -18,10 +18,11 @@ from rabbet.runtime.loading import Program
 from rabbet.server.auth import Caller
 from rabbet.server.bodies import json_response, read_body, to_json
 from rabbet.server.chat.append_only import append_only
-from rabbet.server.chat.chat import follow_events, input_of, reader_for
 from rabbet.server.chat.events import Finished, Words, stable_id
-from rabbet.server.chat.messages import Draft
-from rabbet.server.service import Service
+from rabbet.server.chat.messages import Draft, input_of
+from rabbet.server.chat.turns import follow_events, reader_for
+from rabbet.server.problems import try_later
+from rabbet.server.service import UNDER_WAY, Service
 from rabbet.server.sse import DONE, EventStream, as_events
 
 RETRY_SECONDS = 660
@@ -181,6 +182,8 @@ async def _chunks(
 
 
 def _refusal(run: str, status: str, error: Failure | None) -> HTTPException:
+    if status in UNDER_WAY:  # The client's own retry joins the run, on the next server.
+        return try_later(503, f"run {run} was interrupted, and goes on: see GET /runs/{run}")
     if status == "waiting" or error is None:
         why = f"run {run} waits, which this protocol cannot show: see GET /runs/{run}"
         return HTTPException(409, f"{why}, and answer with POST /runs/{run}/answer")

@@ -13,12 +13,15 @@ from rabbet.models import ToolSpec, UserMessage
 from rabbet.server.auth import Caller
 from rabbet.server.bodies import converted, json_response, read_body
 from rabbet.server.chat.append_only import append_only
-from rabbet.server.chat.chat import USER_SUFFIX, Chat, Decision
+from rabbet.server.chat.chat import USER_SUFFIX, Chat
+from rabbet.server.chat.decisions import Decision, decide
 from rabbet.server.chat.messages import Draft, data_url
 from rabbet.server.protocols.vercel_parts import PartWriter, parts_of
 from rabbet.server.runs import ChatId
 from rabbet.server.service import Service
 from rabbet.server.sse import DONE, EventStream, as_events
+
+_NOT_OURS = "the last message must be the user's, or one of this chat's answers"
 
 
 class Approval(Struct):
@@ -51,12 +54,14 @@ class PageTool(Struct):
     parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object"})
 
 
-class Body(Struct):
+class Body(Struct, rename="camel"):
     id: ChatId
     messages: list[Any] = []
     message: Any = None
     """The newest alone, from a page that does not send the history."""
     trigger: str = "submit-message"
+    message_id: str | None = None
+    """The newest message's own id, if it has been edited."""
     tools: dict[str, PageTool] = {}
 
 
@@ -68,16 +73,17 @@ async def send(request: Request, service: Service, caller: Caller) -> Response:
     newest = converted(body.message or body.messages[-1], Message)
     if newest.role == "user":
         tools = [ToolSpec(name, it.description, it.parameters) for name, it in body.tools.items()]
-        again = body.trigger == "regenerate-message"
+        is_edit = body.message_id is not None and body.message_id == newest.id
+        again = is_edit or body.trigger == "regenerate-message"
         return _stream(service, chat, await chat.send(newest.id, _read(newest), tools, again=again))
-    if newest.role != "assistant" or not (run := await chat.latest()):
-        raise HTTPException(409, "the last message must be the user's, or the chat's last answer")
+    run = (newest.id and await chat.turn(newest.id)) or await chat.latest()
+    if newest.role != "assistant" or not run:
+        raise HTTPException(409, _NOT_OURS)
     decisions = [_decision_in(part) for part in newest.parts]
-    after, is_new = await chat.decide(run.run, list(filter(None, decisions)))
-    if is_new:
+    if (after := await decide(service, run.run, list(filter(None, decisions)))) is not None:
         return _stream(service, chat, run.run, after)
     if newest.id != run.run:
-        raise HTTPException(409, "that message is not the chat's last answer")
+        raise HTTPException(409, _NOT_OURS)
     # The page goes on with the message that it has, after an error. It must get nothing twice.
     await chat.retry(run)
     return _stream(service, chat, run.run, 0, newest.parts)
@@ -131,7 +137,7 @@ def _decision_in(part: Part) -> Decision | None:
         return Decision(approval.id, True, approval.approved is not True, approval.reason)
     if part.tool_call_id and part.state in ("output-available", "output-error"):
         has_failed = part.state == "output-error"
-        return Decision(part.tool_call_id, part.output, has_failed, part.error_text, False)
+        return Decision(part.tool_call_id, part.output, has_failed, part.error_text, is_output=True)
     return None
 
 
