@@ -21,8 +21,9 @@ from rabbet.flow.walk import SEMANTICS
 from rabbet.models import Model, ModelUnavailable, default_model_name, resolve_model, unpriced
 from rabbet.runtime.catalogue.roots import read_source
 from rabbet.store.facts import Launched
-from rabbet.values import Mismatch, as_json, describe, load_json, normalised
-from rabbet.values.types import EnumType, StringType
+from rabbet.values import Mismatch, as_json, describe, normalised, shape_of
+from rabbet.values.numbers import load_with_decimals
+from rabbet.values.types import DateTimeType, DateType, DecimalType, EnumType, FileType, StringType
 
 
 async def check_launch(
@@ -58,13 +59,14 @@ async def check_launch(
 
 
 def parse_input(flow: CheckedFlow, text: str) -> Any:
-    """An input as it is typed: text for a string or an enum, and JSON for all else."""
+    """An input as it is typed: JSON for a number, a boolean, a list or an object, and else text."""
     _limit(flow, len(text))
     wanted = flow.input
-    if isinstance(wanted, StringType) or (isinstance(wanted, EnumType) and text[:1] != '"'):
+    is_word = isinstance(wanted, EnumType | DateType | DateTimeType | DecimalType | FileType)
+    if isinstance(wanted, StringType) or (is_word and text[:1] != '"'):
         return text
     try:
-        return load_json(text)
+        return load_with_decimals(text, shape_of(wanted).schema)
     except ValueError as error:
         raise _mismatch(flow, f"it must be JSON, and is not: {error}") from None
 

@@ -3,6 +3,9 @@
 from typing import Any
 
 from rabbet.values.types import (
+    DateTimeType,
+    DateType,
+    DecimalType,
     EnumType,
     Field,
     IntegerType,
@@ -29,7 +32,9 @@ def fits(given: ValueType, wanted: ValueType) -> bool:
             return set(narrow.values) <= set(wide.values)
         case EnumType() | StringType() | TextType(), StringType() | TextType():
             return True
-        case IntegerType(), NumberType():
+        case DateType() | DateTimeType() | DecimalType(), StringType() | TextType():
+            return True
+        case IntegerType() | NumberType(), NumberType() | DecimalType():
             return True
         case ListType(item=item), ListType(item=wanted_item):
             return fits(item, wanted_item)
@@ -43,8 +48,8 @@ def fits(given: ValueType, wanted: ValueType) -> bool:
 
 def _field_fits(given: Field | None, wanted: Field) -> bool:
     if given is None:
-        return wanted.optional
-    return (wanted.optional or not given.optional) and fits(given.type, wanted.type)
+        return wanted.may_be_left_out
+    return (wanted.may_be_left_out or not given.optional) and fits(given.type, wanted.type)
 
 
 def narrowed(value: Any, type: ValueType) -> Any:

@@ -1,11 +1,16 @@
 """Placeholder values of any flow type, for dry runs, which call no model."""
 
 import math
+from decimal import Decimal
 from typing import Any
 
+from rabbet.values.refining import format_of
 from rabbet.values.types import (
+    FILE_KEY,
     BooleanType,
+    DecimalType,
     EnumType,
+    FileType,
     IntegerType,
     ListType,
     NumberType,
@@ -24,6 +29,17 @@ def example(type: ValueType) -> Any:
         type: The flow type that the value must match.
     """
     match type:
+        case DecimalType():
+            return f"{Decimal(str(_closest_to_one(type.minimum, type.maximum))):f}"
+        case _ if form := format_of(type):
+            return form.example
+        case FileType():
+            return {
+                FILE_KEY: "0" * 64,
+                "name": "example.txt",
+                "media_type": "text/plain",
+                "size": 7,
+            }
         case StringType():
             return _TEXT.ljust(type.min_length or 0, ".")[: type.max_length]
         case NumberType():
@@ -38,7 +54,10 @@ def example(type: ValueType) -> Any:
             count = _closest_to_one(type.min_items, type.max_items)
             return [example(type.item) for _ in range(int(count))]
         case ObjectType():
-            return {name: example(field.type) for name, field in type.fields.items()}
+            return {
+                name: field.default if field.has_default else example(field.type)
+                for name, field in type.fields.items()
+            }
     return _TEXT
 
 

@@ -9,6 +9,10 @@ from typing import Any
 from rabbet.values.suggestions import nearest
 from rabbet.values.types import (
     BOOLEAN,
+    DATE,
+    DATETIME,
+    DECIMAL,
+    FILE,
     INTEGER,
     NUMBER,
     STRING,
@@ -41,6 +45,10 @@ _NAMED: dict[str, ValueType] = {
     "number": NUMBER,
     "integer": INTEGER,
     "boolean": BOOLEAN,
+    "date": DATE,
+    "datetime": DATETIME,
+    "decimal": DECIMAL,
+    "file": FILE,
     "Question": QUESTION,
 }
 _SYNONYMS = {"float": "number", "double": "number", "text": "string"}

@@ -52,3 +52,16 @@ def _exact(value: Any, schemas: list[Schema], root: Schema) -> Any:
         exact = Decimal(value.text)
         return int(exact) if exact == int(exact) else value.text  # Which is then refused.
     return float(value)
+
+
+def load_with_decimals(text: str, schema: Schema) -> Any:
+    """`load_json`, but a number with a fraction is a string where the schema has a decimal."""
+    return _plain(load_exactly(text, schema))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.text if isinstance(value, WrittenNumber) else value

@@ -2,10 +2,17 @@
 
 from typing import Any
 
+from rabbet.values.schema_parts import DecimalSchema
 from rabbet.values.types import (
+    FILE_FIELDS,
+    FILE_KEY,
     BooleanType,
+    DateTimeType,
+    DateType,
+    DecimalType,
     EnumType,
     Field,
+    FileType,
     IntegerType,
     ListType,
     NumberType,
@@ -17,14 +24,29 @@ from rabbet.values.validation import Schema, without_null
 
 
 def to_schema(type: ValueType) -> Schema:
-    keywords = _keywords(type) | {"title": type.title, "description": type.description}
+    notes = {"title": type.title, "description": type.description}
+    keywords = _keywords(type) | {key: note for key, note in notes.items() if note is not None}
     return {keyword: value for keyword, value in keywords.items() if value is not None}
 
 
 def _keywords(type: ValueType) -> Schema:
     match type:
         case StringType():
-            return {"type": "string", "minLength": type.min_length, "maxLength": type.max_length}
+            lengths = {"minLength": type.min_length, "maxLength": type.max_length}
+            return {"type": "string", **lengths, "pattern": type.pattern, "format": type.format}
+        case DateType():
+            return {"type": "string", "format": "date"}
+        case DateTimeType():
+            return {"type": "string", "format": "date-time"}
+        case DecimalType():
+            # Some providers pass a model's numbers through a float, so it is asked for a string.
+            bounds = (("at least", type.minimum), ("at most", type.maximum))
+            limits = "".join(f", {words} {bound}" for words, bound in bounds if bound is not None)
+            text = {"type": "string", "description": f'A decimal number such as "12.50"{limits}.'}
+            return {"anyOf": [text, DecimalSchema(type="number")]}
+        case FileType():
+            fields = {FILE_KEY: Field(StringType()), **FILE_FIELDS.fields}
+            return _keywords(ObjectType(fields))
         case NumberType():
             return {"type": "number", "minimum": type.minimum, "maximum": type.maximum}
         case IntegerType():
@@ -34,14 +56,18 @@ def _keywords(type: ValueType) -> Schema:
         case EnumType():
             return {"type": "string", "enum": list(type.values)}
         case ListType():
-            bounds = {"minItems": type.min_items, "maxItems": type.max_items}
-            return {"type": "array", "items": to_schema(type.item), **bounds}
+            counts = {"minItems": type.min_items, "maxItems": type.max_items}
+            return {"type": "array", "items": to_schema(type.item), **counts}
         case ObjectType(fields=fields):
             return object_schema(
-                {name: to_schema(field.type) for name, field in fields.items()},
-                [name for name, field in fields.items() if not field.optional],
+                {name: _field_schema(field) for name, field in fields.items()},
+                [name for name, field in fields.items() if not field.may_be_left_out],
             )
     return {"type": "string"}
+
+
+def _field_schema(field: Field) -> Schema:
+    return to_schema(field.type) | ({"default": field.default} if field.has_default else {})
 
 
 def object_schema(properties: dict[str, Schema], required: list[str]) -> Schema:
@@ -56,7 +82,7 @@ def object_schema(properties: dict[str, Schema], required: list[str]) -> Schema:
 def from_schema(schema: Schema) -> ValueType | None:
     """The flow type with the same structure as the schema, or None if there is none.
 
-    Flow types have no patterns or formats, so those are checked only when a value arrives.
+    Patterns and formats are left out, and are checked only when a value arrives.
     """
     notes: dict[str, Any] = {key: schema.get(key) for key in ("title", "description")}
     match schema.get("type"):

@@ -6,12 +6,13 @@ files, or a Python type.
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, get_args, get_origin
 
 import msgspec
 
 from rabbet.values.notation import parse_type
+from rabbet.values.refining import needs_refining, refined
 from rabbet.values.schema_parts import refuse_twins
 from rabbet.values.schemas import from_schema, object_schema, to_schema
 from rabbet.values.types import ValueType
@@ -88,7 +89,8 @@ def shape_of(type: Any) -> Shape:
 
 @lru_cache(_CACHED_TYPES)
 def _flow_shape(encoded: bytes) -> Shape:
-    return Shape(to_schema(msgspec.json.decode(encoded, type=ValueType)))
+    type = msgspec.json.decode(encoded, type=ValueType)
+    return Shape(to_schema(type), partial(refined, type) if needs_refining(type) else None)
 
 
 @lru_cache(_CACHED_TYPES)

@@ -1,9 +1,13 @@
 """The types that a flow's values can have.
 
-Values themselves are plain JSON data: `str`, `int`, `float`, `bool`, `list` and `dict`.
+Values themselves are plain JSON data: `str`, `int`, `float`, `bool`, `list` and `dict`. A date,
+a date and time and a decimal are strings, and a file is an object that refers to its content.
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
 
 from msgspec import Struct
 
@@ -23,6 +27,27 @@ class TextType(_Type, frozen=True, tag="text"):
 class StringType(_Type, frozen=True, tag="string"):
     min_length: int | None = None
     max_length: int | None = None
+    pattern: str | None = None
+    format: str | None = None
+
+
+class DateType(_Type, frozen=True, tag="date"):
+    """Its values are strings such as "2031-01-31"."""
+
+
+class DateTimeType(_Type, frozen=True, tag="datetime"):
+    """Its values are strings that `datetime.fromisoformat` reads, with an offset or without."""
+
+
+class DecimalType(_Type, frozen=True, tag="decimal"):
+    """Its values are strings such as "12.50", with no exponent, so that they keep every digit."""
+
+    minimum: int | float | None = None
+    maximum: int | float | None = None
+
+
+class FileType(_Type, frozen=True, tag="file"):
+    """Its values are `{"$file": SHA256, name, media_type, size}`. The run keeps the content."""
 
 
 class NumberType(_Type, frozen=True, tag="number"):
@@ -54,6 +79,16 @@ class Field(Struct, frozen=True, omit_defaults=True):
     optional: bool = False
     computed: bool = False
     """Whether a Python class derives it from its other fields, so that it may be dropped."""
+    default: Any = None
+    """What it is if it is left out. Whoever reads the value then always finds the field."""
+
+    @property
+    def has_default(self) -> bool:
+        return self.default is not None
+
+    @property
+    def may_be_left_out(self) -> bool:
+        return self.optional or self.has_default
 
 
 class ObjectType(_Type, frozen=True, tag="object"):
@@ -65,6 +100,10 @@ class ObjectType(_Type, frozen=True, tag="object"):
 ValueType = (
     TextType
     | StringType
+    | DateType
+    | DateTimeType
+    | DecimalType
+    | FileType
     | NumberType
     | IntegerType
     | BooleanType
@@ -78,3 +117,32 @@ STRING = StringType()
 NUMBER = NumberType()
 INTEGER = IntegerType()
 BOOLEAN = BooleanType()
+DATE = DateType()
+DATETIME = DateTimeType()
+DECIMAL = DecimalType()
+FILE = FileType()
+
+FILE_KEY = "$file"
+"""No field of a flow's object can have this name, so it marks a file wherever one stands."""
+FILE_FIELDS = ObjectType(
+    {"name": Field(STRING), "media_type": Field(STRING), "size": Field(INTEGER)}
+)
+
+
+def parts_of(type: ValueType) -> Iterator[ValueType]:
+    """A type and all those inside it. A part that is shared comes once."""
+    waiting, seen = [type], set()
+    while waiting:
+        if id(part := waiting.pop()) in seen:
+            continue
+        seen.add(id(part))
+        yield part
+        if isinstance(part, ListType):
+            waiting.append(part.item)
+        elif isinstance(part, ObjectType):
+            waiting += (field.type for field in part.fields.values())
+
+
+def holds(type: ValueType, *kinds: type[_Type]) -> bool:
+    """Whether a type is of one of these kinds, or has a part that is."""
+    return any(isinstance(part, kinds) for part in parts_of(type))

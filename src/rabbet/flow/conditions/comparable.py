@@ -8,7 +8,11 @@ from rabbet.flow.conditions.tree import Constant
 from rabbet.values import nearest
 from rabbet.values.types import (
     BooleanType,
+    DateTimeType,
+    DateType,
+    DecimalType,
     EnumType,
+    FileType,
     IntegerType,
     ListType,
     NumberType,
@@ -60,6 +64,14 @@ def kind(type: ValueType) -> str:
             return "an object"
         case TextType():
             return "text"
+        case DateType():
+            return "a date"
+        case DateTimeType():
+            return "a datetime"
+        case DecimalType():
+            return "a decimal"
+        case FileType():
+            return "a file"
 
 
 def clashes(left: ValueType, right: ValueType) -> list[Clash]:
