@@ -32,6 +32,7 @@ class Series(NamedTuple):
 SERIES = {
     "map": Series(1000, {"map": "A map of agent visits", "resume": "Resuming after them"}),
     "runs": Series(10_000, {"runs": "Agent runs in one process"}),
+    "batch": Series(3080, {"batch": "Rows of a batch", "again": "The same batch again"}),
     "conversation": Series(50, {"conversation": "Turns of one conversation in a flow"}),
     "nodes": Series(500, {"nodes": "Checking a flow, by nodes"}),
     "loops": Series(3, {"loops": "Checking nested loops, by depth"}),

@@ -79,6 +79,22 @@ async def runs(trial: Trial) -> Figures:
         return await measured(trial, work)
 
 
+async def batch(trial: Trial, *, is_again: bool = False) -> Figures:
+    agent = rabbet.Agent("sorter", model="openai-chat/tokens-10")
+
+    async def work(size: int) -> None:
+        table, out = trial.folder / f"{size}.csv", trial.folder / f"{size}-out.csv"
+        with table.open("w") as file:
+            file.write("id,text\n")
+            file.writelines(
+                f"{n},Where is the card that I ordered {n} days ago?\n" for n in range(size)
+            )
+        done = await rabbet.batch(agent, table, out, store=trial.store(size), concurrency=AT_ONCE)
+        expect((done.done, done.ran), (size, 0 if is_again else size))
+
+    return await measured(trial, work)
+
+
 async def conversation(trial: Trial) -> Figures:
     flow = rabbet.load_flow(FLOWS / "talking.md")
 
@@ -151,6 +167,8 @@ WORKLOADS: dict[str, Callable[[Trial], Awaitable[Figures]]] = {
     "map": map_,
     "resume": resume,
     "runs": runs,
+    "batch": batch,
+    "again": lambda trial: batch(trial, is_again=True),
     "conversation": conversation,
     "nodes": lambda trial: checking(trial, in_a_row),
     "loops": lambda trial: checking(trial, nested_loops),

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
         Result,
         TryAgain,
     )
+    from rabbet.batches.batch import batch, batch_sync
+    from rabbet.batches.result import Batch
     from rabbet.durable.approvals import Approve, Deny
     from rabbet.errors import RabbetError, Refused
     from rabbet.events import observers
@@ -54,6 +56,7 @@ __all__ = [
     "Agent",
     "AgentError",
     "Approve",
+    "Batch",
     "Blocked",
     "Budget",
     "Compact",
@@ -84,6 +87,8 @@ __all__ = [
     "answer",
     "answer_sync",
     "ask",
+    "batch",
+    "batch_sync",
     "client_tool",
     "erase",
     "erase_sync",
@@ -117,6 +122,8 @@ __getattr__ = lazy_names(
             "Result",
             "TryAgain",
         ),
+        "batches.batch": ("batch", "batch_sync"),
+        "batches.result": ("Batch",),
         "durable.approvals": ("Approve", "Deny"),
         "errors": ("RabbetError", "Refused"),
         "evals": (),

@@ -46,7 +46,16 @@ async def test_rabbet_gives_each_figure_of_the_table(load, base_url, workload, s
 
 
 @pytest.mark.parametrize(
-    "steps", [["map", "resume"], ["runs"], ["conversation"], ["nodes"], ["loops"], ["record"]]
+    "steps",
+    [
+        ["map", "resume"],
+        ["runs"],
+        ["batch", "again"],
+        ["conversation"],
+        ["nodes"],
+        ["loops"],
+        ["record"],
+    ],
 )
 def test_each_growth_workload_runs(load, base_url, steps, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", base_url)

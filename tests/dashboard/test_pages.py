@@ -289,3 +289,11 @@ async def test_an_image_from_a_tool_is_shown_as_its_note(site):
     page = await site.get(f"/runs/{done.id}")
     assert "[attachment 1: image/png, 19 bytes]" in text_of(page)
     assert "iVBOR" not in page and "its pixels" not in page
+
+
+async def test_a_runs_tag_leads_to_the_runs_that_have_it(site):
+    agent = Agent("helper", model=ScriptedModel(["Done."] * 3))
+    for run, batch in (("one", "a=b & c"), ("two", "other"), ("three", "a=b & c")):
+        await agent.run("Go", run_id=run, tags={"batch": batch})
+    tagged = href(await site.get("/runs/one"), "<code>batch=a=b &amp; c")
+    assert listed(await site.get(tagged)) == ["three", "one"]

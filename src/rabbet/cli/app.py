@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from rabbet.cli.commands import check, doctor, eval, init, mcp, run, runs, serve, ui, worker
+from rabbet.cli.commands import batch, check, doctor, eval, init, mcp, run, runs, serve, ui, worker
 
 
 class _InOrder(click.Group):
@@ -27,6 +27,7 @@ class _InOrder(click.Group):
         run.answer,
         run.rerun,
         run.stop,
+        batch.batch,
         eval.eval,
         runs.runs,
         runs.show_run,

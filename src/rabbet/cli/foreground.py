@@ -6,7 +6,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from rabbet.cli.errors import UsageError
 from rabbet.cli.interrupts import events_to, until_interrupted
@@ -22,6 +22,8 @@ from rabbet.runtime import Flow, Run, Workflow
 from rabbet.runtime.deps import deps_for, load_deps
 from rabbet.runtime.takeover import StoredRun, stored_run
 from rabbet.store import open_store
+
+T = TypeVar("T")
 
 
 class Foreground:
@@ -44,10 +46,10 @@ class Foreground:
             self._ask if options.ask == "prompt" and (is_piped or _stdin_is_a_terminal()) else None
         )
 
-    def drive(self, start: Callable[..., Awaitable[Run]], tags: Mapping[str, str]) -> Status:
+    def perform(self, start: Callable[..., Awaitable[T]], tags: Mapping[str, str]) -> T:
         """`start` is given the keyword `deps`, which are made from the tags on the run's loop."""
 
-        async def with_deps() -> Run:
+        async def with_deps() -> T:
             try:
                 deps = await deps_for(self._deps, tags)
             except Exception as error:
@@ -57,16 +59,22 @@ class Foreground:
 
         work = with_deps()
         try:
-            with events_to(self._events), self._progress.shown(), _stdout_to_stderr():
-                run = until_interrupted(work)
+            with events_to(self._events), _stdout_to_stderr():
+                return until_interrupted(work)
+        finally:
+            work.close()
+
+    def drive(self, start: Callable[..., Awaitable[Run]], tags: Mapping[str, str]) -> Status:
+        """Perform one run, and show its progress and its result."""
+        try:
+            with self._progress.shown():
+                run = self.perform(start, tags)
         except KeyboardInterrupt:
             if run_id := self._progress.run:
                 say(f"Interrupted. Go on with: rabbet resume {run_id}")
                 if self._as_json:
                     show_json(until_interrupted(stored_run(open_store(), run_id)).to_dict())
             return Status.INTERRUPTED
-        finally:
-            work.close()
         return report(run, self._as_json)
 
 

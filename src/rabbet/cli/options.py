@@ -24,7 +24,7 @@ def count(written: str | int) -> int:
     return int(written)
 
 
-def _amount(written: str) -> float:
+def amount(written: str) -> float:
     if not re.fullmatch(r"\d{0,9}\.?\d{1,9}(e-\d{1,2})?", written):
         raise click.BadParameter(f"{written!r} is no amount of dollars: write it as 0.50")
     return float(written)
@@ -59,7 +59,7 @@ AS_JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON d
 MODEL = click.option("--model", metavar="PROVIDER/NAME", help="The model for every agent.")
 TIMEOUT = click.option("--timeout", type=duration, help="For each agent turn, such as 90s.")
 MAX_TOKENS = click.option("--max-tokens", type=count, help="The run's budget in tokens.")
-MAX_USD = click.option("--max-usd", type=_amount, metavar="N", help="The run's budget in dollars.")
+MAX_USD = click.option("--max-usd", type=amount, metavar="N", help="The run's budget in dollars.")
 DEPS = click.option(
     "--deps", metavar="FILE.py:NAME", help="A function that makes deps of a run's tags."
 )

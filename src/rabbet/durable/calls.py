@@ -161,7 +161,8 @@ async def _make_all(admitted: Sequence[Call], scope: Scope, note: Note) -> None:
     if not admitted:
         return
     scope.check()
-    await note(*(ToolStarted(call.key, call.index, time.time()) for call in admitted))
+    now = time.time()
+    await note(*(ToolStarted(c.key, c.index, now, bool(c.tool.idempotent)) for c in admitted))
     try:
         scope.check()  # That write is also how a stop is first heard.
     except Stopped:

@@ -182,6 +182,8 @@ class ToolProposed(Fact, frozen=True, tag="tool-proposed"):
 class ToolStarted(Fact, frozen=True, tag="tool-started"):
     call: int
     started: float = 0.0
+    idempotent: bool = False
+    """Whether the tool said so at the time. A batch asks before it does a row again."""
 
 
 class ToolPaused(Fact, frozen=True, tag="tool-paused"):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import spend_of
@@ -56,14 +57,24 @@ class JoinedRun(Struct):
 
 
 async def launch(
-    source: Source, input: Any, given: Mapping[str, Any], live: LiveText | None = None
+    source: Source,
+    input: Any,
+    given: Mapping[str, Any],
+    live: LiveText | None = None,
+    *,
+    rerun_of: str | None = None,
 ) -> RunSession | JoinedRun | InnerRun:
-    """Check and store a new run. `given` are the keywords of `Flow.run` or `Agent.run`."""
+    """Check and store a new run. `given` are the keywords of `Flow.run` or `Agent.run`.
+
+    `rerun_of` is a run of the same input, whose unchanged visits are reused.
+    """
     if is_in_workflow():
         return InnerRun(source, input, given)
     if (outer := current_scope.get()) and outer.model:
         given = {**given, "model": outer.model}
     launched, config = await prepare(source, input, given, live)
+    if rerun_of:
+        launched = as_rerun(launched, await StoredRun.find(open_store(config.store), rerun_of))
     run, used = given.get("run_id") or new_run_id(), list[Fact]()
     if isinstance(source, AgentDefinition) and (source.middleware or source.handoffs):
         launched, used = await with_input_checked(source, launched, config, run)
@@ -77,6 +88,14 @@ async def launch(
             raise RunExists(f"{exists} ({cure})") from None
         again = {**given, "program": source, "live": live}
         return JoinedRun(await StoredRun.find(store, run), again)
+
+
+def as_rerun(launched: Launched, earlier: StoredRun, start: str | None = None) -> Launched:
+    if launched.workflow and earlier.launched.workflow:
+        # The calls that are reused have the earlier run's ids in their results.
+        seed = earlier.launched.workflow.seed
+        launched = replace(launched, workflow=replace(launched.workflow, seed=seed))
+    return replace(launched, rerun_of=earlier.id, rerun_from=start)
 
 
 async def prepare(

@@ -15,7 +15,7 @@ from rabbet.durable.result import Run
 from rabbet.errors import Refused
 from rabbet.models import Message
 from rabbet.runtime.catalogue import Catalogue
-from rabbet.runtime.launch import create, prepare
+from rabbet.runtime.launch import as_rerun, create, prepare
 from rabbet.runtime.programs import AgentProgram, FlowFiles, FlowProgram, PythonProgram, Source
 from rabbet.runtime.reuse.dependents import is_forced
 from rabbet.runtime.takeover import StoredRun, check_deps
@@ -75,7 +75,7 @@ async def rerun(
         given["media"] = earlier.launch.media
     given |= {name: value for name, value in options.items() if value is not None}
     launched, config = await prepare(source, earlier.input, given | {"deps": deps})
-    launched = replace(launched, rerun_of=stored.id, rerun_from=start)
+    launched = as_rerun(launched, stored, start)
     if then.has_deps:
         launched = replace(launched, options=replace(launched.options, has_deps=True))
     if isinstance(earlier, AgentProgram) and launched.agent:
@@ -83,10 +83,6 @@ async def rerun(
         checks = {"checked_by": earlier.launch.checked_by, "refused": earlier.launch.refused}
         launch = replace(launched.agent, history=await _history(earlier), **checks)
         launched = replace(launched, agent=launch)
-    if launched.workflow and stored.launched.workflow:
-        # The calls that are reused have the earlier run's ids in their results.
-        seed = stored.launched.workflow.seed
-        launched = replace(launched, workflow=replace(launched.workflow, seed=seed))
     session = await create(source, launched, config, given.get("run_id"))
     if (await stored.store.summary(stored.id)).status in ("waiting", "interrupted"):
         cure = f"end it with `rabbet stop {stored.id}`, or its remaining calls may be made twice"

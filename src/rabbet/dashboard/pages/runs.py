@@ -26,6 +26,7 @@ async def runs(request: Request, store: Store) -> Context:
         "status": query.choice(request, "status", STATUSES),
         "name": query.text(request, "name"),
         "model": query.text(request, "model"),
+        "tag": query.matching(request, "tag", r"(?s)[^=]+=.*", "NAME=VALUE"),
         "range": query.choice(request, "range", RANGES),
         "since": query.whole(request, "since"),
         "until": query.whole(request, "until"),
@@ -34,6 +35,7 @@ async def runs(request: Request, store: Store) -> Context:
         filters["range"] = None
     before = query.matching(request, "before", _CURSOR, "what an Older link gives")
     span = RANGES[filters["range"] or "all"]
+    tag, _, value = (filters["tag"] or "").partition("=")
     found = await store.runs(
         status=filters["status"],
         name=filters["name"],
@@ -41,6 +43,7 @@ async def runs(request: Request, store: Store) -> Context:
         text=filters["q"],
         since=time.time() - span if span else filters["since"],
         until=filters["until"],
+        tags={tag: value} if tag else None,
         before=before,
         limit=PAGE + 1,
     )

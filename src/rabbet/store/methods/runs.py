@@ -79,6 +79,10 @@ class RunMethods:
         )
         return await self._reader.submit(lambda db: queries.runs(db, wanted, limit))
 
+    async def _runs_beginning(self, prefix: str) -> list[RunSummary]:
+        """The runs whose ids begin so, in any order."""
+        return await self._reader.submit(lambda db: queries.runs_beginning(db, prefix))
+
     async def due_runs(self) -> list[queries.DueRun]:
         """The runs that nobody holds, and that could go on now."""
         return await self._reader.submit(queries.due_runs)

@@ -78,6 +78,12 @@ def runs(db: Connection, wanted: Filter, limit: int | None) -> list[RunSummary]:
     return _summaries(db, [Row(*columns) for columns in rows])
 
 
+def runs_beginning(db: Connection, prefix: str) -> list[RunSummary]:
+    sql = f"SELECT {COLUMNS} FROM runs WHERE run >= ? AND run < ?"
+    rows = db.execute(sql, (prefix, prefix + _LAST_CHARACTER))
+    return _summaries(db, [Row(*columns) for columns in rows])
+
+
 def due_runs(db: Connection, only: str | None = None) -> list[DueRun]:
     """The runs whose process died or was interrupted, whose answer has come, or that timed out."""
     select = f"SELECT run, kind, name, remote FROM runs WHERE {'run = ? AND' if only else ''}"

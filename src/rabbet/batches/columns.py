@@ -1,0 +1,154 @@
+"""Which of a table's columns give a program's input, and how a row becomes that input."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from rabbet.agent import Agent
+from rabbet.agent.agent import user_message
+from rabbet.flow.faults import FlowFaults
+from rabbet.runtime import Flow, Workflow
+from rabbet.runtime.loading import Program
+from rabbet.runtime.preflight import checked_input
+from rabbet.tables.cells import cell_value, exact_json
+from rabbet.tables.columns import ColumnPath, field_named, plain_name, put
+from rabbet.values import describe, value_type_of
+from rabbet.values.types import STRING, TEXT, Field, ObjectType, ValueType
+
+WHOLE_INPUT = ("input", "prompt", "text")
+"""The names of a column that holds an input which has no fields, the likeliest first."""
+
+
+def input_type(program: Program) -> ValueType:
+    """`TEXT` stands for a workflow's parameter that no flow type expresses."""
+    if not isinstance(program, Workflow):
+        return program.input if isinstance(program, Flow) else STRING
+    function = program.function
+    fields = {
+        name: Field(value_type_of(function.hints[name]) or TEXT, each.default is not each.empty)
+        for name, each in function.signature.parameters.items()
+    }
+    return next(iter(fields.values())).type if len(fields) == 1 else ObjectType(fields)
+
+
+def launch_input(program: Program, value: Any) -> Any:
+    """What `launch` takes for a row's value. Raises `ValueError` if the value does not fit."""
+    try:
+        if isinstance(program, Agent):
+            if not user_message(value, {}).text.strip():
+                raise ValueError("the prompt is empty: fill it in, or delete the row")
+            return value
+        if isinstance(program, Flow):
+            return checked_input(program.checked, value)
+        return program.input_from((value,), {})
+    except FlowFaults as refusal:
+        raise ValueError("; ".join(fault.message for fault in refusal.faults)) from None
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+
+
+class Columns:
+    """A row's other columns are not read, and are copied to the output.
+
+    Args:
+        program: What the rows are for.
+        chosen: The column that holds the whole input, if the user has named one.
+    """
+
+    def __init__(self, program: Program, chosen: str | None) -> None:
+        self.type = input_type(program)
+        self._chosen = chosen
+        self._has_fields = isinstance(self.type, ObjectType) and not chosen
+        own = [*program.function.hints] if isinstance(program, Workflow) else []
+        usual = ("input",) if self._has_fields else (*(own if len(own) == 1 else ()), *WHOLE_INPUT)
+        self._whole = [plain_name(name) for name in ((chosen,) if chosen else usual)]
+
+    @property
+    def wanted(self) -> str:
+        """The header that would do, for a message."""
+        if self._has_fields and isinstance(self.type, ObjectType):
+            return f"a header with the input's fields: `{','.join(self.type.fields)}`"
+        if self._chosen:
+            return f"a column named `{self._chosen}`"
+        return "a column named `input`, or say which column holds the input, with --column"
+
+    def count_known(self, names: list[str]) -> int:
+        """How many of the input's columns a line names."""
+        return len({place[0] for name in names if (place := self._place(name))})
+
+    def accept_only_column(self, name: str) -> None:
+        if not (self._has_fields or self._chosen):
+            self._whole = [plain_name(name)]
+
+    def places(self, names: Iterable[str]) -> dict[str, tuple[ColumnPath, ValueType]]:
+        """The path and the type of each column that is read. Raises `ValueError`."""
+        found = [(name, place) for name in names if (place := self._place(name))]
+        if not self._has_fields and found:
+            best = min((plain_name(name) for name, _ in found), key=self._whole.index)
+            found = [each for each in found if plain_name(each[0]) == best]
+        for at, (name, (path, _)) in enumerate(found):
+            for other, (earlier, _) in found[:at]:
+                if path[: len(earlier)] == earlier[: len(path)]:
+                    raise ValueError(f"`{other}` and `{name}` give the same value: keep one")
+        return dict(found)
+
+    def lacking(self, names: list[str], *, required: bool) -> Iterator[str]:
+        """A message for each field that seems misspelt, and for each missing one if `required`."""
+        places = self.places(names)
+        others = {plain_name(name): name for name in names if name and name not in places}
+        paths = [path for path, _ in places.values()]
+        for path, field in _without_column(self.type, paths) if self._has_fields else ():
+            name = ".".join(path)
+            if near := get_close_matches(plain_name(name), others, 1, cutoff=0.8):
+                yield f"column `{others[near[0]]}`: did you mean `{name}`? If not, rename it"
+            elif required and not field.optional:
+                yield f"no column is named `{name}`: add it, of type {describe(field.type)}"
+
+    def value(self, given: Mapping[ColumnPath, Any]) -> Any:
+        """The input, from the values that a row has. Raises `ValueError`."""
+        if () in given:
+            return given[()]
+        if not self._has_fields:
+            raise ValueError("this row has no input: fill it in, or delete the row")
+        value: dict[str, Any] = {}
+        for path, each in given.items():
+            put(value, path, each)
+        return value
+
+    def _place(self, name: str) -> tuple[ColumnPath, ValueType] | None:
+        if self._has_fields:
+            own = name[6:] if name.lower().startswith("input.") else name
+            if found := _field_at(name, self.type) or _field_at(own, self.type):
+                return found
+        return ((), self.type) if name and plain_name(name) in self._whole else None
+
+
+def read_cell(cell: str, type: ValueType, delimiter: str) -> Any:
+    if type is TEXT and cell[0] in "{[":
+        return exact_json(cell)
+    return cell_value(cell, type, delimiter)
+
+
+def _field_at(name: str, type: ValueType) -> tuple[ColumnPath, ValueType] | None:
+    """`address.city` is a field of a field, unless one field has that whole name."""
+    if not isinstance(type, ObjectType):
+        return None
+    if field := field_named(name, type):
+        return (field,), type.fields[field].type
+    first, _, rest = name.partition(".")
+    if (field := field_named(first, type)) and (inner := _field_at(rest, type.fields[field].type)):
+        return (field, *inner[0]), inner[1]
+    return None
+
+
+def _without_column(
+    type: ValueType, paths: list[ColumnPath], outer: ColumnPath = ()
+) -> Iterator[tuple[ColumnPath, Field]]:
+    if outer in paths or not isinstance(type, ObjectType):
+        return
+    for name, field in type.fields.items():
+        path = (*outer, name)
+        if any(each[: len(path)] == path for each in paths):
+            yield from _without_column(field.type, paths, path)
+        elif not field.computed:
+            yield path, field

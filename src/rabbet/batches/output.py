@@ -1,0 +1,113 @@
+"""Writes a batch's results as CSV or JSON Lines. The file is replaced whole or not at all."""
+
+import csv
+import fcntl
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from rabbet.batches.sheet import Sheet
+from rabbet.errors import Refused
+from rabbet.values.types import ObjectType, ValueType
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)*([eE][+-]?[0-9]+)?")
+
+
+class Output:
+    """Raises `Refused` at once if the file could not be written, or is part of the input."""
+
+    def __init__(self, path: Path, table: Path, type: ValueType | None) -> None:
+        if path.suffix.lower() not in _DELIMITERS:
+            raise Refused(f"{path} is not named .csv or .jsonl: give the output one of those names")
+        self._delimiter = _DELIMITERS[path.suffix.lower()]
+        self._path = real = path.resolve()
+        self._fields = list(type.fields) if isinstance(type, ObjectType) else []
+        self.check_is_not(table)
+        if table.is_dir() and real.is_relative_to(table.resolve()):
+            raise Refused(f"{path} would become a row of {table}: write it outside that folder")
+        if not real.parent.is_dir():
+            raise Refused(f"there is no folder {real.parent} for the output: make it first")
+        is_usable = not real.exists() or (real.is_file() and os.access(real, os.W_OK))
+        if not (is_usable and os.access(real.parent, os.R_OK | os.W_OK)):
+            raise Refused(f"{path} cannot be written: check its permissions, or name another file")
+
+    def check_is_not(self, input: Path) -> None:
+        if self._path.exists() and input.exists() and self._path.samefile(input):
+            raise Refused(f"the output would overwrite the input, {input}: name another file")
+
+    def write(self, sheet: Sheet) -> None:
+        with _replacing(self._path) as file:
+            if self._delimiter:
+                writer = csv.writer(file, delimiter=self._delimiter)
+                writer.writerows(map(as_cell, cells) for cells in self._cells(sheet))
+                return
+            for number, row, result in sheet.results():
+                record = {"row": number, "input": row.columns, **result}
+                file.write(json.dumps(record, ensure_ascii=False) + "\n")
+
+    def _cells(self, sheet: Sheet) -> Iterator[list[Any]]:
+        outputs = [f"output.{name}" for name in self._fields] or ["output"]
+        ours = ["status", *outputs, "error", "run", "tokens", "cost"]
+        header: list[str] = []
+        for name in sheet.columns:
+            while name in ours or name in header:
+                name = f"input.{name}"
+            header.append(name)
+        yield [*header, *ours]
+        for _, row, result in sheet.results():
+            output = result.get("output")
+            # After a hand-off or an edit, an output may be of another type than today's.
+            fits = isinstance(output, dict) and self._fields and output.keys() <= {*self._fields}
+            parts = [output.get(name) for name in self._fields] if fits and output else [output]
+            cost = result.get("cost")
+            yield [
+                *map(row.columns.get, sheet.columns),
+                result["status"],
+                *[*parts, *[None] * len(outputs)][: len(outputs)],
+                problem_of(result),
+                result.get("run"),
+                result.get("tokens", {}).get("total"),
+                cost and round(cost, 10),
+            ]
+
+
+def problem_of(result: dict[str, Any]) -> str:
+    """Why a row is not done, in one text."""
+    if error := result.get("error"):
+        return f"{error['kind']}: {error['message']}"
+    waits = (f"{wait['kind']} at {wait['visit']}" for wait in result.get("waiting", ()))
+    return "; ".join(waits)
+
+
+def as_cell(value: Any) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    if not isinstance(value, str):
+        return "" if value is None else json.dumps(value, ensure_ascii=False)
+    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[TextIO]:
+    """The draft always has the same name, so the next write clears up after a kill."""
+    draft = path.with_name(f".{path.name}.part")
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # The same command may be running twice.
+        draft.unlink(missing_ok=True)
+        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+        os.close(folder)

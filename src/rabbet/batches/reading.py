@@ -1,0 +1,218 @@
+"""Reads and checks every row of a batch: from CSV, from JSON Lines or from a folder of files."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from rabbet.agent import Agent
+from rabbet.arguments import MAX_INPUT_BYTES
+from rabbet.batches.columns import Columns, launch_input, read_cell
+from rabbet.errors import Refused
+from rabbet.flow.faults import Fault, FlowFaults, Place
+from rabbet.runtime.loading import Program, input_from_text
+from rabbet.tables.cells import exact_json
+from rabbet.tables.columns import ColumnPath
+from rabbet.tables.json_lines import json_records
+from rabbet.tables.rows import LONGEST_CELL, TITLE_LINES, Table, TableError, read_table
+from rabbet.values import as_json
+from rabbet.values.types import ObjectType, StringType
+
+MOST_FAULTS = 1000
+MEDIA = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
+
+_NOT_UTF8 = 'this is not UTF-8: save it as UTF-8 (in Excel, as "CSV UTF-8")'
+_ONE_WORD = re.compile(r"[^\W\d]\w{0,39}")
+
+
+class InputRow(Struct, frozen=True):
+    where: str
+    """Its line, or its file, for messages."""
+    columns: dict[str, Any]
+    """The row as it was written, which the output repeats."""
+    input: Any
+    media: str | None = None
+    """The path of an image or a PDF for an agent."""
+
+
+class RowReader:
+    def __init__(self, program: Program, path: Path, column: str | None) -> None:
+        self.notes: list[str] = []
+        self._program = program
+        self._path = path
+        self._columns = Columns(program, column)
+        self._faults: list[Fault] = []
+
+    def rows(self) -> Iterator[InputRow]:
+        """Yield the sound rows, and then raise `FlowFaults` if there were any others."""
+        count = 0
+        try:
+            for row in self._sound_rows():
+                count += 1
+                yield row
+        except TableError as error:
+            self._fault(error.line, "table-syntax", str(error))
+        if not (count or self._faults):
+            self._fault(1, "broken-table", "there are no rows here: add one")
+        if self._faults:
+            raise FlowFaults(self._faults)
+
+    def _sound_rows(self) -> Iterator[InputRow]:
+        suffix = self._path.suffix.lower()
+        if self._path.is_dir():
+            return self._from_folder()
+        if not self._path.is_file():
+            raise Refused(f"there is no file or folder {self._path}: check the path")
+        if suffix in (".csv", ".tsv"):
+            return self._from_csv()
+        if suffix in (".jsonl", ".ndjson"):
+            return self._from_json_lines()
+        raise Refused(f"{self._path} is not named .csv or .jsonl: save it as CSV or as JSON Lines")
+
+    def _fault(self, line: int, code: str, message: str, file: Path | None = None) -> None:
+        place = Place(str(file or self._path), line)
+        self._faults.append(place.fault(code, message))
+        if len(self._faults) == MOST_FAULTS:
+            why = f"checking stopped after {MOST_FAULTS:,} faults: mend those, and try again"
+            raise FlowFaults([*self._faults, place.fault("too-many", why)])
+
+    def _lines(self) -> Iterator[str]:
+        # Bad bytes are let through as surrogates, so that their line can be named.
+        with self._path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            for at, line in enumerate(iter(partial(file.readline, LONGEST_CELL), ""), 1):
+                if len(line) == LONGEST_CELL:
+                    raise TableError(at, f"this line is over {LONGEST_CELL >> 20} MB: shorten it")
+                if re.search("[\0\udc80-\udcff]", line):
+                    raise TableError(at, _NOT_UTF8)
+                yield line.removesuffix("\n")
+
+    def _table(self) -> Table | None:
+        if table := read_table(self._lines, self._columns.count_known):
+            return table
+        # A first line of one word heads the only column. A longer one may be a row, or a title.
+        first = next(filter(str.strip, islice(self._lines(), TITLE_LINES)), "").strip().strip('"')
+        if _ONE_WORD.fullmatch(first):
+            self._columns.accept_only_column(first)
+            return read_table(self._lines, self._columns.count_known)
+        return None
+
+    def _from_csv(self) -> Iterator[InputRow]:
+        if (table := self._table()) is None:
+            why = f"none of the first {TITLE_LINES} lines names the input"
+            return self._fault(1, "missing-key", f"{why}: add {self._columns.wanted}")
+        header = table.header.cells
+        if (places := self._places(header, table.header.line, required=True)) is None:
+            return None
+        if [path for path, _ in places.values()] == [()] and "input" not in places:
+            self.notes.append(f"The input is the column `{next(iter(places))}`.")
+        labels = _labels(header)
+        for row in table.rows:
+            is_stray = len(row.cells) == 1 and sum(map(bool, header)) > 1
+            stray = "this row has one cell, as a footnote would: delete it, or add the other cells"
+            if problem := stray if is_stray else table.overflow(row):
+                self._fault(row.line, "table-syntax", problem)
+                continue
+            given, before = {}, len(self._faults)
+            for name, cell in zip(header, row.cells, strict=False):
+                if cell and name in places:
+                    path, type = places[name]
+                    try:
+                        given[path] = read_cell(cell, type, table.delimiter)
+                    except ValueError as error:
+                        self._fault(row.line, "key-type", f"column `{name}`: {error}")
+            if len(self._faults) == before:
+                cells = [*row.cells, *[""] * len(header)]
+                yield from self._row(row.line, {name: cells[at] for at, name in labels}, given)
+        return None
+
+    def _from_json_lines(self) -> Iterator[InputRow]:
+        keys: list[str] | None = None
+        places = None
+        for line, record in json_records(self._lines(), '{"input": "…"}', self._fault):
+            if keys != list(record):
+                if keys is None and len(record) == 1:
+                    self._columns.accept_only_column(next(iter(record)))
+                keys = list(record)
+                places = self._places(keys, line, required=False)
+            if places == {}:
+                why = f"no key here names the input: add {self._columns.wanted}"
+                self._fault(line, "missing-key", why)
+            elif places:
+                given = {places[key][0]: record[key] for key in places if record[key] is not None}
+                yield from self._row(line, record, given)
+
+    def _places(self, names: list[str], line: int, *, required: bool) -> dict[str, Any] | None:
+        try:
+            lacking = list(self._columns.lacking(names, required=required))
+        except ValueError as error:
+            self._fault(line, "twin-keys", str(error))
+            return None
+        for message in lacking:
+            self._fault(line, "missing-key", message)
+        return None if lacking else self._columns.places(names)
+
+    def _row(
+        self, line: int, columns: dict[str, Any], given: dict[ColumnPath, Any]
+    ) -> Iterator[InputRow]:
+        try:
+            input = launch_input(self._program, as_json(self._columns.value(given)))
+        except ValueError as error:
+            self._fault(line, "input-mismatch", str(error))
+        else:
+            yield InputRow(f"line {line}", as_json(columns), input)
+
+    def _from_folder(self) -> Iterator[InputRow]:
+        for file in _files_in(self._path):
+            name = as_json(str(file.relative_to(self._path)))
+            is_media = isinstance(self._program, Agent) and file.suffix.lower() in MEDIA
+            try:
+                if file.stat().st_size > MAX_INPUT_BYTES:
+                    raise ValueError("it is larger than 10 MB: split it, or move it away")
+                input = launch_input(self._program, name if is_media else self._content(file))
+            except UnicodeDecodeError:
+                cure = "save it as UTF-8, or move it away"
+                self._fault(1, "input-mismatch", f"this is not UTF-8 text: {cure}", file)
+            except (ValueError, OSError) as error:
+                self._fault(1, "input-mismatch", str(error), file)
+            except FlowFaults as refusal:
+                self._fault(1, "input-mismatch", refusal.faults[0].message, file)
+            else:
+                yield InputRow(name, {"file": name}, input, str(file) if is_media else None)
+
+    def _content(self, file: Path) -> Any:
+        """A file is the whole input. Plain text may also be the one field that is required."""
+        text, type = file.read_text(encoding="utf-8-sig").rstrip(), self._columns.type
+        if not isinstance(type, ObjectType):
+            return input_from_text(self._program, text)
+        required = [name for name, field in type.fields.items() if not field.optional]
+        is_text = len(required) == 1 and isinstance(type.fields[required[0]].type, StringType)
+        if is_text and file.suffix.lower() != ".json":
+            return {required[0]: text}
+        input_from_text(self._program, text)  # It says what is wrong with JSON that is broken.
+        return exact_json(text)
+
+
+def _labels(header: list[str]) -> list[tuple[int, str]]:
+    """Each column that has a name, with its position. A name that comes twice is numbered."""
+    labels: dict[str, int] = {}
+    for at, name in enumerate(header):
+        if name:
+            labels[f"{name} ({at + 1})" if name in labels else name] = at
+    return [(at, name) for name, at in labels.items()]
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """In the order of their names, at any depth, without hidden files or links to folders."""
+    for name in sorted(os.listdir(folder)):  # noqa: PTH208
+        path = folder / name
+        if name.startswith(".") or name.lower() in ("thumbs.db", "desktop.ini"):
+            continue
+        if path.is_dir():
+            yield from () if path.is_symlink() else _files_in(path)
+        elif path.is_file() or not path.exists():  # A broken link is a fault, when it is read.
+            yield path
