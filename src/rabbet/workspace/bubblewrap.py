@@ -6,8 +6,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -78,19 +78,50 @@ async def confinement(sandbox: Sandbox, tree: Path) -> AsyncIterator[tuple[list[
     """
     tree, disarmed = real(tree), list[Path]()
     require_sandbox(sandbox, tree)
-    with suppress(FileExistsError, PermissionError):
-        (tree / ".git").mkdir()  # Only what exists can be mounted. Git ignores an empty one.
-    try:
-        with tempfile.NamedTemporaryFile() as empty:
-            before = await asyncio.to_thread(guarded.Survey, tree)
-            mounts = await asyncio.to_thread(_mounts, sandbox, tree, before, empty.name)
-            try:
-                yield [find_bubblewrap(), *_ISOLATION, *mounts, "--chdir", str(tree)], disarmed
-            finally:
-                await run_uninterrupted(disarmed.extend, guarded.disarm_new_gits(tree, before))
-    finally:
+    with _git_placeholder(tree / ".git"), tempfile.NamedTemporaryFile() as empty:
+        before = await asyncio.to_thread(guarded.Survey, tree)
+        mounts = await asyncio.to_thread(_mounts, sandbox, tree, before, empty.name)
+        try:
+            yield [find_bubblewrap(), *_ISOLATION, *mounts, "--chdir", str(tree)], disarmed
+        finally:
+            await run_uninterrupted(disarmed.extend, guarded.disarm_new_gits(tree, before))
+
+
+@contextmanager
+def _git_placeholder(path: Path) -> Iterator[None]:
+    """An empty `.git` in a tree that has none, since only what exists can be mounted.
+
+    Removing it would unmount it in the sandboxes of other commands, which could then make a real
+    one. So each command holds a shared lock on it, and the last to end removes it.
+    """
+    import fcntl
+
+    def remove_if_last(folder: int) -> None:
         with suppress(OSError):
-            (tree / ".git").rmdir()
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.rmdir()
+
+    with ExitStack() as stack:
+        while _is_placeholder_made(path):
+            with suppress(FileNotFoundError):  # Another command has just removed it.
+                folder = os.open(path, os.O_RDONLY)
+                stack.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_SH)
+                if os.path.samestat(os.fstat(folder), path.stat()):
+                    stack.callback(remove_if_last, folder)
+                    break
+        yield
+
+
+def _is_placeholder_made(path: Path) -> bool:
+    """False if the tree has a real `.git`, or cannot be written to."""
+    try:
+        path.mkdir()
+    except FileExistsError:
+        return guarded.is_empty_folder(path) or not os.path.lexists(path)
+    except PermissionError:
+        return False
+    return True
 
 
 def _mounts(sandbox: Sandbox, tree: Path, survey: guarded.Survey, empty: str) -> list[str]:
