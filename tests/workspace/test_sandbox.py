@@ -10,6 +10,7 @@ import pytest
 
 import rabbet
 from rabbet import Agent, AgentError, FlowFaults, Refused, Sandbox, ScriptedModel, load_flow
+from rabbet.evals import Case, Suite
 from rabbet.models import call
 from rabbet.store import open_store
 from rabbet.tools.builtin import bash
@@ -48,6 +49,37 @@ def git(folder, *arguments):
 
 def shell_user():
     return ScriptedModel([call("bash", command=WHERE), lambda request: request.messages[-1].text])
+
+
+async def test_a_command_that_ends_does_not_let_another_make_a_git_folder(tree):
+    async def first():
+        await sh("until test -e started; do sleep 0.01; done", tree)
+        (tree / "ended").touch()
+
+    second = "touch started; until test -e ended; do sleep 0.01; done; git init -q"
+    _, ran = await asyncio.gather(first(), sh(second, tree))
+    assert ran.code and not (tree / ".git").exists()
+
+
+async def test_a_suite_that_a_tool_starts_is_confined_with_its_metrics(tree):
+    seen = []
+
+    async def judged(trial):
+        seen.extend(
+            [trial.output, (await Agent("j", model=shell_user(), tools=[bash]).prompt("?")).text]
+        )
+        return True
+
+    async def evaluate() -> str:
+        """Run the suite."""
+        await Suite(
+            "s", Agent("t", model=shell_user(), tools=[bash]), [Case("?")], metrics=[judged]
+        ).run()
+        return "Done."
+
+    model = ScriptedModel([call("evaluate"), "Done."])
+    await Agent("a", model=model, tools=[evaluate], sandbox=True).prompt("Go.", tree=tree)
+    assert seen == ["confined\n"] * 2
 
 
 async def test_it_writes_only_in_the_tree_and_reads_no_home(tree, home):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol, TypedDict
@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypedDict
 from msgspec.structs import replace
 
 from rabbet.arguments import check_options
+from rabbet.durable.options import checked_tags
 from rabbet.evals.baseline import find_baseline, last_baseline
 from rabbet.evals.cases import Case, metrics_for
 from rabbet.evals.comparison import Baseline, compare
@@ -43,7 +44,8 @@ class EvalOptions(TypedDict, total=False):
         record: A file in which to save the models' replies.
         replay: A file from which to take every reply, so that no model is called.
         deps: What the tools and steps need. A function is called for each sample, with
-            `{"case": name}` in place of a run's tags.
+            `tags` and `{"case": name}`.
+        tags: The tags of every sample's run, for an agent with a `Memory` or a `TagBudget`.
         store: Where to store the results. By default it is the store that `record()` writes to, if
             that is on, and otherwise the usual one.
     """
@@ -55,6 +57,7 @@ class EvalOptions(TypedDict, total=False):
     replay: str | Path | None
     store: str | Path | None
     deps: Any
+    tags: Mapping[str, str] | None
 
 
 class SuiteDefinition(Protocol):
@@ -90,6 +93,7 @@ class Evaluation:
         recorder = current_recorder()
         self._place = options.get("store") or (recorder.store.place if recorder else None)
         self._deps = options.get("deps")
+        self._tags = checked_tags(options.get("tags") or {})
         self._store = open_store(self._place)
         self._cases = [case for case in suite.cases if not case.skip]
 
@@ -199,6 +203,7 @@ class Evaluation:
                 timeout=suite.timeout,
                 store=self._place,
                 deps=self._deps,
+                tags=self._tags,
             )
         if take and take.missed:
             return replace(sample, passed=False, error="run", reason=take.missed)

@@ -1,7 +1,7 @@
 """One sample: the target's run on a case, and then its metrics."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rabbet.agent import AgentError
@@ -59,13 +59,15 @@ async def take_sample(
     timeout: float | None,
     store: StorePlace,
     deps: Any,
+    tags: Mapping[str, str],
 ) -> Sample:
     watch = _Watch()
     known: dict[str, Any] = {"repeat": repeat, "run": watch.run}
     try:
         async with asyncio.timeout(timeout) as clock:
-            options = {"model": model, "run_id": watch.run, "observer": watch}
-            options["deps"] = await deps_for(deps, {"case": case.name})
+            options: dict[str, Any] = {"model": model, "run_id": watch.run, "observer": watch}
+            options["deps"] = await deps_for(deps, {**tags, "case": case.name})
+            options |= {"tags": tags} if tags else {}
             with without_failover(model):
                 output = await target.run(as_json(case.input), store, **options)
         known["output"] = plain_data(output, output_type_of(target))
@@ -104,7 +106,8 @@ async def _grade(
     """The grades, and why any metric gave none. Any agent that a metric runs charges `meter`."""
     grades, broken = [], []
     deadline = timeout and asyncio.get_running_loop().time() + timeout
-    token = current_scope.set(Scope(meter=meter))
+    outer = current_scope.get() or Scope()  # A tool may have started the suite.
+    token = current_scope.set(Scope(meter=meter, sandbox=outer.sandbox, tree=outer.tree))
     try:
         for metric in metrics:
             try:

@@ -79,8 +79,8 @@ class Suite:
 
         Args:
             model: The model for every agent under test. By default, each keeps its own.
-            **options: `repeat`, `concurrency`, `baseline`, `record`, `replay`, `deps` and `store`,
-                as `EvalOptions` describes them.
+            **options: `repeat`, `concurrency`, `baseline`, `record`, `replay`, `deps`, `tags` and
+                `store`, as `EvalOptions` describes them.
 
         Raises:
             EvalError: The options cannot be followed, as when the baseline does not exist.

@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from rabbet.agent import Agent, AgentError
 from rabbet.agent.recording import local_recorder
+from rabbet.durable.scope import current_scope
 from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
 from rabbet.models import Model, default_model_name, name_of, resolve_model
@@ -38,7 +39,7 @@ class Target(Protocol):
     async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
         """The output of a run that is then in the store. A failure raises `AgentError`.
 
-        The options are `model`, `run_id`, `observer` and `deps`.
+        The options are `model`, `run_id`, `observer`, `deps` and, if there are any, `tags`.
         """
 
 
@@ -85,7 +86,8 @@ class AgentFile(AgentTarget):
         self._team = team
 
     def agent(self, model: ModelChoice) -> Agent[Any]:
-        return self._team.agent(self.name, model)
+        outer = current_scope.get()
+        return self._team.agent(self.name, model, sandboxed=bool(outer and outer.sandbox))
 
 
 class FlowTarget:

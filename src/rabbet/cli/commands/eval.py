@@ -14,6 +14,7 @@ from rabbet.cli.options import (
     EVENTS,
     FILE,
     POSITIVE,
+    tags,
 )
 from rabbet.cli.render.output import Status, say, show_json
 
@@ -36,6 +37,7 @@ from rabbet.cli.render.output import Status, say, show_json
 @click.option("--replay", type=FILE, help="Take every reply from there, and call no model.")
 @click.option("--junit", type=FILE, help="Write a JUnit report there.")
 @click.option("--html", type=FILE, help="Write a self-contained HTML report there.")
+@tags("Give every sample's run this tag. Repeatable.")
 @DEPS
 @EVENTS
 @AS_JSON
@@ -59,6 +61,7 @@ def eval(
     from rabbet.models import ModelError
     from rabbet.runtime.deps import load_deps
 
+    options["tags"] = dict(options["tags"])
     options["deps"] = options["deps"] and load_deps(options["deps"])
     files = [(path, form) for path, form in ((junit, junit_report), (html, html_report)) if path]
     interrupted = False
