@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from rabbet import Agent, AgentError, Budget, Compact, ScriptedModel, resume, tool
+from rabbet import Agent, AgentError, Budget, Compact, Refused, ScriptedModel, resume, tool
 from rabbet.agent.facts import Compacted, Replied
-from rabbet.models import AssistantMessage, ToolMessage, call
+from rabbet.models import Media, ModelError, ToolMessage, UserMessage, call
 from tests.support import server
 from tests.support.cuts import cuts_of
 
@@ -53,7 +53,8 @@ async def test_a_conversation_of_500_turns_goes_on(serve):
         tokens += result.tokens.total
     assert [each.text.split()[0] for each in result.history[::2]] == list(map(str, range(500)))
     assert tokens == script.tokens
-    assert 0 < script.refused <= script.summaries <= 25
+    assert script.refused == 0 < script.summaries <= 35
+    assert max(each.request_size.counted for each in result.history[1::2]) <= 6100
     assert f"Summary{script.summaries}." in served.requests[-1]["messages"][0]["content"]
 
 
@@ -153,7 +154,59 @@ async def test_a_failed_summary_loses_nothing(serve):
     with pytest.raises(AgentError, match="cannot be summarised"):
         await clerk.prompt("So?", conversation="c")
     result = await clerk.prompt("So?", conversation="c")
-    assert result.history[1] == AssistantMessage(WORDS * 20)
+    assert result.history[1].text == WORDS * 20
+
+
+async def test_what_a_server_adds_to_a_short_request_does_not_get_the_next_one_clipped(serve):
+    def dump() -> str:
+        """Everything."""
+        return WORDS * 500
+
+    usage = {"prompt_tokens": 2500, "completion_tokens": 1, "total_tokens": 2501}
+    served = serve([server.calls(("dump", {}), usage=usage), "Ok."])
+    await Agent("reader", tools=[dump], compact=Compact(above=30_000)).prompt("Go.")
+    assert served.requests[-1]["messages"][-1]["content"] == dump()
+
+
+@pytest.mark.parametrize("word", ["hinges ", "橱柜左门的铰链。"])
+@pytest.mark.parametrize("above", [1400, 100_000])
+async def test_an_agent_with_a_smaller_context_shortens_a_long_summary(word, above):
+    def small(request):
+        if sum(len(each.text.encode()) for each in request.messages) > 8000:
+            return ModelError("Too long.", trouble="overflow")
+        return word * 2000 if "You write the summary" in request.instructions else "Here."
+
+    back = Agent("back", model=(model := ScriptedModel(small)), compact=Compact(above))
+    writer = ScriptedModel(lambda request: f"Order 17. {word * 2000}")
+    front = Agent(
+        "front",
+        model=ScriptedModel(["Hm.", call("transfer_to_back")]),
+        handoffs=[back],
+        compact=Compact(20_000, model=writer),
+    )
+    history = (await front.prompt("So?", history=[UserMessage(WORDS * 100)] * 13)).history
+    result = await front.prompt("Pass me on.", history=history)
+    assert result.output == "Here."
+    assert any("Assistant: Order 17." in each.messages[0].text for each in model.requests)
+    assert (await front.prompt("And?", history=result.history)).output == "Here."
+
+
+async def test_a_result_with_too_many_images_keeps_the_first_of_them():
+    shots = [Media("image/png", bytes([number])) for number in range(8)]
+    model = ScriptedModel([call("shots"), "Seen."])
+    tools = [tool(name="shots", description="Take them.")(lambda: shots)]
+    result = await Agent("a", model=model, tools=tools, compact=Compact(6000)).prompt("Go.")
+    sent = model.requests[-1].messages[-1]
+    assert list(sent.media) == shots[:2] and "last 6 of its files" in sent.text
+    assert list(result.messages[2].media) == shots
+
+
+async def test_a_summary_model_that_cannot_be_used_fails_like_the_agents_own():
+    agent = Agent("a", model=ScriptedModel([]), compact=Compact(model="nowhere/model"))
+    with pytest.raises(AgentError, match=r"provider: .*nowhere"):
+        await agent.prompt("Hi.")
+    with pytest.raises(Refused, match="nowhere"):
+        await agent.run("Hi.")
 
 
 def test_wrong_settings_are_refused():

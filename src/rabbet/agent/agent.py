@@ -23,7 +23,7 @@ from rabbet.agent.result import Output, Progress, Result, ResultChunk
 from rabbet.agent.runner import Job, TurnRunner
 from rabbet.arguments import MAX_INPUT_BYTES, check_items, check_options, check_type
 from rabbet.blocking import block_on
-from rabbet.durable.approvals import Approver
+from rabbet.durable.approvals import Approver, checked_approver
 from rabbet.durable.budget import Budget
 from rabbet.durable.importing import refuse_while_importing
 from rabbet.durable.inside import is_in_workflow
@@ -208,7 +208,7 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         self.max_steps = max_steps
         self.retry = retry
         self.budget = budget
-        self.approver = approver
+        self.approver = checked_approver(approver)
         self.trim = trim
         self.middleware = checked_list(middleware)
         self.handoffs = list(handoffs)
@@ -366,7 +366,9 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
             outer=replace(
                 outer,
                 deps=outer.deps if deps is None else deps,
-                approver=options.get("approver") or self.approver or outer.approver,
+                approver=checked_approver(options.get("approver"))
+                or self.approver
+                or outer.approver,
                 tree=Path(options["tree"]).absolute() if "tree" in options else outer.tree,
                 tags={**outer.tags, **checked_tags(tags)} if tags else outer.tags,
                 sandbox=outer.sandbox or sandbox,

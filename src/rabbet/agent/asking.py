@@ -116,11 +116,9 @@ class Asker(Struct):
             if role.collector:
                 raise refusal_error(f"{usage.provider}/{usage.model}", reply)
             message = replace(message, calls=())
-        if not usage.searches:  # Then the count adds up several readings of the prompt.
-            role.window.counted(usage.tokens.prompt)
         replied = Replied(
             run.scope.key,
-            message,
+            role.window.counted(message, usage),
             usage,
             reply.finish_reason,
             started,

@@ -10,16 +10,29 @@ from itertools import accumulate
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rabbet.agent.facts import Compacted
+from rabbet.agent.facts import Compacted, Consulted
+from rabbet.agent.middleware import Middleware
 from rabbet.agent.running import RunningTurn
 from rabbet.agent.summaries import BYTES_PER_TOKEN, Summariser, clipped, tokens_in
-from rabbet.models import AssistantMessage, Message, Model, ToolMessage, UserMessage, resolve_model
-from rabbet.models.messages import Compaction
+from rabbet.models import (
+    AssistantMessage,
+    Message,
+    Model,
+    ToolMessage,
+    Usage,
+    UserMessage,
+    resolve_model,
+)
+from rabbet.models.messages import Compaction, RequestSize
 from rabbet.models.reasoning import objects_in
 
 CLEARED = "(This old result was cleared to save room. The call was made.)"
 _MEDIA_TOKENS = 1500
 _SHORTEST_CLIP = 200
+_SMALL_REQUEST = 1000
+"""In a request of about this many tokens, what a server adds outweighs how it counts text."""
+_DENSEST = 2
+"""The most tokens that new text is expected to have for each that is estimated."""
 
 
 class Compact(Struct, frozen=True):
@@ -66,16 +79,19 @@ class CompactWindow:
         earlier: Sequence[Message],
         fixed: int,
         model: Model,
+        middleware: Sequence[Middleware],
         run: RunningTurn,
     ) -> None:
         self._earlier = earlier
         self._fixed = fixed
         self._run = run
-        self._limit = compact.above
+        self._middleware = middleware
+        self._above = compact.above
+        self._ceiling = compact.above
+        """In estimated tokens. An overflow lowers it."""
         self._model = resolve_model(compact.model) if compact.model else model
         self._instructions = compact.instructions
-        self._scale = 1.0
-        """How many tokens the server counts for each that is estimated."""
+        self._last: RequestSize | None = None
         self._sent = 0
         self._summary = ""
         self._start = 0
@@ -84,8 +100,10 @@ class CompactWindow:
         """The results before this message are cleared."""
         messages = [*earlier, *run.turn.messages]
         for position, message in enumerate(messages):
-            if isinstance(message, AssistantMessage) and message.compaction:
-                self._apply(message.compaction, position)
+            if isinstance(message, AssistantMessage):
+                self._last = message.request_size
+                if message.compaction:
+                    self._apply(message.compaction, position)
         if run.turn.compaction:
             self._apply(run.turn.compaction, len(messages))
 
@@ -94,20 +112,25 @@ class CompactWindow:
         if compaction.summary:
             self._summary, self._start = compaction.summary, max(position - compaction.kept, 0)
 
-    def counted(self, prompt_tokens: int) -> None:
-        self._scale = max(prompt_tokens / max(self._sent, 1), 1.0)
+    def counted(self, reply: AssistantMessage, usage: Usage) -> AssistantMessage:
+        """The reply carries the server's count, so that later turns and resumes know it."""
+        # With searches, the count adds up several readings of the prompt.
+        if self._sent and (tokens := usage.tokens.prompt) and not usage.searches:
+            self._last = RequestSize(self._sent, tokens) if tokens > self._sent else None
+        return replace(reply, request_size=self._last) if self._last else reply
 
     async def over(self, own: Sequence[Message], *, overflowed: bool = False) -> list[Message]:
         messages = [*self._earlier, *own]
         if overflowed:
-            self._limit = min(self._limit, int(self._sent * self._scale * 0.8))
+            self._ceiling = min(self._ceiling, self._sent * 4 // 5)
         # The instructions and the tools cannot shrink, so the messages get some room in any case.
-        limit = int(self._limit / self._scale)
+        limit = min(self._ceiling, _as_estimate(self._above, self._last))
         room = max(limit - self._fixed, limit // 8)
         view = self._view(messages, self._cleared)
         if _size(view) > room:
             await self._compact(messages, room)
-            view = _with_results_clipped(self._view(messages, self._cleared), room)
+            view = _with_fewer_media(self._view(messages, self._cleared), room)
+            view = _with_results_clipped(view, room)
         self._sent = self._fixed + _size(view)
         return view
 
@@ -120,17 +143,23 @@ class CompactWindow:
         turn = len(self._earlier)
         is_turn_small = _size(_with_results_cleared(messages[turn:], recent - turn)) <= room // 2
         end = min(recent, turn) if is_turn_small else recent
-        summariser = Summariser(self._model, self._instructions, room, self._run)
+        summariser = Summariser(self._model, self._instructions, room, self._middleware, self._run)
+        if summariser.is_too_long(self._summary):  # An agent with a larger context wrote it.
+            summary, used = await summariser.condense(self._summary)
+            await self._note_summary(messages, recent, summary, self._start, used)
         # A summary of nothing but the user's message would save nothing, since that is kept.
         while self._start < end and (self._start, end) != (turn, turn + 1):
             old = messages[self._start : end]
             summary, count, used = await summariser.extend(self._summary, old)
-            compaction = Compaction(
-                len(messages) - recent, summary, len(messages) - self._start - count
-            )
-            await self._run.note(Compacted(used.key, compaction), used)
-            self._apply(compaction, len(messages))
+            await self._note_summary(messages, recent, summary, self._start + count, used)
         await self._note(messages, recent)
+
+    async def _note_summary(
+        self, messages: list[Message], cleared: int, summary: str, start: int, used: Consulted
+    ) -> None:
+        compaction = Compaction(len(messages) - cleared, summary, len(messages) - start)
+        await self._run.note(Compacted(used.key, compaction), used)
+        self._apply(compaction, len(messages))
 
     async def _note(self, messages: list[Message], cleared: int) -> None:
         if any(isinstance(each, ToolMessage) for each in messages[self._cleared : cleared]):
@@ -161,6 +190,19 @@ class CompactWindow:
         return [messages[len(self._earlier)], UserMessage(summary), *kept]
 
 
+def _as_estimate(tokens: int, last: RequestSize | None) -> int:
+    """The estimate at which the server would count `tokens`, going by the last request.
+
+    Part of its count does not grow with the text, such as its own prompt or a PDF's pages.
+    """
+    if last is None or not 0 < last.estimated < last.counted:
+        return tokens
+    if last.counted >= tokens:
+        return tokens * last.estimated // last.counted
+    scale = (last.counted + _SMALL_REQUEST) / (last.estimated + _SMALL_REQUEST)
+    return last.estimated + int((tokens - last.counted) / min(scale, _DENSEST))
+
+
 def _size(messages: Sequence[Message]) -> int:
     return sum(map(estimate, messages))
 
@@ -177,6 +219,21 @@ def _with_results_cleared(messages: list[Message], before: int) -> list[Message]
 def _is_worth_clearing(result: ToolMessage) -> bool:
     """An error stays, since it may say that the call was not made."""
     return not result.is_error and bool(result.media or len(result.text) > len(CLEARED))
+
+
+def _with_fewer_media(view: list[Message], room: int) -> list[Message]:
+    """Where the newest results have more images than fit, the last of them are left out."""
+    if _size(view) <= room:
+        return view
+    shown, left = [], max(room * 2 // 3 // _MEDIA_TOKENS, 1)
+    for each in view:
+        if isinstance(each, ToolMessage):
+            kept, left = each.media[:left], max(left - len(each.media), 0)
+            if lost := len(each.media) - len(kept):
+                note = f"(The last {lost} of its files are left out to save room.)"
+                each = replace(each, text=f"{each.text}\n{note}", media=kept)
+        shown.append(each)
+    return shown
 
 
 def _with_results_clipped(view: list[Message], room: int) -> list[Message]:

@@ -31,7 +31,7 @@ class Prompted(Fact, frozen=True, tag="prompted"):
     checked_by: tuple[str, ...] = ()
     """The agents, besides this one, whose middleware has checked the message."""
     checksum: int = 0
-    """Of the text as it was given, if a check changed it and a resume must find the turn by it."""
+    """Of the given text once redacted, if a check changed it and a resume must find the turn."""
     sent_back: bool = False
     """The message is a check's `TryAgain`, which uses none of the agent's retries."""
     model_settings: str = ""

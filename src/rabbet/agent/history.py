@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice, takewhile
 
 from rabbet.models.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from rabbet.models.model import Usage
 
 Trim = Callable[[list[Message], bool], Sequence[Message] | Awaitable[Sequence[Message]]]
 """Gets the history before each request, and whether it has just overflowed. Gives what to keep."""
@@ -104,8 +105,9 @@ class Window:
         self._trim = trim
         self._after_overflow: list[Message] | None = None
 
-    def counted(self, prompt_tokens: int) -> None:
+    def counted(self, reply: AssistantMessage, usage: Usage) -> AssistantMessage:
         """Only a window that compacts has a use for the server's count of the last request."""
+        return reply
 
     async def over(self, own: Sequence[Message], *, overflowed: bool = False) -> list[Message]:
         messages = [*self._earlier, *own]

@@ -3,7 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, suppress
 
-from rabbet.agent.conversations import Conversations, hold, note_tags, saved_part
+from rabbet.agent.conversations import (
+    Conversations,
+    MemoryConversations,
+    hold,
+    note_tags,
+    saved_part,
+)
 from rabbet.agent.facts import ConversationJoined
 from rabbet.agent.running import RunningTurn
 from rabbet.contexts import asynccontextmanager
@@ -38,6 +44,9 @@ async def _adding(
     finally:
         if not leaves_no_trace:
             await conversations.extend(id, run.turn.messages)
+            if isinstance(conversations, MemoryConversations):
+                # Its tag may have been erased in mid-turn. Erasing again must find these.
+                await note_tags(conversations, id, run.scope.tags)
 
 
 @asynccontextmanager

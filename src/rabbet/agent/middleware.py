@@ -8,7 +8,7 @@ from msgspec import Struct
 from rabbet.durable.scope import Scope
 from rabbet.errors import Blocked as Blocked
 from rabbet.errors import RabbetError
-from rabbet.models import Delta, Model, Request
+from rabbet.models import Delta, Message, Model, Request
 from rabbet.tools import Context
 
 METHODS = ("check_input", "check_output", "wrap_model", "wrap_tool")
@@ -120,6 +120,17 @@ class Middleware:
     def _scope_for(self, scope: Scope) -> Scope:
         """The scope for a turn and all that it starts. Only Rabbet's own middleware changes it."""
         return scope
+
+    def _conceal(self, message: Message) -> Message:
+        """The message without what must be neither stored nor sent. Only `Redact` changes it."""
+        return message
+
+
+def concealed(middleware: Iterable[Middleware], message: Message) -> Message:
+    """For a message that is stored, sent or digested where none of the four methods sees it."""
+    for each in middleware:
+        message = each._conceal(message)
+    return message
 
 
 def defines(middleware: Middleware, method: str) -> bool:

@@ -53,7 +53,8 @@ class Role(Struct, kw_only=True):
             self.window = Window(earlier, agent.trim)
         else:
             fixed = tokens_in(self.instructions + result_text(self.specs))
-            self.window = CompactWindow(agent.compact, earlier, fixed, self.model, run)
+            middleware = middleware_of(self.route)
+            self.window = CompactWindow(agent.compact, earlier, fixed, self.model, middleware, run)
 
 
 async def open_tools(

@@ -18,6 +18,7 @@ from rabbet.agent.handoffs import check_handoffs, holders_of, middleware_of, rou
 from rabbet.agent.joining import join
 from rabbet.agent.listener import Listener
 from rabbet.agent.loop import Loop
+from rabbet.agent.middleware import concealed
 from rabbet.agent.recording import turn_recorder
 from rabbet.agent.report import Reporter, cause_of, output_text
 from rabbet.agent.result import AgentError, HandoffChunk, Progress, Result, ResultChunk
@@ -185,9 +186,14 @@ class TurnRunner:
         return key, known
 
     def _was_asked_in(self, opening: Prompted) -> bool:
-        message, checksum = self._job.message, opening.checksum
-        is_same = checksum == _checksum(message) if checksum else opening.message == message
-        return is_same and opening.agent == self._agent.name
+        asked, stored = self._job.message, opening.message
+        is_same = opening.checksum == self._checksum() if opening.checksum else stored == asked
+        return is_same and (opening.agent, stored.media) == (self._agent.name, asked.media)
+
+    def _checksum(self) -> int:
+        """A redacted number could be worked out from a checksum that it went into."""
+        text = concealed(self._agent.middleware, self._job.message).text
+        return zlib.crc32(text.encode(errors="replace")) or 1
 
     async def _open(self) -> str:
         """Check and note the user's message, and give the instructions."""
@@ -223,7 +229,7 @@ class TurnRunner:
             instructions=instructions,
             conversation=job.conversation,
             checked_by=checked.checked_by,
-            checksum=_checksum(job.message) if must_be_found else 0,
+            checksum=self._checksum() if must_be_found else 0,
             model_settings=settings_digest(self._model, *self._agent.failover),
             tags=job.outer.added_tags,
         )
@@ -283,6 +289,8 @@ class TurnRunner:
 
                 require_sandbox(run.scope.sandbox, run.scope.tree or Path.cwd())
             model = resolve_model(self._model_of(route), agent.failover)
+            if agent.compact and agent.compact.model:
+                resolve_model(agent.compact.model)
             if run.meter.needs_prices and (names := agent.unpriced(model)):
                 raise run.failure("budget", unpriced_message(names))
             tools = await open_tools(agent, collector, stack)
@@ -352,10 +360,6 @@ class TurnRunner:
             failure = Failure(*cause_of(ending))
             status: Status = "stopped" if failure.kind == "cancelled" else "failed"
             await log.write([*facts, Ended(scope.key, status, None, failure)])
-
-
-def _checksum(message: UserMessage) -> int:
-    return zlib.crc32(message.text.encode(errors="replace")) or 1
 
 
 def unpriced_message(models: Sequence[str]) -> str:

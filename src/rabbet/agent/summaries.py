@@ -1,13 +1,15 @@
 """Asking a model for a summary of a conversation, in pieces that fit in its context."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 
 from msgspec import Struct
 
 from rabbet.agent.facts import Consulted
+from rabbet.agent.middleware import Middleware, concealed
 from rabbet.agent.running import RunningTurn
 from rabbet.models import (
+    AssistantMessage,
     Message,
     Model,
     ModelError,
@@ -30,6 +32,7 @@ Reply with the summary alone, in at most {words} words."""
 _LONGEST_RESULT = 2000
 _SMALLEST_PIECE = 100
 _MOST_WORDS = 1500
+_NOTE_TOKENS = 16
 
 
 def tokens_in(text: str) -> int:
@@ -43,18 +46,50 @@ def clipped(text: str, length: int) -> str:
     return text[: length - length // 4] + left_out + text[len(text) - length // 4 :]
 
 
+def _clipped_to(text: str, tokens: int) -> str:
+    length = len(text) * tokens // max(tokens_in(text), tokens)
+    # The ends of a text in two scripts may have more tokens than their share.
+    while tokens_in(shown := clipped(text, length)) > tokens + _NOTE_TOKENS:
+        length = length * 4 // 5
+    return shown
+
+
 class Summariser(Struct):
     model: Model
     instructions: str
     room: int
     """The tokens that one request may have."""
+    middleware: Sequence[Middleware]
     run: RunningTurn
+
+    def is_too_long(self, summary: str) -> bool:
+        return tokens_in(summary) > max(self.room // 2, _SMALLEST_PIECE)
+
+    async def condense(self, summary: str) -> tuple[str, Consulted]:
+        """A shorter summary of a long one, which is read in pieces, and what the last one cost."""
+        summary, length = self._concealed(summary), max(self.room // 2, _SMALLEST_PIECE)
+        starts = range(0, len(summary), length)
+        pieces = [AssistantMessage(summary[at : at + length]) for at in starts]
+        shorter = ""
+        while True:
+            shorter, count, used = await self.extend(shorter, pieces)
+            if not (pieces := pieces[count:]):
+                return shorter, used
+            await self.run.note(used)
+
+    def _concealed(self, text: str) -> str:
+        return concealed(self.middleware, UserMessage(text)).text
 
     async def extend(self, summary: str, messages: Sequence[Message]) -> tuple[str, int, Consulted]:
         """A summary that also covers some of `messages`, how many those are, and what it cost."""
+        summary = self._concealed(summary)
         while True:
+            if self.is_too_long(summary):  # An overflow has shown that there is less room.
+                summary, used = await self.condense(summary)
+                await self.run.note(used)
             room = max(self.room, _SMALLEST_PIECE * 2)
-            transcript, count = _transcript(messages, room * 2 // 3)
+            shown = (concealed(self.middleware, each) for each in messages)
+            transcript, count = _transcript(shown, min(room * 2 // 3, room - tokens_in(summary)))
             words = min(room // 8, _MOST_WORDS)
             told = f"{_INSTRUCTIONS.format(words=words)}\n{self.instructions}".strip()
             so_far = summary and f"<summary_so_far>\n{summary}\n</summary_so_far>\n"
@@ -66,11 +101,8 @@ class Summariser(Struct):
                     raise ModelError(f"the conversation cannot be summarised: {error}") from None
                 self.room = min(self.room, tokens_in(text)) // 2
             else:
-                return (
-                    clipped(reply.message.text.strip(), words * 10),
-                    count,
-                    self._use(reply.usage),
-                )
+                written = _clipped_to(reply.message.text.strip(), words * 5 // 2)
+                return written, count, self._use(reply.usage)
 
     async def _ask(self, request: Request) -> Reply:
         self.run.check_may_ask()
@@ -93,7 +125,7 @@ class Summariser(Struct):
         return Consulted(self.run.scope.key, "summary", usage, self.run.charge(usage))
 
 
-def _transcript(messages: Sequence[Message], tokens: int) -> tuple[str, int]:
+def _transcript(messages: Iterable[Message], tokens: int) -> tuple[str, int]:
     """The first messages that fit, as text, and their number. Results stay with their reply."""
     lines: list[str] = []
     total = 0
@@ -103,8 +135,7 @@ def _transcript(messages: Sequence[Message], tokens: int) -> tuple[str, int]:
         if lines and total > tokens and not isinstance(message, ToolMessage):
             break
         lines.append(line)
-    text = "\n".join(lines)
-    return clipped(text, len(text) * tokens // max(tokens_in(text), tokens)), len(lines)
+    return _clipped_to("\n".join(lines), tokens), len(lines)
 
 
 def _line(message: Message) -> str:

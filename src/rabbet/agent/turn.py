@@ -191,7 +191,7 @@ class Turn:
         reply = self._messages[-1]
         assert isinstance(reply, AssistantMessage)
         cited = () if text == WITHHELD else without_positions(reply.citations)
-        return AssistantMessage(text, compaction=reply.compaction, citations=cited)
+        return replace(reply, text=text, calls=(), native=None, citations=cited)
 
     def _apply_to_call(self, latest: Exchange, fact: CallFact) -> None:
         latest.states[fact.call].apply(fact)

@@ -70,6 +70,12 @@ Approver = Callable[[PendingCall], Decision | Awaitable[Decision]]
 NO_APPROVER = Deny("Nobody is there to approve it.")
 
 
+def checked_approver(given: Approver | None) -> Approver | None:
+    wanted = 'a function of the call. To wait for a person, start a durable run with ask="park"'
+    check_type("approver", given, not given or callable(given), wanted)
+    return given
+
+
 def as_decision(answer: object) -> Approve | Deny:
     """What an approver's answer means. Whatever is not clearly a yes is a no."""
     if isinstance(answer, Approve | Deny):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.arguments import check_type
-from rabbet.durable.approvals import Approver
+from rabbet.durable.approvals import Approver, checked_approver
 from rabbet.durable.facts import Options
 from rabbet.durable.live import LiveText
 from rabbet.durable.questions import Asker
@@ -122,8 +122,7 @@ class RunConfig(Struct, frozen=True, kw_only=True):
     def for_resume(cls, saved: Options, given: Mapping[str, Any]) -> Self:
         """The stored options, with the budget that is given, and what cannot be stored."""
         model, ask, in_doubt = given.get("model"), given.get("ask"), given.get("in_doubt")
-        if not callable(ask) and ask not in (None, "park", "default"):
-            raise ValueError(f"ask takes a function, 'park' or 'default', not {ask!r}")
+        check_who_answers(given)
         if in_doubt not in (None, "retry", "fail"):
             raise ValueError(f"in_doubt is 'retry' or 'fail', not {in_doubt!r}")
         changes = {name: given.get(name) for name in ("max_tokens", "max_usd")}
@@ -153,6 +152,12 @@ class RunConfig(Struct, frozen=True, kw_only=True):
     def with_model(self, model: str | Model) -> Self:
         saved = replace(self.saved, model=name_of(model))
         return replace(self, saved=saved, model=None if isinstance(model, str) else model)
+
+
+def check_who_answers(given: Mapping[str, Any]) -> None:
+    checked_approver(given.get("approver"))
+    if not callable(ask := given.get("ask")) and ask not in (None, "park", "default"):
+        raise ValueError(f"ask takes a function, 'park' or 'default', not {ask!r}")
 
 
 def _check_limits(options: Options) -> None:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from rabbet.durable.facts import Status, Wait
 from rabbet.durable.walk import Ending
 from rabbet.events import Failure, Spend, Tokens
+from rabbet.models import Citation
 from rabbet.values import as_json
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Run(Struct, Generic[Output], frozen=True, kw_only=True):
         reused: The paths of the visits that a rerun took from the earlier run.
         saved: What those visits had cost.
         notes: What a person should know, such as that files have changed since the launch.
+        agent: In an agent's run, the name of the one that had the turn last, after any hand-offs.
+        citations: In an agent's run, the web pages that its replies draw on.
     """
 
     id: str
@@ -48,6 +51,8 @@ class Run(Struct, Generic[Output], frozen=True, kw_only=True):
     reused: tuple[str, ...] = ()
     saved: Spend | None = None
     notes: tuple[str, ...] = ()
+    agent: str | None = None
+    citations: tuple[Citation, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -79,8 +79,9 @@ class Redact(Middleware):
         self, request: Request, context: Context[Any], proceed: ProceedToModel
     ) -> AsyncIterator[Delta]:
         pieces = _Pieces(self._patterns, self._cuts)
+        history = [self._conceal(message) for message in request.messages]
         try:
-            async for delta in proceed(request.replace(messages=self._history(request))):
+            async for delta in proceed(request.replace(messages=history)):
                 if isinstance(delta, Reset):
                     pieces = _Pieces(self._patterns, self._cuts)
                     yield replace(delta, reason=self.text(delta.reason))
@@ -118,16 +119,15 @@ class Redact(Middleware):
         media = tuple(replace(each, name=self.text(each.name)) for each in media)
         return [clean, *media] if media else clean
 
-    def _history(self, request: Request) -> list[Message]:
+    def _conceal(self, message: Message) -> Message:
         """Earlier messages may have come from the caller, or from a time before this middleware."""
-        for message in request.messages:
-            if self not in message.encodings:  # Each is read once, and not at every step.
-                if isinstance(message, AssistantMessage):
-                    clean: Message = self._reply(message)
-                else:
-                    clean = replace(message, text=self.text(message.text))
-                message.encodings[self] = None if clean == message else clean
-        return [message.encodings[self] or message for message in request.messages]
+        if self not in message.encodings:  # Each is read once, and not at every step.
+            if isinstance(message, AssistantMessage):
+                clean: Message = self._reply(message)
+            else:
+                clean = replace(message, text=self.text(message.text))
+            message.encodings[self] = None if clean == message else clean
+        return message.encodings[self] or message
 
     def _reply(self, message: AssistantMessage) -> AssistantMessage:
         text, native = self.text(message.text), message.native

@@ -10,6 +10,7 @@ from rabbet.models.messages import (
     Media,
     Message,
     Native,
+    RequestSize,
     ToolMessage,
     UserMessage,
 )
@@ -55,6 +56,7 @@ __all__ = [
     "Reasoning",
     "Reply",
     "Request",
+    "RequestSize",
     "Reset",
     "ScriptedModel",
     "Settings",

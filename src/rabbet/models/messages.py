@@ -113,6 +113,18 @@ class Compaction(Struct, frozen=True, omit_defaults=True):
     kept: int = 0
 
 
+class RequestSize(Struct, frozen=True):
+    """The size of the request that a reply answered, by which compaction corrects its estimates.
+
+    Attributes:
+        estimated: Its tokens, as Rabbet estimated them.
+        counted: Its tokens, as the server counted them.
+    """
+
+    estimated: int
+    counted: int
+
+
 class _Message(Struct, frozen=True, omit_defaults=True, dict=True, tag_field="role"):
     @cached_property
     def encodings(self) -> dict[object, Any]:
@@ -141,6 +153,7 @@ class AssistantMessage(_Message, frozen=True, tag="assistant"):
         native: The parts that only its own provider understands, if any.
         compaction: How its conversation was compacted just before it, if it was.
         citations: The web pages that it draws on.
+        request_size: Set if its agent compacts, and the server counted more than was estimated.
     """
 
     text: str = ""
@@ -148,6 +161,7 @@ class AssistantMessage(_Message, frozen=True, tag="assistant"):
     native: Native | None = None
     compaction: Compaction | None = None
     citations: tuple[Citation, ...] = ()
+    request_size: RequestSize | None = None
 
     @property
     def reasoning(self) -> str:

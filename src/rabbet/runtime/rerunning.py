@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
+from rabbet.agent.middleware import concealed
 from rabbet.agent.turn import Turn
 from rabbet.arguments import check_options
 from rabbet.blocking import block_on
@@ -81,7 +82,8 @@ async def rerun(
     if isinstance(earlier, AgentProgram) and launched.agent:
         # The input is the one that was stored, so it has been through its checks.
         checks = {"checked_by": earlier.launch.checked_by, "refused": earlier.launch.refused}
-        launch = replace(launched.agent, history=await _history(earlier), **checks)
+        history = [concealed(earlier.agent.middleware, each) for each in await _history(earlier)]
+        launch = replace(launched.agent, history=tuple(history), **checks)
         launched = replace(launched, agent=launch)
     session = await create(source, launched, config, given.get("run_id"))
     if (await stored.store.summary(stored.id)).status in ("waiting", "interrupted"):

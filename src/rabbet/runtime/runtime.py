@@ -5,7 +5,7 @@ from typing import Any, Self, Unpack, overload
 
 from rabbet.agent import Agent
 from rabbet.arguments import check_options, check_type
-from rabbet.durable.options import AgentRunOptions, CommonOptions
+from rabbet.durable.options import AgentRunOptions, CommonOptions, check_who_answers
 from rabbet.durable.result import Output
 from rabbet.errors import Refused
 from rabbet.runtime.handle import RunHandle
@@ -42,6 +42,7 @@ class Runtime:
         **options: Unpack[CommonOptions],
     ) -> None:
         check_options(options, CommonOptions, "deps", "drain")
+        check_who_answers(options)
         check_type("drain", drain, isinstance(drain, int | float), "a number of seconds")
         self._drain = drain
         check_type("programs", programs, isinstance(programs, Iterable), "a list of them")

@@ -10,6 +10,7 @@ from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.report import output_data
 from rabbet.agent.result import Account, AgentError, ResultChunk
 from rabbet.agent.runner import Job, TurnRunner
+from rabbet.agent.turn import Turn
 from rabbet.durable.calls import explain
 from rabbet.durable.clock import Clock
 from rabbet.durable.scope import Scope
@@ -32,6 +33,7 @@ async def perform_turn(
     timeout: float | None,
     history: History | None = None,
     describe: Callable[[Account], dict[str, Any]] | None = None,
+    on_answer: Callable[[Turn], None] | None = None,
 ) -> Ok | Failed:
     """`history` gives the earlier messages. It may call tools, so it is on the turn's clock.
 
@@ -68,5 +70,7 @@ async def perform_turn(
     assert isinstance(last, ResultChunk)
     if not describe and (why := _UNFINISHED.get(last.result.finish_reason)):
         return Failed("provider", why)
+    if on_answer:
+        on_answer(runner.turn)
     output = output_data(last.result.output, runner.turn)
     return Ok(output, describe(last.result) if describe else {})

@@ -14,6 +14,7 @@ from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import Prompted, spend_of
 from rabbet.agent.handoffs import check_handoffs
 from rabbet.agent.loop import retry_prompt
+from rabbet.agent.middleware import concealed
 from rabbet.agent.runner import Job, unpriced_message
 from rabbet.agent.turn import Turn
 from rabbet.agent.typed import typed_output
@@ -27,7 +28,7 @@ from rabbet.durable.program import Performer, RunContext
 from rabbet.durable.result import Run
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.durable.walk import Failed, Ok, Walk
-from rabbet.errors import Refused
+from rabbet.errors import Refused, StoreError
 from rabbet.flow.walk import SEMANTICS
 from rabbet.models import (
     Model,
@@ -73,7 +74,7 @@ async def prepare_agent(
         digest=code_digest(agent),
         conversation=given.get("conversation"),
         media=message.media,
-        history=tuple(earlier_messages(given)),
+        history=tuple(concealed(agent.middleware, each) for each in earlier_messages(given)),
         client_tools=checked_specs(given.get("client_tools", ())),
     )
     return Launched("", None, as_json(text), config.saved, SEMANTICS, agent=launch), config
@@ -149,6 +150,9 @@ def _check_model(agent: AgentDefinition, config: RunConfig) -> None:
         for target in agent.team[1:]:
             if target.model and not (config.model or config.saved.model):
                 resolve_model(target.model, target.failover)
+        for each in agent.team:
+            if each.compact and each.compact.model:
+                resolve_model(each.compact.model)
     except ModelUnavailable as error:
         raise Refused(str(error)) from None
 
@@ -162,6 +166,7 @@ class AgentProgram(PythonProgram):
         assert launched.agent is not None
         self.launch = launched.agent
         self.key = turn_key(self.name)
+        self._turn: Turn | None = None
 
     @property
     def agent(self) -> AgentDefinition:
@@ -184,14 +189,26 @@ class AgentProgram(PythonProgram):
             return (), ()
         return (), (f"The code of {self.name} has changed since the launch. The run uses today's.",)
 
+    def keep(self, turn: Turn) -> None:
+        """The turn has ended in this process, so `typed` need not read it back."""
+        self._turn = turn
+
     async def typed(self, run: Run) -> Run:
+        try:
+            turn = self._turn or Turn(
+                e.fact for e in await self.store.read_keys(self.run, [self.key])
+            )
+        except StoreError:
+            if run.ok:
+                raise
+            return run  # Its own error says more.
+        run = replace(run, agent=turn.agent or self.name, citations=turn.citations)
         try:
             agent = self.agent if run.ok else None
         except Refused as lost:
             return replace(run, notes=(*run.notes, f"The output is JSON data, because {lost}"))
         if agent is None or all(each.output is None for each in agent.team):
             return run
-        turn = Turn(entry.fact for entry in await self.store.read_keys(self.run, [self.key]))
         output = agent.output_of(turn.agent)
         try:
             return replace(run, output=await typed_output(output, run.output, turn))
@@ -238,7 +255,7 @@ class _TurnPerformer:
             ),
             known=[*known, *await self._try_again(known)],
         )
-        return await perform_turn(agent, job, config.saved.timeout)
+        return await perform_turn(agent, job, config.saved.timeout, on_answer=program.keep)
 
     async def _try_again(self, known: Sequence[Fact]) -> list[Fact]:
         """If the turn ended with no answer and is now resumed, tell the model what went wrong."""

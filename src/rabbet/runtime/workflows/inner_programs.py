@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import TurnFact
+from rabbet.agent.middleware import concealed
 from rabbet.agent.result import AgentError, Result, ResultChunk
 from rabbet.agent.runner import Job
 from rabbet.agent.turn import Turn
@@ -32,9 +33,10 @@ async def prompt(agent: AgentDefinition, job: Job) -> Result[Any]:
     # An agent that has a variable of its own is code, which may be edited. Any other is told
     # from its namesakes by its instructions.
     which = walk.identities.name_of(agent) or walk.identities.of_object(agent.instructions)
+    # A redacted number could be worked out from a digest that it went into.
     asked: tuple[object, ...] = (
-        job.message,
-        job.earlier,
+        concealed(agent.middleware, job.message),
+        [concealed(agent.middleware, message) for message in job.earlier],
         job.conversation,
         job.model and name_of(job.model),
     )
@@ -107,7 +109,8 @@ class InnerRun:
                 error=failure_of(error),
                 path=getattr(error, FAILED_AT, None),
             )
-        return Run(id=run, status="done", output=result.output, spend=result.record[1])
+        done = Run(id=run, status="done", output=result.output, spend=result.record[1])
+        return replace(done, agent=result.agent, citations=result.citations)
 
 
 async def run_flow(flow: Any, input: Any, given: Mapping[str, Any]) -> Run:
