@@ -295,3 +295,23 @@ def test_a_streamed_reply_that_is_then_blocked_is_taken_back(serve, chat, client
     assert last.error == "blocked: it tells a secret"
     assert last.texts == ["The code is 17."] * (client == "ai6")
     assert page.reload().texts == []
+
+
+def test_a_page_gets_what_another_branch_did_while_it_waited(serve, chat, refund, paid):
+    async def pay():
+        await ask("Pay?", str)
+        return (await Agent("payer", tools=[refund]).prompt("Pay.")).output
+
+    @workflow
+    async def claim(text: str) -> str:
+        return " ".join(await asyncio.gather(pay(), ask("Why?", str)))
+
+    serve([calls(("refund", {"cents": 5}), text="I will."), "Paid."])
+    page = chat(claim)
+    page.send("Refund me.")
+    [run] = block_on(open_store().runs())
+    waits = page.http.get(f"/runs/{run.run}").json()["waiting"]
+    [visit] = [each["visit"] for each in waits if "Pay?" in str(each)]
+    page.http.post(f"/runs/{run.run}/answer?wait=true", json={"value": "Yes.", "visit": visit})
+    assert page.answerAll(["Broken.", "Broken."]).error is None
+    assert (page.approve(True).texts, paid) == (["I will.", "Paid.", "Paid. Broken."], [5])

@@ -40,15 +40,17 @@ async def read_body(request: Request, shape: type[T], limit: int) -> T:
             body += piece
             if len(body) > limit:
                 raise too_large
-        data = load_json(_ESCAPE.sub(_mended, body.decode("utf-8-sig")))
+        data = load_json(_without_half_pairs(body.decode("utf-8-sig")))
     except (ValueError, RecursionError, ClientDisconnect) as error:
         raise HTTPException(400, f"the body must be JSON in UTF-8: {error}") from None
     return converted(data, shape)
 
 
-def _mended(escape: re.Match[str]) -> str:
+def _without_half_pairs(text: str) -> str:
     """A page that cuts an emoji in two sends that half again with every later message."""
-    return "\ufffd" if escape["half"] else escape[0]
+    if "\\ud" not in text and "\\uD" not in text:
+        return text
+    return _ESCAPE.sub(lambda escape: "\ufffd" if escape["half"] else escape[0], text)
 
 
 def converted(data: Any, shape: type[T]) -> T:

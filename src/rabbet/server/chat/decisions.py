@@ -1,5 +1,6 @@
 """Recording what a chat's client has decided about the things that a turn waits for."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,11 +26,11 @@ class Decision(Struct):
 
 
 async def decide(service: Service, run: str, decisions: Sequence[Decision]) -> int | None:
-    """Gives how far the client has read the run, or None if no decision was new.
+    """Gives how far the client has read the run, or None if it needs the turn from its start.
 
     A decision that was made before stands, so sending one twice is harmless.
     """
-    asked, shown_at = await _asked_by(service, run)
+    asked, paused_at = await _asked_by(service, run)
     open_ids = await _open_ids(service, run)
     new: list[tuple[Wait, Decision]] = []
     for each in decisions:
@@ -44,13 +45,15 @@ async def decide(service: Service, run: str, decisions: Sequence[Decision]) -> i
         except (Refused, ValueError) as error:
             if wait.id in await _open_ids(service, run):  # Or else someone has just answered.
                 raise HTTPException(422, str(error)) from None
-    return max((shown_at.get(wait.id, 0) for wait, _ in new), default=None)
+    # If the run went on and paused again meanwhile, the client may or may not have read that.
+    pauses = {seq for wait, _ in new for seq in paused_at[wait.id]}
+    return pauses.pop() if len(pauses) == 1 else None
 
 
-async def _asked_by(service: Service, run: str) -> tuple[dict[str, Wait], dict[str, int]]:
-    """The run's waits by their decisions' ids, and the last entry that ended a stream with each."""
+async def _asked_by(service: Service, run: str) -> tuple[dict[str, Wait], dict[str, list[int]]]:
+    """The run's waits by their decisions' ids, and the entries at which it paused for each."""
     asked: dict[str, Wait] = {}
-    shown_at: dict[str, int] = {}
+    paused_at: dict[str, list[int]] = defaultdict(list)
     unanswered: set[str] = set()
     for entry in await service.store.read_kinds(run, (Parked, Answered, Ended)):
         if isinstance(fact := entry.fact, Parked) and is_for_user(fact.wait):
@@ -59,8 +62,9 @@ async def _asked_by(service: Service, run: str) -> tuple[dict[str, Wait], dict[s
         elif isinstance(fact, Answered):
             unanswered.discard(fact.wait)
         elif isinstance(fact, Ended) and fact.status == "waiting":
-            shown_at |= dict.fromkeys(unanswered, entry.seq)
-    return asked, shown_at
+            for id in unanswered:
+                paused_at[id].append(entry.seq)
+    return asked, paused_at
 
 
 async def _open_ids(service: Service, run: str) -> set[str]:
