@@ -8,7 +8,7 @@ QUESTION := Should cities ban private cars from their centres?
 SEEDS := 0:20000
 KILLS := 1000
 
-.PHONY: demo test lint dev simulate kills doctor-on-llama bench growth
+.PHONY: demo test lint dev simulate kills browsers doctor-on-llama bench growth
 
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
@@ -32,6 +32,10 @@ simulate: dev
 
 kills: dev
 	KILLS=$(KILLS) $(BIN)/pytest -q --timeout 0 tests/runtime/test_kills.py -k killed_programs
+
+browsers: dev
+	BROWSER=chromium BROWSER_WIDTH=phone $(BIN)/pytest -q tests/dashboard -k in_browser
+	BROWSER=firefox $(BIN)/pytest -q tests/dashboard -k in_browser
 
 doctor-on-llama: dev
 	$(BIN)/pytest -q tests/cli/doctor_on_llama.py

@@ -4,13 +4,27 @@ import threading
 
 import aiohttp
 import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
 
 from rabbet import Agent, ScriptedModel, load_flow
 from rabbet.cli.detached import DetachedControl
 from rabbet.dashboard import serving
 from rabbet.evals import Case, Suite
 from rabbet.store import open_store
-from tests.support.dashboard import Dashboard
+from tests.support.dashboard import (
+    CHROMIUM,
+    FIREFOX,
+    IS_FIREFOX,
+    IS_PHONE,
+    LAUNCH,
+    LAUNCH_FIREFOX,
+    PHONE,
+    Dashboard,
+)
+from tests.support.needs import missing
+
+expect.set_options(timeout=30_000)
 
 TOOLS = '''
 import os
@@ -193,3 +207,42 @@ async def site():
             site = Site(url)
             site.session = session
             yield site
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def browser():
+    """One browser for all files: Chromium, or Firefox with `BROWSER=firefox`."""
+    if not (FIREFOX if IS_FIREFOX else CHROMIUM):
+        missing(f"{'Firefox' if IS_FIREFOX else 'Chromium'} is not on PATH")
+    async with async_playwright() as playwright:
+        kind = playwright.firefox if IS_FIREFOX else playwright.chromium
+        async with await kind.launch(**(LAUNCH_FIREFOX if IS_FIREFOX else LAUNCH)) as launched:
+            yield launched
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def page(browser):
+    """Fails the test if a script throws, or the page breaks its own policy."""
+    async with await browser.new_context(viewport=PHONE if IS_PHONE else None) as context:
+        page, faults = await context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        yield page
+    assert not faults
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def ui():
+    """The dashboard in this process, for a browser."""
+    store = open_store()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        async with serving(store, DetachedControl(store), listener) as url:
+            yield Dashboard(url)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`-k in_browser` chooses the tests that use one."""
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.extra_keyword_matches.add("in_browser")

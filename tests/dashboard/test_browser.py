@@ -1,55 +1,22 @@
-"""Real Chromium, on a dashboard in this process unless a test needs `rabbet ui` itself."""
+"""A real browser, on a dashboard in this process unless a test needs `rabbet ui` itself."""
 
 import asyncio
 import re
-import socket
 
 import pytest
-import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from rabbet import Agent, Runtime, ScriptedModel, load_flow, record
-from rabbet.cli.detached import DetachedControl
-from rabbet.dashboard import serving
 from rabbet.store import open_store
 from tests.support import server
-from tests.support.dashboard import CHROMIUM, LAUNCH, Dashboard, started
+from tests.support.dashboard import IN_BROWSER, started
 from tests.support.mounted import application
-from tests.support.needs import missing
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-expect.set_options(timeout=30_000)
+pytestmark = IN_BROWSER
 
 MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
 HIDDEN_COLUMNS = """[...document.querySelectorAll("th")]
     .filter((cell) => cell.getBoundingClientRect().right > innerWidth).length"""
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    if not CHROMIUM:
-        missing("Chromium is not on PATH")
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(**LAUNCH)
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
-    """Fails the test if a script throws, or the page breaks its own policy."""
-    async with await browser.new_context() as context:
-        page, faults = await context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        yield page
-    assert not faults
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def ui():
-    store = open_store()
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        async with serving(store, DetachedControl(store), listener) as url:
-            yield Dashboard(url)
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 """`rabbet ui` in a process of its own, and a browser to look at it with."""
 
+import os
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
 from yarl import URL
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -19,6 +21,14 @@ LAUNCH = {
         "--no-first-run",
     ],
 }
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
+# Playwright drives a stock Firefox by WebDriver BiDi, with a profile that reports to nobody.
+LAUNCH_FIREFOX = {"executable_path": FIREFOX, "channel": "moz-firefox"}
+IS_FIREFOX = os.environ.get("BROWSER") == "firefox"
+IS_PHONE = os.environ.get("BROWSER_WIDTH") == "phone"
+PHONE = {"width": 360, "height": 700}
+IN_BROWSER = pytest.mark.asyncio(loop_scope="session")
+"""The `pytestmark` of a file of browser tests. They share a browser, and so its event loop."""
 UI = [sys.executable, "-m", "rabbet", "ui"]
 
 
