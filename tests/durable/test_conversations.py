@@ -7,10 +7,11 @@ import pytest
 import rabbet
 from rabbet import Agent, Refused, ScriptedModel
 from rabbet.agent import MemoryConversations
-from rabbet.models import ModelError, ToolMessage, call
+from rabbet.models import ModelError, ToolMessage, call, endpoint_model
 from rabbet.store import open_store
 from tests.support.journals import python
 from tests.support.scripts import calling, cancel, texts, until
+from tests.support.server import error
 
 
 async def stored(id="c"):
@@ -150,3 +151,12 @@ async def test_the_end_of_a_run_names_the_call_that_it_leaves_in_doubt(ending):
     await (rabbet.stop(run.id) if ending == "stop" else agent.run("Well?", conversation="c"))
     error = (await open_store().summary(run.id)).error
     assert 'wire with {"cents":5} was left in doubt' in error.message
+
+
+@pytest.mark.parametrize(("status", "kept"), [(400, []), (503, ["Second."])])
+async def test_a_message_that_the_provider_refuses_does_not_break_the_next(serve, status, kept):
+    serve(["One.", error(status), "Three."])
+    clerk = Agent("clerk", model=endpoint_model("openai-chat/test", retries=0))
+    runs = [await clerk.run(text, conversation="c") for text in ("First.", "Second.", "Third.")]
+    history = [each.text for each in await open_store().conversations.load("c")]
+    assert (runs[1].status, history) == ("failed", ["First.", "One.", *kept, "Third.", "Three."])

@@ -232,7 +232,7 @@ def test_the_fastapi_example_keeps_its_own_sign_in(serve, monkeypatch):
 
 
 def test_wrong_settings_are_refused():
-    for options in ({"busy": "drop"}, {"cors": "*"}, {"authenticate": "ada"}, {"tree": "."}):
+    for options in ({"busy": "drop"}, {"cors": "*"}, {"authenticate": "ada"}, {"trees": "."}):
         with pytest.raises((TypeError, ValueError), match=next(iter(options))):
             create_app([total], token="t", **options)
 

@@ -1,5 +1,7 @@
 """What a client says cannot reach past its own runs, or past its newest message and decisions."""
 
+import asyncio
+
 import pytest
 
 from rabbet import Agent, Context, Memory, tool
@@ -198,3 +200,22 @@ def test_another_sites_form_and_a_link_to_a_file_are_refused(site):
         }
         assert Vercel(http).post(ADA, message).status_code == 422
     assert journals() == {}
+
+
+def test_each_user_has_a_tree_and_the_tokens_holder_may_act_for_one(serve, app, tmp_path):
+    def where(context: Context) -> str:
+        """Say where."""
+        return f"{context.tree.name} {context.deps}"
+
+    served = serve([call("where"), "Done."])
+    http = app(
+        Agent("clerk", tools=[where]),
+        tree=lambda tags: tmp_path / tags["user"],
+        deps=lambda tags: str(asyncio._get_running_loop()),  # None, on a thread.
+    )
+    body = {"program": "clerk", "input": "Hi."}
+    run = http.post("/runs?wait=true", json=body, headers={"X-Rabbet-User": "zo%C3%AB"}).json()[
+        "run"
+    ]
+    assert served.requests[-1]["messages"][-1]["content"] == "zoë None"
+    assert http.get(f"/runs/{run}", headers={"X-Rabbet-User": "bob"}).status_code == 404

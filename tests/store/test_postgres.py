@@ -106,3 +106,17 @@ async def test_behind_pgbouncer_no_session_state_is_left_or_needed(postgres, url
         assert postgres.sql("SELECT count(*) FROM rabbet.runs") == [(0,)]
         for store in stores:
             store.close()
+
+
+async def test_reads_that_queue_during_an_outage_fail_together(postgres, url, monkeypatch):
+    store, attempts = open_store(url), []
+    connect = store.database.connect
+    monkeypatch.setattr(store.database, "pauses", [0.05])
+    monkeypatch.setattr(store.database, "connect", lambda: attempts.append(1) or connect())
+    postgres.stop()
+    try:
+        errors = await asyncio.gather(*(store.runs() for _ in range(20)), return_exceptions=True)
+    finally:
+        postgres.start()
+    assert all(isinstance(each, StoreError) for each in errors) and len(attempts) <= 4
+    assert await store.runs() == []

@@ -78,7 +78,8 @@ class Asker(Struct):
 
     async def _shorter(self, messages: list[Message], error: ModelError) -> list[Message]:
         """Fewer messages to try again with. Raises `error` if there is no use in that."""
-        await self._note_lost(str(error), error.usage)
+        is_refusal = error.trouble in ("refused", "overflow")
+        await self._note_lost(str(error), error.usage, is_refusal=is_refusal)
         if error.trouble == "overflow":
             shorter = await self.role.window.over(self.run.turn.sent_messages, overflowed=True)
             if size(shorter) < size(messages):
@@ -130,10 +131,14 @@ class Asker(Struct):
         )
         await run.note(replied)
 
-    async def _note_lost(self, reason: str, usage: Usage | None, failover: bool = False) -> None:
+    async def _note_lost(
+        self, reason: str, usage: Usage | None, failover: bool = False, is_refusal: bool = False
+    ) -> None:
         usage = usage if usage and usage.counted else None
         cost = self.run.charge(usage) if usage else None
-        await self.run.note(AttemptLost(self.run.scope.key, reason, failover, usage, cost))
+        await self.run.note(
+            AttemptLost(self.run.scope.key, reason, failover, usage, cost, is_refusal=is_refusal)
+        )
 
     async def _note_dropped(self, wrapped: WrappedModel) -> None:
         with suppress(StoreError):  # The holder's last write tries it again.

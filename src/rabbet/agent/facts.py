@@ -75,6 +75,8 @@ class AttemptLost(Fact, frozen=True, tag="attempt-lost"):
     usage: Usage | None = None
     cost: float | None = None
     tags: dict[str, str] = {}
+    is_refusal: bool = False
+    """The provider would refuse the same request again."""
 
 
 class Consulted(Fact, frozen=True, tag="consulted"):

@@ -243,6 +243,12 @@ class Turn:
         return bool(latest and latest.replied.awaits_check and not (latest.calls or self.checked))
 
     @property
+    def was_refused(self) -> bool:
+        """Whether it ended because the provider would not take the user's message."""
+        last = self.facts[-1] if self.facts else None
+        return isinstance(last, AttemptLost) and last.is_refusal and not self.exchanges
+
+    @property
     def has_open_calls(self) -> bool:
         return self.latest is not None and self.latest.open_count > 0
 

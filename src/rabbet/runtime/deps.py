@@ -12,10 +12,13 @@ from rabbet.runtime.programs.references import is_reference, load_written
 
 async def deps_for(deps: Any, tags: Mapping[str, str]) -> Any:
     """`deps` is a function of the tags, sync or async. Anything else is given as it is."""
-    # Some objects can be called without being factories, such as a SQLite connection.
-    is_factory = inspect.isroutine(deps) or isinstance(deps, type | partial)
-    made = deps(dict(tags)) if is_factory else deps
+    made = deps(dict(tags)) if is_factory(deps) else deps
     return await made if inspect.isawaitable(made) else made
+
+
+def is_factory(given: Any) -> bool:
+    """Some objects can be called without being factories, such as a SQLite connection."""
+    return inspect.isroutine(given) or isinstance(given, type | partial)
 
 
 def load_deps(written: str) -> Callable[[dict[str, str]], Any]:

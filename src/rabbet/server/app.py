@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Unpack, get_args
 
 from starlette.applications import Starlette
@@ -41,6 +42,7 @@ _ROUTES: list[tuple[str, str, Handler]] = [
     ("POST", "/ag-ui/{name}/{chat:path}/stop", vercel.stop),
     ("POST", "/v1/chat/completions", openai.complete),
     ("GET", "/v1/models", openai.models),
+    ("GET", "/v1/models/{name}", openai.model),
     ("POST", "/runs", runs.start),
     ("GET", "/runs/{run}", runs.show),
     ("GET", "/runs/{run}/events", runs.events),
@@ -57,6 +59,7 @@ def create_app(
     authenticate: Authenticate | None = None,
     token: str | None = None,
     deps: Any = None,
+    tree: str | Path | Callable[[dict[str, str]], Any] | None = None,
     busy: Busy = "queue",
     cors: Sequence[str] = (),
     ai_sdk: int = 6,
@@ -75,6 +78,8 @@ def create_app(
         token: Without `authenticate`, the bearer token that requests must carry. By default,
             `RABBET_SERVE_TOKEN`, or else a random one, which is printed.
         deps: A function of a run's tags, sync or async, that gives its `deps`.
+        tree: The folder where built-in tools work, or a function of a run's tags that gives it.
+            By default, the server's working directory.
         busy: What a second message does while a turn is under way: "queue", "reject" or
             "interrupt".
         cors: The origins of other sites whose pages may call the server.
@@ -100,7 +105,14 @@ def create_app(
     elif not (token := (token or os.environ.get(TOKEN_VARIABLE, "")).strip()):
         token = secrets.token_urlsafe(24)
         print(f"Requests to Rabbet need `Authorization: Bearer {token}`", file=sys.stderr)
-    rules = Rules(busy=busy, max_runs=max_runs, max_body=max_body, ai_sdk=ai_sdk)
+    rules = Rules(
+        busy=busy,
+        max_runs=max_runs,
+        max_body=max_body,
+        ai_sdk=ai_sdk,
+        tree=tree,
+        has_token=bool(token),
+    )
     make = partial(Service, list(programs), rules, deps=deps, drain=drain, **options)
     return App(make, authenticate, token, [origin.rstrip("/") for origin in cors])
 

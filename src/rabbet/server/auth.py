@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 from uuid import UUID
 
 from msgspec import Struct
@@ -20,7 +20,7 @@ Authenticate = Callable[[Request], Any]
 
 class Caller(Struct, frozen=True):
     tags: Mapping[str, str] = {}
-    """What `authenticate` vouches for. There are none for the token's holder, who is trusted."""
+    """What `authenticate` vouches for. With none, the caller is trusted with every run."""
 
     @property
     def user(self) -> str | None:
@@ -44,7 +44,9 @@ def by_token(request: Request, token: str) -> Caller:
     if not hmac.compare_digest(_bearer(request).encode("latin-1"), token.encode()):
         why = f"send `Authorization: Bearer TOKEN`, with {TOKEN_VARIABLE} or the printed token"
         raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
-    return Caller()
+    # The token's holder may act for one of its own users, as a front end's server does.
+    user = unquote(request.headers.get("x-rabbet-user", ""))
+    return Caller({"user": user} if user else {})
 
 
 async def by_application(request: Request, authenticate: Authenticate) -> Caller:

@@ -44,7 +44,7 @@ async def describe(request: Request, service: Service, caller: Caller) -> Respon
         "paths": _paths({"oneOf": [_ref(f"{name}Run") for name in programs]}),
         "components": components,
     }
-    if caller.user is None:
+    if service.rules.has_token:
         components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}]
     return json_response(document)

@@ -4,15 +4,17 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, cast
 
 from msgspec import Struct
 from starlette.exceptions import HTTPException
 
+from rabbet.durable.approvals import call_back
 from rabbet.errors import Refused
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime import RunHandle, Runtime
-from rabbet.runtime.deps import deps_for
+from rabbet.runtime.deps import is_factory
 from rabbet.runtime.following import Chunk, Reader, follow
 from rabbet.runtime.loading import Program
 from rabbet.server.auth import Caller
@@ -33,11 +35,13 @@ class Rules(Struct, frozen=True, kw_only=True):
     max_runs: int
     max_body: int
     ai_sdk: int
+    tree: Any
+    has_token: bool
 
 
 class Service(Runtime):
     def __init__(self, programs: Iterable[Program], rules: Rules, **options: Any) -> None:
-        super().__init__(programs, deps=partial(_deps_for, options.pop("deps", None)), **options)
+        super().__init__(programs, deps=partial(_made_by, options.pop("deps", None)), **options)
         self.rules = rules
         self.store = self._supervisor.store
         self.programs = cast(Mapping[str, Program], self._supervisor.programs)
@@ -78,6 +82,8 @@ class Service(Runtime):
         """
         async with self._admitted(chat, options.get("run_id")):
             self._check_room()
+            if self.rules.tree is not None:
+                options["tree"] = await _tree_for(self.rules.tree, options.get("tags", {}))
             try:
                 handle = await self.start(program, input, **options)
             except RunExists:
@@ -134,8 +140,15 @@ class Service(Runtime):
             yield
 
 
-async def _deps_for(deps: Any, tags: Mapping[str, str]) -> Any:
+async def _made_by(given: Any, tags: Mapping[str, str]) -> Any:
+    """A sync function may look the user up in a database, so it runs on a thread."""
     try:
-        return await deps_for(deps, tags)
+        return await call_back(given, dict(tags)) if is_factory(given) else given
     except (TypeError, ValueError) as error:  # It must not pass for a fault of the request.
-        raise RuntimeError("the `deps` function failed") from error
+        raise RuntimeError("the application's `deps` or `tree` function failed") from error
+
+
+async def _tree_for(given: Any, tags: Mapping[str, str]) -> Path:
+    tree = Path(await _made_by(given, tags))
+    tree.mkdir(parents=True, exist_ok=True)
+    return tree

@@ -41,6 +41,7 @@ _SET_LAST_RUN = (
     "INSERT INTO conversations VALUES (?, ?, ?) "
     "ON CONFLICT (conversation) DO UPDATE SET run = excluded.run, key = excluded.key"
 )
+_DROP_AFTER = "DELETE FROM messages WHERE conversation = ? AND seq > ?"
 _CLEAR_LAST_RUN = "DELETE FROM conversations WHERE conversation = ?"
 
 
@@ -142,6 +143,10 @@ class StoredConversations(SharedConversations):
             if leases.live_holder(db, _lock_name(id)) or (last and is_going(db, last[0])):
                 return None
             unfinished = supersede(db, *last) if last else None
+        if unfinished and unfinished.was_refused and unfinished.position is not None:
+            # Left in, its message would have every later turn refused too.
+            db.execute(_DROP_AFTER, (id, unfinished.position))
+            unfinished = None
         if last != self._turn and not unfinished:
             self._become_last(db, id)
         return leases.take_name(db, _lock_name(id)), unfinished

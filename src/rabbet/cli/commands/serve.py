@@ -30,6 +30,7 @@ _TOKEN = "RABBET_SERVE_TOKEN"
 @MAX_TOKENS
 @MAX_USD
 @DEPS
+@click.option("--tree", type=click.Path(file_okay=False), help="Where built-in tools work.")
 @click.option(
     "--busy",
     type=click.Choice(["queue", "reject", "interrupt"]),

@@ -66,8 +66,15 @@ class Body(Struct):
 
 
 async def models(request: Request, service: Service, caller: Caller) -> Response:
-    about = {"object": "model", "created": 0, "owned_by": "rabbet"}
-    return json_response({"object": "list", "data": [{"id": n, **about} for n in service.programs]})
+    return json_response({"object": "list", "data": list(map(_as_model, service.programs))})
+
+
+async def model(request: Request, service: Service, caller: Caller) -> Response:
+    return json_response(_as_model(service.program(request.path_params["name"]).name))
+
+
+def _as_model(name: str) -> Json:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "rabbet"}
 
 
 async def complete(request: Request, service: Service, caller: Caller) -> Response:
@@ -77,12 +84,15 @@ async def complete(request: Request, service: Service, caller: Caller) -> Respon
         raise HTTPException(422, "the last of `messages` must be the user's")
     run = await _run_for(request, service, caller, program, body.messages)
     about = {"id": run, "created": int(time.time()), "model": program.name}
+    path = f"{request.scope.get('root_path', '')}/runs/{run}"
     if body.stream:
         wants_usage = bool(body.stream_options and body.stream_options.include_usage)
-        return EventStream(_chunks(service, program, about, wants_usage))
+        return EventStream(
+            _chunks(service, program, about, path, wants_usage), {"X-Rabbet-Run": run}
+        )
     result = await service.get(run).result()
     if not result.ok:
-        raise _refusal(run, result.status, result.error)
+        raise _refusal(run, path, result.status, result.error)
     message = {"role": "assistant", "content": _as_content(result.to_dict().get("output"))}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
     return json_response(
@@ -147,7 +157,7 @@ def _as_one_message(
 
 
 async def _chunks(
-    service: Service, program: Program, about: Json, wants_usage: bool
+    service: Service, program: Program, about: Json, path: str, wants_usage: bool
 ) -> AsyncGenerator[str, None]:
     run, about = about["id"], {**about, "object": "chat.completion.chunk"}
 
@@ -170,7 +180,7 @@ async def _chunks(
                     last = event
             yield as_events([chunk({"content": text})] if text else [])
     if last.status != "done":
-        refusal = _refusal(run, last.status, last.error)
+        refusal = _refusal(run, path, last.status, last.error)
         yield as_events([{"error": {"message": refusal.detail, "type": last.status}}])
         return
     ending = [] if is_prose else [chunk({"content": _as_content(last.output)})]
@@ -181,12 +191,14 @@ async def _chunks(
     yield as_events(ending) + DONE
 
 
-def _refusal(run: str, status: str, error: Failure | None) -> HTTPException:
+def _refusal(run: str, path: str, status: str, error: Failure | None) -> HTTPException:
     if status in UNDER_WAY:  # The client's own retry joins the run, on the next server.
-        return try_later(503, f"run {run} was interrupted, and goes on: see GET /runs/{run}")
+        return try_later(503, f"run {run} was interrupted, and goes on: see GET {path}")
     if status == "waiting" or error is None:
-        why = f"run {run} waits, which this protocol cannot show: see GET /runs/{run}"
-        return HTTPException(409, f"{why}, and answer with POST /runs/{run}/answer")
+        why = f"run {run} waits, which this protocol cannot show: see GET {path}"
+        return HTTPException(
+            409, f"{why}, and answer with POST {path}/answer", {"X-Rabbet-Run": run}
+        )
     code = {"blocked": 400, "stopped": 409, "provider": 502}.get(error.kind, 500)
     return HTTPException(code, f"{error.kind}: {error.message} (run {run})")
 

@@ -127,6 +127,7 @@ class Channel:
             ):
                 job.result = result
         except _Unavailable as failure:
+            jobs += [] if self._writes else self._take_waiting()
             for job in jobs:
                 job.error = failure.args[0]
         except Exception as error:
@@ -136,6 +137,13 @@ class Channel:
             # One job raised, which rolled back them all. Bisect, so that only that job fails.
             self._perform(jobs[: len(jobs) // 2])
             self._perform(jobs[len(jobs) // 2 :])
+
+    def _take_waiting(self) -> list[_Job]:
+        """Reads that queued during an outage fail with it. Otherwise each would wait anew."""
+        waiting = [self._queue.get() for _ in range(self._queue.qsize())]
+        if any(job is None for job in waiting):
+            self._queue.put(None)
+        return [job for job in waiting if job]
 
     def _transaction(self, work: Work[T]) -> Work[T]:
         state = WriteState()
