@@ -190,7 +190,7 @@ async def test_a_huge_value_is_cut_and_can_be_had_whole(site, run):
     parked = await run("confirming", huge, ask="park", model=ScriptedModel([]))
     page = await site.get(f"/runs/{parked.id}")
     assert len(page) < 100_000
-    assert "796,000 more characters" in page
+    assert "the start of 800,000 characters" in page
     link = href(page[page.index('id="ends"') :], "Show all of it")
     async with site.session.get(site.opening(link)) as response:
         assert (response.content_type, await response.text()) == ("text/plain", huge)
