@@ -1,13 +1,18 @@
-"""Conditions against Google's CEL, on generated expressions and on noise."""
+"""Expressions against Google's CEL, on generated expressions and on noise."""
 
 import random
+import re
 from collections import Counter
 
 import pytest
 from cel_expr_python import cel
+from cel_expr_python.ext import ext_lists, ext_math, ext_optional, ext_strings
 
-from rabbet.flow.conditions import ConditionFailed, InvalidCondition, compile_condition
-from rabbet.values import parse_type
+from rabbet.flow.conditions import Condition, ConditionFailed, InvalidCondition, compile_condition
+from rabbet.flow.conditions.check import Checker
+from rabbet.flow.conditions.kinds import exported
+from rabbet.flow.conditions.parse import parse
+from rabbet.values import mismatch, parse_type
 
 ENTRY = {"b?": "boolean", "n?": "number", "i?": "integer", "s?": "string", "e?": "p | q | r"}
 TYPE = parse_type({**ENTRY, "inner?": ENTRY, "ns?": ["number"], "ss?": ["string"], "os?": [ENTRY]})
@@ -17,7 +22,13 @@ STRINGS = [
     *("''", '"a"', "'b'", "'é'", r"'\u00e9'", r'"\xe9"', r"'\141'", r'"\U0001F600"', "'ｚ'"),
     *(r"r'\n'", r"'\\n'", r"'\n'", "'''\n'''", '"""a"b"""', r'"a\"b"', r"'\a\b\f\r\t\v\?\`\''"),
 ]
-CEL = cel.NewEnv(variables=dict.fromkeys(ROOTS, cel.Type.DYN))
+EXTENSIONS = [
+    ext_lists.ExtLists(),
+    ext_math.ExtMath(),
+    ext_optional.ExtOptional(),
+    ext_strings.ExtStrings(),
+]
+CEL = cel.NewEnv(variables=dict.fromkeys(ROOTS, cel.Type.DYN), extensions=EXTENSIONS)
 
 
 def compiled(source):
@@ -122,6 +133,153 @@ def test_values_and_failures_agree_with_cel(seed):
     assert min(seen[True], seen[False], seen["absent"]) > 30
 
 
+# cel-expr-python refuses `substring(0, size)`, which CEL allows, so no form can come to that.
+FORMS = {
+    "int": [
+        *("{int} + {int}", "{int} - {int} * {int}", "{int} / {int}", "{int} % {int}", "-({int})"),
+        *(
+            "size({str})",
+            "size({ints})",
+            "{ints}[{int}]",
+            "{ints}[0]",
+            "int({num})",
+            "int(string({int}))",
+        ),
+        *(
+            "{str}.indexOf({str})",
+            "{str}.lastIndexOf({str})",
+            "math.abs({int})",
+            "a.?inner.i.orValue({int})",
+        ),
+        *(
+            "math.least({int}, {int})",
+            "math.greatest({ints} + [{int}])",
+            "{{'k': {int}, 'l': {str}}}.k",
+        ),
+        *("{{'a': {int}, 'b': 2}}[{str} + '']", "9223372036854775807 - {int}"),
+    ],
+    "num": [
+        *("{num} + {num} * {num}", "{num} - {num}", "{num} / 4.0", "-({num})", "double({int})"),
+        *("math.round({num})", "math.floor({num})", "math.ceil({num})", "double(string({num}))"),
+        *(
+            "math.greatest({num}, {num})",
+            "z.?n.orValue({num})",
+            "{num} * 1234567.0",
+            "{num} / 30000.0",
+        ),
+    ],
+    "str": [
+        *(
+            "{str} + {str}",
+            "{str}.trim()",
+            "{str}.upperAscii()",
+            "{str}.lowerAscii()",
+            "{str}.reverse()",
+        ),
+        *(
+            "{str}.replace({str}, {str})",
+            "{str}.substring({int})",
+            "({str} + 'abc').substring({int}, 2)",
+        ),
+        *(
+            "{strs}.join()",
+            "{strs}.join({str})",
+            "string({int})",
+            "string({num} + 0.0)",
+            "string({bool})",
+        ),
+    ],
+    "bool": [
+        *(
+            "{int} < {int}",
+            "{num} >= {int}",
+            "{str} <= {str}",
+            "{ints} == {ints}",
+            "{str} in {strs}",
+        ),
+        *(
+            "{str}.contains({str})",
+            "{str}.startsWith({str})",
+            "{str}.endsWith({str})",
+            "{str} in a",
+        ),
+        *(
+            "{bool} || {bool}",
+            "{bool} && {bool}",
+            "{ints}.exists_one(x, x > {int})",
+            "has([a, z][{int}].b)",
+        ),
+        "{{'k': {int}}} == {{'k': {int}}}",
+    ],
+    "ints": [
+        *(
+            "[{int}, {int}, {int}]",
+            "{ints} + {ints}",
+            "{ints}.filter(x, x < {int})",
+            "{ints}.sort()",
+        ),
+        *("{ints}.map(x, x * {int})", "a.os.map(x, has(x.i), x.i)", "{ints}.sortBy(x, -x)"),
+        *(
+            "{ints}.distinct()",
+            "[{ints}, {ints}].flatten()",
+            "{ints}.slice(1, {int})",
+            "{ints}.reverse()",
+        ),
+    ],
+    "strs": ["[{str}, {str}]", "{str}.split({str})", "{strs}.sort()", "{ints}.map(x, string(x))"],
+}
+LEAVES = {
+    "int": ["0", "1", "2", "3", "-7", "a.i", "z.inner.i"],
+    "num": ["0.1", "2.5", "-1.5", "1e3", "a.n", "z.n"],
+    "str": [*STRINGS[:5], "' Ab,é,a\\t'", "','", "a.s", "z.s"],
+    "bool": ["true", "false", "a.b"],
+    "ints": ["[3, 1, 2, 1]", "[0]", "z.os.map(x, x.i)"],
+    "strs": ["a.ss", "['b', 'a']"],
+}
+
+
+def expression(rng, sort, depth):
+    if not depth or rng.random() < 0.15:
+        return rng.choice(LEAVES[sort])
+    form = rng.choice([*FORMS[sort], f"{{bool}} ? {{{sort}}} : {{{sort}}}"])
+    filled = re.sub(
+        r"\{(\w+)\}|\{\{|\}\}",
+        lambda m: expression(rng, m[1], depth - 1) if m[1] else m[0][0],
+        form,
+    )
+    return f"({filled})"
+
+
+def with_floats(value, key=""):
+    """CEL takes 3 for an integer, where a flow goes by the field's type."""
+    if isinstance(value, dict):
+        return {name: with_floats(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_floats(each, key) for each in value]
+    return float(value) if key in ("n", "ns") else value
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_computed_values_agree_with_cel_and_have_their_type(seed):
+    maker, seen = Maker(seed), Counter()
+    for _ in range(500):
+        source, values = expression(maker.random, maker.pick(list(FORMS)), 3), maker.values()
+        checker = Checker(source, dict.fromkeys(ROOTS, TYPE).get, tuple)
+        type = exported(checker.type_of(tree := parse(source), {}))
+        checker.raise_problems()
+        expected = CEL.compile(source, disable_check=True).eval(data=with_floats(values))
+        try:
+            value = Condition(source, tree, checker.types).value(values)
+        except ConditionFailed:
+            assert expected.type() == cel.Type.ERROR, (source, values)
+            seen["failed"] += 1
+        else:
+            assert value == expected.plain_value(), (source, values)
+            assert mismatch(value, type) is None, source
+            seen["gave"] += 1
+    assert seen["gave"] > 200 and seen["failed"] > 50
+
+
 @pytest.mark.parametrize("literal", NUMBERS + STRINGS)
 def test_literals_mean_what_they_mean_in_cel(literal):
     field, value = "n" if literal in NUMBERS else "s", theirs(literal, {})
@@ -132,6 +290,19 @@ NOISE = [
     *"()[]{}.,!-+'\"\\`=<>&|?: \n\t\0é😀\ud800\u00a0²٣",
     *("&&", "||", "==", " in ", "'''", "r'", "0x", "1e", "9" * 20, "//", "null", "not ", "[]"),
     *("has(", "size(", ".size()", ".all(x,", ".exists(", "a", "a.os", "x", ".e", ".inner"),
+    *(
+        ".map(x,",
+        ".?",
+        ".orValue(",
+        "[0]",
+        " ? 1 : ",
+        " / ",
+        " % ",
+        "*",
+        ".sort()",
+        ".join(",
+        "{'k':",
+    ),
 ]
 
 

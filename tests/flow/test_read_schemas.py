@@ -10,7 +10,7 @@ from rabbet.flow.faults import FlowFaults
 from rabbet.flow.read import Report, grammar, read_agent, read_flow
 from rabbet.flow.read.frontmatter import frontmatter
 from rabbet.flow.snapshot import Source
-from tests.support.flow_files import EVERYTHING, agent_text
+from tests.support.flow_files import EVERYTHING, agent_text, flow_text
 
 FLOW, AGENT = (
     json.loads((files("rabbet") / f"schemas/{name}.schema.json").read_text())
@@ -48,6 +48,14 @@ def test_they_have_the_readers_keys():
 
 def test_they_accept_sound_files():
     assert accepts(FLOW, EVERYTHING)
+    nodes = """
+        - { id: v, value: { n: 3, all: [input, size(input) + 1] }, when: input != '' }
+        - { id: l, loop: v.ok, max: 2, gather: t, carry: { first: 0, next: l.carry + 1 },
+            do: [{ id: t, tool: t, args: { on: true } }] }
+        - { id: m, map-from: [1, 2], max: 2, concurrency: v.output.n,
+            do: [{ id: f, flow: f, input: { n: item } }] }
+    """
+    assert accepts(FLOW, flow_text(nodes))
     for folder, schema in (("flows", FLOW), ("agents", AGENT)):
         shipped = list((files("rabbet") / "shipped" / folder).iterdir())
         assert shipped
@@ -60,6 +68,8 @@ def test_they_accept_sound_files():
         ("retry: 2", "retry: '2'"),
         ("timeout: 90s", "timeout: 0s"),
         ("copies:", "copy:"),
+        ("concurrency: 2", "concurrency: '2'"),
+        ("item: input.goal", "item: [null]"),
         ("id: save", "id: input"),
         ("commit: pick", "commit: pick\n    check: x.sh"),
         ("    max: 3\n", ""),

@@ -3,7 +3,10 @@
 import random
 from collections import Counter
 
+import pytest
+
 from rabbet import FlowFaults, load_flow
+from rabbet.flow.check import check_snapshot
 from rabbet.flow.walk import Entered, Failed, Left, Ok, Walk
 from rabbet.flow.walk.visits import AgentVisit, ToolVisit
 from rabbet.values import mismatch
@@ -45,12 +48,13 @@ def walk_through(flow, rng, failing):
     return kinds
 
 
-def test_a_checked_flow_is_sound(project):
+@pytest.mark.parametrize(("computes", "flows"), [(False, 90), (True, 70)])
+def test_a_checked_flow_is_sound(project, computes, flows):
     verdicts, kinds = Counter(), Counter()
-    for seed in range(150):
+    for seed in range(flows):
         rng = random.Random(seed)
         careless = 0.06 * (seed % 2)
-        file = RandomFlow(rng, careless=careless).write(project)
+        file = RandomFlow(rng, careless=careless, computes=computes).write(project)
         try:
             flow = load_flow(file)
         except FlowFaults:
@@ -59,7 +63,8 @@ def test_a_checked_flow_is_sound(project):
             continue
         verdicts["passed"] += 1
         assert set(walk_through(flow, rng, failing=0)) == {"ok"}, file.read_text()
+        assert check_snapshot(flow.snapshot) == flow.checked
         for _ in range(8):
             kinds += walk_through(flow, rng, failing=0.2)
-    assert verdicts["refused"] > 15 and verdicts["passed"] > 80
+    assert verdicts["refused"] > flows / 10 and verdicts["passed"] > flows / 2
     assert {"cancelled", "child", "condition", "unconverged"} <= set(kinds)

@@ -73,7 +73,7 @@ def finished_calls(facts, keys):
 async def interesting_run(project, monkeypatch, seed):
     for variant in range(100):
         rng = random.Random(f"{seed}/{variant}")
-        text = RandomFlow(rng, catches=0.5).write(project).read_text()
+        text = RandomFlow(rng, catches=0.5, computes=seed % 2).write(project).read_text()
         if all(word in text for word in ('"verdict"', '"memory"', '"fail-fast": true')):
             monkeypatch.setattr(LivePerformer, "perform", in_random_order(rng))
             run = await load_flow("main").run(

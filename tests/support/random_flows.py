@@ -25,9 +25,13 @@ class Sight:
 
 
 class RandomFlow:
-    """With `careless`, some addresses are misspelt, of the wrong type, or out of sight."""
+    """With `careless`, some addresses are misspelt, of the wrong type, or out of sight.
 
-    def __init__(self, rng, *, careless=0.0, catches=0.2):
+    With `computes`, it has expressions, `value` nodes, `when` and `gather`.
+    """
+
+    def __init__(self, rng, *, careless=0.0, catches=0.2, computes=False):
+        self.computes = computes
         self.rng = rng
         self.careless = careless
         self.catches = catches
@@ -51,6 +55,33 @@ class RandomFlow:
         address = self.rng.choice(self.ever)
         return self.rng.choice([address, address + "x", address + ".n", address.partition(".")[0]])
 
+    def int(self, sight):
+        if not self.computes or self.rng.random() < 0.3:
+            return self.pick(sight.int)
+        n, m, items = self.pick(sight.int), self.pick(sight.int), self.pick(sight.list)
+        forms = [3, f"{n} + {m} / 2", f"{n} > 2 ? {m} % 3 : -1", f"{items}.map(x, size(x)).sum()"]
+        return self.rng.choice([*forms, f"[{n}, {m}].sort()[0]", f"{{'k': {n}}}.k"])
+
+    def list(self, sight):
+        items = self.pick(sight.list)
+        if not self.computes:
+            return items
+        forms = [items, [], ["'x'"], f"{items}.filter(x, x != 'x')", f"{items}.map(x, x + '!')"]
+        return self.rng.choice([*forms, f"[string({self.pick(sight.int)})]"])
+
+    def value(self, id, sight, _):
+        if self.rng.random() < 0.4:
+            return {"value": self.int(sight)}, {"int": [f"{id}.output"]}
+        kind = f"{self.condition(sight)} ? 'a' : 'b'"
+        value = {
+            "n": self.int(sight),
+            "kind": kind,
+            "items": self.list(sight),
+            "rest": self.pick(sight.any),
+        }
+        fields = {"int": "n", "kind": "kind", "list": "items"}
+        return {"value": value}, {t: [f"{id}.output.{f}"] for t, f in fields.items()}
+
     def condition(self, sight):
         tests = [f"{self.pick(sight.int)} > 2", f"size({self.pick(sight.list)}) == 1"]
         tests += [self.pick(sight.bool)] * 3 if sight.bool else []
@@ -62,13 +93,25 @@ class RandomFlow:
     def sequence(self, sight, depth, most=2):
         nodes = []
         for _ in range(self.rng.randint(1, most)):
-            leaves = [self.agent, self.agent, self.agent, self.tool, self.call]
+            leaves = [
+                self.agent,
+                self.agent,
+                self.agent,
+                self.tool,
+                self.call,
+                *[self.value] * 3 * self.computes,
+            ]
             blocks = [self.choice, self.parallel, self.parallel, self.map, self.loop, self.loop]
             make = self.rng.choice(blocks if depth and self.rng.random() < 0.7 else leaves)
             id = next(self.ids)
             keys, gives = make(id, sight, depth - 1)
             if self.rng.random() < self.catches:
                 keys["on-fail"] = "continue"
+            if self.computes and self.rng.random() < 0.15:
+                keys["when"], gives = self.condition(sight), {}
+                nodes.append({"id": id, **keys})
+                sight = sight.plus(bool=[f"has({id}.output)"])
+                continue
             nodes.append({"id": id, **keys})
             sight = sight.plus(**gives).plus(any=[id], bool=[f"{id}.ok"])
         return nodes, sight
@@ -77,7 +120,10 @@ class RandomFlow:
         keys = {"agent": self.rng.choice("ab")}
         if sight.kind and self.rng.random() < 0.2:
             keys = {"agent-from": self.pick(sight.kind), "among": ["a", "b"]}
-        keys |= {"reads": [self.pick(sight.any + sight.int)], "retry": self.rng.randint(0, 1)}
+        keys |= {
+            "reads": [self.pick([at for at in sight.any + sight.int if "(" not in at])],
+            "retry": self.rng.randint(0, 1),
+        }
         if self.rng.random() < 0.6:
             keys["memory"] = self.rng.choice(sight.scopes)
         if sight.ledgers and self.rng.random() < 0.6:
@@ -89,7 +135,7 @@ class RandomFlow:
         return keys | {"output": ANSWER}, {t: [f"{id}.output.{f}"] for t, f in fields.items()}
 
     def tool(self, id, sight, _):
-        return {"tool": "double", "args": {"n": self.pick(sight.int)}}, {"int": [f"{id}.output"]}
+        return {"tool": "double", "args": {"n": self.int(sight)}}, {"int": [f"{id}.output"]}
 
     def call(self, _, sight, __):
         return {"flow": "callee", "input": self.pick(sight.any)}, {}
@@ -106,19 +152,28 @@ class RandomFlow:
         return keys, {"bool": [f"{id}.output.l.ok"]}
 
     def map(self, id, sight, depth):
-        keys = self.rng.choice([{"map": ["x", "y"]}, {"map-from": self.pick(sight.list), "max": 2}])
+        keys = self.rng.choice([{"map": ["x", "y"]}, {"map-from": self.list(sight), "max": 2}])
         keys |= {"concurrency": self.rng.randint(1, 2), "fail-fast": self.rng.random() < 0.5}
+        if self.computes:
+            keys["concurrency"] = "input.n"
         inside = self.with_ledger(id, keys, sight.plus(any=["item"], scopes=[id]))
         return keys | {"do": self.sequence(inside, depth)[0]}, {}
 
     def loop(self, id, sight, depth):
         keys = {}
         inside = self.with_ledger(id, keys, sight.plus(int=[f"{id}.carry"], scopes=[id]))
+        if self.computes:
+            inside = inside.plus(int=[f"{id}.gathered.sum()"])
         body, after = self.sequence(inside, depth)
         if "reads" in body[0]:
             body[0]["reads"].append(f"{id}.previous.{body[-1]['id']}")
         ended = [address for address in after.int if address != f"{id}.carry"]
         carry = {"first": self.pick(sight.int), "next": self.pick(ended)}
+        if self.computes:
+            carry, keys["gather"] = (
+                {"first": self.int(sight), "next": self.int(after)},
+                self.int(after),
+            )
         keys = {"loop": self.condition(after), "max": 2, "carry": carry, "do": body, **keys}
         return keys, {"int": [f"{id}.output.iterations"], "any": [f"{id}.output.last"]}
 

@@ -138,7 +138,7 @@ class Outline:
             )
         if visit and path == self._chosen and visit.turns:
             row.children = [each for turn in visit.turns for each in self.turn(turn)]
-        elif self._has_room(path):
+        elif self._has_room(path) and row.status != "skipped":
             row.children = self._inside(path, node, visit)
         return row
 
@@ -237,7 +237,8 @@ class Outline:
 
 
 def _status_of(visits: Sequence[VisitTrace]) -> str:
-    return visits[-1].status if visits else "pending"
+    ran = [visit for visit in visits if visit.status != "skipped"] or visits
+    return ran[-1].status if ran else "pending"
 
 
 def _branch_label(node: Node | None, name: str) -> str:

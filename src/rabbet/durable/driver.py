@@ -165,6 +165,8 @@ def facts_of(changes: Iterable[Change]) -> list[Fact]:
         match change:
             case Entered(path, node) if node.is_block:
                 facts.append(BlockEntered(path, node.kind))
+            case Left(path, node, ending) if change.skipped or change.computed:
+                facts.append(NodeLeft(path, node.kind, ending.error, change.skipped, ending.output))
             case Left(path, node, ending) if node.is_block or ending.error:
                 facts.append(NodeLeft(path, node.kind, ending.error))
             case Visit():

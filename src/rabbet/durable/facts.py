@@ -65,6 +65,7 @@ class Ended(Fact, frozen=True, tag="ended"):
     output: Any = None
     error: Failure | None = None
     path: str | None = None
+    failed_visits: int = 0
 
 
 class StopAsked(Fact, frozen=True, tag="stop-asked"):
@@ -86,10 +87,13 @@ class BlockEntered(Fact, frozen=True, tag="block-entered"):
 
 
 class NodeLeft(Fact, frozen=True, tag="node-left"):
-    """A block ended, or a leaf failed. A leaf that went well has only its `VisitDone`."""
+    """A node ended. A leaf whose visit went well has only its `VisitDone`."""
 
     kind: str
     error: Failure | None = None
+    skipped: bool = False
+    output: Any = None
+    """That of a `value` node, for people to read. A replay computes it again."""
 
 
 class VisitBegun(Fact, frozen=True, tag="visit-begun"):

@@ -37,6 +37,7 @@ class RunReporter:
                 visit=change.path,
                 node_kind=change.node.kind,
                 ok=change.ending.error is None,
+                skipped=change.skipped or None,
                 output=change.ending.output,
                 error=change.ending.error,
                 duration=_between(self._entered.pop(change.path, self._began), at),

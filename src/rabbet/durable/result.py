@@ -38,6 +38,7 @@ class Run(Struct, Generic[Output], frozen=True, kw_only=True):
         notes: What a person should know, such as that files have changed since the launch.
         agent: In an agent's run, the name of the one that had the turn last, after any hand-offs.
         citations: In an agent's run, the web pages that its replies draw on.
+        failed_visits: For a run that is `done`, how many visits failed under `on-fail: continue`.
     """
 
     id: str
@@ -53,6 +54,7 @@ class Run(Struct, Generic[Output], frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     agent: str | None = None
     citations: tuple[Citation, ...] = ()
+    failed_visits: int = 0
 
     @property
     def ok(self) -> bool:
@@ -83,6 +85,7 @@ class Run(Struct, Generic[Output], frozen=True, kw_only=True):
             "reused": list(self.reused) if self.saved else None,
             "saved": self.saved and {"tokens": self.saved.tokens.total, "cost": self.saved.cost},
             "notes": list(self.notes) or None,
+            "failedVisits": self.failed_visits or None,
             "costPartial": self.cost_partial or None,
         }
         tokens = self.tokens
@@ -103,7 +106,7 @@ class Run(Struct, Generic[Output], frozen=True, kw_only=True):
 def concluded(ending: Ending) -> dict[str, Any]:
     """The fields of a `Run` whose walk has ended so."""
     if (origin := ending.origin) is None:
-        return {"status": "done", "output": ending.output}
+        return {"status": "done", "output": ending.output, "failed_visits": ending.caught}
     status = "stopped" if origin.error.kind == "stopped" else "failed"
     return {"status": status, "error": origin.error, "path": origin.path or None}
 

@@ -98,7 +98,10 @@ async def let_go(program: Program, log: RunLog, run: Run) -> Run | None:
     """
     try:
         run = await program.clean_up(run, log)
-        facts = [*await log.unsaved(), Ended("", run.status, run.output, run.error, run.path)]
+        facts = [
+            *await log.unsaved(),
+            Ended("", run.status, run.output, run.error, run.path, run.failed_visits),
+        ]
         if await log.journal.let_go(log.lease, facts, {wait.id for wait in run.waiting}):
             return run
         await log.catch_up()

@@ -87,6 +87,8 @@ class Ending(Struct, frozen=True):
     error: Failure | None = None
     origin: Origin | None = None
     """Set until the failure is caught."""
+    caught: int = 0
+    """For a whole walk that went well: how many of its visits failed all the same."""
 
     @property
     def value(self) -> dict[str, Any]:
@@ -123,11 +125,15 @@ class Left(Struct, frozen=True):
         path: The path of this visit to the node.
         node: The node.
         ending: Its output, or its failure.
+        skipped: Whether its `when` was false.
+        computed: Whether the walk works out the output by itself, with no visit.
     """
 
     path: str
     node: Node
     ending: Ending
+    skipped: bool = False
+    computed: bool = False
 
 
 class Withdrawn(Struct, frozen=True):

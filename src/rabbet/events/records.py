@@ -358,13 +358,15 @@ class VisitEnded(Event, frozen=True, kw_only=True):
         output: The node's output, if it has one.
         error: The failure, if it failed.
         duration: How long the visit took, in milliseconds.
+        skipped: True if the node's `when` was false.
     """
 
-    _OPTIONAL = ("output", "error")
+    _OPTIONAL = ("output", "error", "skipped")
     kind = "visit.ended"
 
     node_kind: str
     ok: bool
+    skipped: bool | None = None
     output: Any = None
     error: Failure | None = None
     duration: float

@@ -26,7 +26,7 @@ class Address(Struct, frozen=True):
     """A way to a value, among the names that a node sees.
 
     An ended node's id names its ending; `input`, `item` and `diff` their values; and inside a
-    block, its id names what it lends: `{ previous?, carry?, ledger? }`.
+    block, its id names what it lends: `{ previous?, carry?, gathered?, ledger? }`.
     """
 
     text: str
@@ -35,6 +35,34 @@ class Address(Struct, frozen=True):
     type: ValueType | None
     bare: bool = False
     """A node's id alone, which stands for its output."""
+
+
+class Formula(Struct, frozen=True):
+    """An expression that gives a value."""
+
+    text: str
+    expression: Condition
+    addresses: tuple[Address, ...]
+    """Those that it reads."""
+
+
+class Assembly(Struct, frozen=True):
+    """A YAML list or mapping of values."""
+
+    text: str
+    parts: tuple[Value, ...] | dict[str, Value]
+    optional: frozenset[str] = frozenset()
+    """The keys that are left out when their address is absent."""
+
+
+Value = Address | Formula | Assembly
+
+
+def addresses_in(value: Value) -> list[Address]:
+    if not isinstance(value, Assembly):
+        return [value] if isinstance(value, Address) else list(value.addresses)
+    parts = value.parts.values() if isinstance(value.parts, dict) else value.parts
+    return [address for part in parts for address in addresses_in(part)]
 
 
 class _Node(Struct, frozen=True, kw_only=True):
@@ -46,6 +74,7 @@ class _Node(Struct, frozen=True, kw_only=True):
     """Of its output; None where that has no one type, as for some choices."""
     continues: bool = False
     """`on-fail: continue`."""
+    when: Condition | None = None
     place: Place = _NOWHERE
     """Of its kind key's value."""
 
@@ -72,12 +101,20 @@ class ToolNode(_Node, frozen=True, kw_only=True):
     kind = "tool"
 
     tool: str
-    args: dict[str, Address]
+    args: dict[str, Value]
     parameters: dict[str, ValueType | None]
     json_args: tuple[str, ...] = ()
     """The arguments in which a text may be another tool's result as JSON."""
+    defaults: frozenset[str] = frozenset()
+    """The parameters that are left to their default when their address is absent."""
     retry: int = 0
     timeout: float | None = None
+
+
+class ValueNode(_Node, frozen=True, kw_only=True):
+    kind = "value"
+
+    value: Value
 
 
 class AskNode(_Node, frozen=True, kw_only=True):
@@ -110,7 +147,7 @@ class CallNode(_Node, frozen=True, kw_only=True):
     is_block = True
 
     flow: CheckedFlow
-    input: Address
+    input: Value
 
 
 class Case(Struct, frozen=True):
@@ -139,19 +176,25 @@ class MapNode(_Node, frozen=True, kw_only=True):
     kind = "map"
     is_block = True
 
-    items: tuple[str, ...] | Address
+    items: tuple[str, ...] | Value
     max: int
     """For a literal list, its length."""
     do: tuple[Node, ...]
-    concurrency: int = 1
+    concurrency: int | Value = 1
     fail_fast: bool = False
     copies: bool = False
     ledger: bool = False
 
+    @property
+    def at_once(self) -> range:
+        """How many items may run at once: one number, unless the run decides."""
+        given = self.concurrency
+        return range(given, given + 1) if isinstance(given, int) else range(1, self.max + 1)
+
 
 class Carry(Struct, frozen=True):
-    first: Address
-    next: Address
+    first: Value
+    next: Value
 
 
 class LoopNode(_Node, frozen=True, kw_only=True):
@@ -163,12 +206,13 @@ class LoopNode(_Node, frozen=True, kw_only=True):
     max: int
     give_up: Condition | None = None
     carry: Carry | None = None
+    gather: Value | None = None
     ledger: bool = False
 
 
 Leaf = AgentNode | ToolNode | AskNode | CheckNode | CommitNode
 Block = CallNode | ChoiceNode | ParallelNode | MapNode | LoopNode
-Node = Leaf | Block
+Node = Leaf | ValueNode | Block
 
 
 class Skill(Struct, frozen=True):
@@ -247,6 +291,12 @@ class CheckedFlow(Struct, frozen=True, kw_only=True):
     @property
     def output(self) -> ValueType | None:
         return self.nodes[-1].type
+
+
+def may_skip_last(flow: CheckedFlow) -> bool:
+    """Whether a `when` may leave the flow with no output."""
+    last = flow.nodes[-1]
+    return bool(last.when) or (isinstance(last, CallNode) and may_skip_last(last.flow))
 
 
 def sequences(node: Node) -> dict[str, tuple[Node, ...]]:

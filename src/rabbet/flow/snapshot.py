@@ -10,13 +10,17 @@ from msgspec import Struct
 from rabbet.flow.nodes import Skill
 from rabbet.values.types import ValueType
 
-FORMAT = 2
+FORMAT = 3
 """The version of the flow language that this release checks files under.
 
 Raise it when the same text would build a different flow, as it does when a key is added or a
 default changes, and keep the old reading where `Report.format` is lower. A rule that only refuses
 more files needs no new format, because a snapshot is not held to the rules again.
 """
+
+EXPRESSIONS = 3
+"""The format since which a value may be an expression, a tool's default stands in for an absent
+argument, and an absent `custom` reads as false."""
 
 
 class Source(Struct, frozen=True):

@@ -16,6 +16,9 @@ from rabbet.flow.nodes import (
     Node,
     ParallelNode,
     ToolNode,
+    Value,
+    ValueNode,
+    addresses_in,
     sequences,
 )
 from rabbet.sandbox import Sandbox, combined
@@ -63,7 +66,9 @@ def writes_to_git(flow: CheckedFlow) -> bool:
 
 
 def needs_git(node: Node) -> bool:
-    reads_diff = any(address.path[0] == "diff" for address in addresses_of(node))
+    count = node.concurrency if isinstance(node, MapNode) else 1
+    addresses = [*addresses_of(node), *([] if isinstance(count, int) else addresses_in(count))]
+    reads_diff = any(address.path[0] == "diff" for address in addresses)
     return reads_diff or has_copies(node) or isinstance(node, CommitNode)
 
 
@@ -85,12 +90,14 @@ def addresses_of(node: Node) -> list[Address]:
             given = (node.question, *node.reads)
         case ToolNode():
             given = tuple(node.args.values())
+        case ValueNode():
+            given = (node.value,)
         case CommitNode():
             given = (node.message,)
         case CallNode():
             given = (node.input,)
         case MapNode():
             given = (node.items,)
-        case LoopNode() if node.carry:
-            given = (node.carry.first, node.carry.next)
-    return [each for each in given if isinstance(each, Address)]
+        case LoopNode(carry=carry):
+            given = (carry and carry.first, carry and carry.next, node.gather)
+    return [address for each in given if isinstance(each, Value) for address in addresses_in(each)]

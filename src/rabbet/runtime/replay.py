@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from rabbet.durable.facts import Resumed, Retried, VisitDone
+from rabbet.durable.facts import NodeLeft, Resumed, Retried, VisitBegun, VisitDone
 from rabbet.durable.journal import Fact
 from rabbet.durable.nested import own_facts
 from rabbet.durable.walk import HALTS
@@ -23,6 +23,7 @@ def replay(
         key for fact in facts if isinstance(fact, Resumed | Retried) for key in fact.forgotten
     }
     entered: dict[str, Change] = {}
+    opening = list(walk.changes)
     for fact in facts:
         match fact:
             case VisitDone(_, Failed(kind)) if kind in HALTS:
@@ -39,5 +40,7 @@ def replay(
                 entered[change.path] = change
             elif isinstance(change, Left):
                 del entered[change.path]
-    walk.changes = [*entered.values(), *walk.pending.values()]
+    # What needs no visit, such as a first `value` node, has happened before anything is journalled.
+    has_begun = any(isinstance(fact, VisitBegun | VisitDone | NodeLeft) for fact in facts)
+    walk.changes = [*entered.values(), *walk.pending.values()] if has_begun else opening
     return walk

@@ -9,7 +9,14 @@ from rabbet.agent.middleware import concealed
 from rabbet.agent.turn import Turn
 from rabbet.arguments import check_options
 from rabbet.blocking import block_on
-from rabbet.durable.facts import BlockEntered, ToolEnded, ToolPaused, ToolStarted, VisitBegun
+from rabbet.durable.facts import (
+    BlockEntered,
+    NodeLeft,
+    ToolEnded,
+    ToolPaused,
+    ToolStarted,
+    VisitBegun,
+)
 from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.options import RunOptions
 from rabbet.durable.result import Run
@@ -113,7 +120,7 @@ def rerun_sync(
 
 
 async def _check_start(stored: StoredRun, start: str) -> None:
-    entries = await stored.store.read_kinds(stored.id, [BlockEntered, VisitBegun])
+    entries = await stored.store.read_kinds(stored.id, [BlockEntered, NodeLeft, VisitBegun])
     paths = [VisitKey.parse(entry.fact.key).path for entry in entries]
     if not any(is_forced(path, start) for path in paths):
         close = nearest(start, [*paths, *(VisitPath(path).address for path in paths)])

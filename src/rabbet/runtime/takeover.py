@@ -68,11 +68,12 @@ class StoredRun(Struct, frozen=True):
 async def stored_run(store: Store, run: str) -> Run:
     """A run as the store has it now, with its output as JSON data."""
     summary = await store.summary(run)
-    output = None
+    output, failed_visits = None, 0
     waits = await store.waits(run, timers=summary.status == "waiting")
     if summary.status == "done":
         last = (await store.read_keys(run, [""], [Ended]))[-1].fact
-        output = last.output if isinstance(last, Ended) else None
+        if isinstance(last, Ended):
+            output, failed_visits = last.output, last.failed_visits
     return Run(
         id=run,
         status=summary.status,
@@ -81,6 +82,7 @@ async def stored_run(store: Store, run: str) -> Run:
         path=summary.path,
         waiting=tuple(each.wait for each in waits),
         spend=summary.spend,
+        failed_visits=failed_visits,
     )
 
 

@@ -28,6 +28,8 @@ def fits(given: ValueType, wanted: ValueType) -> bool:
         wanted: The type that is required.
     """
     match given, wanted:
+        case EnumType(values=()), _:  # The items of `[]`.
+            return True
         case EnumType() as narrow, EnumType() as wide:
             return set(narrow.values) <= set(wide.values)
         case EnumType() | StringType() | TextType(), StringType() | TextType():

@@ -10,7 +10,7 @@ from rabbet.values.display import as_text
 from rabbet.values.json_data import load_json
 from rabbet.values.schema_parts import DecimalSchema, Schema, alternatives, inside
 from rabbet.values.schemas import to_schema
-from rabbet.values.types import ListType, ObjectType, TextType, ValueType
+from rabbet.values.types import EnumType, ListType, ObjectType, TextType, ValueType
 
 _ANYTHING: Schema = {}
 _KINDS = {type(None): "null", list: "array", dict: "object"}
@@ -22,6 +22,8 @@ def can_feed(given: ValueType, wanted: Schema) -> bool:
 
 
 def _can_feed(given: ValueType, options: list[Schema], root: Schema) -> bool:
+    if isinstance(given, EnumType) and not given.values:  # The items of `[]`.
+        return True
     if isinstance(given, TextType) and given.json_of and not _takes_any_text(options):
         written = load_json(given.json_of)
         return _Comparison(written, root).covers(written, options)

@@ -73,6 +73,8 @@ def _summary(run: Run) -> str:
         return f"unscripted: {run.unscripted}"
     name = "dry run" if isinstance(run, DryRun) else f"run {run.id}"
     line = f"{name} {run.status}" + ("" if isinstance(run, DryRun) else f" ({spent(run.spend)})")
+    if run.failed_visits:
+        line += f", but {counted(run.failed_visits, 'visit')} failed"
     if run.error:
         line += f"{f' at {run.path}' if run.path else ''}: {run.error.kind}: {run.error.message}"
         if not isinstance(run, DryRun) and run.error.kind not in DECIDED_BY_THE_FLOW:

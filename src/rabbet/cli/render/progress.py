@@ -21,6 +21,8 @@ class Row:
 
     @property
     def figures(self) -> str:
+        if self.ended and self.ended.skipped:
+            return "skipped"
         duration = self.ended.duration if self.ended else (time.monotonic() - self.began) * 1000
         return seconds(duration) + (f", {counted(self.tokens, 'token')}" if self.tokens else "")
 

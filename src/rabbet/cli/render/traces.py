@@ -17,7 +17,7 @@ from rabbet.store import RunSummary, open_store
 from rabbet.store.views.asides import Aside
 from rabbet.store.views.trace import Attempt, Trace, VisitTrace
 from rabbet.store.views.turns import TurnTrace
-from rabbet.values.display import as_text, brief, dollars
+from rabbet.values.display import as_text, brief, counted, dollars
 
 _LONGEST_SHOWN = 2000
 
@@ -55,6 +55,8 @@ def trace_text(trace: Trace, *, whole: bool) -> str:
 
     summary = trace.summary
     lines = [f"run {summary.run}: {summary.name}, {summary.status}"]
+    if trace.failed_visits:
+        lines[0] += f", but {counted(trace.failed_visits, 'visit')} failed"
     took = "" if summary.duration is None else f"{seconds(summary.duration)}, "
     lines.append(f"{_clock(summary.started)}, {took}{spent(summary.spend)}")
     if summary.conversation:
@@ -69,7 +71,9 @@ def trace_text(trace: Trace, *, whole: bool) -> str:
     lines += (line for visit in trace.visits for line in _tree(visit))
     if trace.turn:
         lines += _transcript(trace.turn, whole)
-    for visit in (inner for outer in trace.visits for inner in outer.walk() if inner.attempts):
+    for visit in (
+        inner for outer in trace.visits for inner in outer.walk() if inner.attempts or inner.outcome
+    ):
         lines += ["", f"--- {visit.path}"]
         lines += (line for attempt in visit.attempts for line in _attempt(attempt, whole))
         for id, answer in visit.answers.items():
@@ -165,6 +169,7 @@ def trace_dict(trace: Trace) -> dict[str, Any]:
         "ok": trace.summary.status == "done",
         "input": trace.input,
         **({} if trace.output is None else {"output": trace.output}),
+        **({"failedVisits": trace.failed_visits} if trace.failed_visits else {}),
         "waiting": [wait_dict(each.wait) for each in trace.waits],
         "visits": [_visit_dict(visit) for visit in trace.visits],
         **({"turn": _turn_dict(trace.turn)} if trace.turn else {}),

@@ -1,9 +1,9 @@
 """Resolves the names and types in a parsed flow, and builds the checked flow that is run.
 
 Start at `checker`, which takes each flow after those that it calls and hands it to `builder`. The
-builder gets types from `types`, resolves addresses with `references`, and looks up agents, tools
-and flows with `dependencies`. `agents` checks agent files, and `library` is the source of all
-files.
+builder gets types from `outputs`, resolves addresses and expressions with `references`, and looks
+up agents, tools and flows with `dependencies`. `agents` checks agent files, and `library` is the
+source of all files.
 """
 
 from rabbet.flow.check.checker import Checker, check_snapshot, snapshot_agent

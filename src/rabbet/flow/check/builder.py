@@ -4,19 +4,22 @@ from typing import Any
 
 from rabbet.flow import nodes
 from rabbet.flow.check.dependencies import Callee, Dependencies, check_nesting
+from rabbet.flow.check.outputs import OutputTypes
 from rabbet.flow.check.references import References
-from rabbet.flow.check.types import UNKNOWN, OutputTypes, TypeCache
+from rabbet.flow.check.skipping import warn_of_skipped
+from rabbet.flow.check.types import UNKNOWN, TypeCache
 from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.conditions.kinds import is_open
 from rabbet.flow.faults import FlowFaults
-from rabbet.flow.nodes import Address, CheckedFlow, Node
+from rabbet.flow.nodes import Address, CheckedFlow, Node, Value
 from rabbet.flow.read import FlowFile, Written
 from rabbet.flow.read.flow_file import canonical
-from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
-from rabbet.flow.snapshot import Parameter, Signature, Source
+from rabbet.flow.read.parsed import ParsedNode, ParsedSequence, Position
+from rabbet.flow.snapshot import EXPRESSIONS, Parameter, Signature, Source
 from rabbet.values import QUESTION, fits
 from rabbet.values.feeding import can_feed, holds_json
-from rabbet.values.types import STRING, EnumType, ListType, StringType, ValueType
+from rabbet.values.types import NUMBER, STRING, EnumType, ListType, StringType, ValueType
 
 _MOST_COMPARED = 10_000
 """Types share their parts, so one written out can be far larger than its flow."""
@@ -64,7 +67,8 @@ class _Builder:
     def __init__(self, file: FlowFile, dependencies: Dependencies, cache: TypeCache) -> None:
         external = {node: callee.output for node, callee in dependencies.callees.items()}
         external |= {node: signature.returns for node, signature in dependencies.signatures.items()}
-        self.outputs = OutputTypes(file, cache, external)
+        skipping = {node for node, c in dependencies.callees.items() if nodes.may_skip_last(c.flow)}
+        self.outputs = OutputTypes(file, cache, external, skipping)
         self._dependencies = dependencies
         self._cache = cache
         self._by_id = file.by_id
@@ -77,20 +81,33 @@ class _Builder:
         built: Node | None = None
         output = self.outputs.of(node)
         if node.kind:
+            when = None
+            if "when" in node.keys:
+                when = self._references.condition(
+                    node, "when", node.keys.get("when"), node.position
+                )
             built = getattr(self, f"_{node.kind}")(
                 node,
                 id=node.id,
                 type=self._cache.public(output),
                 continues=node.keys.get("on-fail", False),
+                when=when,
                 place=node.keys.place(node.kind_key),
             )
         # Every node passes here, so no rule can drop one from a saved flow unnoticed.
         if not built or self._cache.of(output).unknown or self._by_id.get(node.id) is not node:
             node.keys.cannot_build(node.kind_key)
+        if built:
+            warn_of_skipped(node, built, self.outputs)
         return built
 
     def _address(self, node: ParsedNode, key: str) -> tuple[Address, ValueType]:
         return self._references.address(node, key, node.keys.get(key))
+
+    def _given(
+        self, node: ParsedNode, key: str, position: Position | None = None
+    ) -> tuple[Value, ValueType]:
+        return self._references.value(node, key, node.keys.get(key), position)
 
     def _reads(self, node: ParsedNode) -> tuple[Address, ...]:
         reads = node.keys.get("reads", ())
@@ -109,7 +126,7 @@ class _Builder:
     def _holds_json(self, given: ValueType) -> bool:
         return self._cache.of(given).parts <= _MOST_COMPARED and holds_json(given)
 
-    def _has_type(self, address: Address, type: ValueType) -> str:
+    def _has_type(self, address: Value, type: ValueType) -> str:
         return f"{quoted(address.text)} is {self._cache.describe(type)}"
 
     def _value_fault(self, code: str, node: ParsedNode, key: str, message: str) -> None:
@@ -163,24 +180,29 @@ class _Builder:
             node.keys.cannot_build("among")
         return [each for each in among if each.value in values]
 
+    def _value(self, node: ParsedNode, **common: Any) -> Node:
+        return nodes.ValueNode(**common, value=self._given(node, "value")[0])
+
     def _tool(self, node: ParsedNode, **common: Any) -> Node | None:
-        args = {name: self._references.address(node, "args", at) for name, at in node.args.items()}
+        args = {name: self._references.value(node, "args", at) for name, at in node.args.items()}
         if (signature := self._dependencies.signatures.get(node)) is None:
             return None
         if not node.keys.is_faulty("args"):
             self._check_args(node, args, signature)
+        defaults = (name for name, each in signature.parameters.items() if not each.required)
         return nodes.ToolNode(
             **common,
             tool=node.keys.get("tool").value,
             args={name: address for name, (address, _) in args.items()},
             parameters={name: each.type for name, each in signature.parameters.items()},
             json_args=tuple(name for name, (_, type) in args.items() if self._holds_json(type)),
+            defaults=frozenset(defaults if node.keys.report.format >= EXPRESSIONS else ()),
             retry=node.keys.get("retry", 0),
             timeout=node.keys.get("timeout"),
         )
 
     def _check_args(
-        self, node: ParsedNode, args: dict[str, tuple[Address, ValueType]], signature: Signature
+        self, node: ParsedNode, args: dict[str, tuple[Value, ValueType]], signature: Signature
     ) -> None:
         keys, parameters = node.keys, signature.parameters
         tool, unset = quoted(keys.get("tool").value), [p for p in parameters if p not in args]
@@ -242,7 +264,7 @@ class _Builder:
         return nodes.CommitNode(**common, message=message)
 
     def _flow(self, node: ParsedNode, **common: Any) -> Node | None:
-        input, type = self._address(node, "input")
+        input, type = self._given(node, "input")
         if (callee := self._dependencies.callees.get(node)) is None:
             return None
         flow = callee.flow
@@ -273,18 +295,27 @@ class _Builder:
         is_literal = node.kind_key == "map"
         return nodes.MapNode(
             **common,
-            items=literal if is_literal else self._list_address(node),
+            items=literal if is_literal else self._items(node),
             max=len(literal) if is_literal else keys.needed("max", 0),
             ledger=self._references.ledger(node),
             do=self.sequence(node.body),
-            concurrency=keys.get("concurrency", 1),
+            concurrency=self._concurrency(node),
             fail_fast=keys.get("fail-fast", False),
             copies=keys.get("copies", False),
         )
 
-    def _list_address(self, node: ParsedNode) -> Address:
-        address, type = self._address(node, "map-from")
-        if type is not UNKNOWN and not isinstance(type, ListType):
+    def _concurrency(self, node: ParsedNode) -> int | Value:
+        if isinstance(count := node.keys.get("concurrency", 1), int):
+            return count
+        value, type = self._given(node, "concurrency")
+        if not self._fits(type, NUMBER):
+            message = f"{self._has_type(value, type)}; write a whole number, or point at one"
+            self._value_fault("key-type", node, "concurrency", message)
+        return value
+
+    def _items(self, node: ParsedNode) -> Value:
+        address, type = self._given(node, "map-from")
+        if not is_open(type) and not isinstance(type, ListType):
             message = f"{self._has_type(address, type)}; point at a list, such as `[string]`"
             self._value_fault("key-type", node, "map-from", message)
         return address
@@ -293,8 +324,8 @@ class _Builder:
         keys, after, references = node.keys, node.body.end, self._references
         ledger, do, carry = self._references.ledger(node), self.sequence(node.body), None
         if node.carry:
-            first, _ = references.address(node, "carry", node.carry.get("first"))
-            next, _ = references.address(node, "carry", node.carry.get("next"), after)
+            first, _ = references.value(node, "carry", node.carry.get("first"))
+            next, _ = references.value(node, "carry", node.carry.get("next"), after)
             carry = nodes.Carry(first, next)
             self.outputs.provided(node, "carry")  # Working this out reports a mismatch.
         give_up = keys.get("give-up")
@@ -305,5 +336,6 @@ class _Builder:
             max=keys.needed("max", 1),
             give_up=give_up and references.condition(node, "give-up", give_up, after),
             carry=carry,
+            gather=self._given(node, "gather", after)[0] if "gather" in keys else None,
             ledger=ledger,
         )

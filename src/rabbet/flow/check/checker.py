@@ -35,7 +35,7 @@ class Checker:
             waived, as `Report` describes.
 
     Attributes:
-        warnings: The warnings about the agents read so far.
+        warnings: The warnings about the flows and agents read so far.
     """
 
     def __init__(self, library: Library, saved_format: int | None = None) -> None:
@@ -96,6 +96,8 @@ class Checker:
             return build_flow(source, file, dependencies, self._cache)
         except FlowFaults as refusal:
             return refusal
+        finally:
+            self.warnings += file.report.warnings
 
     def read_agent(self, name: str) -> CheckedAgent:
         """Read an agent, without looking for its tools or raising the faults in what it names.

@@ -6,6 +6,7 @@ nest.
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,6 +32,8 @@ class Effects(Struct, frozen=True):
     writer: str | None = None
     """The name of one of their agents that can write files, if any can."""
     commits: bool = False
+    worker: str | None = None
+    """What else of theirs may change the tree, such as a `check` script, as a message names it."""
 
 
 class Callee(Struct, frozen=True):
@@ -113,6 +116,18 @@ class Dependencies:
                 self._looked_up[name] = {each: agent.spec for each, agent in team.items()}
         self.agents_of.setdefault(node, []).extend(self._looked_up[name].values())
 
+    def worker_of(self, node: ParsedNode) -> str | None:
+        """Name the node's script, or a Python tool of it that asks for the working tree."""
+        if node.kind == "check":
+            return f"the script of {quoted(node.id)}"
+        if (signature := self.signatures.get(node)) and signature.uses_tree:
+            return f"the tool of {quoted(node.id)}"
+        for name in (tool for agent in self.agents_of.get(node, ()) for tool in agent.tools):
+            with suppress(Missing, FlowFaults):  # These are reported with the agent.
+                if name not in BUILTIN_TOOLS and self._library.tool(name).uses_tree:
+                    return f"the tool {quoted(name)}"
+        return None
+
     def _adopt(self, faults: list[Fault], at: str) -> None:
         """Report faults from another file. They keep their lines, and `at` names the node here."""
         for fault in faults:
@@ -159,27 +174,30 @@ def _code_for(faults: list[Fault]) -> str:
 
 def check_nesting(nodes: Iterable[ParsedNode], dependencies: Dependencies) -> Effects:
     """Apply the rules on copies and depth to these nodes, and return what they do."""
-    each = [_effects_of(node, dependencies) for node in nodes]
+    return _together([_effects_of(node, dependencies) for node in nodes])
+
+
+def _together(each: list[Effects]) -> Effects:
     return Effects(
         depth=max((effects.depth for effects in each), default=0),
         writer=next((effects.writer for effects in each if effects.writer), None),
         commits=any(effects.commits for effects in each),
+        worker=next((effects.worker for effects in each if effects.worker), None),
     )
 
 
 def _effects_of(node: ParsedNode, dependencies: Dependencies) -> Effects:
     if node.sequences:
-        inner = check_nesting(
-            (n for each in node.sequences.values() for n in each.nodes), dependencies
-        )
-        _check_copies(node, inner.writer)
-        return Effects(inner.depth + 1, inner.writer, inner.commits)
+        branches = [check_nesting(each.nodes, dependencies) for each in node.sequences.values()]
+        _check_copies(node, branches)
+        inner = _together(branches)
+        return replace(inner, depth=inner.depth + 1)
     blocks = node.position.blocks()
     agents = dependencies.agents_of.get(node, ())
     writer = next((a.name for a in agents if not set(a.tools).isdisjoint(WRITING_TOOLS)), None)
-    effects = Effects(0, writer, node.kind == "commit")
+    effects = Effects(0, writer, node.kind == "commit", dependencies.worker_of(node))
     if callee := dependencies.callees.get(node):
-        effects = Effects(callee.effects.depth + 1, callee.effects.writer, callee.effects.commits)
+        effects = replace(callee.effects, depth=callee.effects.depth + 1)
         if len(blocks) + effects.depth > limits.MAX_BLOCKS:
             node.keys.fault("too-large", "flow", f"with the flows it calls, {limits.TOO_DEEP}")
     if copied := next((block for block in blocks if block.keys.get("copies")), None):
@@ -187,20 +205,32 @@ def _effects_of(node: ParsedNode, dependencies: Dependencies) -> Effects:
     return effects
 
 
-def _check_copies(block: ParsedNode, writer: str | None) -> None:
+def _check_copies(block: ParsedNode, branches: list[Effects]) -> None:
     """Report a block whose branches can write to one working tree at the same time."""
-    keys = block.keys
-    if not writer or keys.get("copies", "copies" in keys):
+    keys, cure = block.keys, "add `copies: true`"
+    if keys.get("copies", "copies" in keys):
         return
-    items = len(keys.get("map", ())) or keys.get("max", 0)
-    if block.kind == "parallel":
-        key, cure = "parallel", "add `copies: true`"
-    elif block.kind == "map" and min(items, keys.get("concurrency", 1)) > 1:
-        key, cure = block.kind_key, "add `copies: true`, or set `concurrency: 1`"
-    else:
+    if block.kind == "map":
+        items, at_once = len(keys.get("map", ())) or keys.get("max", 0), keys.get("concurrency", 1)
+        if items < 2 or at_once == 1:
+            return
+        branches, cure = branches * 2, f"{cure}, or set `concurrency: 1`"
+    elif block.kind != "parallel":
         return
-    message = f"its branches run at once in one tree, and the agent {quoted(writer)} can write"
-    keys.fault("copies-needed", key, f"{message}; {cure}")
+    message, committers = "", [i for i, each in enumerate(branches) if each.commits]
+    if writer := _together(branches).writer:
+        message = f"the agent {quoted(writer)} can write; {cure}"
+        message += ", and commit after the block" * bool(committers)
+    elif committers:
+        others = [each for i, each in enumerate(branches) if [i] != committers]
+        if worker := _together(others).worker:
+            message = (
+                f"a commit could take files that {worker} has half written; commit after the block"
+            )
+    if message:
+        keys.fault(
+            "copies-needed", block.kind_key, f"its branches run at once in one tree, and {message}"
+        )
 
 
 def _check_in_copy(

@@ -1,23 +1,32 @@
-"""Checks what a node refers to within its flow: addresses, conditions and enclosing blocks.
+"""Checks what a node refers to within its flow: addresses, expressions and enclosing blocks.
 
 Much of it works out the most helpful message, and keeps one mistake from giving several faults.
 """
 
+import json
 import re
 from collections.abc import Iterator
 
-from rabbet.flow.check.types import MIXED, MIXED_CURE, UNKNOWN, OutputTypes, TypeCache, steps_of
+from rabbet.flow.check.formulas import list_of, source_of, steps_of
+from rabbet.flow.check.outputs import OutputTypes
+from rabbet.flow.check.types import MIXED_CURE, UNKNOWN, TypeCache
 from rabbet.flow.conditions import Condition, InvalidCondition, Problem, compile_condition
 from rabbet.flow.conditions.address_hints import about_field, listed
+from rabbet.flow.conditions.check import Checker
 from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.conditions.kinds import MIXED, exported, is_open
 from rabbet.flow.conditions.parse import parse
-from rabbet.flow.nodes import FLOW_SCOPE, Address
+from rabbet.flow.conditions.tree import addresses_in
+from rabbet.flow.nodes import FLOW_SCOPE, Address, Assembly, Formula, Value
 from rabbet.flow.read import FlowFile, Written
 from rabbet.flow.read.node_reader import IDENTIFIER
 from rabbet.flow.read.parsed import ParsedNode, Position
-from rabbet.values.types import ObjectType, TextType, ValueType
+from rabbet.values.types import Field, ObjectType, TextType, ValueType
 
 _WORDS = re.compile(r"[\w.-]+")
+_WORDS_ALONE = re.compile(r"\w+ \w[^=<>&|()]*|.*(?:@|://)[^'\"]*")
+_NO_EXPRESSION = "this is no expression; write a string in two pairs of quotes, as `\"'…'\"`"
+_TAKE_STRINGS = ("args", "input", "value", "carry", "gather")
 _STAND_IN = compile_condition("false", lambda _: None, tuple)
 """The placeholder for a condition that has a fault. A flow that holds one is never returned."""
 
@@ -53,7 +62,11 @@ class References:
         position, path = position or node.position, steps_of(written)
         bare = len(path) == 1 and position.ended(path[0]) is not None
         try:
-            type = self._follow((*path, "output") if bare else path, position)
+            type = self._follow(
+                (*path, "output") if bare else path,
+                position,
+                len(path) == 1 and key in _TAKE_STRINGS,
+            )
         except _BadAddress as bad:
             type = UNKNOWN
             if not self._follows_from_fault(path, bad.depth, position):
@@ -63,16 +76,49 @@ class References:
             node.keys.cannot_build(key)
         return Address(".".join(path), path, self._cache.public(type), bare), type
 
-    def _follow(self, path: tuple[str, ...], position: Position) -> ValueType:
+    def value(
+        self, node: ParsedNode, key: str, written: Written | None, position: Position | None = None
+    ) -> tuple[Value, ValueType]:
+        """As `address`, where an expression or a list or mapping of them may stand too."""
+        position = position or node.position
+        if written is None or self._outputs.is_address(written):
+            return self.address(node, key, written, position)
+        if isinstance(written.value, dict):
+            parts = {
+                name: self.value(node, key, at, position) for name, at in written.value.items()
+            }
+            optional = frozenset(
+                n for n, at in written.value.items() if self._outputs.may_be_absent(at, position)
+            )
+            values = {name: value for name, (value, _) in parts.items()}
+            text = ", ".join(f"{name}: {value.text}" for name, value in values.items())
+            fields = {name: Field(type, name in optional) for name, (_, type) in parts.items()}
+            return Assembly(f"{{ {text} }}", values, optional), ObjectType(fields)
+        if isinstance(written.value, list):
+            items = [self.value(node, key, each, position) for each in written.value]
+            text = f"[{', '.join(value.text for value, _ in items)}]"
+            if (listed_type := list_of([type for _, type in items])) is None:
+                message = f"{quoted(text)} mixes types; give its items one type"
+                node.keys.fault("condition-type", key, message, written)
+                node.keys.cannot_build(key)
+            return Assembly(text, tuple(value for value, _ in items)), listed_type or UNKNOWN
+        expression, type = self._compiled(node, key, source_of(written), position, is_test=False)
+        paths = dict.fromkeys(path.names for path, _ in addresses_in(expression.tree))
+        addresses = tuple(Address(".".join(path), path, None) for path in paths)
+        return Formula(expression.source.strip(), expression, addresses), type
+
+    def _follow(self, path: tuple[str, ...], position: Position, may_be_string: bool) -> ValueType:
         type = self._outputs.root(path[0], position)
         if "" in path or (type is None and not all(map(IDENTIFIER.fullmatch, path))):
             raise _malformed(path, 0)
         is_block_alone = len(path) == 1 and type is not UNKNOWN and position.enclosing(path[0])
         if type is None or is_block_alone:
-            raise _BadAddress("unknown-address", 0, self._about_name(path[0], position))
+            raise _BadAddress(
+                "unknown-address", 0, self._about_name(path[0], position, may_be_string)
+            )
         owners: list[ValueType] = []
         for depth, step in enumerate(path[1:], 1):
-            if type is UNKNOWN:
+            if is_open(type):
                 break
             owners.append(type)
             if not isinstance(type, ObjectType) or step not in type.fields:
@@ -80,13 +126,17 @@ class References:
             type = type.fields[step].type
         return type
 
-    def _about_name(self, name: str, position: Position) -> str:
+    def _about_name(self, name: str, position: Position, may_be_string: bool) -> str:
         if why := _why_hidden(name, self._file.by_id.get(name), position):
             return why
         names = list(self._report.worth_searching(_visible(position)))
         meant = self._report.guess(name, names)
         cure = f"use one of {listed(names)}" if names else "use `input` or an earlier node's id"
         cure = f"did you mean {quoted(meant)}?" if meant else cure
+        if may_be_string and not meant:
+            cure += (
+                f", or write a string in two pairs of quotes, as {quoted(json.dumps(repr(name)))}"
+            )
         return f"nothing named {quoted(name)} is visible here; {cure}"
 
     def _bad_step(self, path: tuple[str, ...], depth: int, owners: list[ValueType]) -> _BadAddress:
@@ -172,22 +222,39 @@ class References:
         if written is None:
             node.keys.cannot_build(key)
             return _STAND_IN
+        return self._compiled(node, key, written, position, is_test=True)[0]
+
+    def _compiled(
+        self, node: ParsedNode, key: str, written: Written, position: Position, *, is_test: bool
+    ) -> tuple[Condition, ValueType]:
+        source, is_saved = written.value, self._report.is_saved
+        checker = Checker(
+            source,
+            lambda name: self._outputs.root(name, position),
+            lambda: self._report.worth_searching(_visible(position)),
+            reads_text=not is_test,
+        )
         try:
-            if self._report.is_saved:  # Type checks are only rules: a run needs just the tree.
-                return Condition(written.value, parse(written.value, limit_nesting=False))
-            return compile_condition(
-                written.value,
-                lambda name: self._outputs.root(name, position),
-                lambda: self._report.worth_searching(_visible(position)),
-            )
+            tree = parse(source, limit_nesting=not is_saved)
+            type = checker.test(tree, {}) if is_test else exported(checker.type_of(tree, {}))
+            if not is_saved:  # Type checks are only rules: a run needs the tree and its types.
+                checker.raise_problems()
         except InvalidCondition as invalid:
             for problem in invalid.problems:
-                if message := self._explained(problem, written.value, position):
-                    node.keys.fault(
-                        problem.code, key, message, self._report.within(written, problem.offset)
-                    )
+                if message := self._explained(problem, source, position):
+                    if (
+                        problem.code == "condition-syntax"
+                        and not is_test
+                        and _WORDS_ALONE.fullmatch(source)
+                    ):
+                        message = _NO_EXPRESSION
+                    where = self._report.within(written, problem.offset)
+                    node.keys.fault(problem.code, key, message, where)
             node.keys.cannot_build(key)
-            return _STAND_IN
+            return _STAND_IN, UNKNOWN
+        if not is_test and self._cache.of(type).unknown:
+            node.keys.cannot_build(key)
+        return Condition(source, tree, checker.types), type
 
     def _explained(self, problem: Problem, source: str, position: Position) -> str | None:
         """Improve a condition's message with what the flow knows.

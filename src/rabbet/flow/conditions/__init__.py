@@ -1,8 +1,8 @@
-"""Parses, type-checks and evaluates conditions, which are written in a subset of CEL."""
+"""Parses, type-checks and evaluates conditions and other expressions, which are a part of CEL."""
 
-from rabbet.flow.conditions.comparable import FREE_STRING
 from rabbet.flow.conditions.condition import Condition, compile_condition
 from rabbet.flow.conditions.errors import ConditionFailed, InvalidCondition, Problem
+from rabbet.flow.conditions.kinds import FREE_STRING
 from rabbet.flow.conditions.tokens import RESERVED_WORDS
 
 __all__ = [

@@ -47,7 +47,7 @@ def about_field(path: Sequence[str], depth: int, owners: Sequence[ValueType]) ->
     elif isinstance(owner, ListType | StringType) and field in ("size", "length", "len", "count"):
         cure = f"write {quoted(f'size({parent})')}"
     elif isinstance(owner, ListType):
-        cure = "it is a list, so test its items with `.all(x, …)` or `.exists(x, …)`"
+        cure = "it is a list, so use `[0]`, `.map(x, …)`, `.all(x, …)` or `.exists(x, …)`"
     else:
         cure = "it is a plain value, so end the address there"
     return f"{quoted(parent)} has no field {quoted(field)}; {cure}"

@@ -4,40 +4,19 @@ from msgspec import Struct
 
 from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.conditions.errors import Code, quoted
+from rabbet.flow.conditions.kinds import FREE_STRING, MIXED, Literals, is_open, kind, sort_of
 from rabbet.flow.conditions.tree import Constant
 from rabbet.values import nearest
 from rabbet.values.types import (
-    BooleanType,
-    DateTimeType,
-    DateType,
-    DecimalType,
     EnumType,
-    FileType,
-    IntegerType,
     ListType,
-    NumberType,
     ObjectType,
     StringType,
     TextType,
     ValueType,
 )
 
-FREE_STRING = StringType(title="an answer that the person may type")
-"""The type of an `ask-from` node's `answer`, which may be any text that the person types."""
-
-ANYTHING = BooleanType(title="anything")
-"""The type of a part whose mistake is already reported, and of the items of `[]`.
-
-It fits everywhere. Test for it with `is`.
-"""
-
 TEXT_CURE = "a condition cannot read text; give its node an `output:` type and test a field of that"
-
-
-class Literals(StringType, frozen=True, kw_only=True):
-    """The type of a string literal, or of the items in a list of them."""
-
-    constants: tuple[Constant, ...]
 
 
 class Clash(Struct, frozen=True):
@@ -49,32 +28,7 @@ class Clash(Struct, frozen=True):
     """Where the literal at fault is, if a literal is at fault."""
 
 
-def kind(type: ValueType) -> str:
-    """A type's broad kind as a message names it, such as "a number"."""
-    match type:
-        case StringType() | EnumType():
-            return "a string"
-        case NumberType() | IntegerType():
-            return "a number"
-        case BooleanType():
-            return "a boolean"
-        case ListType():
-            return "a list"
-        case ObjectType():
-            return "an object"
-        case TextType():
-            return "text"
-        case DateType():
-            return "a date"
-        case DateTimeType():
-            return "a datetime"
-        case DecimalType():
-            return "a decimal"
-        case FileType():
-            return "a file"
-
-
-def clashes(left: ValueType, right: ValueType) -> list[Clash]:
+def clashes(left: ValueType, right: ValueType, *, reads_text: bool) -> list[Clash]:
     """Why two types cannot be compared, or an empty list if they can.
 
     Types share their parts, so each pair of parts is looked at only once.
@@ -82,9 +36,11 @@ def clashes(left: ValueType, right: ValueType) -> list[Clash]:
     pairs, seen = [(left, right)], set()
     while pairs:
         a, b = pairs.pop()
-        if a is ANYTHING or b is ANYTHING or (id(a), id(b)) in seen:
+        if is_open(a) or is_open(b) or (id(a), id(b)) in seen:
             continue
         seen.add((id(a), id(b)))
+        if any(isinstance(t, TextType) and (t is MIXED or not reads_text) for t in (a, b)):
+            return [Clash("condition-type", TEXT_CURE)]
         if found := _clashes(a, b):
             return found
         if isinstance(a, ListType) and isinstance(b, ListType):
@@ -95,9 +51,7 @@ def clashes(left: ValueType, right: ValueType) -> list[Clash]:
 
 
 def _clashes(a: ValueType, b: ValueType) -> list[Clash]:
-    if isinstance(a, TextType) or isinstance(b, TextType):
-        return [Clash("condition-type", TEXT_CURE)]
-    if kind(a) != kind(b):
+    if kind(a) != kind(b) and sort_of(a) != sort_of(b):
         cure = f"{kind(a)} cannot be compared with {kind(b)}; {_type_cure(a, b)}"
         return [Clash("condition-type", cure)]
     return _one_way(a, b) or _one_way(b, a)
@@ -121,9 +75,6 @@ def _one_way(a: ValueType, b: ValueType) -> list[Clash]:
             return [_unknown_value(each, a) for each in unknown[:5]]
         case EnumType(), EnumType() if set(a.values).isdisjoint(b.values):
             cure = f"the enums share no value; compare the first with one of {listed(a.values)}"
-            return [Clash("condition-enum-value", cure)]
-        case EnumType(), StringType():
-            cure = f"an enum can be compared only with its values; use one of {listed(a.values)}"
             return [Clash("condition-enum-value", cure)]
         case StringType(title=FREE_STRING.title), Literals():
             cure = (

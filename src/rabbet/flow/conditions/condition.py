@@ -1,27 +1,29 @@
-"""Compiles a condition's text into a `Condition`, which can then be evaluated."""
+"""Compiles an expression's text into a `Condition`, which can then be evaluated."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
 
-from rabbet.flow.conditions.check import check
+from rabbet.flow.conditions.check import Checker
 from rabbet.flow.conditions.evaluate import Evaluator
 from rabbet.flow.conditions.parse import parse
-from rabbet.flow.conditions.tree import Expression
+from rabbet.flow.conditions.tree import Expression, Types
 from rabbet.values.types import ValueType
 
 
 class Condition(Struct, frozen=True):
-    """A parsed condition.
+    """A parsed expression, which is a condition if it gives true or false.
 
     Attributes:
         source: Its text, as written.
         tree: Its syntax tree.
+        types: What the checker found out that evaluation needs.
     """
 
     source: str
     tree: Expression
+    types: Types = {}
 
     def holds(self, names: Mapping[str, Any]) -> bool:
         """Whether the condition is true.
@@ -32,7 +34,15 @@ class Condition(Struct, frozen=True):
         Raises:
             ConditionFailed: The answer depends on something that is absent.
         """
-        return Evaluator(names).value(self.tree, {}) is True
+        return self.value(names) is True
+
+    def value(self, names: Mapping[str, Any]) -> Any:
+        """What the expression gives, as JSON data. It raises as `holds` does.
+
+        Args:
+            names: The JSON value of each name that it can read.
+        """
+        return Evaluator(names, self.source, self.types).value(self.tree, {})
 
 
 def compile_condition(
@@ -50,5 +60,7 @@ def compile_condition(
         InvalidCondition: The condition has mistakes.
     """
     tree = parse(source)
-    check(source, tree, lookup, names)
-    return Condition(source, tree)
+    checker = Checker(source, lookup, names)
+    checker.test(tree, {})
+    checker.raise_problems()
+    return Condition(source, tree, checker.types)

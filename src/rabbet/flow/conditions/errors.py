@@ -46,6 +46,10 @@ class ConditionFailed(Exception):
     """A condition has no value, as when it reads a failed node's output or an absent field."""
 
 
+class NoValue(ConditionFailed):
+    """A part has no value. Unlike a limit on cost, the other side of `&&` or `||` can hide it."""
+
+
 def syntax_error(message: str, offset: int) -> InvalidCondition:
     return InvalidCondition(Problem("condition-syntax", message, offset))
 

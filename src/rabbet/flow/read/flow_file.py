@@ -87,7 +87,7 @@ def _counting_ids(report: Report) -> KeyWatcher:
 
     def watch(key: Written, outer: list[str]) -> None:
         nonlocal ids
-        is_in_a_type = "input" in outer or "output" in outer
+        is_in_a_type = not {"input", "output", "value", "args"}.isdisjoint(outer)
         ids += key.value == "id" and outer[-1:] in (["nodes"], ["do"]) and not is_in_a_type
         if ids > limits.MAX_NODES:
             report.over_limit(key, limits.TOO_MANY, "nodes")

@@ -168,6 +168,28 @@ condition = located_text("a condition, such as `review.output.approved`")
 addresses = list_of(address, "a list of addresses, such as `[input, sort]`")
 
 
+def value(written: Written) -> Written:
+    """An address, an expression, or a list or mapping of them."""
+    given = written.value
+    if isinstance(given, list | dict):
+        for part in given.values() if isinstance(given, dict) else given:
+            value(part)
+    elif (
+        given is None or not str(given).strip() or given != given or given in (math.inf, -math.inf)
+    ):
+        quoting = "inside `[ ]` or `{ }`, put an expression that has a comma in quotes"
+        raise WrongForm(
+            written, f"an address or an expression, such as `input` or `\"''\"`; {quoting}"
+        )
+    return written
+
+
+def concurrency(written: Written) -> int | Written:
+    """A count, or an expression that gives one."""
+    is_expression = isinstance(written.value, str) and re.search(r"[^\W\d]", written.value)
+    return written if is_expression else int(count(1)(written))
+
+
 def names(written: Written) -> list[Written]:
     """Read names from a list, or from one string with commas between them."""
     if not isinstance(written.value, str):

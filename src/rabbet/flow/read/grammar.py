@@ -47,11 +47,15 @@ CASE = KeyTable(
     {"when": forms.condition, "do": any_nodes}, {"when": "CONDITION", "do": _SOME_NODES}
 )
 CARRY = KeyTable(
-    {"first": forms.address, "next": forms.address}, {"first": "ADDRESS", "next": "ADDRESS"}
+    {"first": forms.value, "next": forms.value}, {"first": "ADDRESS", "next": "ADDRESS"}
 )
 OPTION = KeyTable({"label": forms.text, "description": forms.text}, {"label": "…"})
 
-EVERY_NODE: dict[str, Form] = {"id": forms.anything, "on-fail": forms.on_fail}
+EVERY_NODE: dict[str, Form] = {
+    "id": forms.anything,
+    "when": forms.condition,
+    "on-fail": forms.on_fail,
+}
 _ATTEMPTS = {"retry": forms.count(0), "timeout": forms.duration}
 _AGENT = {
     "reads": forms.addresses,
@@ -63,7 +67,7 @@ _AGENT = {
 }
 _BRANCHES = {"fail-fast": forms.flag, "copies": forms.flag}
 _LEDGER = {"ledger": forms.located_text("this node's own id")}
-_MAP = {"do": some_nodes, "concurrency": forms.count(1), **_BRANCHES, **_LEDGER}
+_MAP = {"do": some_nodes, "concurrency": forms.concurrency, **_BRANCHES, **_LEDGER}
 _ASK: dict[str, Form] = {
     "options": forms.list_of(forms.anything, "a list of two to four labels"),
     "confirm": forms.flag,
@@ -89,7 +93,7 @@ KINDS = {
     "parallel": KeyTable({"parallel": _parallel, **_BRANCHES}),
     "map": KeyTable({"map": _items, **_MAP}, {"do": _SOME_NODES}),
     "map-from": KeyTable(
-        {"map-from": forms.address, "max": forms.count(1), **_MAP}, {"max": "10", "do": _SOME_NODES}
+        {"map-from": forms.value, "max": forms.count(1), **_MAP}, {"max": "10", "do": _SOME_NODES}
     ),
     "loop": KeyTable(
         {
@@ -98,13 +102,15 @@ KINDS = {
             "max": forms.count(1),
             "give-up": forms.condition,
             "carry": forms.mapping("`{ first: ADDRESS, next: ADDRESS }`"),
+            "gather": forms.value,
             **_LEDGER,
         },
         {"do": _SOME_NODES, "max": "3"},
     ),
-    "flow": KeyTable({"flow": forms.name, "input": forms.address}, {"input": "ADDRESS"}),
+    "flow": KeyTable({"flow": forms.name, "input": forms.value}, {"input": "ADDRESS"}),
     "ask": KeyTable({"ask": forms.text, **_ASK}),
     "ask-from": KeyTable({"ask-from": forms.address, **_ASK}),
+    "value": KeyTable({"value": forms.value}),
     "check": KeyTable({"check": forms.text, "timeout": forms.duration}),
     "commit": KeyTable({"commit": forms.address}),
     "tool": KeyTable(
@@ -115,6 +121,7 @@ KINDS = {
 
 NO_RETRY = {
     "check": "a failing script is `passed: false`, so repeat it in a `loop`",
+    "value": "it would give the same again",
     "commit": "git would only refuse again",
     "ask": "to ask again, put it in a `loop`",
     "flow": "set it on the called flow's own nodes",

@@ -155,7 +155,7 @@ class NodeReader:
                 node.options = read_question(keys)
             case "tool" if args := keys.get("args"):
                 given = args.value.items()
-                node.args = {name: keys.read_value("args", forms.address, at) for name, at in given}
+                node.args = {name: keys.read_value("args", forms.value, at) for name, at in given}
             case "choice":
                 self._cases(node)
             case "parallel":

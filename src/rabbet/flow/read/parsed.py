@@ -100,5 +100,6 @@ class ParsedNode(Struct, eq=False, kw_only=True):
     def provides(self) -> list[str]:
         """The names that can follow this block's id inside it, as in `deliver.previous`."""
         if self.kind == "loop":
-            return ["previous", *(key for key in ("carry", "ledger") if key in self.keys)]
+            lent = {"carry": "carry", "gather": "gathered", "ledger": "ledger"}
+            return ["previous", *(name for key, name in lent.items() if key in self.keys)]
         return ["ledger"] if self.kind == "map" and "ledger" in self.keys else []

@@ -5,13 +5,16 @@ import re
 from msgspec import Struct
 
 from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.read.grammar import VALUE_NAMES
 from rabbet.flow.read.node_reader import NodeReader
 from rabbet.flow.read.parsed import ParsedNode
 from rabbet.flow.read.report import Report
+from rabbet.flow.read.yaml_value import Written
 
 _HEADING = re.compile(r" {0,3}##(?:[ \t]++(.*))?")
 _ALMOST_HEADING = re.compile(r"\s*+#++\s*+(\w+)")
 _FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,}+)(.*)")
+_PLACEHOLDER = re.compile(r"(?:\{\{|\$\{)\s*+((\w++)(?:\.\w++)*+)[^{}]{0,80}\}")
 
 
 class _Section(Struct):
@@ -73,6 +76,7 @@ def attach_sections(reader: NodeReader, start: int) -> None:
         elif node := reader.by_id.get(section.name):
             seen[section.name] = section
             _attach(report, section, node)
+            _placeholders(reader, section, node)
         elif unclaimed:
             unclaimed -= 1
             broken_names.nameless = max(0, broken_names.nameless - 1)
@@ -93,6 +97,19 @@ def _attach(report: Report, section: _Section, node: ParsedNode) -> None:
     elif node.kind and not node.section:
         message = f"the section of {name} is empty; write the agent's task under its heading"
         report.add("section-empty", where, node.address, message)
+
+
+def _placeholders(reader: NodeReader, section: _Section, node: ParsedNode) -> None:
+    """Warn of `{{ input.topic }}`. One that names nothing in the flow may be meant as it is."""
+    for number, line in enumerate(section.lines, section.line + 1):
+        for found in _PLACEHOLDER.finditer(line):
+            if found[2] in VALUE_NAMES or found[2] in reader.by_id:
+                message = (
+                    f"a section is no template, so {quoted(found[1])} is not filled in; "
+                    "add it to the node's `reads`, and refer to it in words"
+                )
+                where = Written(found[0], number, found.start() + 1)
+                reader.report.warn("section-placeholder", where, node.address, message)
 
 
 def _unknown(reader: NodeReader, section: _Section, without_section: dict[str, ParsedNode]) -> None:

@@ -13,8 +13,9 @@ from rabbet.flow.nodes import (
     Node,
     ParallelNode,
     ToolNode,
+    ValueNode,
 )
-from rabbet.values.display import counted
+from rabbet.values.display import brief, counted
 
 
 def duration(seconds: float) -> str:
@@ -36,7 +37,11 @@ def one_line(text: str) -> str:
 
 def detail(node: Node) -> str:
     """A node's main settings, such as `coder, retry 2`."""
-    parts = [*_parts(node), node.continues and "on-fail continue"]
+    parts = [
+        *_parts(node),
+        node.when and f"when {node.when.source}",
+        node.continues and "on-fail continue",
+    ]
     return one_line(", ".join(part for part in parts if isinstance(part, str)))
 
 
@@ -52,6 +57,8 @@ def _parts(node: Node) -> list[str | int | None]:
             ]
         case ToolNode():
             return [node.tool, node.retry and f"retry {node.retry}"]
+        case ValueNode():
+            return [brief(node.value.text)]
         case AskNode(question=question):
             return [f"from {question.text}" if isinstance(question, Address) else question]
         case CheckNode():
@@ -64,11 +71,11 @@ def _parts(node: Node) -> list[str | int | None]:
             return []
         case ParallelNode():
             return [node.copies and "copies", node.fail_fast and "fail-fast"]
-        case MapNode(items=items):
-            given = isinstance(items, Address) and f"{items.text}, max {node.max}"
+        case MapNode(items=items, concurrency=count):
+            given = not isinstance(items, tuple) and f"{brief(items.text)}, max {node.max}"
             return [
                 given or counted(node.max, "item"),
-                node.concurrency > 1 and f"{node.concurrency} at once",
+                count != 1 and f"{count if isinstance(count, int) else count.text} at once",
                 node.copies and "copies",
                 node.fail_fast and "fail-fast",
             ]
@@ -77,4 +84,5 @@ def _parts(node: Node) -> list[str | int | None]:
                 f"max {node.max}",
                 f"until {node.until.source}",
                 f"give up if {node.give_up.source}" if node.give_up else None,
+                f"gather {brief(node.gather.text)}" if node.gather else None,
             ]

@@ -20,6 +20,7 @@ from rabbet.flow.nodes import (
     Node,
     ParallelNode,
     ToolNode,
+    ValueNode,
     sequences,
     team_of,
 )
@@ -85,9 +86,9 @@ class Measures:
                 return bounds.at_once(branches)
             case MapNode():
                 [item] = self._inner(node, timeout)
-                if item.resources and min(node.max, node.concurrency) > 1:
+                if item.resources and min(node.max, node.at_once[-1]) > 1:
                     self._leave_out(_QUEUES, node.id)
-                return bounds.repeated(item, node.max, node.concurrency)
+                return bounds.repeated(item, node.max, node.at_once[0])
             case LoopNode():
                 return bounds.repeated(self._inner(node, timeout)[0], node.max)
             case CallNode():
@@ -101,7 +102,7 @@ class Measures:
                 return Bound(time=(1 + node.retry) * _milliseconds(node.timeout))
             case CheckNode():
                 return Bound(time=_milliseconds(node.timeout))
-            case CommitNode():
+            case CommitNode() | ValueNode():
                 return Bound()
 
     def _agent(self, node: AgentNode, timeout: float) -> Bound:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from rabbet.durable.walk import Ending, Entered, Left, Origin
 from rabbet.flow.nodes import (
     FLOW_SCOPE,
-    Address,
     CallNode,
     CheckedFlow,
     ChoiceNode,
@@ -20,6 +19,7 @@ from rabbet.flow.nodes import (
     ParallelNode,
 )
 from rabbet.flow.walk import leaves
+from rabbet.flow.walk.computed import is_absent
 from rabbet.flow.walk.endings import CANCELLED, NodeFailed, climbed
 from rabbet.flow.walk.frame import Frame
 from rabbet.flow.walk.machine import Fork, Steps
@@ -27,6 +27,8 @@ from rabbet.flow.walk.visits import LandVisit, OpenVisit, ToolVisit
 from rabbet.values import mismatch, narrowed
 from rabbet.values.display import as_text
 from rabbet.values.types import StringType
+
+_SKIPPED = Ending()
 
 
 def whole_flow(flow: CheckedFlow, input: Any, caller: Frame) -> Steps[Ending]:
@@ -52,7 +54,8 @@ def sequence(nodes: Sequence[Node], frame: Frame) -> Steps[Ending]:
         except GeneratorExit:
             machine.changes.append(Left(path, node, machine.result or CANCELLED))
             raise
-        machine.changes.append(Left(path, node, ending))
+        is_skipped, is_computed = ending is _SKIPPED, node.kind == "value"
+        machine.changes.append(Left(path, node, ending, is_skipped, is_computed))
         if ending.origin:
             break
         frame.names[node.id] = ending.value
@@ -61,10 +64,13 @@ def sequence(nodes: Sequence[Node], frame: Frame) -> Steps[Ending]:
 
 def _node(node: Node, frame: Frame, path: str) -> Steps[Ending]:
     try:
+        if node.when and not frame.holds(node.when):
+            return _SKIPPED
         ended = yield from _KINDS[node.kind](node, frame, path)
         ending = ended if isinstance(ended, Ending) else Ending(ended)
     except NodeFailed as failed:
         ending = Ending(error=failed.error, origin=Origin(failed.error, path, failed.keys))
+        frame.rules.machine.failed_visits += 1
     if ending.origin and node.continues and not ending.origin.halts:
         return Ending(error=ending.error)
     return ending
@@ -101,12 +107,17 @@ def loop(node: LoopNode, frame: Frame, path: str) -> Steps[Ending]:
         outer = outer.with_ledger(node.id)
     if node.carry:
         [lent["carry"]] = yield from outer.need(path, node.carry.first)
+    if node.gather:
+        lent["gathered"] = []
     for iteration in range(1, node.max + 1):
         here = f"{path}#{iteration}"
         body = replace(outer, prefix=f"{here}/", names=outer.names.new_child())
         ending = yield from sequence(node.do, body)
         if ending.origin:
             return climbed([ending.origin])
+        if node.gather and not is_absent(node.gather, body.names):
+            # A new list each time, since an earlier node's output may hold the old one.
+            lent["gathered"] = lent["gathered"] + (yield from body.need(here, node.gather))
         if stop := _stop(node, body, iteration):
             break
         if node.carry:
@@ -119,7 +130,8 @@ def loop(node: LoopNode, frame: Frame, path: str) -> Steps[Ending]:
         why = f"{how} at iteration {iteration}, and `{node.until.source}` never held"
         raise NodeFailed("unconverged", f"the loop {why}")
     last = body.names.maps[0]
-    return Ending({"converged": converged, "stop": stop, "iterations": iteration, "last": last})
+    output = {"converged": converged, "stop": stop, "iterations": iteration, "last": last}
+    return Ending(output | ({"gathered": lent["gathered"]} if node.gather else {}))
 
 
 def _stop(node: LoopNode, body: Frame, iteration: int) -> str | None:
@@ -145,8 +157,16 @@ def parallel(node: ParallelNode, frame: Frame, path: str) -> Steps[Ending]:
 
 def map_(node: MapNode, frame: Frame, path: str) -> Steps[Ending]:
     items: Any = node.items
-    if isinstance(node.items, Address):
-        [items] = yield from frame.need(path, node.items)
+    limit: Any = node.concurrency
+    given = [each for each in (items, limit) if not isinstance(each, tuple | int)]
+    values = yield from frame.need(path, *given)
+    if not isinstance(node.concurrency, int):
+        limit = values.pop()
+        if limit < 1 or limit % 1:
+            found = f"`{node.concurrency.text}` is {limit}"
+            raise NodeFailed("condition", f"{found}, and `concurrency` is a whole number above 0")
+    if not isinstance(node.items, tuple):
+        [items] = values
         if len(items) > node.max:
             found = f"`{node.items.text}` has {len(items)} items"
             raise NodeFailed("too-many", f"{found}, and the map's `max` is {node.max}")
@@ -156,7 +176,7 @@ def map_(node: MapNode, frame: Frame, path: str) -> Steps[Ending]:
         inside = replace(inside, items=(*frame.items, items[index]))
         return node.do, inside.with_ledger(node.id) if node.ledger else inside
 
-    entries = yield from _branches(node, frame, path, branch, len(items), node.concurrency)
+    entries = yield from _branches(node, frame, path, branch, len(items), int(limit))
     if isinstance(entries, Ending):
         return entries
     return Ending([{"item": item, **entry} for item, entry in zip(items, entries, strict=True)])
@@ -214,6 +234,7 @@ def _branches(
 _KINDS: dict[str, Callable[[Any, Frame, str], Steps[Any]]] = {
     "agent": leaves.agent,
     "tool": leaves.tool,
+    "value": leaves.value,
     "ask": leaves.ask,
     "check": leaves.check,
     "commit": leaves.commit,

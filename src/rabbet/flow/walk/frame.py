@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.flow.conditions import Condition, ConditionFailed
-from rabbet.flow.nodes import Address
+from rabbet.flow.nodes import Address, Value, addresses_in
+from rabbet.flow.walk.computed import computed, failed_on, is_absent, value_at
 from rabbet.flow.walk.endings import NodeFailed
 from rabbet.flow.walk.ledger import Ledger
 from rabbet.flow.walk.machine import Conversation, Machine, SetAside, Steps
@@ -65,7 +66,7 @@ class Frame(Struct, frozen=True, kw_only=True):
         values, diff = [], None
         for address in addresses:
             if address.path[0] != "diff":
-                values.append(self._at(address))
+                values.append(value_at(address, self.names))
                 continue
             if diff is None:
                 diff = yield from self.perform(
@@ -74,23 +75,28 @@ class Frame(Struct, frozen=True, kw_only=True):
             values.append(diff)
         return values
 
-    def need(self, path: str, *addresses: Address) -> Steps[list[Any]]:
-        """The values at `addresses`, none of which may be absent."""
-        values = yield from self.read(path, addresses)
-        for address, value in zip(addresses, values, strict=True):
-            if address.bare and not self.names[address.path[0]]["ok"]:
-                raise NodeFailed("condition", f"`{address.text}` failed, so it has no output")
-            if value is None:
-                raise NodeFailed("condition", f"`{address.text}` is absent, and a value is needed")
-        return values
+    def need(self, path: str, *values: Value) -> Steps[list[Any]]:
+        """What these addresses, expressions, lists and mappings give. None may be absent."""
+        names = yield from self._names_for(path, values)
+        return [computed(value, names) for value in values]
 
-    def _at(self, address: Address) -> Any:
-        value = self.names.get(address.path[0])
-        if address.bare and value:
-            return value.get("output") if value["ok"] else value
-        for field in address.path[1:]:
-            value = None if value is None else value.get(field)
-        return value
+    def arguments(
+        self, path: str, args: dict[str, Value], defaults: frozenset[str]
+    ) -> Steps[dict[str, Any]]:
+        """As `need`, but one of `defaults` is left out if it is absent without a failure."""
+        names = yield from self._names_for(path, args.values())
+        return {
+            name: computed(value, names)
+            for name, value in args.items()
+            if not (name in defaults and is_absent(value, names) and not failed_on(value, names))
+        }
+
+    def _names_for(self, path: str, values: Iterable[Value]) -> Steps[Mapping[str, Any]]:
+        diffs = [at for value in values for at in addresses_in(value) if at.path[0] == "diff"]
+        if not diffs:
+            return self.names
+        [diff] = yield from self.read(path, diffs[:1])
+        return self.names.new_child({"diff": diff})
 
     def perform(
         self,

@@ -16,6 +16,7 @@ from rabbet.flow.nodes import (
     CommitNode,
     Option,
     ToolNode,
+    ValueNode,
 )
 from rabbet.flow.walk import prompts
 from rabbet.flow.walk.endings import NodeFailed
@@ -97,10 +98,10 @@ def _attempts(
 
 
 def tool(node: ToolNode, frame: Frame, path: str) -> Steps[Any]:
-    values = yield from frame.need(path, *node.args.values())
+    values = yield from frame.arguments(path, node.args, node.defaults)
     args = {
         name: value if (wanted := node.parameters[name]) is None else narrowed(value, wanted)
-        for name, value in zip(node.args, values, strict=True)
+        for name, value in values.items()
     }
 
     def visit(key: str) -> ToolVisit:
@@ -116,6 +117,11 @@ def tool(node: ToolNode, frame: Frame, path: str) -> Steps[Any]:
         )
 
     return (yield from frame.perform(path, visit, retry=node.retry))
+
+
+def value(node: ValueNode, frame: Frame, path: str) -> Steps[Any]:
+    [result] = yield from frame.need(path, node.value)
+    return narrowed(result, node.type) if node.type else result  # A carry may have more fields.
 
 
 def ask(node: AskNode, frame: Frame, path: str) -> Steps[Any]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rabbet.durable.walk import Change, Ending, Withdrawn
 from rabbet.flow.walk.endings import CANCELLED
@@ -78,6 +79,8 @@ class Machine:
         """The visits to perform now, by key."""
         self.result: Ending | None = None
         self.changes: list[Change] = []
+        self.failed_visits = 0
+        """How many visits have failed by themselves, and not because of one inside them."""
         self._waiting: dict[str, _Strand] = {}
         self._ready: deque[tuple[_Strand, Any]] = deque()
         # A replay that forgets a failure can meet an outcome before its visit is due again.
@@ -190,7 +193,7 @@ class Machine:
     def _end(self, strand: _Strand, ending: Ending) -> None:
         strand.live = False
         if (join := strand.join) is None:
-            self.result = ending
+            self.result = ending if ending.origin else replace(ending, caught=self.failed_visits)
             return
         del join.running[strand.index]
         join.endings[strand.index] = ending

@@ -1,7 +1,7 @@
 """A dry run's script: the answers that stand in for models, tools, scripts and people."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -13,6 +13,7 @@ from rabbet.events import FailureKind
 from rabbet.flow.faults import Fault, FlowFaults, Place
 from rabbet.flow.nodes import (
     AgentNode,
+    AskNode,
     CallNode,
     CheckedFlow,
     Leaf,
@@ -21,6 +22,7 @@ from rabbet.flow.nodes import (
     Node,
     ParallelNode,
     ToolNode,
+    ValueNode,
     sequences,
 )
 from rabbet.flow.read.document import read_yaml
@@ -50,6 +52,8 @@ class ScriptProblem(Exception):
 
 
 class _Target(Struct):
+    key: str
+    """The key in full, with the names of branches."""
     node: Leaf | CallNode
     attempts: int
     """The most that one series can be asked for."""
@@ -67,7 +71,13 @@ class Script:
         self._taken: Counter[str] = Counter()
         for key, answer in written.items():
             try:
-                self._answers[key] = _checked(key, answer, _target(flow, key))
+                target = _target(flow, key)
+                if target.key in self._answers:
+                    message = (
+                        f"`{target.key}` is answered twice, with and without its branch; keep one"
+                    )
+                    raise ScriptProblem("answer-flow-overlap", message)
+                self._answers[target.key] = _checked(key, answer, target)
             except ScriptProblem as problem:
                 report(key, problem)
         for key, whole in _overlaps(list(self._answers)):
@@ -122,8 +132,9 @@ def _read_file(path: str | Path) -> tuple[dict[str, Any], dict[str, Place]]:
 
 def _target(flow: CheckedFlow, key: str) -> _Target:
     exact, nodes, visits = key != VisitPath(key).address, flow.nodes, 1
-    segments = iter(key.split("/"))
-    for segment in segments:
+    segments, full = deque(key.split("/")), []
+    while segments:
+        full.append(segment := segments.popleft())
         written = _SEGMENT.fullmatch(segment)
         assert written is not None
         by_id = {each.id: each for each in nodes}
@@ -133,17 +144,35 @@ def _target(flow: CheckedFlow, key: str) -> _Target:
         if isinstance(node, LoopNode) and not exact:
             visits *= node.max
         inner = sequences(node)
-        if isinstance(node, ParallelNode) and (branch := next(segments, None)) is not None:
-            if branch not in inner:
-                raise _unknown(f"`{node.id}` has no branch `{branch}`", branch, list(inner))
+        if isinstance(node, ParallelNode) and segments:
+            full.append(branch := _take_branch(node, segments))
             inner = {branch: inner[branch]}
         nodes = tuple(each for sequence in inner.values() for each in sequence)
     assert node is not None
     if not isinstance(node, Leaf | CallNode):
-        cure = "answer the nodes inside it"
+        cure = (
+            "it is computed, so remove this"
+            if isinstance(node, ValueNode)
+            else "answer the nodes inside it"
+        )
         raise ScriptProblem("answer-unknown-node", f"`{node.id}` is a {node.kind}: {cure}")
     retry = node.retry if isinstance(node, AgentNode | ToolNode) else 0
-    return _Target(node, visits * (1 + retry))
+    return _Target("/".join(full), node, visits * (1 + retry))
+
+
+def _take_branch(node: ParallelNode, segments: deque[str]) -> str:
+    """The branch that a key goes on in. Ids are unique, so the key may leave its name out."""
+    first, second = (re.split(r"[#\[]", each)[0] for each in [*segments, ""][:2])
+    branch_of = {inner.id: name for name, nodes in node.branches.items() for inner in nodes}
+    if segments[0] in node.branches and (
+        branch_of.get(second) == segments[0] or first not in branch_of
+    ):
+        return segments.popleft()
+    if first in branch_of:
+        return branch_of[first]
+    raise _unknown(
+        f"`{node.id}` has no branch `{segments[0]}`", first, [*node.branches, *branch_of]
+    )
 
 
 def _unknown(what: str, name: str, names: Sequence[str]) -> ScriptProblem:
@@ -191,9 +220,25 @@ def _outcome(answer: Any, node: Leaf | CallNode) -> Ok | Failed:
             message = f"`{node.id}` cannot fail with {kind!r}: use one of {', '.join(kinds)}"
             raise ScriptProblem("answer-fail-kind", message)
         return Failed(kind, "the script says so")
+    if not wrong and isinstance(node, AskNode) and isinstance(answer, dict) and not node.confirm:
+        wrong = _impossible(answer, node)
     if wrong := wrong or (unexplained(answer) if type is VERDICT else None):
         raise ScriptProblem("answer-off-schema", f"this is no answer for `{node.id}`: {wrong}")
     return Ok(normalised(answer, type) if type else answer)
+
+
+def _impossible(output: dict[str, Any], node: AskNode) -> str | None:
+    """Why no person could have answered so, although the output has the right type."""
+    has_answer = output.get("answer") is not None
+    if output["answered"] != has_answer:
+        return "`answered: true` and `answer` go together; write both, or `answered: false` alone"
+    if not has_answer and node.enough is None:
+        return (
+            "it has no `enough`, so it cannot go unanswered; write `{ fail: nobody }` or an answer"
+        )
+    if output.get("custom") and (isinstance(node.question, str) or not has_answer):
+        return "only an answer to `ask-from` can be `custom`; leave that out"
+    return None
 
 
 def _overlaps(keys: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ import re
 from typing import cast
 
 from rabbet.durable.keys import VisitKey, VisitPath
-from rabbet.flow.nodes import Address, AgentNode, CallNode, Leaf, LoopNode, MapNode, Node
+from rabbet.flow.nodes import Address, AgentNode, CallNode, Leaf, LoopNode, MapNode, Node, ValueNode
 from rabbet.flow.survey import addresses_of
 from rabbet.flow.walk import Entered, Visit
 from rabbet.flow.walk.visits import AgentVisit
@@ -41,7 +41,7 @@ class Dependents:
 
     def _depends(self, path: str, node: Node) -> bool:
         if is_forced(path, self._start):
-            return isinstance(node, Leaf | CallNode) or path == self._start
+            return isinstance(node, Leaf | ValueNode | CallNode) or path == self._start
         if isinstance(node, AgentNode) and node.verdict and self._lends(path, node.verdict):
             return True
         return any(self._brings(path, address) for address in addresses_of(node))

@@ -28,7 +28,7 @@ from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.waits import OpenWait
 from rabbet.store.views.turns import Turns, TurnTrace
 
-VisitStatus = Literal["running", "waiting", "done", "failed", "cancelled", "interrupted"]
+VisitStatus = Literal["running", "waiting", "done", "failed", "cancelled", "interrupted", "skipped"]
 
 _OF_TURNS = TurnFact | AgentBegun | StepHeard
 
@@ -73,7 +73,7 @@ class VisitTrace(Struct):
             none.
         started: When it began, in Unix seconds.
         ended: When it ended, if it has.
-        status: `running`, `waiting`, `done`, `failed`, `cancelled` or `interrupted`.
+        status: `running`, `waiting`, `done`, `failed`, `cancelled`, `interrupted` or `skipped`.
         error: Why it failed.
         spend: Its tokens and dollars, with its children's.
         reused: Set if a rerun took its outcome from another run.
@@ -81,6 +81,7 @@ class VisitTrace(Struct):
         children: The visits inside a block.
         waits: What it asked of a person, by the wait's id.
         answers: The answers, by the wait's id.
+        computed: The output of a `value` node, which has no attempts.
     """
 
     path: str
@@ -97,6 +98,7 @@ class VisitTrace(Struct):
     children: list["VisitTrace"] = []
     waits: dict[str, Wait] = {}
     answers: dict[str, str | bool] = {}
+    computed: Any = None
 
     @property
     def detail(self) -> dict[str, Any]:
@@ -104,6 +106,8 @@ class VisitTrace(Struct):
 
     @property
     def outcome(self) -> Ok | Failed | None:
+        if self.computed is not None:
+            return Ok(self.computed)
         return self.attempts[-1].outcome if self.attempts else None
 
     @property
@@ -128,6 +132,7 @@ class Trace(Struct):
         turn: A recorded agent has this, in place of `launched`, `options` and visits.
         input: The run's input.
         output: Its output, once it is done.
+        failed_visits: How many visits failed in a run that is done all the same.
         branch: The git branch that it commits on, if any.
         visits: The outermost visits, in the order begun.
         by_path: Every visit, by its path.
@@ -144,6 +149,7 @@ class Trace(Struct):
     branch: str | None = None
     visits: list[VisitTrace] = []
     by_path: dict[str, VisitTrace] = {}
+    failed_visits: int = 0
 
 
 def fold(summary: RunSummary, waits: list[OpenWait], entries: Iterable[Entry]) -> Trace:
@@ -182,6 +188,8 @@ class _Folder:
             case NodeLeft():
                 visit = trace.by_path.get(fact.key) or self._open(fact.key, fact.kind, time)
                 _end(visit, time, fact.error)
+                visit.status = "skipped" if fact.skipped else visit.status
+                visit.computed = fact.output
             case Parked() if parked := trace.by_path.get(fact.wait.visit):
                 parked.waits[fact.wait.id] = fact.wait
                 self._parked[fact.wait.id] = parked
@@ -197,6 +205,7 @@ class _Folder:
                 trace.branch = fact.branch
             case Ended():
                 trace.output = trace.output if fact.key else fact.output
+                trace.failed_visits = fact.failed_visits
                 self._add_to_turn(entry)
 
     def _open(self, path: str, kind: str, time: float) -> VisitTrace:
