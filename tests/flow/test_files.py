@@ -93,7 +93,8 @@ def test_a_colon_in_an_agents_description_is_never_passed_over(tmp_path):
 
 
 def test_the_files_in_the_reference_pass_their_checks(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/flow-language.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "flow-language.md").read_text() + (docs / "flow-types.md").read_text()
     files = dict(re.findall(r"^`(\w+/[\w./-]+)`:\n\n```\w+\n(.*?)^```", page, re.M | re.S))
     assert len(files) == page.count("```markdown") + page.count("```python") > 4
     write(tmp_path, files)

@@ -11,9 +11,10 @@ from rabbet.flow.check import Checker, builder, check_snapshot, checker, snapsho
 from rabbet.flow.check.library import SnapshotLibrary
 from rabbet.flow.faults import FlowFaults, Place
 from rabbet.flow.nodes import Option
-from rabbet.flow.read import forms, grammar, limits
+from rabbet.flow.read import grammar, limits
 from rabbet.flow.snapshot import FORMAT, Snapshot, Source
 from rabbet.flow.survey import every_node
+from rabbet.values import notation
 from tests.flow.test_limits import asks, call, calls, in_choices, mutated, of_nodes
 from tests.support.flow_files import EVERYTHING, SUB, agent_text, flow_text, load
 
@@ -241,8 +242,7 @@ def add_a_rule_for_questions(monkeypatch):
 
 
 def refuse_null_in_an_enum(monkeypatch):
-    form = forms.restricted(forms.schema, lambda type: "null" not in type.values, "no `null`")
-    monkeypatch.setitem(grammar.FLOW.forms, "input", form)
+    monkeypatch.setattr(notation, "_NEVER_WORDS", ("null",))
 
 
 @pytest.mark.parametrize(
@@ -257,7 +257,7 @@ def refuse_null_in_an_enum(monkeypatch):
 )
 async def test_a_new_rule_does_not_strand_a_parked_run(project, monkeypatch, tighten):
     nodes = "- { id: value, ask: Which? }\n- { id: again, ask: Sure?, reads: [value] }"
-    project.flow(nodes, input="string | null")
+    project.flow(nodes, input="low | null")
     run = await load_flow("main").run("null", ask="park")
     tighten(monkeypatch)
     with pytest.raises(FlowFaults):

@@ -1,7 +1,15 @@
 """Seeded generators of flow types, and of values that match or nearly match them."""
 
+from datetime import datetime, timedelta
+
 from rabbet.values.types import (
+    DATE,
+    DATETIME,
+    DECIMAL,
     BooleanType,
+    DateTimeType,
+    DateType,
+    DecimalType,
     EnumType,
     Field,
     IntegerType,
@@ -16,8 +24,13 @@ WORDS = ["low", "high", "yes", "no", "on", "né", "1", "very high"]
 ODD = [None, True, False, 0, 1, -7, 3.0, 2.5, 10**20, "", "3", "low", "[1]", "é😀" * 4, [], [1], {}]
 
 
-def random_type(rng, depth=3, bounds=True):
-    """A type of at most `depth` lists and objects. Without `bounds`, `describe` loses nothing."""
+def random_type(rng, depth=3, bounds=True, rich=False):
+    """A type of at most `depth` lists and objects. Without `bounds`, `describe` loses nothing.
+
+    With `rich`, it may have dates and decimals.
+    """
+    if rich and rng.random() < 0.25:
+        return rng.choice([DATE, DATETIME, DECIMAL])
 
     def limits(least):
         low = rng.randint(least, 2)
@@ -35,10 +48,13 @@ def random_type(rng, depth=3, bounds=True):
         case 4:
             return EnumType(tuple(rng.sample(WORDS, rng.randint(2, 4))))
         case 5:
-            return ListType(random_type(rng, depth - 1, bounds), *limits(0))
+            return ListType(random_type(rng, depth - 1, bounds, rich), *limits(0))
     names = rng.sample(NAMES, rng.randint(1, 4))
     return ObjectType(
-        {name: Field(random_type(rng, depth - 1, bounds), rng.random() < 0.3) for name in names}
+        {
+            name: Field(random_type(rng, depth - 1, bounds, rich), rng.random() < 0.3)
+            for name in names
+        }
     )
 
 
@@ -49,6 +65,11 @@ def random_value(rng, type):
         return rng.randint(low or 0, (low or 0) + 3 if high is None else high)
 
     match type:
+        case DateType() | DateTimeType():
+            moment = (datetime(1, 1, 1) + timedelta(seconds=rng.randrange(3 * 10**11))).isoformat()
+            return moment[:10] if type == DATE else moment + rng.choice(["", "Z", "-03:30"])
+        case DecimalType():
+            return f"{rng.randint(-(10**30), 10**30)}.{rng.randrange(10**12):012}0"
         case BooleanType():
             return rng.random() < 0.5
         case EnumType():

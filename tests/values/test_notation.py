@@ -26,7 +26,7 @@ def problems(written):
 def test_both_notations_read_back():
     rng, yaml = random.Random(1), YAML(typ="safe", pure=True)
     for _ in range(150):
-        type = random_type(rng, bounds=False)
+        type = random_type(rng, bounds=False, rich=True)
         assert parse_type(yaml.load(describe(type))) == type
         type = random_type(rng)
         assert parse_type({"json-schema": json_schema(type)}) == type
@@ -70,7 +70,14 @@ def test_a_mistake_has_a_place_and_a_cure(written, path, words):
         ({}, (), "needs a type"),
         ({"type": ["string", "null"]}, ("type",), "write one of string"),
         ({"type": "string", "maxlength": 3}, ("maxlength",), "did you mean maxLength?"),
-        ({"type": "string", "pattern": "a"}, ("pattern",), "not supported"),
+        ({"type": "string", "const": "a"}, ("const",), "not supported"),
+        ({"type": "string", "pattern": "("}, ("pattern",), "unclosed group"),
+        ({"type": "string", "pattern": "(?=a)"}, ("pattern",), "look-around"),
+        ({"type": "string", "pattern": 1}, ("pattern",), "quote it"),
+        ({"type": "string", "format": "emial"}, ("format",), "did you mean email"),
+        ({"type": "string", "format": "date", "maxLength": 3}, ("maxLength",), "remove it"),
+        ({"type": "number", "format": "float"}, ("format",), "decimal"),
+        ({"type": "string", "default": "a"}, ("default",), "only an object's field"),
         ({"type": "string", "minLength": -1}, ("minLength",), "0 or more"),
         ({"type": "string", "minLength": 10**20}, ("minLength",), "lower it"),
         ({"type": "number", "maximum": True}, ("maximum",), "must be a number"),

@@ -14,7 +14,9 @@ from tests.support.random_types import random_type, random_value
         ("a | b", "c | b | a"),
         (["integer"], ["number"]),
         ({"a": "string"}, {"a?": "string"}),
-        ({"a": "string"}, {"a": "string", "b?": "number"}),
+        ({"a": "string", "b": "number"}, {"a": "string"}),
+        ("date", "string"),
+        ("integer", "decimal"),
     ],
 )
 def test_fits_one_way_only(narrow, wide):
@@ -30,11 +32,11 @@ def test_text_and_bounds_fit():
 def test_what_fits_matches():
     rng, fitting = random.Random(3), 0
     for _ in range(3000):
-        given, wanted = (random_type(rng, depth=1, bounds=False) for _ in range(2))
+        given, wanted = (random_type(rng, depth=1, bounds=False, rich=True) for _ in range(2))
         assert fits(given, given)
         if fits(given, wanted):
             fitting += 1
-            assert mismatch(random_value(rng, given), wanted) is None
+            assert mismatch(narrowed(random_value(rng, given), wanted), wanted) is None
     assert fitting > 100
 
 
@@ -47,5 +49,5 @@ def test_examples_match():
     rng = random.Random(4)
     tight = [IntegerType(1.5, 2.5), IntegerType(None, -0.5), NumberType(0.1, 0.2), TEXT]
     tight += [StringType(30), ListType(STRING, max_items=0)]
-    for type in [*tight, *(random_type(rng) for _ in range(300))]:
+    for type in [*tight, *(random_type(rng, rich=True) for _ in range(300))]:
         assert mismatch(example(type), type) is None

@@ -38,6 +38,8 @@ class Prompted(Fact, frozen=True, tag="prompted"):
     """A digest of the own settings of the model and its failover list. A retry has none."""
     tags: dict[str, str] = {}
     """Those of the turn's tags that its run was not launched with."""
+    files: dict[int, str] = {}
+    """The SHA-256 of each of the message's media that is stored empty, since the run has it."""
 
 
 class ConversationJoined(Fact, frozen=True, tag="conversation-joined"):

@@ -8,8 +8,8 @@ from rabbet.agent import Agent
 from rabbet.agent.agent import user_message
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime import Flow, Workflow
+from rabbet.runtime.flow_input import checked_input
 from rabbet.runtime.loading import Program
-from rabbet.runtime.preflight import checked_input
 from rabbet.tables.cells import cell_value, exact_json
 from rabbet.tables.columns import ColumnPath, field_named, plain_name, put
 from rabbet.values import describe, value_type_of

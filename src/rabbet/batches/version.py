@@ -23,6 +23,7 @@ def version_of(program: Program, launched: Launched, config: RunConfig) -> str:
             {name: tool.digest for name, tool in snapshot.tools.items()},
             {name: each.digest for name, each in snapshot.middleware.items()},
             snapshot.scripts,
+            *(each.python.digest for each in snapshot.classes.values() if each.python),
         ]
     else:
         code = code_digest(program.function.function if isinstance(program, Workflow) else program)

@@ -23,8 +23,9 @@ from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
 from rabbet.runtime.deps import deps_for
 from rabbet.runtime.loading import Program, types_of
-from rabbet.values import as_json, json_schema, mismatch
+from rabbet.values import Mismatch, as_json, json_schema
 from rabbet.values.display import as_text
+from rabbet.values.files import input_mismatch, input_schema, refuse_paths
 from rabbet.values.types import Field, ObjectType, ValueType
 
 
@@ -98,7 +99,7 @@ def _tool(program: _Served) -> types.Tool:
     return types.Tool(
         name=program.name,
         description=program.description,
-        input_schema=json_schema(_as_object(program.input, "input")),
+        input_schema=input_schema(_as_object(program.input, "input")),
         output_schema=json_schema(_as_object(program.output, "output")) if program.output else None,
     )
 
@@ -106,8 +107,12 @@ def _tool(program: _Served) -> types.Tool:
 async def _run(
     program: _Served, arguments: dict[str, Any], options: dict[str, Any]
 ) -> types.CallToolResult:
-    if wrong := mismatch(arguments, _as_object(program.input, "input")):
+    if wrong := input_mismatch(arguments, _as_object(program.input, "input")):
         return _error(wrong)
+    try:
+        refuse_paths(arguments, _as_object(program.input, "input"))
+    except Mismatch as refusal:
+        return _error(str(refusal))
     try:
         input: Any = arguments if isinstance(program.input, ObjectType) else arguments["input"]
         run = await program.run(input, **options)

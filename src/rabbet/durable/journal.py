@@ -81,3 +81,9 @@ class Journal(Protocol):
     ) -> bool: ...
 
     async def release(self, lease: Lease) -> None: ...
+
+    async def keep_file(self, run: str, digest: str, data: bytes) -> None:
+        """Store a file with a run, under the SHA-256 of its content, unless the run has it."""
+
+    async def read_file(self, run: str, digest: str) -> bytes | None:
+        """The content that a run has under this SHA-256, if any."""

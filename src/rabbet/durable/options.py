@@ -94,6 +94,8 @@ class RunConfig(Struct, frozen=True, kw_only=True):
     engine: Engine | None = None
     live: LiveText | None = None
     """Where replies go as they are written, if the run has a stream."""
+    files: Mapping[str, bytes] = {}
+    """The contents of the input's files, by their SHA-256, until the run is stored."""
 
     @classmethod
     def for_launch(cls, given: Mapping[str, Any]) -> Self:

@@ -14,7 +14,8 @@ from rabbet.evals.metrics.output import as_expected
 from rabbet.evals.targets import Target
 from rabbet.evals.typed_data import plain_data
 from rabbet.tables.text import comparable
-from rabbet.values import as_json, mismatch
+from rabbet.values import as_json
+from rabbet.values.files import input_mismatch
 from rabbet.values.types import StringType
 
 NAME_LENGTH = 60
@@ -81,7 +82,7 @@ def case_problems(
     """Yield each mistake in a case as (key, message). A skipped case is not checked."""
     if case.skip:
         return
-    if why := mismatch(case.input, target.input):
+    if why := input_mismatch(case.input, target.input):
         is_bare = isinstance(case.input, int | float) and isinstance(target.input, StringType)
         cure = "; put it in quotes" if is_bare else ""
         yield "input", f"{target.name} does not take this input: {why}{cure}"

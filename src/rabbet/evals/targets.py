@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 from rabbet.agent import Agent, AgentError
 from rabbet.agent.recording import local_recorder
 from rabbet.durable.scope import current_scope
+from rabbet.evals.typed_data import with_decimal_objects
 from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
 from rabbet.models import Model, default_model_name, name_of, resolve_model
@@ -114,7 +115,8 @@ class FlowTarget:
         await self._flow.prepare(input, model=model)
 
     async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
-        return _output_of(await self._flow.run(input, store=store, **options))
+        output = _output_of(await self._flow.run(input, store=store, **options))
+        return with_decimal_objects(output, self.output)
 
 
 class WorkflowTarget:

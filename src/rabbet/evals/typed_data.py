@@ -8,6 +8,7 @@ from typing import Any
 from rabbet.evals.numbers import DecimalText
 from rabbet.values import as_json, shape_of
 from rabbet.values.schema_parts import Schema, alternatives, inside, tag_of
+from rabbet.values.types import DecimalType, ListType, ObjectType, ValueType
 
 
 class Unordered(list[Any]):
@@ -32,6 +33,16 @@ def marked_data(value: Any, type: Any = None) -> Any:
 def plain_data(value: Any, type: Any = None) -> Any:
     """`marked_data` in JSON's own types."""
     return as_json(marked_data(value, type))
+
+
+def with_decimal_objects(value: Any, type: ValueType | None) -> Any:
+    """A flow's value with each decimal as a `Decimal`, so that it is compared as a number."""
+    if isinstance(type, ListType) and isinstance(value, list):
+        return [with_decimal_objects(item, type.item) for item in value]
+    if isinstance(type, ObjectType) and isinstance(value, dict):
+        types = {name: field.type for name, field in type.fields.items()}
+        return {name: with_decimal_objects(item, types.get(name)) for name, item in value.items()}
+    return Decimal(value) if isinstance(type, DecimalType) and isinstance(value, str) else value
 
 
 def _marked(data: Any, value: Any, schemas: list[Schema], root: Schema) -> Any:

@@ -3,11 +3,12 @@
 A run is resumed from its snapshot, so it goes on unchanged when its files are edited or deleted.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from rabbet.flow.nodes import Skill
+from rabbet.values.classes import with_files
 from rabbet.values.types import ValueType
 
 FORMAT = 3
@@ -40,6 +41,14 @@ class Parameter(Struct, frozen=True):
     """Its JSON Schema, by which it is checked where it has no flow type."""
 
 
+Reading = Literal["plain", "exact", "files"]
+"""How a flow takes its tools' results.
+
+Dates and paths are strings in the first, and whatever holds a decimal is text. Flows that are right
+that way keep it. The second has dates and decimals, and in the third a path is a file too.
+"""
+
+
 class Signature(Struct, frozen=True):
     """What the checker knows about a Python tool."""
 
@@ -51,6 +60,13 @@ class Signature(Struct, frozen=True):
     """A hash of the tool's code, by which a rerun tells whether the tool has changed."""
     uses_tree: bool = False
     """True if the code asks its context for the working tree. A rerun does not reuse its calls."""
+    exact: ValueType | None = None
+    """The result's type with its dates, decimals and paths, if it has one."""
+
+    def result(self, reading: Reading) -> ValueType:
+        if reading == "plain" or self.exact is None:
+            return self.returns
+        return with_files(self.exact) if reading == "files" else self.exact
 
 
 class MiddlewareCode(Struct, frozen=True):
@@ -81,3 +97,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     """The `FORMAT` that it was checked under. The default is stored data, and must stay 1."""
     middleware: dict[str, MiddlewareCode] = {}
     """The middleware that the agents name."""
+    classes: dict[str, ValueType] = {}
+    """The Python classes that the flows name as types."""
+    readings: dict[str, Reading] = {}
+    """Each flow's, by its name, unless it is "plain"."""

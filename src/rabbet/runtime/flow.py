@@ -12,8 +12,8 @@ from rabbet.durable.result import Run
 from rabbet.flow.render import Plan, plan
 from rabbet.runtime.catalogue import find_flow
 from rabbet.runtime.dry.run import DryRun, dry_run
+from rabbet.runtime.flow_input import checked_input
 from rabbet.runtime.launch import create, launch, prepare
-from rabbet.runtime.preflight import checked_input
 from rabbet.runtime.programs import FlowFiles
 from rabbet.runtime.reuse.earlier import Earlier
 from rabbet.store.facts import Launched

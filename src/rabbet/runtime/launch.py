@@ -137,7 +137,8 @@ async def create(
     if isinstance(program, FlowProgram) and isinstance(source, FlowFiles):
         program.flow = source.checked  # It has just been checked.
     walk = program.walk([launched])  # A workflow's function starts only when it is driven.
-    log = RunLog(store, await store.create(run, launched, used), is_new=not used)
+    log = RunLog(store, await store.create(run, launched, used, config.files), is_new=not used)
+    config = replace(config, files={}) if config.files else config
     if isinstance(program, PythonProgram):
         program.remember()
     return RunSession(program=program, config=config, log=log, walk=walk, spent=spend_of(used))
@@ -148,7 +149,7 @@ def _request(launched: Launched) -> tuple[object, ...]:
     agent = launched.agent and (launched.agent.conversation, launched.agent.media)
     return (
         launched.name,
-        launched.input,
+        launched.input if launched.given is None else launched.given,
         launched.options.tags,
         agent,
         bool(launched.options.sandbox),

@@ -6,7 +6,7 @@ from typing import Any
 from rabbet.agent import Agent
 from rabbet.errors import Refused
 from rabbet.runtime.flow import Flow, load_flow
-from rabbet.runtime.preflight import parse_input
+from rabbet.runtime.flow_input import parse_input
 from rabbet.runtime.programs.references import is_reference, load_written, reference_to
 from rabbet.runtime.python_workflow import Workflow
 from rabbet.values import describe, load_json, value_type_of

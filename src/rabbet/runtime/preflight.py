@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from rabbet import workspace
 from rabbet.agent.runner import unpriced_message
-from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.durable.facts import Options
 from rabbet.durable.options import RunConfig
 from rabbet.errors import Refused
@@ -20,20 +18,18 @@ from rabbet.flow.survey import every_node, needs_git, placed_nodes
 from rabbet.flow.walk import SEMANTICS
 from rabbet.models import Model, ModelUnavailable, default_model_name, resolve_model, unpriced
 from rabbet.runtime.catalogue.roots import read_source
+from rabbet.runtime.flow_input import read_input
 from rabbet.store.facts import Launched
-from rabbet.values import Mismatch, as_json, describe, normalised, shape_of
-from rabbet.values.numbers import load_with_decimals
-from rabbet.values.types import DateTimeType, DateType, DecimalType, EnumType, FileType, StringType
 
 
 async def check_launch(
     flow: CheckedFlow, snapshot: Snapshot, input: Any, options: Options, model: Model | None
-) -> Launched:
-    """The first fact of a run. Raises `FlowFaults`, with all that there are."""
+) -> tuple[Launched, dict[str, bytes]]:
+    """A run's first fact and its input's files. Raises `FlowFaults`, with all that there are."""
     tree, nodes = Path(options.tree), list(every_node(flow))
     faults: list[Fault] = []
     try:
-        input = checked_input(flow, input)
+        input, given, files = read_input(flow, input)
     except FlowFaults as refusal:
         faults += refusal.faults
     scripts = {}
@@ -55,40 +51,8 @@ async def check_launch(
     if faults:
         in_order = sorted(faults, key=lambda f: (f.file != flow.file, f.file, f.line, f.column))
         raise FlowFaults(distinct(in_order))
-    return Launched("", replace(snapshot, scripts=scripts), input, options, SEMANTICS)
-
-
-def parse_input(flow: CheckedFlow, text: str) -> Any:
-    """An input as it is typed: JSON for a number, a boolean, a list or an object, and else text."""
-    _limit(flow, len(text))
-    wanted = flow.input
-    is_word = isinstance(wanted, EnumType | DateType | DateTimeType | DecimalType | FileType)
-    if isinstance(wanted, StringType) or (is_word and text[:1] != '"'):
-        return text
-    try:
-        return load_with_decimals(text, shape_of(wanted).schema)
-    except ValueError as error:
-        raise _mismatch(flow, f"it must be JSON, and is not: {error}") from None
-
-
-def checked_input(flow: CheckedFlow, input: Any) -> Any:
-    try:
-        data = as_json(input)
-        _limit(flow, len(data.encode() if isinstance(data, str) else msgspec.json.encode(data)))
-        return normalised(data, flow.input)
-    except (Mismatch, ValueError) as error:
-        raise _mismatch(flow, str(error)) from None
-
-
-def _limit(flow: CheckedFlow, size: int) -> None:
-    if size > MAX_INPUT_BYTES:
-        why = "the input is larger than 10 MB; pass a path instead, for an agent or a tool to read"
-        raise FlowFaults([flow.input_place.fault("too-large", why)])
-
-
-def _mismatch(flow: CheckedFlow, why: str) -> FlowFaults:
-    message = f"the input does not fit `{describe(flow.input)}`: {why}"
-    return FlowFaults([flow.input_place.fault("input-mismatch", message)])
+    launched = Launched("", replace(snapshot, scripts=scripts), input, options, SEMANTICS)
+    return replace(launched, paths=files.paths, given=given), files.contents
 
 
 def _needs_a_person(node: AskNode) -> bool:

@@ -23,6 +23,7 @@ from rabbet.durable.result import Run
 from rabbet.errors import Refused
 from rabbet.models import Message
 from rabbet.runtime.catalogue import Catalogue
+from rabbet.runtime.files import RunFiles
 from rabbet.runtime.launch import as_rerun, create, prepare
 from rabbet.runtime.programs import AgentProgram, FlowFiles, FlowProgram, PythonProgram, Source
 from rabbet.runtime.reuse.dependents import is_forced
@@ -82,7 +83,12 @@ async def rerun(
     if isinstance(earlier, AgentProgram):
         given["media"] = earlier.launch.media
     given |= {name: value for name, value in options.items() if value is not None}
-    launched, config = await prepare(source, earlier.input, given | {"deps": deps})
+    input = earlier.input
+    if isinstance(earlier, FlowProgram):
+        first = stored.launched
+        input = input if first.given is None else first.given
+        input = await RunFiles(stored.store, stored.id).given_again(input, first.paths)
+    launched, config = await prepare(source, input, given | {"deps": deps})
     launched = as_rerun(launched, stored, start)
     if then.has_deps:
         launched = replace(launched, options=replace(launched.options, has_deps=True))

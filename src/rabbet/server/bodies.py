@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -29,7 +29,9 @@ def json_response(
     return Response(to_json(body), status, {**HEADERS, **(headers or {})}, "application/json")
 
 
-async def read_body(request: Request, shape: type[T], limit: int) -> T:
+async def read_body(
+    request: Request, shape: type[T], limit: int, load: Callable[[str], Any] = load_json
+) -> T:
     too_large = HTTPException(413, f"the body is over the server's limit of {limit:,} bytes")
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:
@@ -40,7 +42,7 @@ async def read_body(request: Request, shape: type[T], limit: int) -> T:
             body += piece
             if len(body) > limit:
                 raise too_large
-        data = load_json(_without_half_pairs(body.decode("utf-8-sig")))
+        data = load(_without_half_pairs(body.decode("utf-8-sig")))
     except (ValueError, RecursionError, ClientDisconnect) as error:
         raise HTTPException(400, f"the body must be JSON in UTF-8: {error}") from None
     return converted(data, shape)

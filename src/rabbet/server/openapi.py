@@ -14,6 +14,7 @@ from rabbet.server.auth import Caller
 from rabbet.server.bodies import json_response
 from rabbet.server.service import Service
 from rabbet.values import json_schema
+from rabbet.values.files import input_schema
 
 Schema = dict[str, Any]
 
@@ -33,7 +34,8 @@ async def describe(request: Request, service: Service, caller: Caller) -> Respon
     programs = {portable_name(name): program for name, program in service.programs.items()}
     schemas: dict[str, Schema] = {"Run": _run([_ref(f"{name}Output") for name in programs])}
     for name, program in programs.items():
-        input, output = (json_schema(type) if type else {} for type in types_of(program))
+        takes, gives = types_of(program)
+        input, output = input_schema(takes) if takes else {}, json_schema(gives) if gives else {}
         request_schema = _new_run(program, _ref(f"{name}Input"))
         schemas |= {f"{name}Input": input, f"{name}Output": output, f"{name}Run": request_schema}
     components: Schema = {"schemas": schemas}

@@ -15,11 +15,13 @@ from rabbet.errors import Refused
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime import RunHandle, Runtime
 from rabbet.runtime.deps import is_factory
+from rabbet.runtime.flow import Flow
 from rabbet.runtime.following import Chunk, Reader, follow
 from rabbet.runtime.loading import Program
 from rabbet.server.auth import Caller
 from rabbet.server.problems import try_later
 from rabbet.store import RunExists, RunSummary, UnknownRun
+from rabbet.values.files import refuse_paths
 
 Busy = Literal["queue", "reject", "interrupt"]
 
@@ -85,6 +87,8 @@ class Service(Runtime):
             if self.rules.tree is not None:
                 options["tree"] = await _tree_for(self.rules.tree, options.get("tags", {}))
             try:
+                if isinstance(program, Flow):
+                    refuse_paths(input, program.input)
                 handle = await self.start(program, input, **options)
             except RunExists:
                 raise HTTPException(409, "a run with another input has this id") from None

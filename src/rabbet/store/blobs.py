@@ -1,9 +1,12 @@
-"""Data that a run's Temporal workers share, such as payloads too large for Temporal.
+"""A flow's files, and data that a run's Temporal workers share, such as large payloads.
 
 They are kept in the table `parcels`, and pruned with the run. A queue's providers stay.
 """
 
+from base64 import b64decode, b64encode
+
 from rabbet.store.backends.channel import Channel
+from rabbet.store.backends.database import Connection
 
 _KEEP = "INSERT INTO parcels VALUES (?, ?, 1, ?) ON CONFLICT DO NOTHING"
 _ADD = (
@@ -11,7 +14,16 @@ _ADD = (
     "(?, ?, (SELECT coalesce(max(seq), 0) + 1 FROM parcels WHERE run = ? AND name = ?), ?)"
 )
 _READ = "SELECT body FROM parcels WHERE run = ? AND name = ? AND seq > ? ORDER BY seq"
-_CLEAR = "DELETE FROM parcels WHERE run = ?"
+_CLEAR = "DELETE FROM parcels WHERE run = ? AND substr(name, 1, 5) <> 'file:'"
+
+
+def write_file(db: Connection, run: str, digest: str, data: bytes) -> None:
+    db.execute(_KEEP, (run, f"file:{digest}", b64encode(data).decode()))
+
+
+def read_file(db: Connection, run: str, digest: str) -> bytes | None:
+    rows = db.execute(_READ, (run, f"file:{digest}", 0))
+    return b64decode(rows[0][0]) if rows else None
 
 
 class Blobs:
@@ -34,4 +46,5 @@ class Blobs:
         return [body for (body,) in rows]
 
     async def clear(self, run: str) -> None:
+        """Delete all but the run's files, which a rerun needs."""
         await self._writer.submit(lambda db: db.execute(_CLEAR, (run,)), run)

@@ -91,6 +91,10 @@ class Launched(Fact, frozen=True, tag="launched"):
     """The visit that a rerun forces."""
     agent: AgentLaunch | None = None
     workflow: WorkflowLaunch | None = None
+    paths: dict[str, str] = {}
+    """Where the input's files were read, by their positions in it, for a rerun to read again."""
+    given: Any = None
+    """The input as it was given, if classes have changed it. A rerun starts from this."""
 
     @property
     def name(self) -> str:

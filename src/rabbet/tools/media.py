@@ -63,7 +63,7 @@ def lift_media(text: str) -> tuple[str, tuple[Media, ...]]:
             media = Media(written[1], b64decode(written[2]), written[3] or "")
         except ValueError:
             return written[0]
-        return _note(media, attached) if _shown_type(media.data) else written[0]
+        return _note(media, attached) if shown_type(media.data) else written[0]
 
     return _WRITTEN.sub(noted, text), tuple(attached)
 
@@ -139,10 +139,10 @@ def _note(media: Media, attached: list[Media]) -> str:
 
 def _real_type(media: Media) -> str:
     """The type that the bytes show, if they do, since Anthropic refuses a mislabelled image."""
-    return _shown_type(media.data) or media.media_type.partition(";")[0].strip().lower()
+    return shown_type(media.data) or media.media_type.partition(";")[0].strip().lower()
 
 
-def _shown_type(data: bytes) -> str | None:
+def shown_type(data: bytes) -> str | None:
     for media_type, (position, signature) in _SIGNATURES.items():
         if data.startswith(signature, position):
             return media_type

@@ -26,6 +26,7 @@ from rabbet.tools.context import Context
 from rabbet.tools.docstrings import read_docstring
 from rabbet.tools.wrappers import VARIADIC, docstring_of, layers_of, open_signature
 from rabbet.values import Mismatch, Shape, ValueType, as_json, shape_of, value_type_of
+from rabbet.values.classes import exact_type
 from rabbet.values.schemas import from_schema
 from rabbet.values.shapes import shape_of_fields, with_other_keys, written_schema
 
@@ -173,6 +174,14 @@ class FunctionSchema:
     def returns(self) -> ValueType | None:
         # A type that flows cannot give to a tool, such as `Decimal`, reaches them as text.
         return value_type_of(self._return_hint()) and from_schema(self.result[0])
+
+    def exact_returns(self) -> ValueType | None:
+        if (hint := self._return_hint()) in (str, int, bool, Any, list[str]):
+            return None  # These need no more than `returns`, nor pydantic.
+        try:
+            return exact_type(hint)
+        except TypeError:
+            return None
 
     def accept(self, args: dict[str, Any]) -> dict[str, Any]:
         """The checked values. Raises `Mismatch`."""

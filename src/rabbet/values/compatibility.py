@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rabbet.values.notation import describe
 from rabbet.values.types import (
     DateTimeType,
     DateType,
@@ -9,6 +10,7 @@ from rabbet.values.types import (
     EnumType,
     Field,
     IntegerType,
+    JsonType,
     ListType,
     NumberType,
     ObjectType,
@@ -21,15 +23,54 @@ from rabbet.values.types import (
 def fits(given: ValueType, wanted: ValueType) -> bool:
     """Whether a value of one type can be used where another is wanted.
 
-    Bounds are not compared. They are checked on the value at run time.
+    Bounds are not compared. They are checked on the value at run time. An object may have more
+    fields than are wanted, which `narrowed` drops.
 
     Args:
         given: The type of the value.
         wanted: The type that is required.
     """
+    return misfit(given, wanted) is None
+
+
+def misfit(given: ValueType, wanted: ValueType, at: str = "") -> str | None:
+    """Where a type does not fit, as words for a message. They are empty if it is the whole type."""
+    if isinstance(given, ListType) and isinstance(wanted, ListType):
+        return misfit(given.item, wanted.item, f"{at}[]")
+    if isinstance(given, ObjectType) and isinstance(wanted, ObjectType):
+        for name, field in wanted.fields.items():
+            why = _field_misfit(given.fields.get(name), field, f"{at}.{name}".removeprefix("."))
+            if why is not None:
+                return why
+        is_related = not given.fields or not given.fields.keys().isdisjoint(wanted.fields)
+        return None if is_related else f"{f'`{at}`' if at else 'it'} has none of the fields"
+    if _scalar_fits(given, wanted):
+        return None
+    return at and f"`{at}` is {_named(given)}, and must be {_named(wanted)}"
+
+
+def _named(type: ValueType) -> str:
+    """Types share their parts, so a list or an object written out may be huge."""
+    if isinstance(type, ListType | ObjectType):
+        return "a list" if isinstance(type, ListType) else "an object"
+    return f"`{describe(type):.200}`"
+
+
+def _field_misfit(given: Field | None, wanted: Field, at: str) -> str | None:
+    is_needed = not (wanted.optional or wanted.has_default)
+    if given is None:
+        return f"`{at}` is missing" if is_needed else None
+    if given.optional and is_needed:
+        return f"`{at}` may be absent, and is required"
+    return misfit(given.type, wanted.type, at)
+
+
+def _scalar_fits(given: ValueType, wanted: ValueType) -> bool:
     match given, wanted:
         case EnumType(values=()), _:  # The items of `[]`.
             return True
+        case (JsonType(), _) | (_, JsonType()):
+            return given == wanted
         case EnumType() as narrow, EnumType() as wide:
             return set(narrow.values) <= set(wide.values)
         case EnumType() | StringType() | TextType(), StringType() | TextType():
@@ -38,20 +79,7 @@ def fits(given: ValueType, wanted: ValueType) -> bool:
             return True
         case IntegerType() | NumberType(), NumberType() | DecimalType():
             return True
-        case ListType(item=item), ListType(item=wanted_item):
-            return fits(item, wanted_item)
-        case ObjectType(fields=fields), ObjectType(fields=wanted_fields):
-            needed = {name for name, field in fields.items() if not field.computed}
-            return needed <= wanted_fields.keys() and all(
-                _field_fits(fields.get(name), field) for name, field in wanted_fields.items()
-            )
     return type(given) is type(wanted)
-
-
-def _field_fits(given: Field | None, wanted: Field) -> bool:
-    if given is None:
-        return wanted.may_be_left_out
-    return (wanted.may_be_left_out or not given.optional) and fits(given.type, wanted.type)
 
 
 def narrowed(value: Any, type: ValueType) -> Any:

@@ -4,6 +4,8 @@ import math
 from decimal import Decimal
 from typing import Any
 
+from rabbet.values.json_data import load_json
+from rabbet.values.pattern_examples import matching_example
 from rabbet.values.refining import format_of
 from rabbet.values.types import (
     FILE_KEY,
@@ -12,6 +14,7 @@ from rabbet.values.types import (
     EnumType,
     FileType,
     IntegerType,
+    JsonType,
     ListType,
     NumberType,
     ObjectType,
@@ -40,6 +43,10 @@ def example(type: ValueType) -> Any:
                 "media_type": "text/plain",
                 "size": 7,
             }
+        case JsonType():
+            return [] if load_json(type.json_of or "{}").get("type") == "array" else {}
+        case StringType(pattern=str(pattern)):
+            return matching_example(pattern, type.min_length or 0, type.max_length) or _TEXT
         case StringType():
             return _TEXT.ljust(type.min_length or 0, ".")[: type.max_length]
         case NumberType():

@@ -6,11 +6,23 @@
 from contextlib import suppress
 from typing import Any
 
+from rabbet.values.classes import PATH_FORMATS
 from rabbet.values.display import as_text
 from rabbet.values.json_data import load_json
 from rabbet.values.schema_parts import DecimalSchema, Schema, alternatives, inside
 from rabbet.values.schemas import to_schema
-from rabbet.values.types import EnumType, ListType, ObjectType, TextType, ValueType
+from rabbet.values.types import (
+    DateTimeType,
+    DateType,
+    DecimalType,
+    EnumType,
+    FileType,
+    JsonType,
+    ListType,
+    ObjectType,
+    TextType,
+    ValueType,
+)
 
 _ANYTHING: Schema = {}
 _KINDS = {type(None): "null", list: "array", dict: "object"}
@@ -24,12 +36,38 @@ def can_feed(given: ValueType, wanted: Schema) -> bool:
 def _can_feed(given: ValueType, options: list[Schema], root: Schema) -> bool:
     if isinstance(given, EnumType) and not given.values:  # The items of `[]`.
         return True
-    if isinstance(given, TextType) and given.json_of and not _takes_any_text(options):
-        written = load_json(given.json_of)
+    if isinstance(given, DateType | DateTimeType | DecimalType | FileType):
+        if any(isinstance(each, DecimalSchema) for each in options):
+            return isinstance(given, DecimalType)
+        return any(_is_open(each) or _takes(given, each) for each in options)
+    if isinstance(given, JsonType) or (
+        isinstance(given, TextType) and given.json_of and not _takes_any_text(options)
+    ):
+        written = load_json(given.json_of or "{}")
         return _Comparison(written, root).covers(written, options)
     if isinstance(given, ListType | ObjectType):
         return any(_is_open(each) or _holds(given, each, root) for each in options)
     return _Comparison(_ANYTHING, root).covers(to_schema(given), options)
+
+
+def _takes(given: ValueType, wanted: Schema) -> bool:
+    if wanted.get("type") != "string" or "enum" in wanted:
+        return False
+    if isinstance(given, FileType):
+        return wanted.get("format") in PATH_FORMATS
+    return "pattern" not in wanted and wanted.get("format") in (
+        None,
+        to_schema(given).get("format"),
+    )
+
+
+def _nullable(wanted: Schema, root: Schema) -> set[str]:
+    """The required fields that may be null. A flow holds null as absent."""
+    return {
+        name
+        for name in wanted.get("required", ())
+        if any(_is_open(e) or e.get("type") == "null" for e in inside([wanted], name, root))
+    }
 
 
 def _holds(given: ListType | ObjectType, wanted: Schema, root: Schema) -> bool:
@@ -41,9 +79,11 @@ def _holds(given: ListType | ObjectType, wanted: Schema, root: Schema) -> bool:
     always = {name for name, field in given.fields.items() if not field.optional}
     return (
         wanted.get("type") == "object"
-        and always >= set(wanted.get("required", ()))
+        and always | (_nullable(wanted, root) & given.fields.keys())
+        >= set(wanted.get("required", ()))
+        and (not given.fields or any(_inside(wanted, name, root) for name in given.fields))
         and all(
-            _can_feed(field.type, options, root) if options else field.computed
+            not options or _can_feed(field.type, options, root)
             for name, field in given.fields.items()
             for options in [_inside(wanted, name, root)]
         )
@@ -129,7 +169,7 @@ def holds_json(given: ValueType) -> bool:
 
 
 def fed(value: Any, schema: Schema, has_json: bool = False) -> Any:
-    """A flow's value, with the JSON text of earlier tools read and computed fields dropped.
+    """A flow's value, with the JSON text of earlier tools read and unwanted fields dropped.
 
     `has_json` is `holds_json` of its type. Without it, a parameter that takes text gets the text.
     """
@@ -164,7 +204,8 @@ def _fed(value: Any, options: list[Schema], root: Schema, has_json: bool) -> Any
     if not isinstance(value, dict):
         return value
     objects = [each for each in options if each.get("type") == "object"]
-    return {
+    nulls = dict.fromkeys(_nullable(objects[0], root)) if len(objects) == 1 else {}
+    return nulls | {
         key: _fed(item, inside(objects, key, root), root, has_json)
         for key, item in value.items()
         if not objects or any(_inside(each, key, root) for each in objects)

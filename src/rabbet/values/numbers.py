@@ -54,9 +54,15 @@ def _exact(value: Any, schemas: list[Schema], root: Schema) -> Any:
     return float(value)
 
 
-def load_with_decimals(text: str, schema: Schema) -> Any:
-    """`load_json`, but a number with a fraction is a string where the schema has a decimal."""
-    return _plain(load_exactly(text, schema))
+def load_written(text: str) -> Any:
+    """`load_json`, with each float as a `WrittenNumber`. `with_decimals` makes it plain data."""
+    value = load_json(text)
+    return _decode(text) if _MAY_HAVE_FLOAT.search(text) else value
+
+
+def with_decimals(value: Any, schema: Schema) -> Any:
+    """Plain data, in which a `WrittenNumber` is a string where the schema has a decimal."""
+    return _plain(_exact(value, alternatives([schema], schema), schema))
 
 
 def _plain(value: Any) -> Any:

@@ -57,12 +57,12 @@ class PydanticAdapter:
             ) from error
         self.schema = _SchemaSimplifier(generated.pop("$defs", {})).root(generated)
 
-    def written_schema(self) -> tuple[Schema, bool]:
+    def written_schema(self, exact: bool = False) -> tuple[Schema, bool]:
         """The schema of the JSON that a value is written as, and whether that is certain.
 
-        It is not if a serialiser does not say what it returns.
+        It is not if a serialiser does not say what it returns. For `exact`, see `_ExactGenerator`.
         """
-        generator = _Generator()
+        generator = _ExactGenerator() if exact else _Generator()
         try:
             generated = generator.generate(self._adapter.core_schema, "serialization")
         except PydanticUserError:
@@ -164,6 +164,23 @@ class _Generator(GenerateJsonSchema):
                 for name, branch in branches
             ]
         }
+
+
+class _ExactGenerator(_Generator):
+    """Says what is sure to be written: which strings are decimals, and every field of a class."""
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        return {"type": "string", "format": "decimal"}
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        if field["type"] == "typed-dict-field":
+            return super().field_is_required(field, total)
+        return not field.get("serialization_exclude_if")
+
+    def ser_schema(self, schema: Any) -> Any:
+        self.is_certain = True
+        generated = super().ser_schema(schema)
+        return generated if self.is_certain else {}
 
 
 class _SchemaSimplifier:

@@ -1,5 +1,6 @@
 """Converting flow types to JSON Schema, and JSON Schema back to flow types."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rabbet.values.schema_parts import DecimalSchema
@@ -14,6 +15,7 @@ from rabbet.values.types import (
     Field,
     FileType,
     IntegerType,
+    JsonType,
     ListType,
     NumberType,
     ObjectType,
@@ -22,15 +24,24 @@ from rabbet.values.types import (
 )
 from rabbet.values.validation import Schema, without_null
 
+Instead = Callable[[ValueType], Schema | None]
 
-def to_schema(type: ValueType) -> Schema:
+
+def to_schema(type: ValueType, instead: Instead | None = None) -> Schema:
+    """`instead` may give another schema for any part of the type."""
+    if instead and (other := instead(type)) is not None:
+        return other
     notes = {"title": type.title, "description": type.description}
-    keywords = _keywords(type) | {key: note for key, note in notes.items() if note is not None}
+    keywords = _keywords(type, instead) | {
+        key: note for key, note in notes.items() if note is not None
+    }
     return {keyword: value for keyword, value in keywords.items() if value is not None}
 
 
-def _keywords(type: ValueType) -> Schema:
+def _keywords(type: ValueType, instead: Instead | None) -> Schema:
     match type:
+        case JsonType():
+            return {}
         case StringType():
             lengths = {"minLength": type.min_length, "maxLength": type.max_length}
             return {"type": "string", **lengths, "pattern": type.pattern, "format": type.format}
@@ -46,7 +57,7 @@ def _keywords(type: ValueType) -> Schema:
             return {"anyOf": [text, DecimalSchema(type="number")]}
         case FileType():
             fields = {FILE_KEY: Field(StringType()), **FILE_FIELDS.fields}
-            return _keywords(ObjectType(fields))
+            return to_schema(ObjectType(fields))
         case NumberType():
             return {"type": "number", "minimum": type.minimum, "maximum": type.maximum}
         case IntegerType():
@@ -57,17 +68,19 @@ def _keywords(type: ValueType) -> Schema:
             return {"type": "string", "enum": list(type.values)}
         case ListType():
             counts = {"minItems": type.min_items, "maxItems": type.max_items}
-            return {"type": "array", "items": to_schema(type.item), **counts}
+            return {"type": "array", "items": to_schema(type.item, instead), **counts}
         case ObjectType(fields=fields):
             return object_schema(
-                {name: _field_schema(field) for name, field in fields.items()},
+                {name: _field_schema(field, instead) for name, field in fields.items()},
                 [name for name, field in fields.items() if not field.may_be_left_out],
             )
     return {"type": "string"}
 
 
-def _field_schema(field: Field) -> Schema:
-    return to_schema(field.type) | ({"default": field.default} if field.has_default else {})
+def _field_schema(field: Field, instead: Instead | None) -> Schema:
+    return to_schema(field.type, instead) | (
+        {"default": field.default} if field.has_default else {}
+    )
 
 
 def object_schema(properties: dict[str, Schema], required: list[str]) -> Schema:

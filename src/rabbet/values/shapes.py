@@ -70,12 +70,14 @@ def shape_of(type: Any) -> Shape:
     """The shape of a type.
 
     Args:
-        type: A `ValueType`, a type in the notation of flow files, or a Python type.
+        type: A `ValueType`, a type in the notation of flow files, a Python type, or a shape.
 
     Raises:
         InvalidType: The notation has mistakes.
         TypeError: The Python type cannot be expressed in JSON.
     """
+    if isinstance(type, Shape):
+        return type
     if isinstance(type, str | list | dict):
         type = parse_type(type)
     if isinstance(type, ValueType):

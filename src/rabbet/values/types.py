@@ -12,9 +12,22 @@ from typing import Any
 from msgspec import Struct
 
 
+class PythonClass(Struct, frozen=True):
+    """The class in `tools/` that a type was made from, and whose validators its values pass."""
+
+    name: str
+    root: str
+    """The root in which it was found."""
+    digest: str
+    """A hash of its code, by which a rerun tells whether it has changed."""
+    takes: str
+    """The JSON Schema, encoded, of what it is made from. The type says what it is written as."""
+
+
 class _Type(Struct, frozen=True, kw_only=True, omit_defaults=True):
     title: str | None = None
     description: str | None = None
+    python: PythonClass | None = None
 
 
 class TextType(_Type, frozen=True, tag="text"):
@@ -22,6 +35,13 @@ class TextType(_Type, frozen=True, tag="text"):
 
     json_of: str | None = None
     """Where the text is a tool's result as JSON: the JSON Schema of that, encoded."""
+
+
+class JsonType(TextType, frozen=True, tag="json"):
+    """A class's field that no other type can express, such as a dict.
+
+    Like text it can only be passed on whole, but its value is any JSON data.
+    """
 
 
 class StringType(_Type, frozen=True, tag="string"):
@@ -81,6 +101,8 @@ class Field(Struct, frozen=True, omit_defaults=True):
     """Whether a Python class derives it from its other fields, so that it may be dropped."""
     default: Any = None
     """What it is if it is left out. Whoever reads the value then always finds the field."""
+    filled: bool = False
+    """Whether its Python class fills it in if it is left out."""
 
     @property
     def has_default(self) -> bool:
@@ -88,7 +110,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
 
     @property
     def may_be_left_out(self) -> bool:
-        return self.optional or self.has_default
+        return self.optional or self.has_default or self.filled
 
 
 class ObjectType(_Type, frozen=True, tag="object"):
@@ -99,6 +121,7 @@ class ObjectType(_Type, frozen=True, tag="object"):
 
 ValueType = (
     TextType
+    | JsonType
     | StringType
     | DateType
     | DateTimeType
@@ -129,6 +152,10 @@ FILE_FIELDS = ObjectType(
 )
 
 
+PATH = StringType(format="path")
+"""A `Path` in a Python type."""
+
+
 def parts_of(type: ValueType) -> Iterator[ValueType]:
     """A type and all those inside it. A part that is shared comes once."""
     waiting, seen = [type], set()
@@ -141,6 +168,10 @@ def parts_of(type: ValueType) -> Iterator[ValueType]:
             waiting.append(part.item)
         elif isinstance(part, ObjectType):
             waiting += (field.type for field in part.fields.values())
+
+
+def has_class(type: ValueType) -> bool:
+    return any(part.python for part in parts_of(type))
 
 
 def holds(type: ValueType, *kinds: type[_Type]) -> bool:

@@ -18,6 +18,7 @@ from rabbet.flow.read import Report, forms
 from rabbet.flow.read.mapping import MappingReader
 from rabbet.tables.text import comparable
 from rabbet.values import as_json
+from rabbet.values.files import is_path, map_files
 from rabbet.values.types import TextType
 
 MAX_TABLE_BYTES = 32 << 20
@@ -57,11 +58,12 @@ class CaseReader:
         self._shared = shared
         self._metrics = metrics
         self._expects_text = bool(target and isinstance(target.output, TextType))
+        self._folder = Path()
         self._cases: list[Case] = []
         self._lines: dict[str, int] = {}
 
     def read(self, keys: MappingReader, folder: Path) -> list[Case]:
-        given = keys.get("cases")
+        given, self._folder = keys.get("cases"), folder
         if given and isinstance(given.value, list):
             for item in given.value:
                 if keys.read_value("cases", _A_CASE, item):
@@ -147,6 +149,9 @@ class CaseReader:
         elif ignored:
             logger.warning("%s: these columns are not read: %s", path.name, ignored)
 
+    def _beside_the_suite(self, file: Any, _: object) -> Any:
+        return str(self._folder / file) if is_path(file) else file
+
     def _add(
         self, values: dict[str, Any], own: Sequence[Metric] | None, place: Callable[[str], Place]
     ) -> None:
@@ -161,7 +166,10 @@ class CaseReader:
         if self._expects_text and isinstance(expect, int | float):
             expect = text_of(expect)
         name = "" if name is None else comparable(text_of(name))
-        case = Case(values.get("input"), expect, name, skip_reason(values.get("skip")), own or ())
+        input = values.get("input")
+        if self._target:
+            input = map_files(input, self._target.input, self._beside_the_suite)
+        case = Case(input, expect, name, skip_reason(values.get("skip")), own or ())
         self._cases.append(case)
         if name in self._lines:
             why = f"line {self._lines[name]} has this name too; give each case a name of its own"

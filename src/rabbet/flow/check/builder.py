@@ -18,8 +18,18 @@ from rabbet.flow.read.flow_file import canonical
 from rabbet.flow.read.parsed import ParsedNode, ParsedSequence, Position
 from rabbet.flow.snapshot import EXPRESSIONS, Parameter, Signature, Source
 from rabbet.values import QUESTION, fits
+from rabbet.values.compatibility import misfit
 from rabbet.values.feeding import can_feed, holds_json
-from rabbet.values.types import NUMBER, STRING, EnumType, ListType, StringType, ValueType
+from rabbet.values.types import (
+    NUMBER,
+    STRING,
+    EnumType,
+    FileType,
+    ListType,
+    StringType,
+    ValueType,
+    holds,
+)
 
 _MOST_COMPARED = 10_000
 """Types share their parts, so one written out can be far larger than its flow."""
@@ -57,6 +67,13 @@ def build_flow(
     return Callee(flow, source, builder.outputs.of(file.root.nodes[-1]), effects, calls, tools)
 
 
+def _cure(given: ValueType, wanted: ValueType) -> str:
+    if isinstance(given, FileType) and isinstance(wanted, StringType):
+        return "annotate the parameter with `Path`"
+    why = misfit(given, wanted)
+    return f"{why}, so pass a value of that type" if why else "pass a value of that type"
+
+
 class _Builder:
     """Builds the nodes. `_node` calls the method that is named after a node's kind.
 
@@ -66,7 +83,9 @@ class _Builder:
 
     def __init__(self, file: FlowFile, dependencies: Dependencies, cache: TypeCache) -> None:
         external = {node: callee.output for node, callee in dependencies.callees.items()}
-        external |= {node: signature.returns for node, signature in dependencies.signatures.items()}
+        external |= {
+            n: each.result(dependencies.reading) for n, each in dependencies.signatures.items()
+        }
         skipping = {node for node, c in dependencies.callees.items() if nodes.may_skip_last(c.flow)}
         self.outputs = OutputTypes(file, cache, external, skipping)
         self._dependencies = dependencies
@@ -215,9 +234,11 @@ class _Builder:
                     unset.remove(meant)
                 message = f"{tool} has no parameter {quoted(name)}; {cure}"
                 keys.fault("tool-args", "args", message, where)
+            elif holds(type, FileType) and self._can_feed(type, parameters[name]):
+                continue  # It gets the path of a copy.
             elif (wanted := parameters[name].type) and not self._fits(type, wanted):
                 takes = f"{tool} takes {self._cache.describe(wanted)} for `{name}`"
-                message = f"{self._has_type(address, type)}, and {takes}; pass a value of that type"
+                message = f"{self._has_type(address, type)}, and {takes}; {_cure(type, wanted)}"
                 keys.fault("tool-args", "args", message, where)
             elif not self._can_feed(type, parameters[name]):
                 takes = f"{tool} annotates `{name}` with a type that this may not have"
@@ -270,7 +291,7 @@ class _Builder:
         flow = callee.flow
         if not isinstance(flow.input, StringType) and not self._fits(type, flow.input):
             takes = f"{quoted(flow.name)} takes {self._cache.describe(flow.input)}"
-            message = f"{self._has_type(input, type)}, and {takes}; pass a value of that type"
+            message = f"{self._has_type(input, type)}, and {takes}; {_cure(type, flow.input)}"
             self._value_fault("flow-input-mismatch", node, "input", message)
         return nodes.CallNode(**common, flow=flow, input=input)
 

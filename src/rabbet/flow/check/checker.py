@@ -1,7 +1,9 @@
 """The checker's entry points: checking flows and agents, and taking and reading snapshots."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import dropwhile
+
+from msgspec.structs import replace
 
 from rabbet.flow.check.agents import CheckedAgent, all_faults, check_agent, tool_faults
 from rabbet.flow.check.builder import build_flow
@@ -15,13 +17,15 @@ from rabbet.flow.check.library import (
     is_providers_search,
     summary_fault,
 )
+from rabbet.flow.check.readings import readings_to_try
 from rabbet.flow.check.types import TypeCache
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, distinct
 from rabbet.flow.nodes import AgentSpec, CheckedFlow
 from rabbet.flow.read import FlowFile, limits, read_flow
 from rabbet.flow.read.flow_file import canonical
-from rabbet.flow.snapshot import FORMAT, Signature, Snapshot, Source
+from rabbet.flow.snapshot import FORMAT, Reading, Signature, Snapshot, Source
+from rabbet.values import ValueType
 
 _Refusal = Missing | FlowFaults
 
@@ -33,12 +37,19 @@ class Checker:
         library: Where the files and tools come from.
         saved_format: The snapshot's `format`, if the files come from one. The rules are then
             waived, as `Report` describes.
+        readings: The snapshot's `readings`, if the files come from one.
 
     Attributes:
         warnings: The warnings about the flows and agents read so far.
     """
 
-    def __init__(self, library: Library, saved_format: int | None = None) -> None:
+    def __init__(
+        self,
+        library: Library,
+        saved_format: int | None = None,
+        readings: Mapping[str, Reading] = {},
+    ) -> None:
+        self._readings = readings
         self.warnings: list[Fault] = []
         self._library = library
         self._saved_format = saved_format
@@ -64,7 +75,7 @@ class Checker:
             if callee := next(calls, None):
                 self._enter(callee)
                 continue
-            self._flows[caller] = self._check(source, file)
+            self._flows[caller] = self._check(caller, source, file)
             del self._callers[caller]
         try:
             return self._callee(name).flow
@@ -76,7 +87,7 @@ class Checker:
             return
         try:
             source = self._library.flow(name)
-            file = read_flow(source, self._saved_format)
+            file = read_flow(source, self._saved_format, self._library.python_class)
         except (Missing, FlowFaults) as refusal:
             self._flows[name] = refusal
         else:
@@ -90,14 +101,27 @@ class Checker:
             raise found.with_traceback(None)
         return found
 
-    def _check(self, source: Source, file: FlowFile) -> Callee | FlowFaults:
+    def _check(self, name: str, source: Source, file: FlowFile) -> Callee | FlowFaults:
         dependencies = Dependencies(file, self._library, self.read_agent, self._callee)
-        try:
-            return build_flow(source, file, dependencies, self._cache)
-        except FlowFaults as refusal:
-            return refusal
-        finally:
-            self.warnings += file.report.warnings
+        readings = [self._readings.get(name, "plain")]
+        if self._saved_format is None:
+            readings = readings_to_try(file, dependencies.signatures.values())
+        refusals: list[tuple[FlowFaults, FlowFile]] = []
+        for reading in readings:
+            if refusals:  # The file holds the faults of the last try.
+                file = read_flow(source, None, self._library.python_class)
+                dependencies = Dependencies(file, self._library, self.read_agent, self._callee)
+            dependencies.reading = reading
+            try:
+                callee = build_flow(source, file, dependencies, self._cache)
+            except FlowFaults as refusal:
+                refusals.append((refusal, file))
+            else:
+                self.warnings += file.report.warnings
+                return replace(callee, classes=file.types.classes, reading=reading)
+        nearest, file = min(refusals, key=lambda each: len(each[0].faults))
+        self.warnings += file.report.warnings
+        return nearest
 
     def read_agent(self, name: str) -> CheckedAgent:
         """Read an agent, without looking for its tools or raising the faults in what it names.
@@ -159,12 +183,14 @@ class Checker:
         """
         flows: dict[str, Source] = {}
         tools: dict[str, Signature] = {}
+        classes: dict[str, ValueType] = {}
         waiting = [flow] if flow else []
         while waiting:
             if (name := waiting.pop()) not in flows:
                 callee = self._callee(name)
                 flows[name] = callee.source
                 tools |= callee.tools
+                classes |= callee.classes
                 waiting += callee.calls
         names = [*(self._callee(flow).flow.agents if flow else ()), *agents]
         team: dict[str, CheckedAgent] = {}
@@ -181,6 +207,8 @@ class Checker:
             agents={name: agent.source for name, agent in team.items()},
             skills={name: agent.spec.skills for name, agent in team.items() if agent.spec.skills},
             tools=tools,
+            classes=classes,
+            readings={name: r for name in flows if (r := self._callee(name).reading) != "plain"},
             format=self._saved_format or FORMAT,
             middleware={
                 name: code for agent in team.values() for name, code in agent.middleware.items()
@@ -242,4 +270,4 @@ def _checker_for(snapshot: Snapshot) -> Checker:
             f"reads up to format {FORMAT}; upgrade Rabbet"
         )
         raise FlowFaults([Place(snapshot.flow).fault("unreadable-snapshot", message)])
-    return Checker(SnapshotLibrary(snapshot), snapshot.format)
+    return Checker(SnapshotLibrary(snapshot), snapshot.format, snapshot.readings)

@@ -20,7 +20,7 @@ from rabbet.flow.nodes import FLOW_SCOPE, AgentSpec, CheckedFlow
 from rabbet.flow.read import FlowFile, Written, limits
 from rabbet.flow.read.flow_file import canonical
 from rabbet.flow.read.parsed import ParsedNode
-from rabbet.flow.snapshot import Signature, Source
+from rabbet.flow.snapshot import Reading, Signature, Source
 from rabbet.values.types import ValueType
 
 
@@ -45,6 +45,8 @@ class Callee(Struct, frozen=True):
     effects: Effects
     calls: tuple[str, ...]
     tools: dict[str, Signature]
+    classes: dict[str, ValueType] = {}
+    reading: Reading = "plain"
 
 
 class Cycle(Exception):
@@ -73,6 +75,7 @@ class Dependencies:
     ) -> None:
         self._report = file.report
         self._library = library
+        self.reading: Reading = "plain"
         self._agent = agent
         self._looked_up: dict[str, dict[str, AgentSpec]] = {}
         """Each agent that a node names, with those that it may hand off to."""

@@ -12,6 +12,7 @@ from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import Fault, FlowFaults, Place, causes_of
 from rabbet.flow.read import SkillFile
 from rabbet.flow.snapshot import MiddlewareCode, Signature, Snapshot, Source
+from rabbet.values import ValueType
 
 WEB_SEARCH = "web_search"
 WRITING_TOOLS = ("write", "edit", "bash", "subagent")
@@ -68,6 +69,13 @@ class Library(Protocol):
             name: The name of its variable or its class.
         """
 
+    def python_class(self, name: str) -> ValueType:
+        """Find a class that is used as a type. If none is like it, `Missing` has no message.
+
+        Args:
+            name: The class's name.
+        """
+
     def agent_names(self) -> Sequence[str]:
         """The names of all its agents, which are those that `subagent` can delegate to."""
 
@@ -101,6 +109,9 @@ class SnapshotLibrary:
 
     def middleware(self, name: str) -> MiddlewareCode:
         return _stored("middleware", name, self._snapshot.middleware)
+
+    def python_class(self, name: str) -> ValueType:
+        return _stored("class", name, self._snapshot.classes)
 
     def agent_names(self) -> Sequence[str]:
         return list(self._snapshot.agents)

@@ -11,6 +11,7 @@ from rabbet.flow.read.broken_names import BrokenNames
 from rabbet.flow.read.document import KeyWatcher
 from rabbet.flow.read.frontmatter import frontmatter, report_on
 from rabbet.flow.read.mapping import MappingReader
+from rabbet.flow.read.named_types import FindClass, NamedTypes
 from rabbet.flow.read.node_reader import NodeReader
 from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
 from rabbet.flow.read.report import Report
@@ -30,6 +31,7 @@ class FlowFile(Struct, frozen=True):
         drafts: Every node at any depth, not yet checked, in written order.
         by_id: The nodes that have a usable id.
         doubts: The ids that already have a fault.
+        types: The types that it has used by name.
     """
 
     report: Report
@@ -39,6 +41,7 @@ class FlowFile(Struct, frozen=True):
     drafts: list[ParsedNode]
     by_id: dict[str, ParsedNode]
     doubts: BrokenNames
+    types: NamedTypes
 
 
 def canonical(name: str) -> str:
@@ -51,12 +54,15 @@ def name_of(path: str | PurePath) -> str:
     return canonical(PurePath(path).stem)
 
 
-def read_flow(source: Source, saved_format: int | None = None) -> FlowFile:
+def read_flow(
+    source: Source, saved_format: int | None = None, find_class: FindClass | None = None
+) -> FlowFile:
     """Read a flow file. Its faults are left in the result's `report`.
 
     Args:
         source: The file's path and text.
         saved_format: The snapshot's `format`, if the file comes from one. See `Report`.
+        find_class: Gives the type of a class in `tools/`.
 
     Raises:
         FlowFaults: The file cannot be read at all.
@@ -67,18 +73,21 @@ def read_flow(source: Source, saved_format: int | None = None) -> FlowFile:
         cure = "name it in a flow's node, as `agent: NAME`"
         raise report.refusal("not-a-flow", report.line(1), f"this is an agent file; {cure}")
     keys = MappingReader(report, written)
-    keys.read_closed(grammar.FLOW.forms, grammar.FLOW.required, "a flow")
+    types = NamedTypes(keys, find_class)
+    keys.read_closed(grammar.FLOW.forms | {"input": types.input}, grammar.FLOW.required, "a flow")
     _check_name(keys, name_of(source.path))
     if budget := keys.get("budget") and keys.nested("budget", keys.get("budget")):
         budget.read_closed(grammar.BUDGET.forms, grammar.BUDGET.required, "`budget`")
 
-    reader, root = NodeReader(report), ParsedSequence(None, "")
+    reader, root = NodeReader(report, types.output), ParsedSequence(None, "")
     reader.sequence(keys, "nodes", keys.get("nodes"), root)
     if report.faults:  # A fault may have left nodes unread, and their ids may be used elsewhere.
         reader.broken_names.names |= _ids_in(written) - reader.by_id.keys()
     if keys.get("nodes"):
         attach_sections(reader, body)
-    return FlowFile(report, keys, budget, root, reader.nodes, reader.by_id, reader.broken_names)
+    return FlowFile(
+        report, keys, budget, root, reader.nodes, reader.by_id, reader.broken_names, types
+    )
 
 
 def _counting_ids(report: Report) -> KeyWatcher:
@@ -87,7 +96,7 @@ def _counting_ids(report: Report) -> KeyWatcher:
 
     def watch(key: Written, outer: list[str]) -> None:
         nonlocal ids
-        is_in_a_type = not {"input", "output", "value", "args"}.isdisjoint(outer)
+        is_in_a_type = not {"input", "output", "value", "args", "types"}.isdisjoint(outer)
         ids += key.value == "id" and outer[-1:] in (["nodes"], ["do"]) and not is_in_a_type
         if ids > limits.MAX_NODES:
             report.over_limit(key, limits.TOO_MANY, "nodes")

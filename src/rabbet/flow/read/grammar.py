@@ -34,6 +34,7 @@ FLOW = KeyTable(
         "name": forms.text,
         "description": forms.text,
         "input": forms.schema,
+        "types": forms.mapping("types by name, as `{ Line: { text: string } }`"),
         "nodes": some_nodes,
         "model": forms.text,
         "timeout": forms.duration,

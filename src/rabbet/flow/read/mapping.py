@@ -105,7 +105,7 @@ class MappingReader:
         except InvalidType as invalid:
             for number, (path, message) in enumerate(invalid.problems, 1):
                 is_deep = invalid.too_deep and number == len(invalid.problems)
-                where = written.inside(path) if path else self.written.entry(key)
+                where = written.inside(path) if path or not whole else self.written.entry(key)
                 self.fault("too-large" if is_deep else "schema-invalid", key, message, where)
         self.cannot_build(key)
         return None

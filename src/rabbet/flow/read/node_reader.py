@@ -20,7 +20,8 @@ _CASE = forms.mapping("a case, with `when` and `do`")
 
 
 class NodeReader:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, output: forms.Form = forms.schema) -> None:
+        self._output = output
         self.report = report
         self.broken_names = BrokenNames(report)
         self.nodes: list[ParsedNode] = []
@@ -68,7 +69,7 @@ class NodeReader:
             self._unknown_key(node, key, message)
         keys.refuse_misspelt()
         keys.require({"id": "NAME"} | table.required, what)
-        keys.read(known)
+        keys.read(known | {"output": self._output} if "output" in known else known)
         self._parts(node)
 
     def _identify(self, node: ParsedNode, id: Written | None) -> None:

@@ -24,7 +24,7 @@ from rabbet.flow.walk.endings import CANCELLED, NodeFailed, climbed
 from rabbet.flow.walk.frame import Frame
 from rabbet.flow.walk.machine import Fork, Steps
 from rabbet.flow.walk.visits import LandVisit, OpenVisit, ToolVisit
-from rabbet.values import mismatch, narrowed
+from rabbet.values import Mismatch, narrowed, normalised
 from rabbet.values.display import as_text
 from rabbet.values.types import StringType
 
@@ -80,8 +80,11 @@ def call(node: CallNode, frame: Frame, path: str) -> Steps[Ending]:
     [value] = yield from frame.need(path, node.input)
     wanted = node.flow.input
     value = as_text(value) if isinstance(wanted, StringType) else narrowed(value, wanted)
-    if wrong := mismatch(value, wanted):  # Bounds, which no check can settle beforehand.
-        raise NodeFailed("schema", f"`{node.input.text}` is no input for {node.flow.name}: {wrong}")
+    try:
+        value = normalised(value, wanted)
+    except Mismatch as wrong:  # Bounds, which no check can settle beforehand.
+        why = f"`{node.input.text}` is no input for {node.flow.name}: {wrong}"
+        raise NodeFailed("schema", why) from None
     if frame.rules.answered_whole and frame.rules.answered_whole(path):
         # To a dry run's script it is one more call with a typed result.
         visit = partial(ToolVisit, path=path, tool=node.flow.name, args={}, output=node.type)

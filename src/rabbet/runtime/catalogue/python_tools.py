@@ -104,7 +104,12 @@ class PythonTools:
         held = vars(folder.modules[definition.stem])[definition.variable]  # It may be a `Memory`.
         made_of = code_of(folder, held)
         return Signature(
-            parameters, returns or as_text, returns is None, digest(made_of), uses_tree(made_of)
+            parameters,
+            returns or as_text,
+            returns is None,
+            digest(made_of),
+            uses_tree(made_of),
+            tool._schema.exact_returns(),
         )
 
 

@@ -15,7 +15,7 @@ from rabbet.flow.faults import FlowFaults, Place
 from rabbet.flow.read import SkillFile, limits, read_agent, read_skill
 from rabbet.flow.read.flow_file import canonical, name_of
 from rabbet.flow.snapshot import MiddlewareCode, Signature, Source
-from rabbet.values import nearest
+from rabbet.values import ValueType, nearest
 from rabbet.values.wording import listed
 
 if TYPE_CHECKING:
@@ -169,6 +169,11 @@ class Roots:
         from rabbet.runtime.catalogue.python_middleware import middleware_code
 
         return middleware_code(self._tools, name)
+
+    def python_class(self, name: str) -> ValueType:
+        from rabbet.runtime.catalogue.python_classes import class_type
+
+        return class_type(self._tools, name)
 
     def check_server(self, name: str, entry: Mapping[str, Any]) -> None:
         from rabbet.tools.mcp import McpServer

@@ -16,18 +16,27 @@ from rabbet.durable.scope import Scope
 from rabbet.durable.walk import Failed
 from rabbet.flow.walk.ledger import VERDICT, VERDICT_DESCRIPTION, VERDICT_TOOL, unexplained
 from rabbet.flow.walk.visits import AgentVisit
-from rabbet.models import Message, Model, UserMessage, name_of
+from rabbet.models import Message, Model, name_of
 from rabbet.models.own_settings import settings_digest
+from rabbet.runtime.files import RunFiles
+from rabbet.runtime.perform.attachments import (
+    Unreadable,
+    opening_message,
+    with_contents,
+    without_contents,
+)
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.turns import History
 from rabbet.tools import SubmitTool, submit_tool
-from rabbet.tools.media import lift_media
+from rabbet.values.classes import shape_with_classes
+from rabbet.values.types import has_class
 
 CACHED_CONVERSATIONS = 16
 
 
 class AgentVisits:
-    def __init__(self, team: Team, log: RunLog) -> None:
+    def __init__(self, team: Team, log: RunLog, files: RunFiles) -> None:
+        self._files = files
         self._team = team
         self._log = log
         self._histories: dict[tuple[str, ...], list[Message]] = {}
@@ -37,7 +46,7 @@ class AgentVisits:
         self, visit: AgentVisit, model: str | Model | None, scope: Scope
     ) -> tuple[AgentDefinition, Job, float, History | None] | Failed:
         """The arguments of `perform_turn`."""
-        known = await self._log.recall(visit.key)
+        known = await with_contents(await self._log.recall(visit.key), self._files)
         opening = next((fact for fact in known if isinstance(fact, Prompted)), None)
         chosen = self._team.model_of(visit.agent, model)
         # With nothing written, a resume on a larger budget words the prompt afresh.
@@ -45,13 +54,17 @@ class AgentVisits:
             return Failed("budget", spent)
         try:
             agent = self._team.agent(visit.agent, model, sandboxed=bool(scope.sandbox))
+            collector = _collector(visit, self._team)
         except LookupError as missing:
             return Failed("unavailable", str(missing))
         if opening is None:
             # In a `memory`, an earlier turn may have handed off to one with checks of its own.
             earlier = await self._turns(visit.earlier) if agent.handoffs and visit.earlier else []
             messages = [message for turn in earlier for message in turn.messages]
-            message = UserMessage(*lift_media(visit.prompt))
+            try:
+                message = await opening_message(visit.prompt, self._files)
+            except Unreadable as unreadable:
+                return Failed("unavailable", str(unreadable))
             checked = await check_input(agent, message, scope, messages)
             if failure := checked.failure:
                 await self._log.write(checked.used)
@@ -66,13 +79,13 @@ class AgentVisits:
                 checked_by=checked.checked_by,
                 model_settings=settings_digest(chosen, *agent.failover),
             )
-            await self._log.write(new := [opening, *checked.used])
-            known += new
+            await self._log.write([without_contents(opening, visit.prompt), *checked.used])
+            known += [opening, *checked.used]
         job = Job(
             message=opening.message,
             outer=scope,
             model=chosen,
-            collector=_collector(visit),
+            collector=collector,
             known=known,
             overrides_model=model is not None,
         )
@@ -81,7 +94,7 @@ class AgentVisits:
 
     async def _turns(self, keys: Sequence[str]) -> list[Turn]:
         entries = await self._log.journal.read_keys(self._log.run, keys)
-        return turns_of(keys, (entry.fact for entry in entries))
+        return turns_of(keys, await with_contents((entry.fact for entry in entries), self._files))
 
     async def _history(
         self, keys: tuple[str, ...], agent: AgentDefinition, job: Job, scope: Scope
@@ -111,9 +124,11 @@ def turns_of(keys: Sequence[str], facts: Iterable[Fact]) -> list[Turn]:
     return [Turn(by_key[key]) for key in keys]
 
 
-def _collector(visit: AgentVisit) -> SubmitTool | None:
+def _collector(visit: AgentVisit, team: Team) -> SubmitTool | None:
     if visit.ledger is not None:
         return submit_tool(
             VERDICT, name=VERDICT_TOOL, description=VERDICT_DESCRIPTION, check=unexplained
         )
+    if visit.output and has_class(visit.output):
+        return submit_tool(shape_with_classes(visit.output, lambda c: team.python_class(c.name)))
     return None if visit.output is None else submit_tool(visit.output)

@@ -20,6 +20,7 @@ from rabbet.flow.walk.visits import (
     Visit,
 )
 from rabbet.models import redact
+from rabbet.runtime.files import RunFiles
 from rabbet.runtime.perform.agents import AgentVisits
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.tools import perform_tool
@@ -35,14 +36,17 @@ class LivePerformer:
         self.team = team
         self.tree = Tree(Path(config.saved.tree), context.log, team.snapshot, input)
         self._context = context
-        self._agents = AgentVisits(team, context.log)
+        self.files = RunFiles(context.log.journal, context.log.run)
+        self._agents = AgentVisits(team, context.log, self.files)
 
     async def perform(self, visit: Visit) -> Outcome:
         self._context.log.check()
         try:
             match visit:
                 case ToolVisit():
-                    return await perform_tool(visit, self.team, await self._scope(visit))
+                    return await perform_tool(
+                        visit, self.team, await self._scope(visit), self.files
+                    )
                 case AgentVisit():
                     model, scope = self.model or visit.model, await self._scope(visit)
                     turn = await self._agents.prepare(visit, model, scope)

@@ -18,6 +18,7 @@ from rabbet.flow.snapshot import Snapshot
 from rabbet.models import Model, Settings, ToolSpec, WebSearch, default_model_name
 from rabbet.models.search import WEB_SEARCH
 from rabbet.runtime.catalogue import python_tool
+from rabbet.runtime.catalogue.python_classes import find_class
 from rabbet.runtime.catalogue.python_middleware import find_middleware
 from rabbet.runtime.catalogue.python_tools import PythonTools
 from rabbet.tools import Context, Tool, ToolError, Toolset
@@ -59,6 +60,9 @@ class Team:
         if name not in self._python_tools:
             self._python_tools[name] = python_tool(self.snapshot.roots, name)
         return self._python_tools[name]
+
+    def python_class(self, name: str) -> type:
+        return find_class(self.snapshot.roots, name)
 
     def middleware(self, name: str) -> Middleware:
         if name not in self._middleware:

@@ -36,6 +36,8 @@ from rabbet.sandbox import Sandbox
 from rabbet.store.facts import Launched
 from rabbet.tools import Tool
 from rabbet.values import describe, mismatch
+from rabbet.values.files import refuse_paths
+from rabbet.values.types import FileType, holds
 
 DECIDED_BY_THE_FLOW = ("unconverged", "condition", "too-many", "empty-message")
 """The failures that a resume would only meet again."""
@@ -71,8 +73,9 @@ async def prepare_flow(
         config = replace(config, saved=await config.engine.accept(config, uses_tree=in_tree))
         if faults := await model_faults_on_engine(flow.checked, config):
             raise FlowFaults(faults)
-    launched = await check_launch(flow.checked, flow.snapshot, input, config.saved, config.model)
-    return launched, config
+    saved, model = config.saved, config.model
+    launched, files = await check_launch(flow.checked, flow.snapshot, input, saved, model)
+    return launched, replace(config, files=files)
 
 
 class FlowProgram(LaunchedProgram):
@@ -188,6 +191,9 @@ class FlowProgram(LaunchedProgram):
     async def check_result(self, wait: Wait, result: Any) -> None:
         tool = self.snapshot.tools.get(wait.tool or "")
         if wait.agent or VisitPath(wait.visit).prefix or not tool or tool.returns_json:
+            return
+        if "files" in self.snapshot.readings.values() and holds(tool.result("files"), FileType):
+            refuse_paths(result, tool.result("files"))
             return
         if wrong := "none was given" if result is None else mismatch(result, tool.returns):
             wanted = describe(tool.returns)

@@ -50,6 +50,7 @@ class Reusing:
             return await self._live.perform(visit)
         after = visit.after if isinstance(visit, AgentVisit) else None
         reused = Reused(visit.key, self._earlier.run, done.key, done.spend)
+        await self._live.files.copy_from(self._earlier.run, done.outcome.value)
         await self._log.write([*copy_turns(done.facts, visit.key, after), reused])
         return done.outcome
 
@@ -190,7 +191,7 @@ def _without_schemas(signature: Signature | None) -> Signature | None:
         return None
     parameters = {name: replace(each, schema=None) for name, each in signature.parameters.items()}
     returns = TEXT if signature.returns_json else signature.returns
-    return replace(signature, parameters=parameters, returns=returns)
+    return replace(signature, parameters=parameters, returns=returns, exact=None)
 
 
 def _unplaced(spec: AgentSpec) -> AgentSpec:

@@ -18,7 +18,7 @@ from rabbet.durable.result import Run
 from rabbet.durable.walk import Failed, Ok
 from rabbet.events import Failure, Spend
 from rabbet.models import Text, name_of
-from rabbet.runtime.preflight import checked_input
+from rabbet.runtime.flow_input import unread_input
 from rabbet.runtime.workflows.calls import failed_at, running_walk
 from rabbet.runtime.workflows.functions import digest
 from rabbet.runtime.workflows.guard import user_line
@@ -115,7 +115,7 @@ class InnerRun:
 
 async def run_flow(flow: Any, input: Any, given: Mapping[str, Any]) -> Run:
     """`Flow.run`, as a visit of the workflow that calls it. Its nodes are visits inside that."""
-    walk, data = running_walk("a flow"), checked_input(flow.checked, input)
+    walk, data = running_walk("a flow"), unread_input(flow.checked, input)
     request = FlowRequest(
         name=flow.name,
         signature=digest("flow", flow.name, data),

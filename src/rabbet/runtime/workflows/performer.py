@@ -20,6 +20,7 @@ from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.survey import sandbox_of, uses_copies
 from rabbet.models import UserMessage
+from rabbet.runtime.files import RunFiles
 from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.turns import perform_turn
@@ -125,9 +126,11 @@ class WorkflowPerformer:
             if uses_copies(flow.checked):
                 why = "a flow with `copies` cannot be called from a workflow: run it by itself"
                 raise FlowFaults([flow.checked.input_place.fault("copies-needed", why)])
-            return await check_launch(
+            launched, files = await check_launch(
                 flow.checked, flow.snapshot, request.input, saved, config.model
             )
+            await RunFiles(context.log.journal, context.log.run).keep(files)
+            return launched
 
         def prepare(facts: list[Any]) -> tuple[Any, LivePerformer]:
             snapshot, saved = facts[0].snapshot, config.saved

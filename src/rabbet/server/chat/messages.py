@@ -11,14 +11,17 @@ from starlette.exceptions import HTTPException
 from rabbet.agent import Agent
 from rabbet.flow.faults import FlowFaults
 from rabbet.models import Media, UserMessage
+from rabbet.runtime.flow import Flow
 from rabbet.runtime.loading import Program, input_from_text
+from rabbet.server.chat.file_input import input_with_files, takes_files
 from rabbet.values.display import as_text
 
 
 class Draft:
-    """Collects the parts of one message."""
+    """Collects the parts of one message to a program."""
 
-    def __init__(self) -> None:
+    def __init__(self, program: Program) -> None:
+        self._keeps_files = takes_files(program)
         self._texts: list[str] = []
         self._media: list[Media] = []
 
@@ -46,10 +49,11 @@ class Draft:
     def _add_file(self, content: bytes, media_type: str, name: str | None) -> None:
         media_type, label = media_type.partition(";")[0].strip().lower(), name or "an attachment"
         is_image = media_type.startswith("image/") and media_type != "image/svg+xml"
-        if is_image or media_type == "application/pdf":
+        if is_image or media_type == "application/pdf" or self._keeps_files:
             if not content:
                 raise HTTPException(422, f"{label:.80} is empty")
-            self._media.append(Media(media_type, content, name or ""))
+            known = media_type if "/" in media_type else "application/octet-stream"
+            self._media.append(Media(known, content, name or ""))
             return
         # Browsers give many text files no type, or a wrong one, so the content decides.
         with suppress(UnicodeDecodeError):
@@ -77,9 +81,11 @@ def input_of(program: Program, message: UserMessage) -> tuple[Any, dict[str, Any
         raise HTTPException(422, "the message is empty")
     if isinstance(program, Agent):
         return message.text, {"media": message.media}
-    if message.media:
+    if message.media and not takes_files(program):
         raise HTTPException(422, f"{program.name} takes no images or PDFs")
     try:
+        if message.media and isinstance(program, Flow):
+            return input_with_files(program, message), {}
         return input_from_text(program, message.text), {}
     except FlowFaults as faults:
         raise HTTPException(422, faults.faults[0].message) from None

@@ -58,7 +58,7 @@ async def _refuse(ids: Json, why: str) -> AsyncGenerator[str, None]:
 
 
 async def _plan(service: Service, chat: Chat, body: Body) -> _Plan:
-    said = said_in(body)
+    said = said_in(body, chat.program)
     is_bare = not (said.has_reply or said.decisions)
     turn = await chat.turn_for(said.id, said.message) if said.message and not is_bare else None
     # A client cannot send a new message without cancelling the interrupts, which it denies anyway.

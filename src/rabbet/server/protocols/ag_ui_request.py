@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from rabbet.models import ToolSpec, UserMessage
+from rabbet.runtime.loading import Program
 from rabbet.server.bodies import converted, to_json
 from rabbet.server.chat.decisions import Decision
 from rabbet.server.chat.messages import Draft
@@ -71,7 +72,7 @@ class Said(Struct):
     tools: list[ToolSpec]
 
 
-def said_in(body: Body) -> Said:
+def said_in(body: Body, program: Program) -> Said:
     users = (at for at, each in enumerate(body.messages, 1) if each.get("role") == "user")
     asked = body.messages[: max(users, default=0)]
     newest = converted(asked[-1], Message) if asked else None
@@ -80,7 +81,7 @@ def said_in(body: Body) -> Said:
     return Said(
         asked=asked,
         id=newest.id if newest else None,
-        message=_read(newest) if newest else None,
+        message=_read(newest, program) if newest else None,
         has_reply=any(each.role not in ("system", "developer") for each in later),
         decisions=[*map(_decision, body.resume or ()), *results],
         tools=[
@@ -90,8 +91,8 @@ def said_in(body: Body) -> Said:
     )
 
 
-def _read(message: Message) -> UserMessage:
-    draft = Draft()
+def _read(message: Message, program: Program) -> UserMessage:
+    draft = Draft(program)
     if isinstance(message.content, str):
         return UserMessage(message.content)
     for part in converted(message.content, list[Part]):

@@ -111,7 +111,7 @@ async def _run_for(
             is_recent = not first.ended or first.ended > time.time() - RETRY_SECONDS
             if (key or is_recent) and caller.may_see(first):
                 return first.run
-    *earlier, newest = [_read(each) for each in messages if each.role != "tool"]
+    *earlier, newest = [_read(each, program) for each in messages if each.role != "tool"]
     assert isinstance(newest, UserMessage)
     history = [each for each in earlier if each not in (UserMessage(""), AssistantMessage(""))]
     options: Json = {"run_id": key and mark["request"], "tags": {**caller.tags, **mark}}
@@ -124,9 +124,9 @@ async def _run_for(
     return (await service.begin(program, input, **media, **options)).id
 
 
-def _read(message: Message) -> UserMessage | AssistantMessage:
+def _read(message: Message, program: Program) -> UserMessage | AssistantMessage:
     """A system message counts as the user's, since the agent has its own instructions."""
-    draft, content = Draft(), message.content or ""
+    draft, content = Draft(program), message.content or ""
     for part in [Part("text", content)] if isinstance(content, str) else content:
         if part.image_url:
             draft.add_url(part.image_url.url)

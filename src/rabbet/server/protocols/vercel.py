@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from rabbet.models import ToolSpec, UserMessage
+from rabbet.runtime.loading import Program
 from rabbet.server.auth import Caller
 from rabbet.server.bodies import converted, json_response, read_body
 from rabbet.server.chat.append_only import append_only
@@ -75,7 +76,11 @@ async def send(request: Request, service: Service, caller: Caller) -> Response:
         tools = [ToolSpec(name, it.description, it.parameters) for name, it in body.tools.items()]
         is_edit = body.message_id is not None and body.message_id == newest.id
         again = is_edit or body.trigger == "regenerate-message"
-        return _stream(service, chat, await chat.send(newest.id, _read(newest), tools, again=again))
+        return _stream(
+            service,
+            chat,
+            await chat.send(newest.id, _read(newest, chat.program), tools, again=again),
+        )
     run = (newest.id and await chat.turn(newest.id)) or await chat.latest()
     if newest.role != "assistant" or not run:
         raise HTTPException(409, _NOT_OURS)
@@ -120,8 +125,8 @@ def _chat_of(request: Request, service: Service, caller: Caller) -> Chat:
     return Chat(service, caller, request.path_params["name"], id)
 
 
-def _read(message: Message) -> UserMessage:
-    draft = Draft()
+def _read(message: Message, program: Program) -> UserMessage:
+    draft = Draft(program)
     for part in message.parts:
         if part.type == "text":
             draft.add_text(part.text)

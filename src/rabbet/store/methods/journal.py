@@ -1,13 +1,14 @@
 """The methods of `Store` that hold a run, and write and read its journal."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 from rabbet.durable.facts import OVER, Answered, Delivered, StopAsked
 from rabbet.durable.journal import Entry, Fact, Lease, Listener
 from rabbet.errors import Refused
+from rabbet.store import blobs
 from rabbet.store.backends.channel import Channel
 from rabbet.store.backends.database import Connection, Work
 from rabbet.store.codec import plain
@@ -27,13 +28,20 @@ class JournalMethods:
 
     # Leases
 
-    async def create(self, run: str, launched: Launched, more: Sequence[Fact] = ()) -> Lease:
+    async def create(
+        self,
+        run: str,
+        launched: Launched,
+        more: Sequence[Fact] = (),
+        files: Mapping[str, bytes] = {},
+    ) -> Lease:
         """Begin a run's journal, and take its lease. Raises `RunExists` if the id is taken.
 
         Args:
             run: The new run's id.
             launched: Its first fact.
             more: Facts to write together with it.
+            files: The contents of its input's files, by their SHA-256.
         """
         first, *others = entries.encode(time.time(), [launched, *more])
 
@@ -41,9 +49,30 @@ class JournalMethods:
             lease = entries.create(db, run, first)
             if others:
                 entries.append(db, run, others, lease)
+            for digest, data in files.items():
+                blobs.write_file(db, run, digest, data)
             return lease
 
         return await self._lease(run, write)
+
+    async def keep_file(self, run: str, digest: str, data: bytes) -> None:
+        """Store a file with a run, unless the run has it.
+
+        Args:
+            run: The run's id.
+            digest: The SHA-256 of the content.
+            data: The content.
+        """
+        await self.writer.submit(lambda db: blobs.write_file(db, run, digest, data), run)
+
+    async def read_file(self, run: str, digest: str) -> bytes | None:
+        """The content of one of a run's files, or None if it has no such file.
+
+        Args:
+            run: The run's id.
+            digest: The `$file` of the file's value, which is the SHA-256 of its content.
+        """
+        return await self._reader.submit(lambda db: blobs.read_file(db, run, digest))
 
     async def acquire(self, run: str, visit: str = "", *, force: bool = False) -> Lease:
         """Take a lease. Raises `RunHeld` while another holder lives.

@@ -79,6 +79,10 @@ class _WorkersTeam(Team):
         with _on_this_worker():
             return super().python_tool(name)
 
+    def python_class(self, name: str) -> type:
+        with _on_this_worker():
+            return super().python_class(name)
+
     def middleware(self, name: str) -> Middleware:
         with _on_this_worker():
             return super().middleware(name)
