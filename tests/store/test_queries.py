@@ -51,6 +51,7 @@ async def test_a_summary_adds_up_the_journal(store, clock):
         "failovers": 1,
         "error": {"kind": "schema", "message": "no answer"},
         "path": "a",
+        "models": ["p/large"],
     }
 
 

@@ -1,5 +1,6 @@
 """The tables, as numbered steps. A released step is never edited: add the next one."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from rabbet.errors import StoreError
@@ -188,7 +189,73 @@ INSERT INTO tag_links
 CREATE INDEX reruns ON runs (rerun_of) WHERE rerun_of IS NOT NULL
 """
 
-STEPS = [_FIRST, _SECOND, _THIRD]
+# Every run begins as unsettled, so old ones get into the index as new ones do: see `indexing`.
+_FOURTH = """
+{text_index};
+CREATE INDEX passages_by_run ON passages (run);
+ALTER TABLE runs ADD COLUMN unsettled INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE runs ADD COLUMN indexed_to BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tallies ADD COLUMN seq BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE runs RENAME COLUMN search TO agents;
+ALTER TABLE runs ADD COLUMN answered_by TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD COLUMN tokens BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN usd DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN unpriced INTEGER NOT NULL DEFAULT 0;
+UPDATE runs SET
+    tokens = coalesce(CAST({json[spend tokens prompt]} AS BIGINT), 0)
+        + coalesce(CAST({json[spend tokens completion]} AS BIGINT), 0),
+    usd = coalesce(CAST({json[spend usd]} AS DOUBLE PRECISION), 0),
+    unpriced = CASE WHEN instr(spend, '"partial":true') > 0 THEN 1 ELSE 0 END,
+    agents = coalesce((SELECT {joined}('\n' || agent || '\n', '') FROM (
+        SELECT DISTINCT {json[body agent]} AS agent FROM facts
+        WHERE facts.run = runs.run AND fact IN ('prompted', 'handed-off', 'agent-begun')
+    ) AS named), ''),
+    answered_by = coalesce((SELECT {joined}('\n' || answerer || '\n', '') FROM (
+        SELECT CASE WHEN fact = 'step-heard' THEN {json[body step model]}
+            ELSE {json[body usage provider]} || '/' || {json[body usage model]} END AS answerer
+        FROM facts WHERE facts.run = runs.run AND fact IN ('replied', 'step-heard')
+        GROUP BY 1 ORDER BY min(seq)
+    ) AS named), '');
+CREATE INDEX unsettled_runs ON runs (started) WHERE unsettled = 1;
+
+DROP INDEX runs_by_tag;
+CREATE INDEX runs_by_tag ON run_tags (name, value, run)
+"""
+
+STEPS = [_FIRST, _SECOND, _THIRD, _FOURTH]
+
+
+class _JsonField:
+    """In a step, `{json[body usage model]}` is the field `usage.model` of the column `body`."""
+
+    def __init__(self, sql: str, separator: str) -> None:
+        self._sql, self._separator = sql, separator
+
+    def __getitem__(self, words: str) -> str:
+        column, *path = words.split()
+        return self._sql.format(column=column, path=self._separator.join(path))
+
+
+# What differs in the two dialects. `name` is text that sorts by bytes.
+SQLITE = {
+    "name": "TEXT",
+    "joined": "group_concat",
+    "json": _JsonField("json_extract({column}, '$.{path}')", "."),
+    "text_index": """
+CREATE TABLE passages (id INTEGER PRIMARY KEY, run TEXT NOT NULL, text TEXT NOT NULL);
+CREATE VIRTUAL TABLE grams
+    USING fts5(words, content = '', detail = none, columnsize = 0, tokenize = ascii)""",
+}
+POSTGRES = {
+    "name": 'TEXT COLLATE "C"',
+    "joined": "string_agg",
+    # It reads no field of a text that has NUL anywhere.
+    "json": _JsonField(r"(replace({column}, '\u0000', '\ufffd')::json #>> '{{{path}}}')", ","),
+    "text_index": """
+CREATE TABLE passages (run TEXT COLLATE "C" NOT NULL, text TEXT NOT NULL, grams TSVECTOR NOT NULL);
+CREATE INDEX grams ON passages USING gin (grams)""",
+}
 
 
 class Connection(Protocol):
@@ -212,8 +279,8 @@ def not_a_store(target: str, what: str) -> StoreError:
     )
 
 
-def migrate(db: Connection, version: int, name_type: str) -> None:
-    """Take the steps after `version`. `name_type` is the dialect's text that sorts by bytes."""
+def migrate(db: Connection, version: int, dialect: Mapping[str, object]) -> None:
+    """Take the steps after `version`."""
     for step in STEPS[version:]:
-        for statement in step.format(name=name_type).split(";"):
+        for statement in step.format_map(dialect).split(";"):
             db.execute(statement)

@@ -50,6 +50,7 @@ def remove(db: Connection, started: dict[str, float]) -> None:
     """Delete these runs, which are given with the times at which they started."""
     if runs := list(started):
         rollups.uncount(db, list(started.items()))
+        db.text_index.remove(db, runs)
         for table in _TABLES:
             db.execute(f"DELETE FROM {table} WHERE run IN ({marks(runs)})", runs)
         db.execute(f"DELETE FROM tag_links WHERE kind = 'run' AND id IN ({marks(runs)})", runs)

@@ -28,9 +28,10 @@ _STATUS = click.option(
 @command
 @_STATUS
 @click.option("--name", "--flow", help="Only this flow's or agent's.")
+@click.option("--agent", help="Only those in which this agent had a turn.")
 @click.option("--model", help="Only those that used this model.")
 @click.option("--since", type=duration, help="Only the last 2h, say, or 7d.")
-@click.option("--search", help="Text in a tag, or in the start of the input or result.")
+@click.option("--search", help="A phrase anywhere in a run's text, tags or ids.")
 @tags("Only those with this tag. Repeatable.")
 @click.option("--conversation", metavar="ID", help="Only the turns of this conversation.")
 @click.option("--limit", type=count, default=50, help="How many: 50 by default, and 0 is all.")
@@ -38,6 +39,7 @@ _STATUS = click.option(
 def runs(
     status: tuple[str, ...],
     name: str | None,
+    agent: str | None,
     model: str | None,
     since: float | None,
     search: str | None,
@@ -54,6 +56,7 @@ def runs(
     query = open_store().runs(
         status=status,
         name=name,
+        agent=agent,
         model=model,
         since=since and time.time() - since,
         text=search,

@@ -8,7 +8,22 @@ from rabbet.errors import StoreError
 T = TypeVar("T")
 
 
+Passage = tuple[str, str, str]
+"""A run's id, some of its text, and that text's grams."""
+
+
+class TextIndex(Protocol):
+    def add(self, db: "Connection", passages: Sequence[Passage]) -> None: ...
+
+    def remove(self, db: "Connection", runs: Sequence[str]) -> None: ...
+
+    def candidates(self, phrase: str) -> tuple[str, str]:
+        """A condition on `passages` that holds for all that have the phrase, and its value."""
+
+
 class Connection(Protocol):
+    text_index: TextIndex
+
     def execute(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, with `?` for each value, and give its rows."""
 

@@ -17,7 +17,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from rabbet.errors import StoreError
 from rabbet.store import migrations
-from rabbet.store.backends.database import Connection, Work, WriteState
+from rabbet.store.backends.database import Connection, TextIndex, Work, WriteState
+from rabbet.store.backends.text_index import GinIndex
 
 T = TypeVar("T")
 
@@ -43,6 +44,8 @@ WHERE receipts.receipt < excluded.receipt RETURNING 1
 
 
 class PostgresConnection:
+    text_index: TextIndex = GinIndex()
+
     def __init__(self, driver: psycopg.Connection[Any], database: "Postgres") -> None:
         self._driver = driver
         self._cursor = driver.cursor()
@@ -92,7 +95,7 @@ class PostgresConnection:
     def compact(self) -> None:
         # VACUUM cannot run in a transaction, so there is no search path here.
         self.execute("DELETE FROM rabbet.receipts WHERE time < now() - interval '1 day'")
-        self._vacuum("runs", "facts", "waits", "parcels", "tallies", "rollups")
+        self._vacuum("runs", "facts", "waits", "parcels", "tallies", "rollups", "passages")
 
     def scrub(self) -> None:
         """VACUUM FULL would rewrite the files, but it keeps every other process out meanwhile."""
@@ -184,7 +187,7 @@ class Postgres:
             if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'rabbet'"):
                 db.execute("CREATE SCHEMA rabbet")
             db.execute(_BOOKKEEPING)
-        migrations.migrate(db, version, 'TEXT COLLATE "C"')
+        migrations.migrate(db, version, migrations.POSTGRES)
         db.execute("UPDATE version SET version = ?", [len(migrations.STEPS)])
 
 

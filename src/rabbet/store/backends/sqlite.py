@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from rabbet.errors import StoreError
 from rabbet.store import migrations
-from rabbet.store.backends.database import Connection, Work, WriteState
+from rabbet.store.backends.database import Connection, TextIndex, Work, WriteState
 from rabbet.store.backends.file_locks import FileLocks
+from rabbet.store.backends.text_index import Fts5Index
 
 T = TypeVar("T")
 
@@ -19,6 +20,9 @@ APPLICATION_ID = int.from_bytes(b"Rabt")
 BUSY_SECONDS = 10
 CHECKPOINT_PAGES = 1000
 """The length of the write-ahead log at which it is copied into the file; SQLite's default."""
+
+_MERGE_INDEX = "INSERT INTO grams (grams) VALUES ('optimize')"
+"""Until its parts are merged, FTS5 keeps what was deleted, with a note that it was."""
 
 _NO_ROOM = "free some disk space (`rabbet prune` deletes old runs)"
 _NO_ACCESS = "make the file and its folder writable, or set RABBET_STORE to a path that is"
@@ -40,6 +44,8 @@ _DAMAGED = "the file may be damaged: restore it from a backup, or set RABBET_STO
 
 
 class SQLiteConnection:
+    text_index: TextIndex = Fts5Index()
+
     def __init__(self, driver: sqlite3.Connection, locks: FileLocks) -> None:
         self._driver = driver
         self._locks = locks
@@ -76,6 +82,7 @@ class SQLiteConnection:
 
     def compact(self) -> None:
         with self._locks.writing():
+            self.execute(_MERGE_INDEX)
             self._driver.executescript("PRAGMA incremental_vacuum")
             with suppress(OSError), self._locks.checkpointing(wait=True):
                 self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -83,6 +90,7 @@ class SQLiteConnection:
     def scrub(self) -> None:
         """Pages in use hold old copies of rows too, so the whole file is written anew."""
         with self._locks.writing():
+            self.execute(_MERGE_INDEX)
             self.execute("VACUUM")
             with self._locks.checkpointing(wait=True):
                 [(is_busy, _, _)] = self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -200,7 +208,7 @@ class SQLite:
 
     def _migrate(self, db: Connection) -> None:
         # Asked again under the lock, since another process may have got here first.
-        migrations.migrate(db, self._version(db), "TEXT")
+        migrations.migrate(db, self._version(db), migrations.SQLITE)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {len(migrations.STEPS)}")
 

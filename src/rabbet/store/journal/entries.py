@@ -106,7 +106,7 @@ def _derive(
     if any(isinstance(fact, summary.SUMMED) for _, fact in facts):
         row = summary.update(db, run, facts, previous)
         tags.add_spend(db, facts, row.parsed_tags())
-        if any(isinstance(fact, Ended) and not fact.key for _, fact in facts):
+        if row.status != "running":  # It has just ended, or a delegate has outlived it.
             rollups.count(db, row.summary(), scan(db, run) if row.models else [])
 
 
@@ -134,8 +134,9 @@ def read_page(
     return to_entries(db.execute(sql, (run, after)))
 
 
-def scan(db: Connection, run: str, kinds: Collection[type[Fact]] = ()) -> Iterator[Entry]:
-    after = 0
+def scan(
+    db: Connection, run: str, kinds: Collection[type[Fact]] = (), after: int = 0
+) -> Iterator[Entry]:
     while True:
         page = read_page(db, run, after, kinds)
         yield from page

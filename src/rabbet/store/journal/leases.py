@@ -52,7 +52,8 @@ def check_free(db: Connection, run: str, visit: str) -> None:
 
 
 def take(db: Connection, run: str, visit: str = "") -> Lease:
-    db.execute("UPDATE runs SET fence = fence + 1 WHERE run = ?", (run,))
+    """Its holder may write, so the search index is to look at the run again."""
+    db.execute("UPDATE runs SET fence = fence + 1, unsettled = 1 WHERE run = ?", (run,))
     rows = db.execute("SELECT fence FROM runs WHERE run = ?", (run,))
     if not rows:
         raise no_such_run(run)

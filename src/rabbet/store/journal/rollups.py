@@ -5,18 +5,22 @@ from collections.abc import Iterable
 from rabbet.durable.journal import Entry
 from rabbet.store.backends.database import Connection
 from rabbet.store.codec import from_json, to_json
-from rabbet.store.journal.summary import RunSummary
+from rabbet.store.journal.summary import LAST_FACT, RunSummary
 from rabbet.store.journal.tally import Stats, Tally, tally
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 GRAINS = (DAY, HOUR, MINUTE)
 
+UNCOUNTED = f"coalesce((SELECT seq FROM tallies WHERE tallies.run = runs.run), 0) < {LAST_FACT}"
+"""A condition on `runs`: the run has facts that the sums do not have."""
+
 
 def count(db: Connection, run: RunSummary, entries: Iterable[Entry]) -> None:
-    """Put a run that has just ended into the sums, in place of what it was when it last did."""
+    """Put a run into the sums as it now is, in place of what it was when it was last counted."""
     share = tally(run, entries)
     uncount(db, [(run.run, run.started)])
-    db.execute("INSERT INTO tallies VALUES (?, ?)", (run.run, to_json(share)))
+    sql = "INSERT INTO tallies VALUES (?, ?, (SELECT max(seq) FROM facts WHERE run = ?))"
+    db.execute(sql, (run.run, to_json(share), run.run))
     _add(db, [(run.started, share)], 1)
 
 

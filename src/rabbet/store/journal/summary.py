@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
-from rabbet.agent.facts import AttemptLost, Consulted, Prompted, Replied, ToolEnded
+from rabbet.agent.facts import AttemptLost, Consulted, HandedOff, Prompted, Replied, ToolEnded
 from rabbet.durable.facts import Ended, Resumed, Status
 from rabbet.durable.journal import Fact
 from rabbet.events import Failure, Spend
@@ -17,12 +17,16 @@ from rabbet.store.journal.usage import usage_of
 RunKind = Literal["flow", "agent", "workflow"]
 
 PREVIEW = 200
-"""Characters of the input, and of the output or error, that lists show and search."""
+"""Characters of the input that lists show."""
+
+LAST_FACT = "(SELECT max(seq) FROM facts WHERE facts.run = runs.run)"
+"""In a query of `runs`, where the run's journal ends."""
 
 SUMMED = (
     Resumed,
     Ended,
     Prompted,
+    HandedOff,
     Replied,
     AttemptLost,
     Consulted,
@@ -50,6 +54,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
         rerun_of: The id of the run that it reruns, if it is a rerun.
         conversation: The id of the conversation that it is a turn of, if any.
         tags: The tags that it was launched with.
+        models: The models that answered it, in the order in which each first did.
     """
 
     run: str
@@ -75,6 +80,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     """False for a turn that `record()` kept, which can only be read."""
     conversation: str | None = None
     tags: dict[str, str] = {}
+    models: tuple[str, ...] = ()
 
     @property
     def cursor(self) -> str:
@@ -89,6 +95,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
             "rerunOf": self.rerun_of,
             "conversation": self.conversation,
             "tags": self.tags or None,
+            "models": list(self.models) or None,
         }
         return {
             "run": self.run,
@@ -119,7 +126,8 @@ class Row(Struct):
     resumed: float
     """When a process last took it up."""
     input: str
-    search: str = ""
+    agents: str = ""
+    """All that had a turn in it, each between line breaks."""
     remote: int = 0
     """On Temporal, where no process holds the run as a whole."""
     model: str | None = None
@@ -136,6 +144,12 @@ class Row(Struct):
     resumable: int = 1
     conversation: str | None = None
     tags: str | None = None
+    answered_by: str = ""
+    """Those of `models` that gave a reply."""
+    # `spend` again, in a form that SQL can sort and add.
+    tokens: int = 0
+    usd: float = 0.0
+    unpriced: int = 0
 
     def summary(self, status: Status | None = None) -> RunSummary:
         return RunSummary(
@@ -157,6 +171,7 @@ class Row(Struct):
             resumable=bool(self.resumable),
             conversation=self.conversation,
             tags=self.parsed_tags(),
+            models=tuple(filter(None, self.answered_by.split("\n"))),
         )
 
     def apply(self, time: float, fact: Fact, previous: float) -> None:
@@ -170,19 +185,18 @@ class Row(Struct):
             self._stop_clock(time)
             self.status, self.ended, self.path = fact.status, time, fact.path
             self.error = to_json(fact.error) if fact.error else None
-            self.index(fact.error.message if fact.error else fact.output)
-        elif isinstance(fact, Prompted | AgentBegun):
+        elif isinstance(fact, Prompted | HandedOff | AgentBegun):
+            self.agents = _with(self.agents, fact.agent)
             self._note_model(fact.model)
         elif usage := usage_of(fact):
-            self.spend = to_json(from_json(self.spend, Spend) + usage.spend)
+            spend = from_json(self.spend, Spend) + usage.spend
+            self.spend, self.tokens = to_json(spend), spend.tokens.total
+            self.usd, self.unpriced = spend.usd, int(spend.partial)
             self.refused += usage.refused
             self.failovers += usage.failovers
             self._note_model(usage.model)
-
-    def index(self, result: Any = None) -> None:
-        labels = [*filter(None, [self.conversation]), *self.parsed_tags().values()]
-        parts = (self.run, self.name, self.input, preview(result, PREVIEW), *labels)
-        self.search = "\n".join(parts).casefold()
+            if isinstance(fact, Replied | StepHeard):
+                self.answered_by = _with(self.answered_by, usage.model)
 
     def parsed_tags(self) -> dict[str, str]:
         return from_json(self.tags, dict[str, str]) if self.tags else {}
@@ -192,9 +206,14 @@ class Row(Struct):
             self.duration += max(0.0, time - self.resumed) * 1000
 
     def _note_model(self, model: str | None) -> None:
-        if model and f"\n{(model := plain(model))}\n" not in self.models:
-            self.model = self.model if self.models else model
-            self.models += f"\n{model}\n"
+        if model and not self.models:
+            self.model = plain(model)
+        self.models = _with(self.models, model)
+
+
+def _with(names: str, name: str | None) -> str:
+    line = f"\n{plain(name)}\n" if name else ""
+    return names if line in names else names + line
 
 
 COLUMNS = ", ".join(Row.__struct_fields__)
@@ -218,7 +237,6 @@ def insert(db: Connection, run: str, time: float, first: Launched | Prompted) ->
     if own := first.tags if isinstance(first, Prompted) else first.options.tags:
         row.tags = to_json(own)
         db.execute_many("INSERT INTO run_tags VALUES (?, ?, ?)", [(run, *t) for t in own.items()])
-    row.index()
     values = structs.astuple(row)
     db.execute(f"INSERT INTO runs ({COLUMNS}) VALUES ({marks(values)})", values)
 

@@ -10,6 +10,7 @@ from rabbet.store.backends.database import Connection
 from rabbet.store.journal import entries, waits
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.waits import OpenWait
+from rabbet.store.search import indexing
 from rabbet.store.views import overview, pulse, queries
 from rabbet.store.views.overview import Overview
 from rabbet.store.views.trace import Trace, fold
@@ -49,6 +50,9 @@ class RunMethods:
         before: str | None = None,
         tags: Mapping[str, str] | None = None,
         conversation: str | None = None,
+        agent: str | None = None,
+        order: str = queries.NEWEST_FIRST,
+        skip: int = 0,
     ) -> list[RunSummary]:
         """The runs that pass every filter that is given, newest first.
 
@@ -59,11 +63,15 @@ class RunMethods:
             kind: `flow`, `agent` or `workflow`.
             since: Started at this Unix time or later.
             until: Started before this Unix time.
-            text: Text to search for, whatever its case.
+            text: A phrase to find anywhere in the run's text, whatever its case and spacing.
             limit: The most runs to give, or None for all.
             before: The `cursor` of the last run of the previous page.
             tags: Tags that the run must all have, with these values.
             conversation: The id of the run's conversation.
+            agent: An agent that had a turn in the run.
+            order: `status`, `name`, `input`, `model`, `tokens`, `cost`, `duration` or `started`.
+                After a `-`, the greatest comes first.
+            skip: How many runs to leave out at the start, for pages in another order.
         """
         wanted = queries.Filter(
             statuses=_several(status),
@@ -76,8 +84,15 @@ class RunMethods:
             before=before,
             tags=tags or {},
             conversation=conversation,
+            agent=agent,
         )
-        return await self._reader.submit(lambda db: queries.runs(db, wanted, limit))
+        if text:
+            await self.update_index()
+        return await self._reader.submit(lambda db: queries.runs(db, wanted, limit, order, skip))
+
+    async def update_index(self) -> None:
+        """Add to the search index what runs have written since. A search does this first itself."""
+        await indexing.catch_up(self._reader, self.writer)
 
     async def _runs_beginning(self, prefix: str) -> list[RunSummary]:
         """The runs whose ids begin so, in any order."""

@@ -4,12 +4,11 @@ import hashlib
 
 from rabbet.store.backends.database import Connection
 from rabbet.store.journal import leases
-
-_LAST_FACT = "(SELECT max(seq) FROM facts WHERE facts.run = runs.run)"
+from rabbet.store.journal.summary import LAST_FACT
 
 _OF_STORE = (
     "SELECT (SELECT min(started) FROM runs), (SELECT max(started) FROM runs)",
-    f"SELECT count(*), sum({_LAST_FACT}) FROM runs WHERE status = 'running'",
+    f"SELECT count(*), sum({LAST_FACT}) FROM runs WHERE status = 'running'",
     "SELECT count(*), max(started), max(ended) FROM evals",
     "SELECT count(*) FROM eval_results WHERE eval_id IN (SELECT id FROM evals WHERE ended IS NULL)",
     # Any run that ends, or is pruned, changes its day's sums.
@@ -25,5 +24,5 @@ def read(db: Connection, run: str | None) -> str:
     if run is None:
         state = [sorted(held), *(db.execute(sql) for sql in _OF_STORE)]
     else:
-        state = [[run in held], db.execute(f"SELECT {_LAST_FACT} FROM runs WHERE run = ?", (run,))]
+        state = [[run in held], db.execute(f"SELECT {LAST_FACT} FROM runs WHERE run = ?", (run,))]
     return hashlib.blake2s(repr([state, db.execute(_WAITS)]).encode(), digest_size=8).hexdigest()

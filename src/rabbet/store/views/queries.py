@@ -11,9 +11,26 @@ from rabbet.store.codec import plain
 from rabbet.store.errors import UnknownRun, no_such_run
 from rabbet.store.journal import leases, summary
 from rabbet.store.journal.summary import COLUMNS, Row, RunSummary
+from rabbet.store.search.texts import LONGEST_PHRASE, folded
+
+ORDERS = {
+    "status": "status",
+    "name": "name",
+    "input": "input",
+    "model": "answered_by",
+    "tokens": "tokens",
+    "cost": "usd",
+    "duration": "duration",
+    "started": "started",
+}
+"""What runs can be sorted by, and the column for each."""
+NEWEST_FIRST = "-started"
+
+Clause = tuple[Any, ...]
+"""A condition in SQL, and then its values."""
 
 _CANDIDATES = 5
-_LIKE_LENGTH = 100
+_CHECKED_FIRST = 1000
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -35,6 +52,14 @@ class Filter(Struct, frozen=True, kw_only=True):
     before: str | None = None
     tags: Mapping[str, str] = {}
     conversation: str | None = None
+    agent: str | None = None
+
+
+class _Lookup(Struct, frozen=True):
+    """A condition on `runs` that another table decides, written in two ways."""
+
+    of_one: Clause
+    of_all: Clause
 
 
 def complete(db: Connection, table: str, column: str, prefix: str) -> str | None:
@@ -67,15 +92,46 @@ def summarise(db: Connection, run: str) -> RunSummary:
     return _summaries(db, [summary.load(db, plain(run))])[0]
 
 
-def runs(db: Connection, wanted: Filter, limit: int | None) -> list[RunSummary]:
-    clauses = [*_clauses(wanted), *_status_clauses(db, wanted.statuses)]
+def runs(
+    db: Connection, wanted: Filter, limit: int | None, order: str = NEWEST_FIRST, skip: int = 0
+) -> list[RunSummary]:
+    if order.removeprefix("-") not in ORDERS:
+        raise ValueError(f"order is one of {', '.join(ORDERS)}, or one after a -; not {order!r}")
+    if wanted.before and order != NEWEST_FIRST:
+        raise ValueError("`before` goes on in the usual order only; with `order`, use `skip`")
+    way = "DESC" if order.startswith("-") else "ASC"
+    keys = dict.fromkeys([ORDERS[order.removeprefix("-")], "started", "run"])
+    ordered = f"ORDER BY {', '.join(f'{key} {way}' for key in keys)} LIMIT ? OFFSET ?"
+    page = [min(max(number, 0), 2**62) for number in (2**62 if limit is None else limit, skip)]
+    where, values = _joined([*_clauses(wanted), *_status_clauses(db, wanted.statuses)])
+    lookups = _lookups(db, wanted)
+    ids: list[Any] = []
+    if lookups and limit is not None:
+        # An index gives every match before any is sorted. What is common is found sooner by
+        # checking the first runs one by one.
+        has, theirs = _joined([each.of_one for each in lookups])
+        first = f"SELECT run FROM runs WHERE {where} {ordered}"
+        sql = f"SELECT run FROM runs WHERE run IN ({first}) AND {has} {ordered}"
+        ids = db.execute(sql, (*values, _CHECKED_FIRST, 0, *theirs, *page))
+    if len(ids) != limit:
+        has, theirs = _joined([each.of_all for each in lookups])
+        sql = f"SELECT run FROM runs WHERE {where} AND {has} {ordered}"
+        ids = db.execute(sql, (*values, *theirs, *page))
+    return _summaries(db, _rows(db, [run for (run,) in ids]))
+
+
+def _rows(db: Connection, ids: list[str]) -> list[Row]:
+    found: dict[str, Row] = {}
+    for start in range(0, len(ids), 500):
+        some = ids[start : start + 500]
+        rows = db.execute(f"SELECT {COLUMNS} FROM runs WHERE run IN ({marks(some)})", some)
+        found |= {columns[0]: Row(*columns) for columns in rows}
+    return [found[run] for run in ids]
+
+
+def _joined(clauses: list[Clause]) -> tuple[str, list[Any]]:
     where = " AND ".join(sql for sql, *_ in clauses) or "TRUE"
-    values = [value for _, *theirs in clauses for value in theirs]
-    rows = db.execute(
-        f"SELECT {COLUMNS} FROM runs WHERE {where} ORDER BY started DESC, run DESC LIMIT ?",
-        (*values, 2**62 if limit is None else min(max(limit, 0), 2**62)),
-    )
-    return _summaries(db, [Row(*columns) for columns in rows])
+    return where, [value for _, *theirs in clauses for value in theirs]
 
 
 def runs_beginning(db: Connection, prefix: str) -> list[RunSummary]:
@@ -116,8 +172,8 @@ def _summaries(db: Connection, rows: list[Row]) -> list[RunSummary]:
     return [row.summary(status_of(row.status, row.remote, row.run in held)) for row in rows]
 
 
-def _clauses(wanted: Filter) -> list[tuple[Any, ...]]:
-    clauses: list[tuple[Any, ...]] = []
+def _clauses(wanted: Filter) -> list[Clause]:
+    clauses: list[Clause] = []
     if wanted.name:
         clauses.append(("name = ?", plain(wanted.name)))
     if wanted.kind:
@@ -127,15 +183,12 @@ def _clauses(wanted: Filter) -> list[tuple[Any, ...]]:
         clauses.append(("(instr(models, ?) > 0 OR model = ?)", f"\n{model}\n", model))
     if wanted.conversation:
         clauses.append(("conversation = ?", plain(wanted.conversation)))
-    for name, value in wanted.tags.items():
-        tagged = "run IN (SELECT run FROM run_tags WHERE name = ? AND value = ?)"
-        clauses.append((tagged, plain(name), plain(value)))
+    if wanted.agent:
+        clauses.append(("instr(agents, ?) > 0", f"\n{plain(wanted.agent)}\n"))
     if wanted.since is not None:
         clauses.append(("started >= ?", wanted.since))
     if wanted.until is not None:
         clauses.append(("started < ?", wanted.until))
-    if text := " ".join(plain(wanted.text or "").casefold().split()):
-        clauses.append(_containing(text))
     if wanted.before:
         started, _, run = plain(wanted.before).partition("_")
         try:
@@ -145,13 +198,27 @@ def _clauses(wanted: Filter) -> list[tuple[Any, ...]]:
     return clauses
 
 
-def _containing(text: str) -> tuple[Any, ...]:
-    """LIKE rejects a row faster. `instr` then checks exactly, as LIKE has wildcards: `%`, `_`."""
-    start = text[:_LIKE_LENGTH].replace("\\", "_")  # A backslash is an escape in PostgreSQL only.
-    return "search LIKE ? AND instr(search, ?) > 0", f"%{start.replace('%', '_')}%", text
+def _lookups(db: Connection, wanted: Filter) -> list[_Lookup]:
+    found = [
+        _lookup("run_tags", ("name = ? AND value = ?", plain(name), plain(value)))
+        for name, value in wanted.tags.items()
+    ]
+    if phrase := folded(wanted.text or "")[:LONGEST_PHRASE]:
+        narrowing = db.text_index.candidates(phrase)
+        found.append(_lookup("passages", ("instr(text, ?) > 0", phrase), narrowing))
+    return found
 
 
-def _status_clauses(db: Connection, statuses: Collection[str]) -> list[tuple[Any, ...]]:
+def _lookup(table: str, condition: Clause, *narrowing: Clause) -> _Lookup:
+    sql, *values = condition
+    indexed, theirs = _joined([*narrowing, condition])
+    return _Lookup(
+        (f"EXISTS (SELECT 1 FROM {table} WHERE {table}.run = runs.run AND {sql})", *values),
+        (f"run IN (SELECT run FROM {table} WHERE {indexed})", *theirs),
+    )
+
+
+def _status_clauses(db: Connection, statuses: Collection[str]) -> list[Clause]:
     if not statuses:
         return []
     stored = [plain(status) for status in statuses]
