@@ -62,10 +62,8 @@ def _values(fact: Fact) -> Iterable[Any]:
             return fact.detail.values()
         case facts.VisitDone(outcome=Ok(value=value) | Failed(message=value)):
             return [value]
-        case facts.Ended(error=error):
+        case facts.Ended(error=error) | facts.NodeLeft(error=error):
             return fact.output, error and error.message
-        case facts.NodeLeft(error=error):
-            return [error and error.message]
         case facts.Parked(wait=wait):
             return wait.question and wait.question.question, wait.tool, wait.args
         case facts.Answered(value=value):
