@@ -131,12 +131,12 @@ def test_skills_go_by_their_own_names_and_the_agents_come_first(tmp_path):
     assert "SKILL.md:3" in fault.message
 
 
-def test_subagent_takes_every_sound_agent_into_the_snapshot(tmp_path):
+def test_subagent_takes_the_projects_sound_agents_into_the_snapshot(tmp_path):
     files = {"agents/a.md": agent_text("a", "tools: subagent\n"), "agents/torn.md": "Hello"}
     assert list(load(tmp_path, USES_A)[1].agents) == ["a"]
     flow, snapshot = load(tmp_path, USES_A, files)
     assert list(flow.agents) == ["a"]
-    assert {"a", "b", "coder", "clerk"} <= snapshot.agents.keys() and "torn" not in snapshot.agents
+    assert snapshot.agents.keys() == {"a", "b", "coder"}
 
 
 def test_python_is_imported_only_when_needed_and_once_a_version(tmp_path, capsys):

@@ -45,6 +45,8 @@ class AgentDefinition:
     made_in: str
     """The module whose top level was running when the agent was made."""
     _memory: MemoryConversations
+    _must_call_tool = False
+    """An agent file's `mustCallTool`."""
 
     @property
     def conversations(self) -> Conversations:

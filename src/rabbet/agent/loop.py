@@ -81,6 +81,9 @@ class Loop(Struct, kw_only=True):
                     yield Reset(str(error))
             elif role.collector and not turn.accepted:
                 await self._try_again("schema", self._why_unanswered(role.collector.tool.name))
+            elif role.agent._must_call_tool and self._has_answered_without_tools():
+                why = f"{role.agent.name} must call one of its tools before it answers, and did not"
+                await self._try_again("no-tool", why)
             else:
                 for chunk in await self._conclude():
                     yield chunk
@@ -111,6 +114,15 @@ class Loop(Struct, kw_only=True):
             return False
         is_at_limit = turn.steps_taken >= self.role.agent.max_steps
         return turn.is_settled or not turn.latest.calls or is_at_limit
+
+    def _has_answered_without_tools(self) -> bool:
+        """To answer or to hand off is not to use a tool. A reply that was cut is no answer."""
+        tools = {
+            name
+            for name, tool in self.role.tools.items()
+            if not (self._is_answer(name) or isinstance(tool, Transfer))
+        }
+        return self.finish_reason == "stop" and not self.run.turn.has_called(tools)
 
     async def _finish_calls(self, exchange: Exchange) -> AsyncGenerator[Progress, None]:
         def is_shown(name: str) -> bool:

@@ -1,6 +1,6 @@
 """A turn's state, as a fold over its facts, so that it can be taken up at any point."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -262,6 +262,13 @@ class Turn:
     def has_begun_calls(self) -> bool:
         """Whether any tool has been started, and so may have had an effect."""
         return any(state.starts for each in self.exchanges for state in each.states)
+
+    def has_called(self, tools: Container[str]) -> bool:
+        """Whether the model has asked for one of these tools, or has searched the web."""
+        return any(
+            each.replied.usage.searches or any(call.name in tools for call in each.calls)
+            for each in self.exchanges
+        )
 
     @property
     def is_settled(self) -> bool:

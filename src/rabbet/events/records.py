@@ -25,6 +25,7 @@ FailureKind = Literal[
     "raised",
     "outside-step",
     "blocked",
+    "no-tool",
 ]
 
 

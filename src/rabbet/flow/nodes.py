@@ -95,6 +95,8 @@ class AgentNode(_Node, frozen=True, kw_only=True):
     timeout: float | None = None
     model: str | None = None
     model_place: Place = _NOWHERE
+    settings: dict[str, Any] = {}
+    """The fields of `Settings` that it sets, which take the place of its agent's."""
 
 
 class ToolNode(_Node, frozen=True, kw_only=True):
@@ -242,6 +244,8 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     failover: tuple[str, ...] = ()
     temperature: float | None = None
     max_tokens: int | None = None
+    thinking: str | int | None = None
+    must_call_tool: bool = False
     max_steps: int = 100
     concurrency: int | None = None
     approve: tuple[str, ...] = ()

@@ -84,7 +84,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     flows: dict[str, Source]
     """That flow and those that it calls, by name."""
     agents: dict[str, Source] = {}
-    """Those that the flows name or can hand off to. If one has `subagent`, every usable agent."""
+    """Those that the flows name or can hand off to. With `subagent`, its delegates too."""
     skills: dict[str, tuple[Skill, ...]] = {}
     """Each agent's skills, by the agent's name."""
     tools: dict[str, Signature] = {}
@@ -101,3 +101,5 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     """The Python classes that the flows name as types."""
     readings: dict[str, Reading] = {}
     """Each flow's, by its name, unless it is "plain"."""
+    withheld: dict[str, tuple[str, ...]] = {}
+    """For an agent with `subagent`, the shipped ones in `agents` that only others asked for."""

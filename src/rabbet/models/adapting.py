@@ -38,14 +38,15 @@ _AZURE_DEPLOYMENT = re.compile(r"(.*/openai)/deployments/([^/]+)")
 class Adapter:
     """Keeps what has been learnt about one model at one endpoint."""
 
-    def __init__(self, endpoint: Endpoint, model: str) -> None:
+    def __init__(self, endpoint: Endpoint, model: str, own: Settings | None = None) -> None:
         self.endpoint = endpoint
+        self._own = own or endpoint.provider.settings
         self._model = model
         self._routes: dict[tuple[Profile, bool], tuple[Wire, str]] = {}
         self.memory = Memory()
 
     def draft(self, request: Request) -> Draft:
-        if own := self.endpoint.provider.settings:
+        if own := self._own:
             request = replace(request, settings=_overridden(request.settings, own))
         return Draft(self, request, self.memory.recall(request, _NOTHING))
 

@@ -7,7 +7,7 @@ from rabbet.models.adapting import Adapter, Draft
 from rabbet.models.codec import decode, encode
 from rabbet.models.endpoint import Endpoint
 from rabbet.models.errors import ServerError, explained, one_line
-from rabbet.models.model import Delta, ModelError, Request, Reset, Text, Usage
+from rabbet.models.model import Delta, ModelError, Request, Reset, Settings, Text, Usage
 from rabbet.models.pace import USUAL_REPLY, tokens_in
 from rabbet.models.pieces import Piece, Pieces
 from rabbet.models.pool import Pool, current_pool
@@ -22,11 +22,11 @@ _PADDING = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, and the blanks that keep
 
 
 class RemoteModel:
-    def __init__(self, endpoint: Endpoint, name: str) -> None:
+    def __init__(self, endpoint: Endpoint, name: str, own: Settings | None = None) -> None:
         self.name = f"{endpoint.provider.name}/{name}"
         self._short_name = name
         self._endpoint = endpoint
-        self._adapter = Adapter(endpoint, name)
+        self._adapter = Adapter(endpoint, name, own)
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         pool = await current_pool()

@@ -10,7 +10,8 @@ from typing import Unpack
 from msgspec import structs
 
 from rabbet.models.endpoint import Endpoint, find_endpoint
-from rabbet.models.model import Model, name_of
+from rabbet.models.levels import split_level
+from rabbet.models.model import Model, Settings, name_of
 from rabbet.models.providers import Options, find_provider, with_options
 from rabbet.models.recovery import Failover, Retry
 
@@ -38,7 +39,8 @@ def resolve_model(model: str | Model | None, failover: Sequence[str | Model] = (
     """Make the model for one run. Raises `ModelUnavailable` if any of the models cannot be used.
 
     Args:
-        model: A model, its name as `provider/name`, or None for the default model.
+        model: A model, its name as `provider/name`, or None for the default model. A name may end
+            with a reasoning level, as in `openai/gpt-5:low`.
         failover: The models to try in order if that one fails.
     """
     first = _resolve(model := default_model_name() if model is None else model)
@@ -66,6 +68,7 @@ def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
         **options: The options of `register_provider`, for this model alone. With `base_url`, the
             provider's usual key and headers are not sent, since they are meant for its own address.
     """
+    model, level = split_level(model)
     provider, name = find_provider(model)
     if options.get("base_url"):
         provider = structs.replace(
@@ -78,7 +81,7 @@ def endpoint_model(model: str, **options: Unpack[Options]) -> Model:
             needs_key=False,
             default_credentials=False,
         )
-    return _remote(find_endpoint(with_options(provider, options), name), name)
+    return _remote(find_endpoint(with_options(provider, options), name), name, level)
 
 
 def _resolve(model: str | Model) -> Model:
@@ -90,19 +93,22 @@ def _resolve(model: str | Model) -> Model:
 def _real(model: str | Model) -> Model:
     if not isinstance(model, str):
         return model
-    prefix, _, name = model.strip().partition("/")
+    model, level = split_level(model)
+    prefix, _, name = model.partition("/")
     if prefix == "local" and name:
         from rabbet.models.embedded import EmbeddedModel
 
-        return EmbeddedModel(name)
+        return EmbeddedModel(name, reasoning=level)
     provider, name = find_provider(model)
-    return _remote(find_endpoint(provider, name), name)
+    return _remote(find_endpoint(provider, name), name, level)
 
 
 @lru_cache(maxsize=256)
-def _remote(endpoint: Endpoint, name: str) -> Model:
+def _remote(endpoint: Endpoint, name: str, level: str | None) -> Model:
     """This is cached, so that the quirks of a server that one run discovers hold for the next."""
     from rabbet.models.remote import RemoteModel
 
-    provider = endpoint.provider
-    return Retry(RemoteModel(endpoint, name), endpoint.retries, provider.backoff, provider.settings)
+    provider, own = endpoint.provider, endpoint.provider.settings
+    if level:
+        own = structs.replace(own or Settings(), reasoning=level)
+    return Retry(RemoteModel(endpoint, name, own), endpoint.retries, provider.backoff, own)

@@ -38,6 +38,13 @@ def code_digest(code: object) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
+def used_by(code: object) -> list[object]:
+    """The objects, other than constants, that its digest would cover."""
+    seen: dict[int, Any] = {}
+    list(_parts(code, seen))
+    return [value for value, _ in seen.values()]
+
+
 def works_in_tree(agent: AgentDefinition) -> bool:
     """Whether the agent, or one that it delegates or hands off to, has a built-in tool."""
     tools = (tool for each in agent.reach for tool in each.tools if tool.name in BUILTIN_NAMES)

@@ -10,6 +10,7 @@ from rabbet.blocking import block_on
 from rabbet.durable.options import RunConfig, RunOptions
 from rabbet.durable.result import Run
 from rabbet.flow.render import Plan, plan
+from rabbet.runtime.agents_in_tools import tools_with_agents
 from rabbet.runtime.catalogue import find_flow
 from rabbet.runtime.dry.run import DryRun, dry_run
 from rabbet.runtime.flow_input import checked_input
@@ -97,7 +98,7 @@ class Flow(FlowFiles):
         Args:
             timeout: Seconds for each agent turn, as `run` would be given.
         """
-        return plan(self.checked, timeout=timeout)
+        return plan(self.checked, timeout=timeout, with_agents=tools_with_agents(self.snapshot))
 
     async def prepare(
         self, input: Any, *, deps: Any = None, **options: Unpack[RunOptions]

@@ -42,14 +42,16 @@ def check(flows: tuple[str, ...], as_json: bool) -> Status:
 def plan(flow: str, mermaid: bool, timeout: float | None, as_json: bool) -> None:
     """Show a flow's tree, its worst case, and what past runs took."""
     from rabbet.flow import render
+    from rabbet.runtime.agents_in_tools import tools_with_agents
     from rabbet.runtime.catalogue import find_flow
     from rabbet.runtime.past_runs import past_runs
 
-    checked, _ = find_flow(flow)
+    checked, snapshot = find_flow(flow)
     if mermaid:
         chart = render.mermaid(checked)
         return show_json({"mermaid": chart}) if as_json else show(chart)
-    worst, past = render.plan(checked, timeout=timeout), past_runs(checked.name)
+    worst = render.plan(checked, timeout=timeout, with_agents=tools_with_agents(snapshot))
+    past = past_runs(checked.name)
     if as_json:
         return show_json(worst.to_dict() | ({"recorded": past.to_dict()} if past else {}))
     show("\n".join(render.plan_lines(worst)))

@@ -10,6 +10,7 @@ from rabbet.cli.doctor.trials import MOST_REQUESTS, Trials, most_tokens
 from rabbet.events import Tokens
 from rabbet.models import Model, ModelError, Usage, cost_of, resolve_model
 from rabbet.models.endpoint import find_endpoint
+from rabbet.models.levels import split_level
 from rabbet.models.providers import find_provider
 from rabbet.values.display import counted, dollars
 
@@ -20,7 +21,7 @@ async def examine_model(
     name: str, max_tokens: int, timeout: float, say: Callable[[str], None]
 ) -> Report:
     report, name = Report(), name.strip()
-    provider, _, short_name = name.partition("/")
+    provider, _, short_name = split_level(name)[0].partition("/")
     report.facts = {"model": name, "wire": None, "address": None, "tokens": 0, "cost": 0}
     if library := _LIBRARY_OF.get(provider):
         report.versions[library] = version_of(library)

@@ -31,6 +31,7 @@ from rabbet.values.types import (
     holds,
 )
 
+_SETTINGS = {"thinking": "reasoning", "temperature": "temperature", "max-tokens": "max_tokens"}
 _MOST_COMPARED = 10_000
 """Types share their parts, so one written out can be far larger than its flow."""
 
@@ -174,6 +175,11 @@ class _Builder:
             timeout=keys.get("timeout"),
             model=keys.get("model"),
             model_place=keys.place("model"),
+            settings={
+                field: keys.get(key)
+                for key, field in _SETTINGS.items()
+                if keys.get(key) is not None
+            },
         )
 
     def _among(self, node: ParsedNode, address: Address, type: ValueType) -> list[Written]:

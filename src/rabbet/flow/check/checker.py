@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rabbet.flow.check.agents import CheckedAgent, all_faults, check_agent, tool_faults
 from rabbet.flow.check.builder import build_flow
+from rabbet.flow.check.delegates import asks_for, is_shipped
 from rabbet.flow.check.dependencies import Callee, Cycle, Dependencies
 from rabbet.flow.check.handoffs import read_team
 from rabbet.flow.check.library import (
@@ -199,8 +200,7 @@ class Checker:
         used = [tool for agent in team.values() for tool in agent.spec.tools]
         own = [t for t in used if not (t in BUILTIN_TOOLS or is_providers_search(self._library, t))]
         tools |= {tool: self._library.tool(tool) for tool in own}
-        if "subagent" in used:
-            team |= self._delegates()
+        withheld = self._add_delegates(team, names) if "subagent" in used else {}
         return Snapshot(
             flow=flow,
             flows=flows,
@@ -213,10 +213,28 @@ class Checker:
             middleware={
                 name: code for agent in team.values() for name, code in agent.middleware.items()
             },
+            withheld=withheld,
         )
 
-    def _delegates(self) -> dict[str, CheckedAgent]:
-        """The agents that `subagent` can use. A broken one gets a warning and is left out."""
+    def _add_delegates(
+        self, team: dict[str, CheckedAgent], named: list[str]
+    ) -> dict[str, tuple[str, ...]]:
+        """Add those that `subagent` can reach, and give the snapshot's `withheld`."""
+        usable = self._usable_agents()
+        reached = {name: agent for name, agent in usable.items() if not is_shipped(agent)}
+        callers = [each for each in (team | reached).values() if "subagent" in each.spec.tools]
+        reached |= {n: a for n, a in usable.items() if any(asks_for(c, a) for c in callers)}
+        for name in reached:
+            team |= read_team(name, self.read_agent)[0]
+        unnamed = {n: a for n, a in team.items() if is_shipped(a) and n not in named}
+        return {
+            caller.spec.name: names
+            for caller in callers
+            if (names := tuple(n for n, a in unnamed.items() if not asks_for(caller, a)))
+        }
+
+    def _usable_agents(self) -> dict[str, CheckedAgent]:
+        """All those of the library. A broken one gets a warning and is left out."""
         delegates: dict[str, CheckedAgent] = {}
         for name in self._library.agent_names():
             try:

@@ -77,7 +77,7 @@ class Library(Protocol):
         """
 
     def agent_names(self) -> Sequence[str]:
-        """The names of all its agents, which are those that `subagent` can delegate to."""
+        """The names of all its agents, among which `subagent` finds its delegates."""
 
     def check_server(self, name: str, entry: Mapping[str, Any]) -> None:
         """Raise `ValueError` if an MCP server could not be started as written.

@@ -21,6 +21,7 @@ _COMPACT = {"above": forms.count(2), "model": forms.text, "instructions": forms.
 _GUARDS = ("middleware", "sandbox")
 """A misspelling of one of these is a fault, since the agent would run unguarded."""
 _SINCE_FORMAT_2 = (*_GUARDS, "bash-if-sandboxed", "handoffs", "max-handoffs", "compact")
+_SINCE_FORMAT_3 = ("thinking", "mustCallTool")
 
 
 class AgentFile(Struct, frozen=True):
@@ -62,12 +63,18 @@ def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
     blank = {key for key, item in written.value.items() if item.value is None}
     if report.format < 2:  # These keys were unknown, and so ignored.
         blank |= set(_SINCE_FORMAT_2)
+    if report.format < 3:
+        blank |= set(_SINCE_FORMAT_3)
     keys.read({k: form for k, form in table.forms.items() if k in table.required or k not in blank})
     servers = keys.get("mcp").value if keys.get("mcp") else {}
     for server in servers.values():
         keys.read_value("mcp", _SERVER, server)
     name, compact = keys.needed("name"), _compact(keys)
     limits = {"max_steps": keys.get("max-steps"), "max_handoffs": keys.get("max-handoffs")}
+    tools = _tools(keys)
+    if keys.get("mustCallTool") and not (tools or servers or keys.is_faulty("tools")):
+        message = "this agent has no tool to call, so every turn would fail; give it one"
+        keys.fault("key-type", "mustCallTool", f"{message}, or remove `mustCallTool`")
     if report.faults:
         raise FlowFaults(report.in_order())
 
@@ -75,22 +82,21 @@ def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
     if name != stem:
         message = f"the agent {quoted(name)} is in the file {quoted(stem)}; give both one name"
         report.warn("name-mismatch", written.entry("name"), "name", message)
-    tools = DEFAULT_TOOLS if keys.get("tools") is None else _names(keys, "tools")
-    if bash_if_sandboxed := keys.get("bash-if-sandboxed", False):
-        tools = tuple(dict.fromkeys((*tools, "bash")))
     spec = AgentSpec(
         name=name,
         description=keys.get("description", ""),
         instructions="\n".join(report.lines[body:]).strip("\n"),
-        tools=tuple(tool for tool in tools if tool not in _ANSWERING_TOOLS),
+        tools=tools,
         model=keys.get("model"),
         failover=_names(keys, "failover"),
         temperature=keys.get("temperature"),
         max_tokens=keys.get("max-tokens"),
+        thinking=keys.get("thinking"),
+        must_call_tool=keys.get("mustCallTool", False),
         concurrency=keys.get("concurrency"),
         approve=_names(keys, "approve"),
         sandbox=keys.get("sandbox") or None,
-        bash_if_sandboxed=bash_if_sandboxed,
+        bash_if_sandboxed=keys.get("bash-if-sandboxed", False),
         mcp={name: server.plain() for name, server in servers.items()},
         middleware=_names(keys, "middleware"),
         handoffs=tuple(dict.fromkeys(map(canonical, _names(keys, "handoffs")))),
@@ -101,6 +107,13 @@ def read_agent(source: Source, saved_format: int | None = None) -> AgentFile:
         **{name: limit for name, limit in limits.items() if limit},
     )
     return AgentFile(spec, keys)
+
+
+def _tools(keys: MappingReader) -> tuple[str, ...]:
+    tools = DEFAULT_TOOLS if keys.get("tools") is None else _names(keys, "tools")
+    if keys.get("bash-if-sandboxed"):
+        tools = tuple(dict.fromkeys((*tools, "bash")))
+    return tuple(tool for tool in tools if tool not in _ANSWERING_TOOLS)
 
 
 def _compact(keys: MappingReader) -> CompactSpec | None:

@@ -18,6 +18,8 @@ from rabbet.values import ValueType, parse_type
 
 Form = Callable[[Written], Any]
 
+THINKING_LEVELS = ("off", "none", "minimal", "low", "medium", "high", "xhigh", "max")
+
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smh])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 _LARGEST_COUNT = 2**53
@@ -109,6 +111,17 @@ def amount(written: Written) -> float:
     if type(written.value) not in (int, float) or not 0 <= written.value < math.inf:
         raise WrongForm(written, "a number, 0 or more, without quotes")
     return float(written.value)
+
+
+def thinking(written: Written) -> str | int:
+    """Read a reasoning level, or a number of thinking tokens."""
+    if written.value in THINKING_LEVELS:
+        return "none" if written.value == "off" else str(written.value)
+    try:
+        return int(count(0)(written))
+    except WrongForm:
+        levels = ", ".join(f"`{level}`" for level in THINKING_LEVELS)
+        raise WrongForm(written, f"one of {levels}, or a number of tokens") from None
 
 
 def money(written: Written) -> float:

@@ -58,6 +58,7 @@ EVERY_NODE: dict[str, Form] = {
     "on-fail": forms.on_fail,
 }
 _ATTEMPTS = {"retry": forms.count(0), "timeout": forms.duration}
+_SETTINGS = {"thinking": forms.thinking, "temperature": forms.amount, "max-tokens": forms.count(1)}
 _AGENT = {
     "reads": forms.addresses,
     "output": forms.schema,
@@ -65,6 +66,7 @@ _AGENT = {
     "verdict": forms.located_text("the id of an enclosing block that has a `ledger`"),
     **_ATTEMPTS,
     "model": forms.text,
+    **_SETTINGS,
 }
 _BRANCHES = {"fail-fast": forms.flag, "copies": forms.flag}
 _LEDGER = {"ledger": forms.located_text("this node's own id")}
@@ -138,8 +140,8 @@ AGENT = KeyTable(
         "skills": forms.names,
         "concurrency": forms.count(1),
         "failover": forms.names,
-        "temperature": forms.amount,
-        "max-tokens": forms.count(1),
+        **_SETTINGS,
+        "mustCallTool": forms.flag,
         "max-steps": forms.count(1),
         "approve": forms.names,
         "sandbox": forms.sandbox,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rabbet.flow.nodes import (
     AGENT_TIMEOUT,
@@ -28,6 +28,7 @@ from rabbet.flow.render import bounds
 from rabbet.flow.render.bounds import PERSON, Bound
 
 _DELEGATES = "model calls leave out those of the delegates of"
+_INNER_AGENTS = "turns and model calls leave out those of agents that are run by the Python of"
 _MIDDLEWARE = "model calls leave out those made by the middleware of"
 _SUMMARIES = "model calls leave out further pieces of a long summary, for"
 _APPROVALS = "time leaves out waiting for a person to approve the tools of"
@@ -45,9 +46,12 @@ class Measures:
     Each bound is worked out once for each timeout that the node can inherit from its callers.
     """
 
-    def __init__(self, flow: CheckedFlow, run_timeout: float | None) -> None:
+    def __init__(
+        self, flow: CheckedFlow, run_timeout: float | None, with_agents: Collection[str] = ()
+    ) -> None:
         self._agents = flow.agents
         self._run_timeout = run_timeout
+        self._with_agents = with_agents
         self._known: dict[tuple[int, float], Bound] = {}
         self._left_out: dict[str, dict[str, None]] = {}
         self.timeout = flow.timeout or AGENT_TIMEOUT
@@ -73,6 +77,8 @@ class Measures:
         return [self._sequence(s, timeout).outside(block.id) for s in sequences(block).values()]
 
     def _measure(self, node: Node | CheckedFlow, timeout: float) -> Bound:
+        if isinstance(node, ToolNode):
+            self._note_tools([node.tool])
         match node:
             case CheckedFlow():
                 return self._sequence(node.nodes, timeout).outside(FLOW_SCOPE)
@@ -108,6 +114,7 @@ class Measures:
     def _agent(self, node: AgentNode, timeout: float) -> Bound:
         teams = [team_of(name, self._agents.__getitem__) for name in node.agents]
         for agent in (agent for team in teams for agent in team.values()):
+            self._note_tools(agent.tools)
             if agent.middleware:
                 self._leave_out(_MIDDLEWARE, agent.name)
             if agent.compact:
@@ -123,6 +130,11 @@ class Measures:
             time=turns * _milliseconds(timeout),
             resources=frozenset((node.memory, name) for name in node.agents if node.memory),
         )
+
+    def _note_tools(self, tools: Sequence[str]) -> None:
+        for tool in tools:
+            if tool in self._with_agents:
+                self._leave_out(_INNER_AGENTS, tool)
 
     def _leave_out(self, what: str, name: str) -> None:
         self._left_out.setdefault(what, {})[name] = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypedDict
 
 import msgspec
@@ -72,14 +72,17 @@ class Plan(Struct, frozen=True, kw_only=True, rename="camel"):
         return document
 
 
-def plan(flow: CheckedFlow, *, timeout: float | None = None) -> Plan:
+def plan(
+    flow: CheckedFlow, *, timeout: float | None = None, with_agents: Collection[str] = ()
+) -> Plan:
     """Work out the most that a flow can use, without running it.
 
     Args:
         flow: The flow.
         timeout: The run's `timeout` option in seconds, which overrides that of every agent node.
+        with_agents: The Python tools that run agents of their own, for a note.
     """
-    measures = Measures(flow, timeout)
+    measures = Measures(flow, timeout, with_agents)
     tree = _Tree(measures)
     nodes = tree.sequence(flow.nodes, "", measures.timeout)
     notes = list(measures.notes)

@@ -61,6 +61,7 @@ def agent(node: AgentNode, frame: Frame, path: str) -> Steps[Any]:
                 output=node.output,
                 ledger=ledger.open if ledger else None,
                 model=node.model or frame.model,
+                settings=node.settings,
                 timeout=frame.rules.timeout or node.timeout or frame.timeout or AGENT_TIMEOUT,
             )
             keys = (frame.key(path, number) for number in numbers)
@@ -91,7 +92,7 @@ def _attempts(
         conversation.turns = () if starts_over else (*conversation.turns, key)
         if not isinstance(fed, Failed):
             return key, outcome
-        if not retries_left or fed.kind not in ("provider", "timeout", "schema"):
+        if not retries_left or fed.kind not in ("provider", "timeout", "schema", "no-tool"):
             raise NodeFailed(fed.kind, fed.message, key)
         prompt = task if starts_over else prompts.after_failure(node, fed)
         retries_left -= 1

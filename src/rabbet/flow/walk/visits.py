@@ -30,6 +30,8 @@ class AgentVisit(_Visit, frozen=True, kw_only=True, tag="agent"):
     """The keys of the turns before it in the same conversation."""
     model: str | None = None
     """The node's, its flow's or its callers'."""
+    settings: dict[str, Any] = {}
+    """The fields of `Settings` that the node sets."""
     timeout: float
 
     @property

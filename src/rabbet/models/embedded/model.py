@@ -28,6 +28,7 @@ from rabbet.models.model import (
     Reply,
     Request,
     Reset,
+    Settings,
     Text,
     cannot_search,
 )
@@ -42,12 +43,14 @@ class EmbeddedModel:
 
     Args:
         name: `OWNER/REPO` or `OWNER/REPO:QUANTISATION` on Hugging Face, or a file as `PATH.gguf`.
+        reasoning: A reasoning level, which takes the place of any agent's.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, reasoning: str | None = None) -> None:
         require_extra()
         self._source = locate(name)
         self._short_name = name
+        self._own = Settings(reasoning=reasoning) if reasoning else None
         self.name = f"local/{name}"
 
     def __repr__(self) -> str:
@@ -67,7 +70,9 @@ class EmbeddedModel:
 
         if request.web_search:
             raise cannot_search(f"{self.name} has no web search")
-        model = RemoteModel(endpoint_of(await serve(self._source, "chat")), self._short_name)
+        model = RemoteModel(
+            endpoint_of(await serve(self._source, "chat")), self._short_name, self._own
+        )
         without: str | None = None
         while True:
             written, said, shown, repeated = "", "", 0, None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from platformdirs import user_config_path
 
 from rabbet.flow.check import Missing
+from rabbet.flow.check.delegates import SHIPPED as SHIPPED
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import FlowFaults, Place
 from rabbet.flow.read import SkillFile, limits, read_agent, read_skill
@@ -20,8 +21,6 @@ from rabbet.values.wording import listed
 
 if TYPE_CHECKING:
     from rabbet.runtime.catalogue.python_tools import PythonTools
-
-SHIPPED = Path(__file__).parents[2] / "shipped"
 
 
 def absolute(path: str | Path, cwd: Path | None = None) -> Path:
@@ -40,9 +39,14 @@ def project_roots(cwd: Path) -> list[Path]:
     return [root for each in found if (root := next(each, None))]
 
 
+def user_roots() -> list[Path]:
+    """Rabbet's config folder, and then combo's, for those who have one."""
+    return [user_config_path("rabbet"), *filter(os.path.isdir, [absolute("~/.pi/agent")])]
+
+
 def roots_around(file: Path | None, cwd: Path) -> list[Path]:
     own = [root_of(file)] if file else []
-    return list(dict.fromkeys([*own, *project_roots(cwd), user_config_path("rabbet"), SHIPPED]))
+    return list(dict.fromkeys([*own, *project_roots(cwd), *user_roots(), SHIPPED]))
 
 
 def files_in(folder: Path) -> dict[str, Path]:

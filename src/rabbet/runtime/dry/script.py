@@ -36,7 +36,7 @@ from rabbet.values.types import ValueType
 _SEGMENT = re.compile(r"(?P<id>.*?)(?:#(?P<iteration>\d{1,9})|\[(?P<item>\d{1,9})\])?", re.S)
 _NOT_OF_FLOWS = ("cancelled", "raised", "outside-step")
 _FAILURES: dict[str, tuple[str, ...]] = {
-    "agent": ("provider", "timeout", "schema", "budget"),
+    "agent": ("provider", "timeout", "schema", "no-tool", "budget"),
     "tool": ("unavailable", "timeout", "schema"),
     "ask": ("nobody", "timeout", "stopped", "unavailable"),
     "check": ("timeout", "unavailable"),

@@ -48,8 +48,7 @@ class LivePerformer:
                         visit, self.team, await self._scope(visit), self.files
                     )
                 case AgentVisit():
-                    model, scope = self.model or visit.model, await self._scope(visit)
-                    turn = await self._agents.prepare(visit, model, scope)
+                    turn = await self._agents.prepare(visit, self.model, await self._scope(visit))
                     if isinstance(turn, Failed):
                         return turn
                     outcome = await perform_turn(*turn)

@@ -111,13 +111,15 @@ class Team:
             tools = [each for each in tools if not (isinstance(each, Tool) and each.name == "bash")]
         if "subagent" in spec.tools and level < DELEGATE_LEVELS:
             tools = [*tools, _approved(Subagent(self, spec, model, level + 1), spec)]
-        return Agent(
+        agent: Agent[str] = Agent(
             name,
             "\n\n".join(filter(None, (spec.instructions, _skills_prompt(spec.skills)))),
             description=spec.description,
             model=own,
             failover=spec.failover,
-            settings=Settings(temperature=spec.temperature, max_tokens=spec.max_tokens),
+            settings=Settings(
+                temperature=spec.temperature, max_tokens=spec.max_tokens, reasoning=spec.thinking
+            ),
             tools=tools,
             max_steps=spec.max_steps,
             sandbox=spec.sandbox,
@@ -125,6 +127,8 @@ class Team:
             max_handoffs=spec.max_handoffs,
             compact=Compact(**asdict(spec.compact)) if spec.compact else None,
         )
+        agent._must_call_tool = spec.must_call_tool
+        return agent
 
     def _equip(self, spec: AgentSpec) -> list[Tool | Toolset | WebSearch]:
         names = [name for name in dict.fromkeys(spec.tools) if name != "subagent"]
@@ -190,7 +194,7 @@ def _skills_prompt(skills: Sequence[Skill]) -> str:
 
 
 class Subagent(Tool):
-    """The built-in that hands a task to any agent of the roots."""
+    """The built-in that hands a task to another agent."""
 
     idempotent = True  # The delegate's own turn is journalled, and goes on where it was cut off.
 
@@ -200,8 +204,10 @@ class Subagent(Tool):
         self._level = level
         self._slots = asyncio.Semaphore(caller.concurrency or DELEGATES_AT_ONCE)
         task = StringType(description="The whole task: the agent sees nothing else.")
-        self._arguments = ObjectType({"agent": Field(EnumType(team.names)), "task": Field(task)})
-        roster = "\n".join(f"- {name}: {team.spec(name).description}" for name in team.names)
+        withheld = team.snapshot.withheld.get(caller.name, ())
+        names = tuple(name for name in team.names if name not in withheld)
+        self._arguments = ObjectType({"agent": Field(EnumType(names)), "task": Field(task)})
+        roster = "\n".join(f"- {name}: {team.spec(name).description}" for name in names)
         description = f"Give another agent a task, and get its answer. The agents:\n{roster}"
         self.spec = ToolSpec("subagent", description, json_schema(self._arguments))
 

@@ -203,6 +203,7 @@ def _asked(visit: Reusable) -> bytes:
     match visit:
         case AgentVisit():
             what: object = (visit.agent, visit.prompt, visit.output, visit.ledger is None)
+            what = (what, visit.settings)
         case ToolVisit():
             output = TEXT if isinstance(visit.output, TextType) else visit.output
             what = (visit.tool, visit.args, output)

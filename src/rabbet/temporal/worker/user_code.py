@@ -13,7 +13,7 @@ from rabbet.agent import Middleware
 from rabbet.durable.calls import explain
 from rabbet.errors import Refused
 from rabbet.flow.snapshot import Snapshot
-from rabbet.runtime.catalogue.roots import roots_around
+from rabbet.runtime.catalogue.roots import SHIPPED, project_roots, user_roots
 from rabbet.runtime.deps import deps_for
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.programs import FlowProgram, LaunchedProgram, PythonProgram
@@ -63,9 +63,15 @@ class UserCode(Struct, frozen=True):
 
     def team(self, snapshot: Snapshot, default_model: str | None, tree: Path) -> Team:
         """The roots are found anew each time, so that a resume sees a `.rabbet/` made since."""
-        *project, user, shipped = roots_around(None, self.here)
-        runs = (root for root in map(Path, snapshot.roots) if root not in (user, shipped))
-        roots = [*self.given, *filter(self._holds, runs), *project, self.here, user, shipped]
+        last = [*user_roots(), SHIPPED]
+        runs = (root for root in map(Path, snapshot.roots) if root not in last)
+        roots = [
+            *self.given,
+            *filter(self._holds, runs),
+            *project_roots(self.here),
+            self.here,
+            *last,
+        ]
         snapshot = replace(snapshot, roots=tuple(dict.fromkeys(map(str, roots))))
         return _WorkersTeam(snapshot, default_model, tree)
 
