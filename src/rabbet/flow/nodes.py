@@ -131,6 +131,12 @@ class AskNode(_Node, frozen=True, kw_only=True):
     timeout: float | None = None
 
 
+class WaitNode(_Node, frozen=True, kw_only=True):
+    kind = "wait"
+
+    seconds: float
+
+
 class CheckNode(_Node, frozen=True, kw_only=True):
     kind = "check"
 
@@ -212,7 +218,7 @@ class LoopNode(_Node, frozen=True, kw_only=True):
     ledger: bool = False
 
 
-Leaf = AgentNode | ToolNode | AskNode | CheckNode | CommitNode
+Leaf = AgentNode | ToolNode | AskNode | WaitNode | CheckNode | CommitNode
 Block = CallNode | ChoiceNode | ParallelNode | MapNode | LoopNode
 Node = Leaf | ValueNode | Block
 

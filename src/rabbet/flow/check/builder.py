@@ -277,6 +277,9 @@ class _Builder:
             timeout=keys.get("timeout"),
         )
 
+    def _wait(self, node: ParsedNode, **common: Any) -> Node:
+        return nodes.WaitNode(**common, seconds=node.keys.needed("wait", 0))
+
     def _check(self, node: ParsedNode, **common: Any) -> Node:
         timeout = node.keys.get("timeout", nodes.CHECK_TIMEOUT)
         return nodes.CheckNode(**common, script=node.keys.get("check", ""), timeout=timeout)

@@ -214,6 +214,8 @@ class OutputTypes:
                 return _answer(node, self._file.report.format)
             case "value":
                 return self._value(keys.get("value"), node.position)
+            case "wait":
+                return record({})
             case "check" | "commit":
                 return CHECK if node.kind == "check" else COMMIT
             case "choice":

@@ -20,8 +20,8 @@ Form = Callable[[Written], Any]
 
 THINKING_LEVELS = ("off", "none", "minimal", "low", "medium", "high", "xhigh", "max")
 
-_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smh])")
-_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LARGEST_COUNT = 2**53
 
 
@@ -139,7 +139,7 @@ def flag(written: Written) -> bool:
 def duration(written: Written) -> float:
     parts = _DURATION.fullmatch(written.value) if isinstance(written.value, str) else None
     if not parts or not float(parts[1]):
-        raise WrongForm(written, "a duration above 0, such as `90s`, `10m` or `1h`")
+        raise WrongForm(written, "a duration above 0, such as `90s`, `10m`, `1h` or `2d`")
     return float(parts[1]) * _SECONDS[parts[2]]
 
 

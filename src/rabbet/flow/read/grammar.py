@@ -6,7 +6,7 @@
 from msgspec import Struct
 
 from rabbet.flow.conditions import RESERVED_WORDS
-from rabbet.flow.read import forms
+from rabbet.flow.read import forms, limits
 from rabbet.flow.read.forms import Form
 
 VALUE_NAMES = ("input", "item", "diff")
@@ -86,6 +86,11 @@ _TWO_BRANCHES = "two or more branches, as `name: [nodes]`"
 _parallel = forms.restricted(
     forms.mapping(_TWO_BRANCHES, least=1), lambda branches: len(branches.keys) > 1, _TWO_BRANCHES
 )
+_wait = forms.restricted(
+    forms.duration,
+    lambda seconds: seconds <= limits.MAX_WAIT_DAYS * 86400,
+    f"a duration of at most `{limits.MAX_WAIT_DAYS}d`",
+)
 
 KINDS = {
     "agent": KeyTable({"agent": forms.name, **_AGENT}),
@@ -114,6 +119,7 @@ KINDS = {
     "ask": KeyTable({"ask": forms.text, **_ASK}),
     "ask-from": KeyTable({"ask-from": forms.address, **_ASK}),
     "value": KeyTable({"value": forms.value}),
+    "wait": KeyTable({"wait": _wait}),
     "check": KeyTable({"check": forms.text, "timeout": forms.duration}),
     "commit": KeyTable({"commit": forms.address}),
     "tool": KeyTable(
@@ -125,6 +131,7 @@ KINDS = {
 NO_RETRY = {
     "check": "a failing script is `passed: false`, so repeat it in a `loop`",
     "value": "it would give the same again",
+    "wait": "it cannot fail",
     "commit": "git would only refuse again",
     "ask": "to ask again, put it in a `loop`",
     "flow": "set it on the called flow's own nodes",

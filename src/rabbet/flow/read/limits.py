@@ -7,6 +7,7 @@ from rabbet.values.notation import MAX_NESTING
 
 MAX_BYTES = 1 << 20
 MAX_NODES = 5000
+MAX_WAIT_DAYS = 3650
 MAX_BLOCKS = MAX_NESTING
 """How deep blocks may nest, counting those in called flows too."""
 

@@ -14,6 +14,7 @@ from rabbet.flow.nodes import (
     ParallelNode,
     ToolNode,
     ValueNode,
+    WaitNode,
 )
 from rabbet.values.display import brief, counted
 
@@ -61,6 +62,9 @@ def _parts(node: Node) -> list[str | int | None]:
             return [brief(node.value.text)]
         case AskNode(question=question):
             return [f"from {question.text}" if isinstance(question, Address) else question]
+        case WaitNode():
+            days, rest = divmod(node.seconds, 86400)
+            return [duration(node.seconds) if rest else f"{days:.0f}d"]
         case CheckNode():
             return [node.script]
         case CommitNode():

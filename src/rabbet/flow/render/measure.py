@@ -21,6 +21,7 @@ from rabbet.flow.nodes import (
     ParallelNode,
     ToolNode,
     ValueNode,
+    WaitNode,
     sequences,
     team_of,
 )
@@ -106,6 +107,8 @@ class Measures:
                 return Bound(time=_milliseconds(node.timeout), resources=frozenset([PERSON]))
             case ToolNode():
                 return Bound(time=(1 + node.retry) * _milliseconds(node.timeout))
+            case WaitNode():
+                return Bound(time=_milliseconds(node.seconds))
             case CheckNode():
                 return Bound(time=_milliseconds(node.timeout))
             case CommitNode() | ValueNode():

@@ -239,6 +239,7 @@ _KINDS: dict[str, Callable[[Any, Frame, str], Steps[Any]]] = {
     "tool": leaves.tool,
     "value": leaves.value,
     "ask": leaves.ask,
+    "wait": leaves.wait,
     "check": leaves.check,
     "commit": leaves.commit,
     "flow": call,

@@ -17,6 +17,7 @@ from rabbet.flow.nodes import (
     Option,
     ToolNode,
     ValueNode,
+    WaitNode,
 )
 from rabbet.flow.walk import prompts
 from rabbet.flow.walk.endings import NodeFailed
@@ -33,6 +34,7 @@ from rabbet.flow.walk.visits import (
     Ok,
     Question,
     ToolVisit,
+    WaitVisit,
 )
 from rabbet.values import narrowed
 from rabbet.values.display import as_text
@@ -146,6 +148,10 @@ def ask(node: AskNode, frame: Frame, path: str) -> Steps[Any]:
         )
 
     return (yield from frame.perform(path, visit, instead=partial(fallback, question)))
+
+
+def wait(node: WaitNode, frame: Frame, path: str) -> Steps[Any]:
+    return frame.perform(path, lambda key: WaitVisit(key=key, path=path, seconds=node.seconds))
 
 
 def check(node: CheckNode, frame: Frame, path: str) -> Steps[Any]:

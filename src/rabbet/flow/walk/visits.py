@@ -70,6 +70,16 @@ class AskVisit(_Visit, frozen=True, kw_only=True, tag="ask"):
         return {"question": self.question.question}
 
 
+class WaitVisit(_Visit, frozen=True, kw_only=True, tag="wait"):
+    kind = "wait"
+
+    seconds: float
+
+    @property
+    def detail(self) -> dict[str, Any]:
+        return {"seconds": self.seconds}
+
+
 class CheckVisit(_Visit, frozen=True, kw_only=True, tag="check"):
     kind = "check"
 
@@ -119,7 +129,15 @@ class LandVisit(_Visit, frozen=True, kw_only=True, tag="land"):
 
 
 Visit = (
-    AgentVisit | ToolVisit | AskVisit | CheckVisit | CommitVisit | DiffVisit | OpenVisit | LandVisit
+    AgentVisit
+    | ToolVisit
+    | AskVisit
+    | WaitVisit
+    | CheckVisit
+    | CommitVisit
+    | DiffVisit
+    | OpenVisit
+    | LandVisit
 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rabbet.durable.facts import Resumed, VisitDone
+from rabbet.durable.facts import Resumed, VisitBegun, VisitDone
 from rabbet.durable.journal import Fact
 from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.nested import own_facts
@@ -19,7 +19,8 @@ def as_answer(outcome: Ok | Failed) -> Any:
 
 def script_of(facts: Sequence[Fact]) -> dict[str, Any]:
     attempts: dict[str, dict[str, Any]] = {}
-    for fact in own_facts(list(facts)):
+    waits = {fact.key for fact in facts if isinstance(fact, VisitBegun) and fact.kind == "wait"}
+    for fact in own_facts([fact for fact in facts if fact.key not in waits]):
         if isinstance(fact, VisitDone) and not (visited := VisitKey.parse(fact.key).path).chore:
             attempts.setdefault(str(visited), {})[fact.key] = as_answer(fact.outcome)
         elif isinstance(fact, Resumed):

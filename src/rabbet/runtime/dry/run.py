@@ -14,7 +14,7 @@ from rabbet.flow.nodes import CheckedFlow, LoopNode, Node
 from rabbet.flow.walk import Entered, Failed, Left, Ok, Visit, Walk
 from rabbet.flow.walk.ledger import VERDICT
 from rabbet.flow.walk.questions import answered
-from rabbet.flow.walk.visits import AgentVisit, AskVisit, DiffVisit, LandVisit, OpenVisit
+from rabbet.flow.walk.visits import AgentVisit, AskVisit, DiffVisit, LandVisit, OpenVisit, WaitVisit
 from rabbet.runtime.dry.export import as_answer
 from rabbet.runtime.dry.script import answer_type, read_script
 from rabbet.values import example
@@ -68,7 +68,7 @@ def dry_run(
         """Answer the first visit that has an answer. The others may yet be cancelled."""
         for visit in walk.pending.values():
             node = nodes.get(visit.path)
-            if not (outcome := _without_git(visit)):
+            if not (outcome := _unscripted(visit)):
                 assert node is not None
                 if not (outcome := script.take(visit.path) if script else _made_up(visit, node)):
                     continue
@@ -100,8 +100,11 @@ def _unconverged(left: Left) -> bool:
     return isinstance(left.node, LoopNode) and output is not None and not output["converged"]
 
 
-def _without_git(visit: Visit) -> Ok | Failed | None:
+def _unscripted(visit: Visit) -> Ok | Failed | None:
+    """The outcome of a visit that needs only git, or time."""
     match visit:
+        case WaitVisit():
+            return Ok({})
         case DiffVisit():
             return Ok("")
         case OpenVisit():

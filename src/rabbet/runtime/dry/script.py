@@ -23,6 +23,7 @@ from rabbet.flow.nodes import (
     ParallelNode,
     ToolNode,
     ValueNode,
+    WaitNode,
     sequences,
 )
 from rabbet.flow.read.document import read_yaml
@@ -149,6 +150,9 @@ def _target(flow: CheckedFlow, key: str) -> _Target:
             inner = {branch: inner[branch]}
         nodes = tuple(each for sequence in inner.values() for each in sequence)
     assert node is not None
+    if isinstance(node, WaitNode):
+        cure = "a dry run passes it at once, so remove this"
+        raise ScriptProblem("answer-unknown-node", f"`{node.id}` is a wait: {cure}")
     if not isinstance(node, Leaf | CallNode):
         cure = (
             "it is computed, so remove this"

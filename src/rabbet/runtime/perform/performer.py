@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rabbet.agent import AgentError
+from rabbet.durable.facts import VisitBegun
 from rabbet.durable.program import Outcome, RunContext
 from rabbet.durable.scope import Scope
 from rabbet.durable.walk import Failed, Ok
@@ -18,6 +19,7 @@ from rabbet.flow.walk.visits import (
     OpenVisit,
     ToolVisit,
     Visit,
+    WaitVisit,
 )
 from rabbet.models import redact
 from rabbet.runtime.files import RunFiles
@@ -58,6 +60,8 @@ class LivePerformer:
                 case AskVisit():
                     said = await self._context.waits(visit).ask(visit.question, visit.timeout)
                     return answered(visit.question, said.value) if isinstance(said, Ok) else said
+                case WaitVisit():
+                    return await self._wait(visit)
                 case CheckVisit():
                     return await self.tree.check(visit, self._context.config.saved.sandbox)
                 case CommitVisit():
@@ -72,6 +76,14 @@ class LivePerformer:
             return Failed(error.kind, error.message)
         except (GitError, OSError) as error:
             return Failed("unavailable", redact(str(error)))
+
+    async def _wait(self, visit: WaitVisit) -> Ok:
+        """It counts from when the visit first began, so a resume waits only for what is left."""
+        log = self._context.log
+        begun = await log.journal.read_keys(log.run, [visit.key], [VisitBegun])
+        due = begun[0].time + visit.seconds
+        await self._context.waits(visit).sleep_until(due, is_time_limit=False)
+        return Ok({})
 
     async def _scope(self, visit: Visit) -> Scope:
         return self._context.scope(visit, await self.tree.folder(visit.copy))

@@ -13,12 +13,12 @@ from rabbet.events import Spend
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.walk import Change, Entered, Ok, Visit
-from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
+from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit, WaitVisit
 from rabbet.runtime.replay import replay
 from rabbet.runtime.reuse.dependents import Dependents
 from rabbet.store.facts import Launched, TreeRead
 
-Reusable = AgentVisit | ToolVisit | AskVisit
+Reusable = AgentVisit | ToolVisit | AskVisit | WaitVisit
 
 
 class Done(Struct):

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from rabbet.agent.facts import HandedOff, Prompted, TurnFact
 from rabbet.agent.turn import Turn
 from rabbet.durable.calls import explain, storable
-from rabbet.durable.facts import Reused
-from rabbet.durable.keys import VisitPath
+from rabbet.durable.facts import Reused, VisitDone
+from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.log import RunLog
 from rabbet.durable.program import Outcome
 from rabbet.events import ToolCall
@@ -20,7 +20,7 @@ from rabbet.flow.nodes import AgentSpec, team_of
 from rabbet.flow.snapshot import Signature
 from rabbet.flow.walk import Visit
 from rabbet.flow.walk.ledger import VERDICT_TOOL
-from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit
+from rabbet.flow.walk.visits import AgentVisit, AskVisit, ToolVisit, WaitVisit
 from rabbet.models import Message, name_of
 from rabbet.models.model import TRANSFER_PREFIX
 from rabbet.models.own_settings import settings_digest
@@ -41,6 +41,7 @@ class Reusing:
         self._earlier = earlier
         self._earlier_team = Team(earlier.snapshot)
         self._log = log
+        self._is_redoing = False
         self._unused: dict[bytes, dict[str, Done]] = defaultdict(dict)
         for done in earlier.done:
             self._unused[_asked(done.first)][done.first.path] = done
@@ -70,6 +71,8 @@ class Reusing:
     async def _is_unchanged(self, visit: Reusable, done: Done) -> bool:
         if isinstance(visit, AskVisit):
             return True
+        if isinstance(visit, WaitVisit):
+            return not await self._has_redone()
         if isinstance(visit, ToolVisit):
             return not self._may_write(visit, {visit.tool}) and self._same_tool(visit.tool)
         assert isinstance(done.first, AgentVisit)
@@ -86,6 +89,15 @@ class Reusing:
             and history == earlier_history
             and await self._same_tree(visit, done)
         )
+
+    async def _has_redone(self) -> bool:
+        """Whether a visit has been made again. A wait may be there to follow it, and so is too."""
+        if not self._is_redoing:
+            entries = await self._log.journal.read_kinds(self._log.run, [VisitDone, Reused])
+            made = {entry.fact.key for entry in entries if isinstance(entry.fact, VisitDone)}
+            made -= {entry.fact.key for entry in entries if isinstance(entry.fact, Reused)}
+            self._is_redoing = any(not VisitKey.parse(key).path.chore for key in made)
+        return self._is_redoing
 
     def _same_model_settings(self, visit: AgentVisit, done: Done) -> bool:
         """Whether the models of the agent and its delegates have the own settings that they had."""
@@ -209,4 +221,6 @@ def _asked(visit: Reusable) -> bytes:
             what = (visit.tool, visit.args, output)
         case AskVisit():
             what = (visit.question, visit.items)
+        case WaitVisit():
+            what = visit.seconds
     return msgspec.json.encode((VisitPath(visit.path).address, what))
