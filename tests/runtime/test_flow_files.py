@@ -10,6 +10,7 @@ import pytest
 
 from rabbet import erase, load_flow, runtime, workflow
 from rabbet.cli.mcp_server import _run, _Served
+from rabbet.evals import load_suite
 from rabbet.flow.faults import FlowFaults
 from rabbet.models import Media, ScriptedModel
 from rabbet.runtime import files
@@ -35,7 +36,8 @@ def named(name: str) -> pathlib.Path:
 
 def dump(path):
     with closing(sqlite3.connect(path)) as db:
-        return "\n".join(db.iterdump())
+        tables = db.execute("SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE TABLE%'")
+        return str([db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in list(tables)])
 
 
 async def test_an_agent_gets_images_as_attachments_and_text_as_it_is(project):
@@ -151,6 +153,15 @@ async def test_bad_files_are_refused_together(project, monkeypatch):
     monkeypatch.setattr(files, "MAX_TOTAL_BYTES", 3)
     with pytest.raises(FlowFaults, match=r"too-large.*together"):
         await load_flow("main").run(["data:,ab", "data:,cd"])
+
+
+async def test_a_suite_finds_its_files_beside_it(project):
+    project.tools(TOOLS + "@tool\ndef text(scan: pathlib.Path) -> str: return scan.read_text()")
+    project.flow("- { id: t, tool: text, args: { scan: input } }", input="file")
+    project.write(".rabbet/evals/a.txt", "oak")
+    cases = "[{ input: a.txt, expect: oak }]"
+    suite = project.write(".rabbet/evals/s.yaml", f"name: s\nflow: main\ncases: {cases}\n")
+    assert [case.status for case in (await load_suite(suite).run()).cases] == ["passed"]
 
 
 async def test_a_workflow_gives_a_flow_a_file(project):

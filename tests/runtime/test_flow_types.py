@@ -19,8 +19,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import TypedDict
-from pydantic import BaseModel, computed_field, field_validator
+from typing import Literal, TypedDict
+from pydantic import BaseModel, Field, SecretStr, computed_field, field_validator
 
 class Currency(Enum):
     EUR = "EUR"
@@ -63,6 +63,30 @@ class Tree(BaseModel):
 
 class Upload(BaseModel):
     where: Path | None = None
+
+class Renamed(BaseModel):
+    n: int = Field(0, serialization_alias="N")
+
+class Hidden(BaseModel):
+    all: list[Renamed]
+
+class Login(BaseModel):
+    keys: dict[str, SecretStr]
+
+class Odd(BaseModel):
+    word: Literal["a", None]
+    either: int | str
+    pair: tuple[int, str]
+    tree: Tree
+    prices: dict[str, Decimal]
+
+@tool
+def odd(it: Odd) -> str:
+    return repr(it)
+
+@tool
+def first(line: Line) -> str:
+    return line.text
 
 class Plain:
     pass
@@ -182,6 +206,8 @@ async def test_a_decimal_keeps_every_digit(project):
     flow = load_flow("main")
     for input in ({"n": Decimal(LONG)}, input_from_text(flow, f'{{"n": {LONG}}}')):
         assert (await flow.run(input)).output == LONG
+    with pytest.raises(FlowFaults, match="write it as a string"):
+        await flow.run({"n": float(LONG)})
     report = await Suite("s", flow, [Case({"n": "1.50"}, 1.5), Case({"n": "1.51"}, "1.5")]).run()
     assert [case.samples[0].passed for case in report.cases] == [True, False]
 
@@ -225,6 +251,35 @@ async def test_a_tool_may_want_fewer_fields_and_a_fault_names_the_field(project)
     assert "`[].output` may be absent" in faults()[0].message
 
 
+def test_a_field_that_looks_misspelt_is_not_dropped(project):
+    nodes = "- { id: f, tool: first, args: { line: input } }"
+    project.flow(nodes, input="{ text: string, tag: [string] }")
+    assert "`tag` would be dropped, and may be meant as `tags`" in faults()[0].message
+
+
+async def test_fields_that_no_flow_type_expresses_reach_a_tool_whole(project):
+    project.flow("- { id: r, agent: a, output: Odd }\n- { id: o, tool: odd, args: { it: r } }")
+    tree = {"name": "a", "children": [{"name": "b"}]}
+    answer = call("submit", word=None, either="null", pair=[1, "x"], tree=tree, prices={"a": LONG})
+    assert (await load_flow("main").run("x", model=ScriptedModel([answer]))).output == (
+        "Odd(word=None, either='null', pair=(1, 'x'), tree=Tree(name='a', children=[Tree(name='b', "
+        f"children=[])]), prices={{'a': Decimal('{LONG}')}})"
+    )
+
+
+def test_a_dry_runs_answer_may_leave_out_what_its_class_fills_in(project):
+    project.flow(READ)
+    output = load_flow("main").dry_run(script={"read": {"total": 5}}).output
+    assert output == {"total": "5", "currency": "EUR", "lines": [], "extras": {}, "count": 1}
+
+
+async def test_a_resume_says_that_a_class_has_changed(project):
+    project.flow("- { id: q, ask: Go? }", input="Doubled")
+    run = await load_flow("main").run({"n": 1}, ask="park")
+    project.tools(CLASSES.replace("2 * n", "30 * n"))
+    assert "Doubled" in " ".join((await runtime.answer(run.id, "yes")).notes)
+
+
 DOUBLING = ", ".join(f"T{n + 1}: {{ a: T{n}, b: T{n} }}" for n in range(30))
 
 
@@ -235,6 +290,8 @@ DOUBLING = ", ".join(f"T{n + 1}: {{ a: T{n}, b: T{n} }}" for n in range(30))
         ("Totl", "{ Total: decimal }", "schema-invalid", "did you mean Total"),
         ("Unheard", "{}", "schema-invalid", "as a class in tools/"),
         ("Plain", "{}", "schema-invalid", "a pydantic model"),
+        ("Hidden", "{}", "schema-invalid", "would lose `n`"),
+        ("Login", "{}", "schema-invalid", "would lose `keys`"),
         ("Upload", "{}", "schema-invalid", "has a path"),
         ("{ it: Invoice | null }", "{}", "schema-invalid", "it?: Invoice"),
         ("{ it: [file] }", "{}", "schema-invalid", "cannot answer with a file"),

@@ -12,6 +12,7 @@ from rabbet.values import as_json, describe, normalised, shape_of
 from rabbet.values.classes import shape_with_classes, without_computed
 from rabbet.values.files import input_mismatch, map_files
 from rabbet.values.numbers import load_written, with_decimals
+from rabbet.values.refining import refuse_rounded
 from rabbet.values.types import (
     DateTimeType,
     DateType,
@@ -49,6 +50,7 @@ def read_input(flow: CheckedFlow, input: Any) -> FlowInput:
     files = Intake()
     try:
         data = map_files(as_json(input), flow.input, files.take)
+        refuse_rounded(data, flow.input)
         _limit(flow, len(data.encode() if isinstance(data, str) else msgspec.json.encode(data)))
         if not has_class(flow.input):
             return FlowInput(normalised(data, flow.input), None, files)

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from rabbet.values.compatibility import narrowed
 from rabbet.values.json_data import as_json
 from rabbet.values.refining import refined
-from rabbet.values.schema_parts import Schema, alternatives
+from rabbet.values.schema_parts import Schema, TagSchema, alternatives, inside, may_be_null
 from rabbet.values.schemas import from_schema, to_schema
-from rabbet.values.shapes import Shape, normalised, shape_of
+from rabbet.values.shapes import Shape, mismatch, normalised, shape_of
 from rabbet.values.types import (
     DATE,
     DATETIME,
@@ -69,11 +69,42 @@ def _type_of(written: Schema, taken: Schema, root: Schema) -> ValueType:
 
 def _field(name: str, written: Schema, taken: Schema, root: Schema) -> Field:
     schema, source = written["properties"][name], taken.get("properties", {}).get(name, {})
-    may_be_null = any(each.get("type", "null") == "null" for each in alternatives([schema], root))
-    optional = may_be_null or name not in written.get("required", ())
+    optional = may_be_null(alternatives([schema], root)) or name not in written.get("required", ())
     type = _type_of(without_null(schema), without_null(source), root)
     filled = not optional and name not in taken.get("required", ())
-    return Field(type, optional, schema.get("readOnly", False), filled=filled)
+    default = source.get("default") if filled and not names_a_path(schema) else None
+    default = None if default is None or mismatch(default, type) else normalised(default, type)
+    return Field(type, optional, schema.get("readOnly", False), default, filled)
+
+
+def lost_field(cls: type) -> str | None:
+    """A field whose value is not written as it is read, so that JSON cannot stand for the class."""
+    from rabbet.values.python_types import PydanticAdapter
+
+    adapter = PydanticAdapter(cls)
+    taken, (written, _) = adapter.schema, adapter.written_schema(exact=True)
+    waiting, seen = [("", taken, alternatives([written], written))], set()
+    while waiting:
+        name, part, outputs = waiting.pop()
+        for each in alternatives([part], taken):
+            if each.get("writeOnly"):
+                return name
+            if id(each) in seen or not all("type" in output for output in outputs):
+                continue
+            seen.add(id(each))
+            for key, field in each.get("properties", {}).items():
+                if not (found := inside(outputs, key, written)) and not isinstance(
+                    field, TagSchema
+                ):
+                    return str(key)
+                waiting.append((key, field, found))
+            steps: tuple[int | str, ...] = (*range(len(each.get("prefixItems", ())) or 1), "\0")
+            waiting += (
+                (name, inner, inside(outputs, step, written))
+                for step in steps
+                for inner in inside([each], step, taken)
+            )
+    return None
 
 
 def with_files(type: ValueType) -> ValueType:

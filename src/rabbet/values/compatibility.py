@@ -1,8 +1,10 @@
 """Checking whether one flow type can stand in for another, and trimming a value to a type."""
 
+from collections.abc import Collection
 from typing import Any
 
 from rabbet.values.notation import describe
+from rabbet.values.suggestions import nearest
 from rabbet.values.types import (
     DateTimeType,
     DateType,
@@ -42,11 +44,22 @@ def misfit(given: ValueType, wanted: ValueType, at: str = "") -> str | None:
             why = _field_misfit(given.fields.get(name), field, f"{at}.{name}".removeprefix("."))
             if why is not None:
                 return why
+        if twins := misspelt(given, wanted.fields):
+            return f"`{twins[0]}` would be dropped, and may be meant as `{twins[1]}`"
         is_related = not given.fields or not given.fields.keys().isdisjoint(wanted.fields)
         return None if is_related else f"{f'`{at}`' if at else 'it'} has none of the fields"
     if _scalar_fits(given, wanted):
         return None
     return at and f"`{at}` is {_named(given)}, and must be {_named(wanted)}"
+
+
+def misspelt(given: ObjectType, wanted: Collection[str]) -> tuple[str, str] | None:
+    """A field that is not wanted, with a wanted one that is absent and is spelt almost the same."""
+    absent = [name for name in wanted if name not in given.fields]
+    for name, field in given.fields.items() if absent else ():
+        if name not in wanted and not field.computed and (meant := nearest(name, absent)):
+            return name, meant
+    return None
 
 
 def _named(type: ValueType) -> str:

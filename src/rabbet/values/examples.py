@@ -72,3 +72,14 @@ def _closest_to_one(low: float | None, high: float | None) -> float:
     if low is not None and low > 1:
         return low
     return high if high is not None and high < 1 else 1
+
+
+def filled_in(value: Any, type: ValueType) -> Any:
+    """A value of a type, with made-up values for the absent fields that a class would fill in."""
+    if isinstance(type, ListType):
+        return [filled_in(item, type.item) for item in value]
+    if not isinstance(type, ObjectType):
+        return value
+    given = {name: filled_in(item, type.fields[name].type) for name, item in value.items()}
+    absent = ((name, f) for name, f in type.fields.items() if f.filled and name not in value)
+    return given | {name: example(field.type) for name, field in absent}

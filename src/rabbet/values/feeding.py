@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from rabbet.values.classes import PATH_FORMATS
+from rabbet.values.compatibility import misspelt
 from rabbet.values.display import as_text
 from rabbet.values.json_data import load_json
-from rabbet.values.schema_parts import DecimalSchema, Schema, alternatives, inside
+from rabbet.values.schema_parts import DecimalSchema, Schema, alternatives, inside, may_be_null
 from rabbet.values.schemas import to_schema
 from rabbet.values.types import (
     DateTimeType,
@@ -64,9 +65,7 @@ def _takes(given: ValueType, wanted: Schema) -> bool:
 def _nullable(wanted: Schema, root: Schema) -> set[str]:
     """The required fields that may be null. A flow holds null as absent."""
     return {
-        name
-        for name in wanted.get("required", ())
-        if any(_is_open(e) or e.get("type") == "null" for e in inside([wanted], name, root))
+        name for name in wanted.get("required", ()) if may_be_null(inside([wanted], name, root))
     }
 
 
@@ -82,6 +81,7 @@ def _holds(given: ListType | ObjectType, wanted: Schema, root: Schema) -> bool:
         and always | (_nullable(wanted, root) & given.fields.keys())
         >= set(wanted.get("required", ()))
         and (not given.fields or any(_inside(wanted, name, root) for name in given.fields))
+        and not misspelt(given, wanted.get("properties", ()))
         and all(
             not options or _can_feed(field.type, options, root)
             for name, field in given.fields.items()

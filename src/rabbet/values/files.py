@@ -4,19 +4,17 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from rabbet.values.refining import map_parts
 from rabbet.values.schema_parts import Schema
 from rabbet.values.schemas import to_schema
 from rabbet.values.shapes import Shape, mismatch
 from rabbet.values.types import (
     FILE_KEY,
     FileType,
-    ListType,
-    ObjectType,
     ValueType,
     has_class,
     holds,
 )
-from rabbet.values.validation import mismatch_error
 from rabbet.values.wording import ValuePath
 
 _TEXT = {"type": "string"}
@@ -40,32 +38,7 @@ def is_path(given: Any) -> bool:
 
 
 def map_files(value: Any, type: ValueType, change: Callable[[Any, ValuePath], Any]) -> Any:
-    """JSON data, with `change` applied wherever its type has a file. It need not match the type.
-
-    Raises `Mismatch`, with the message of each `ValueError` that `change` raised.
-    """
-    problems: list[tuple[ValuePath, str]] = []
-
-    def mapped(value: Any, type: ValueType, path: ValuePath) -> Any:
-        if isinstance(type, FileType) and value is not None:
-            try:
-                return change(value, path)
-            except ValueError as error:
-                problems.append((path, str(error)))
-        elif isinstance(type, ListType) and isinstance(value, list):
-            return [mapped(item, type.item, (*path, at)) for at, item in enumerate(value)]
-        elif isinstance(type, ObjectType) and isinstance(value, dict):
-            return {
-                name: mapped(item, field.type, (*path, name)) if field else item
-                for name, item in value.items()
-                for field in [type.fields.get(name)]
-            }
-        return value
-
-    value = mapped(value, type, ()) if holds(type, FileType) else value
-    if problems:
-        raise mismatch_error(problems)
-    return value
+    return map_parts(value, type, FileType, change)
 
 
 def refuse_paths(value: Any, type: ValueType | None) -> None:

@@ -21,6 +21,7 @@ from rabbet.values.types import (
     ObjectType,
     StringType,
     ValueType,
+    holds,
     parts_of,
 )
 from rabbet.values.validation import Mismatch, mismatch_error
@@ -94,3 +95,44 @@ def _scalar(value: Any, type: ValueType) -> Any:
         if type.maximum is not None and Decimal(value) > Decimal(str(type.maximum)):
             raise ValueError(f"at most {type.maximum}")
     return value
+
+
+def map_parts(
+    value: Any, type: ValueType, kind: Any, change: Callable[[Any, ValuePath], Any]
+) -> Any:
+    """JSON data, with `change` applied wherever its type is of a kind. It need not match the type.
+
+    Raises `Mismatch`, with the message of each `ValueError` that `change` raised.
+    """
+    problems: list[tuple[ValuePath, str]] = []
+
+    def mapped(value: Any, type: ValueType, path: ValuePath) -> Any:
+        if isinstance(type, kind) and value is not None:
+            try:
+                return change(value, path)
+            except ValueError as error:
+                problems.append((path, str(error)))
+        elif isinstance(type, ListType) and isinstance(value, list):
+            return [mapped(item, type.item, (*path, at)) for at, item in enumerate(value)]
+        elif isinstance(type, ObjectType) and isinstance(value, dict):
+            return {
+                name: mapped(item, field.type, (*path, name)) if field else item
+                for name, item in value.items()
+                for field in [type.fields.get(name)]
+            }
+        return value
+
+    value = mapped(value, type, ()) if holds(type, kind) else value
+    if problems:
+        raise mismatch_error(problems)
+    return value
+
+
+def refuse_rounded(value: Any, type: ValueType) -> None:
+    """Raise `Mismatch` for a decimal that came as a float so long that it may have lost digits."""
+
+    def refuse(given: Any, _: ValuePath) -> None:
+        if isinstance(given, float) and float(f"{given:.15g}") != given:
+            raise ValueError(f"{given!r} may have lost digits as a float; write it as a string")
+
+    map_parts(value, type, DecimalType, refuse)

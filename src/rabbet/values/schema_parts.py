@@ -85,3 +85,10 @@ def _unnamed(part: Any) -> Any:
         for key, each in part.items()
         if not (key in ("title", "description") and isinstance(each, str))
     }
+
+
+def may_be_null(options: Iterable[Schema]) -> bool:
+    return any(
+        None in each["enum"] if "enum" in each else each.get("type", "null") == "null"
+        for each in options
+    )

@@ -252,6 +252,20 @@ def changed_tools(snapshot: Snapshot) -> list[str]:
     return [*changed(snapshot.tools, roots.tool), *changed(snapshot.middleware, roots.middleware)]
 
 
+def changed_classes(snapshot: Snapshot) -> list[str]:
+    """The names of a snapshot's classes that have changed or cannot be loaded.
+
+    Args:
+        snapshot: The classes' types and digests as they were when a run started.
+    """
+    roots, changed = Roots([Path(root) for root in snapshot.roots]), set(snapshot.classes)
+    for name, then in snapshot.classes.items():
+        with suppress(LookupError):
+            if roots.python_class(name).python == then.python:
+                changed.remove(name)
+    return sorted(changed)
+
+
 def _has_changed(source: Source) -> bool:
     try:
         return read_source(Path(source.path), "").text.splitlines() != source.text.splitlines()

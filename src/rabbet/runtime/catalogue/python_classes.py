@@ -15,7 +15,7 @@ from rabbet.runtime.catalogue.python_tools import PythonTools, import_fault
 from rabbet.runtime.catalogue.tool_digest import code_of, digest
 from rabbet.runtime.catalogue.tool_modules import ToolFolder
 from rabbet.values import ValueType, nearest, shape_of
-from rabbet.values.classes import exact_type, names_a_path
+from rabbet.values.classes import exact_type, lost_field, names_a_path
 from rabbet.values.notation import BUILT_IN
 from rabbet.values.types import PythonClass
 
@@ -43,6 +43,11 @@ def class_type(tools: PythonTools, name: str) -> ValueType:
         raise Missing(
             f"the class {name} has a path, with which a model or a request could name any file "
             "here; make that field a string, or take a `file` beside the class"
+        )
+    if field := lost_field(cls):
+        raise Missing(
+            f"a flow holds {name} as the JSON that it is written as, which would lose `{field}`; "
+            "make that field neither secret nor excluded, and give it one alias or none"
         )
     root = str(folder.path(stem).parents[1])
     return replace(

@@ -32,6 +32,7 @@ from rabbet.flow.walk import Failed, Ok
 from rabbet.flow.walk.ledger import VERDICT, unexplained
 from rabbet.runtime.catalogue.roots import read_source
 from rabbet.values import as_json, mismatch, nearest, normalised
+from rabbet.values.examples import filled_in
 from rabbet.values.types import ValueType
 
 _SEGMENT = re.compile(r"(?P<id>.*?)(?:#(?P<iteration>\d{1,9})|\[(?P<item>\d{1,9})\])?", re.S)
@@ -228,7 +229,7 @@ def _outcome(answer: Any, node: Leaf | CallNode) -> Ok | Failed:
         wrong = _impossible(answer, node)
     if wrong := wrong or (unexplained(answer) if type is VERDICT else None):
         raise ScriptProblem("answer-off-schema", f"this is no answer for `{node.id}`: {wrong}")
-    return Ok(normalised(answer, type) if type else answer)
+    return Ok(filled_in(normalised(answer, type), type) if type else answer)
 
 
 def _impossible(output: dict[str, Any], node: AskNode) -> str | None:

@@ -42,6 +42,7 @@ class Team:
         self._specs: dict[str, AgentSpec] = {}
         self._python_tools: dict[str, Tool] = {}
         self._tools: dict[str, list[Tool | Toolset | WebSearch]] = {}
+        self._classes: dict[str, type] = {}
         self._middleware: dict[str, Middleware] = {}
 
     @property
@@ -62,7 +63,9 @@ class Team:
         return self._python_tools[name]
 
     def python_class(self, name: str) -> type:
-        return find_class(self.snapshot.roots, name)
+        if name not in self._classes:
+            self._classes[name] = find_class(self.snapshot.roots, name)
+        return self._classes[name]
 
     def middleware(self, name: str) -> Middleware:
         if name not in self._middleware:

@@ -24,6 +24,7 @@ from rabbet.flow.nodes import CheckedFlow
 from rabbet.flow.snapshot import Snapshot
 from rabbet.flow.survey import sandbox_of, uses_copies, uses_tree
 from rabbet.runtime.catalogue import changed_files, changed_tools
+from rabbet.runtime.catalogue.lookup import changed_classes
 from rabbet.runtime.perform.performer import LivePerformer
 from rabbet.runtime.perform.team import Team
 from rabbet.runtime.perform.tree import branch_of, last_branched
@@ -181,6 +182,8 @@ class FlowProgram(LaunchedProgram):
         if not options.temporal and (tools := changed_tools(self.snapshot)):
             what = "tools" if self.snapshot.tools.keys() >= set(tools) else "tools or middleware"
             yield f"These Python {what} have changed or gone since the launch: {', '.join(tools)}."
+        if not options.temporal and (classes := changed_classes(self.snapshot)):
+            yield f"These classes have changed or gone since the launch: {', '.join(classes)}."
 
     async def tool_of(self, wait: Wait) -> Tool | None:
         if wait.tool in self.snapshot.tools:
