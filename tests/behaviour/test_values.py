@@ -62,6 +62,59 @@ async def test_a_run_that_is_done_says_how_many_visits_failed(project, engine):
     assert "done, but 4 visits failed" in trace_text(await open_store().trace(run.id), whole=False)
 
 
+async def test_decimals_and_dates_are_computed_with(project, engine):
+    project.flow(
+        """
+        - id: v
+          value: { gross: input.net * 1.19, due: input.day + duration('30d') }
+        """,
+        input="{ net: decimal, day: date }",
+    )
+    run = await engine.run({"net": "0.10", "day": "2031-01-31"})
+    assert run.output == {"gross": "0.1190", "due": "2031-03-02"}
+
+
+async def test_an_invoice_goes_from_a_file_through_a_class_to_a_tool(project, serve, engine):
+    project.tools('''
+        from decimal import Decimal
+        from pydantic import BaseModel
+
+        class Line(BaseModel):
+            text: str
+            cents: int
+
+        class Invoice(BaseModel):
+            lines: list[Line]
+            total: Decimal
+
+        @tool
+        def book(invoice: Invoice, tries: int, ledger: str) -> str:
+            """Book."""
+            return f"{invoice.total!r} {tries + 1} {ledger}"
+    ''')
+    project.flow(
+        f"""
+        - {{ id: read, agent: a, reads: [input.scan], output: Invoice }}
+        - id: large
+          value: read.output.lines.filter(l, l.cents > 10000).map(l, l.text)
+        - id: book
+          tool: book
+          when: size(large.output) == 0
+          args: {{ invoice: read, {ARGS} }}
+        - id: result
+          value: {{ total: read.output.total, large: large.output, booked: book }}
+        """,
+        input="{ scan: file, due?: date }",
+    )
+    invoices = [{"lines": [{"text": "oak", "cents": n}], "total": "12.50"} for n in (1, 10001)]
+    serve(ByNode(read=list(map(submit, invoices))))
+    input = {"scan": project.write("scan.txt", "Oak")}
+    assert [(await engine.run(input)).output for _ in invoices] == [
+        {"total": "12.50", "large": [], "booked": "Decimal('12.50') 4 2026"},
+        {"total": "12.50", "large": ["oak"]},
+    ]
+
+
 async def test_a_rerun_follows_what_a_value_passes_on(project, serve, engine):
     project.flow("""
         - { id: count, agent: a, output: integer }

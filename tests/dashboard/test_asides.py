@@ -101,3 +101,15 @@ async def test_a_guards_cost_is_in_its_visit_whether_or_not_it_blocks(project, s
             assert (run.tokens.total, visit.spend.tokens.total) == (tokens, tokens)
             assert (await as_json(run.id))["visits"][0].get("blocked") == blocked
         assert "a middleware asked a model (openai-chat/test, 15 tokens" in await show(run.id)
+
+
+async def test_a_value_a_skipped_block_and_a_caught_failure(site, project):
+    project.flow("""
+        - { id: sum, value: "'<b>' + string(size(input) * 617)" }
+        - { id: never, when: "!sum.ok", map: [x], do: [{ id: inner, agent: a }] }
+        - { id: lost, value: 1 / 0, on-fail: continue }
+    """)
+    run = await load_flow("main").run("go")
+    page = text_of(await site.get(f"/runs/{run.id}?visit=sum"))
+    assert "Output <b>1234" in page and "1 visit failed" in page
+    assert "1 item, when !sum.ok" in page and "inner" not in page

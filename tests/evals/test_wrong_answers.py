@@ -12,6 +12,7 @@ from rabbet.evals import Case, EvalError, Suite, load_suite
 from rabbet.evals import metrics as m
 from rabbet.events import ToolCall
 from rabbet.models import ModelError, submit
+from rabbet.values import parse_type
 
 
 class Invoice(BaseModel):
@@ -60,6 +61,15 @@ async def test_different_values_are_never_equal(expect, answer):
 )
 async def test_one_value_in_two_spellings_is_equal(expect, answer):
     assert await passes(m.exact(), expect, answer)
+
+
+async def test_a_condition_computes_by_the_outputs_type():
+    type = parse_type({"n": "number", "net": "decimal", "at": "datetime"})
+    output = {"n": 3, "net": "0.10", "at": "2031-01-31T01:00:00+02:00"}
+    metric = m.condition(
+        "output.n / 2 == 1.5 && output.net + expect.net == 0.3 && output.at < expect.at"
+    )
+    assert await passes(metric, {"net": 0.2, "at": "2031-01-31T00:00:00Z"}, output, value_type=type)
 
 
 async def test_a_decimal_is_compared_by_value_and_a_text_is_not():

@@ -156,7 +156,16 @@ FORMS = {
             "math.greatest({ints} + [{int}])",
             "{{'k': {int}, 'l': {str}}}.k",
         ),
-        *("{{'a': {int}, 'b': 2}}[{str} + '']", "9223372036854775807 - {int}"),
+        *(
+            "{{'a': {int}, 'b': 2}}[{str} + '']",
+            "9223372036854775807 - {int}",
+            "{time}.getFullYear()",
+            "{time}.getMonth()",
+            "{time}.getDate()",
+            "{time}.getDayOfWeek()",
+            "{time}.getHours()",
+            "{span}.getMinutes()",
+        ),
     ],
     "num": [
         *("{num} + {num} * {num}", "{num} - {num}", "{num} / 4.0", "-({num})", "double({int})"),
@@ -210,6 +219,7 @@ FORMS = {
             "has([a, z][{int}].b)",
         ),
         "{{'k': {int}}} == {{'k': {int}}}",
+        *("{time} < {time}", "{time} == {time}", "{span} <= {span}"),
     ],
     "ints": [
         *(
@@ -226,6 +236,8 @@ FORMS = {
             "{ints}.reverse()",
         ),
     ],
+    "time": ["{time} + {span}", "{span} + {time}", "{time} - {span}", "timestamp(string({time}))"],
+    "span": ["{time} - {time}", "{span} + {span}", "{span} - {span}"],
     "strs": ["[{str}, {str}]", "{str}.split({str})", "{strs}.sort()", "{ints}.map(x, string(x))"],
 }
 LEAVES = {
@@ -234,6 +246,11 @@ LEAVES = {
     "str": [*STRINGS[:5], "' Ab,é,a\\t'", "','", "a.s", "z.s"],
     "bool": ["true", "false", "a.b"],
     "ints": ["[3, 1, 2, 1]", "[0]", "z.os.map(x, x.i)"],
+    "time": [
+        f"timestamp('{at}')"
+        for at in ("2031-01-01T01:00:00+02:00", "2030-12-31T23:00:00Z", "2032-02-29T12:00:59Z")
+    ],
+    "span": ["duration('36h')", "duration('-1h30m')", "duration('1.5m')"],
     "strs": ["a.ss", "['b', 'a']"],
 }
 
@@ -263,7 +280,10 @@ def with_floats(value, key=""):
 def test_computed_values_agree_with_cel_and_have_their_type(seed):
     maker, seen = Maker(seed), Counter()
     for _ in range(500):
-        source, values = expression(maker.random, maker.pick(list(FORMS)), 3), maker.values()
+        source, values = (
+            expression(maker.random, maker.pick(["int", "num", "str", "bool", "ints", "strs"]), 3),
+            maker.values(),
+        )
         checker = Checker(source, dict.fromkeys(ROOTS, TYPE).get, tuple)
         type = exported(checker.type_of(tree := parse(source), {}))
         checker.raise_problems()

@@ -85,6 +85,7 @@ async def take_sample(
         spend=watch.spend,
         duration=watch.duration,
         output_type=output_type_of(target),
+        value_type=target.output,
     )
     meter = Meter()
     grades, broken = await _grade(trial, metrics, meter, timeout)

@@ -27,6 +27,7 @@ class Trial(Struct, frozen=True, kw_only=True):
         spend: The target's tokens and cost.
         duration: How long the target took, in milliseconds.
         output_type: The Python type that the target declares for its output, if it has one.
+        value_type: The flow type of the output, if it has one.
     """
 
     input: Any
@@ -36,6 +37,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     spend: Spend = Spend()
     duration: float = 0.0
     output_type: Any = None
+    value_type: ValueType | None = None
 
     @property
     def data(self) -> Any:

@@ -9,6 +9,7 @@ from rabbet.evals.metrics.metric import Grade, Metric, Trial, pass_unless
 from rabbet.evals.searching import stands_in
 from rabbet.evals.typed_data import marked_data, plain_data
 from rabbet.flow.conditions import Condition, ConditionFailed, InvalidCondition, compile_condition
+from rabbet.flow.conditions.check import Checker
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tokens import tokens
 from rabbet.tables.text import comparable, folded, preview
@@ -231,10 +232,17 @@ class condition(Metric):
             elif why := why_impossible(expect, output, whole=False):
                 yield why
 
+    def _typed(self, output: ValueType | None) -> Condition:
+        """Only the output's type tells that 3 is a `number`, or that a string is a date."""
+        source, tree = self._condition.source, self._condition.tree
+        checker = Checker(source, lambda _: output, tuple)
+        checker.test(tree, {})
+        return Condition(source, tree, checker.types)
+
     async def grade(self, trial: Trial) -> Grade:
         output = marked_data(trial.output, trial.output_type)
         try:
-            holds = self._condition.holds({"output": output, "expect": trial.expect})
+            holds = self._typed(trial.value_type).holds({"output": output, "expect": trial.expect})
         except ConditionFailed as absent:
             # This says nothing of the answer, and `not` would turn a failure into a pass.
             if str(absent).startswith(("`expect", "it needs more than")):

@@ -1,9 +1,10 @@
 """Works out the type of every node's output, and of every name that an address can start with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from rabbet.flow.check.formulas import field_names, list_of, looks_like_address, source_of, steps_of
+from rabbet.flow.check.memo import TypeMemo
 from rabbet.flow.check.types import (
     CHECK,
     COMMIT,
@@ -21,10 +22,10 @@ from rabbet.flow.check.types import (
 )
 from rabbet.flow.conditions import FREE_STRING, InvalidCondition
 from rabbet.flow.conditions.check import Checker
-from rabbet.flow.conditions.kinds import FALSE_IF_ABSENT, MIXED, NOTHING, exported
+from rabbet.flow.conditions.kinds import FALSE_IF_ABSENT, MIXED, NOTHING, exported, fields_of
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tree import addresses_in
-from rabbet.flow.read import FlowFile, Written, limits
+from rabbet.flow.read import FlowFile, Written
 from rabbet.flow.read.node_reader import IDENTIFIER
 from rabbet.flow.read.parsed import ParsedNode, Position
 from rabbet.flow.read.questions import answer_keys
@@ -40,21 +41,13 @@ from rabbet.values.types import (
     ValueType,
 )
 
-_LONGEST_CHAIN = 2 * limits.MAX_BLOCKS
-"""How many types may be waiting for one another at once. It keeps the stack from overflowing."""
-_DEEPEST = limits.MAX_YAML_DEPTH
-_MOST_ROUNDS = 8
-"""A type that depends on itself, and still grows after this many rounds, has no one type."""
-
-_Key = tuple[str, ParsedNode]
-
 
 class OutputTypes:
     """Gives the types of one flow's nodes, and of the names that its addresses start with.
 
     A loop's body can read its own later nodes, through `previous` and `carry`, so the types cannot
     be worked out in one pass from the top. Each is worked out when first needed and then
-    remembered. A computed value may even depend on itself, as a running total does: see `_settled`.
+    remembered. A computed value may even depend on itself, as a running total does: see `TypeMemo`.
 
     Args:
         file: The flow.
@@ -74,13 +67,8 @@ class OutputTypes:
         self._cache = cache
         self._external = external
         self._skipping = skipping
-        self._known: dict[_Key, ValueType] = {}
-        self._assumed: dict[_Key, ValueType] = {}
-        self._unsettled: dict[_Key, bool] = {}
-        """The types that are being settled, and whether each has been asked for meanwhile."""
         self._computes = any(map(self._is_computed, file.drafts))
-        self._waiting = 0
-        self._too_deep = False
+        self._memo = TypeMemo(cache, is_saved=file.report.is_saved, settles=self._computes)
         for node in file.drafts:  # Written order keeps the chains of waiting types short.
             self.of(node)
 
@@ -112,60 +100,9 @@ class OutputTypes:
             or any(each and not self.is_address(each) for each in given)
         )
 
-    def _memoised(
-        self, what: str, node: ParsedNode, work: Callable[[ParsedNode], ValueType]
-    ) -> ValueType:
-        if type := self._known.get((what, node)):
-            return type
-        if (what, node) in self._unsettled:
-            self._unsettled[what, node] = True
-            return self._assumed.get((what, node), NOTHING)
-        may_recur = what in ("carry", "gathered", "item") or (what, node.kind) == (
-            "output",
-            "value",
-        )
-        is_limited = not self._file.report.is_saved
-        if self._waiting < _LONGEST_CHAIN or not is_limited:
-            self._waiting += 1
-            type = self._settled((what, node), work) if self._computes and may_recur else work(node)
-            self._waiting -= 1
-        if type is None or (self._cache.of(type).depth > _DEEPEST and is_limited):
-            type = self._refuse(node)
-        self._known[what, node] = type
-        return type
-
-    def _settled(self, key: _Key, work: Callable[[ParsedNode], ValueType]) -> ValueType:
-        """Work out a type that may depend on itself.
-
-        It is first assumed to have no values, and then worked out again from each result, until
-        that no longer changes. What was remembered under a wrong assumption is forgotten.
-        """
-        remembered, rounds = len(self._known), 0
-        while True:
-            self._unsettled[key] = False
-            type, assumed = work(key[1]), self._assumed.get(key, NOTHING)
-            if not self._unsettled.pop(key):
-                return type
-            # After a mistake the assumption stands, so that checking against it finds the mistake.
-            if assumed is MIXED or self._cache.of(type).unknown:
-                return assumed
-            if self._cache.of(type).bare is self._cache.of(assumed).bare:
-                return type
-            rounds += 1
-            self._assumed[key] = type if rounds < _MOST_ROUNDS else MIXED
-            while len(self._known) > remembered:
-                self._known.popitem()
-
-    def _refuse(self, node: ParsedNode) -> ValueType:
-        if not self._too_deep:
-            message = "this node's output is built from too many others; flatten the flow"
-            node.keys.fault("too-large", node.kind_key, message)
-        self._too_deep = True
-        return UNKNOWN
-
     def of(self, node: ParsedNode) -> ValueType:
         """The type of a node's output."""
-        return self._memoised("output", node, self._output)
+        return self._memo.get("output", node, self._output)
 
     def root(self, name: str, position: Position) -> ValueType | None:
         """The type of an address's first step, if that name is visible."""
@@ -187,7 +124,7 @@ class OutputTypes:
         if part == "ledger":
             return LEDGER
         work = {"carry": self._carry, "gathered": self._gathered, "previous": self._endings}[part]
-        type = self._memoised(part, block, work)
+        type = self._memo.get(part, block, work)
         return ListType(type) if part == "gathered" else type
 
     def _gathered(self, loop: ParsedNode) -> ValueType:
@@ -260,11 +197,11 @@ class OutputTypes:
         def work(map: ParsedNode) -> ValueType:
             if not self._computes:
                 # A map may run over its own earlier output. This entry ends that recursion.
-                self._known["item", map] = MIXED
+                self._memo.known["item", map] = MIXED
             items = self._value(map.keys.get("map-from"), map.position)
             return items.item if isinstance(items, ListType) else _after_bad_step(items)
 
-        return STRING if map.kind_key == "map" else self._memoised("item", map, work)
+        return STRING if map.kind_key == "map" else self._memo.get("item", map, work)
 
     def _carry(self, loop: ParsedNode) -> ValueType:
         if loop.carry is None:
@@ -379,9 +316,9 @@ class OutputTypes:
 
 def _field_type(type: ValueType, steps: Sequence[str]) -> ValueType:
     for step in steps:
-        if not isinstance(type, ObjectType) or step not in type.fields:
+        if step not in fields_of(type):
             return _after_bad_step(type)
-        type = type.fields[step].type
+        type = fields_of(type)[step].type
     return type
 
 

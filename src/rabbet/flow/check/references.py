@@ -14,7 +14,7 @@ from rabbet.flow.conditions import Condition, InvalidCondition, Problem, compile
 from rabbet.flow.conditions.address_hints import about_field, listed
 from rabbet.flow.conditions.check import Checker
 from rabbet.flow.conditions.errors import quoted
-from rabbet.flow.conditions.kinds import MIXED, exported, is_open
+from rabbet.flow.conditions.kinds import MIXED, exported, fields_of, is_open
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tree import addresses_in
 from rabbet.flow.nodes import FLOW_SCOPE, Address, Assembly, Formula, Value
@@ -121,9 +121,9 @@ class References:
             if is_open(type):
                 break
             owners.append(type)
-            if not isinstance(type, ObjectType) or step not in type.fields:
+            if step not in fields_of(type):
                 raise self._bad_step(path, depth, owners)
-            type = type.fields[step].type
+            type = fields_of(type)[step].type
         return type
 
     def _about_name(self, name: str, position: Position, may_be_string: bool) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from rabbet.flow.conditions.errors import quoted
+from rabbet.flow.conditions.kinds import fields_of
 from rabbet.values import nearest
-from rabbet.values.types import ListType, ObjectType, StringType, ValueType
+from rabbet.values.types import FileType, ListType, ObjectType, StringType, ValueType
 
 _LISTED = 12
 _FOREIGN_WORDS = {
@@ -40,8 +41,8 @@ def about_field(path: Sequence[str], depth: int, owners: Sequence[ValueType]) ->
     parent, field, owner = ".".join(path[:depth]), path[depth], owners[-1]
     if corrected := _corrected(path, depth, owners):
         cure = f"write {quoted('.'.join(corrected))}"
-    elif isinstance(owner, ObjectType):
-        fields = list(owner.fields)
+    elif isinstance(owner, ObjectType | FileType):
+        fields = list(fields_of(owner))
         close = nearest(field, fields)
         cure = f"did you mean {quoted(close)}?" if close else f"it has {listed(fields) or 'none'}"
     elif isinstance(owner, ListType | StringType) and field in ("size", "length", "len", "count"):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rabbet.flow.conditions import address_hints
 from rabbet.flow.conditions.comparable import TEXT_CURE, clashes
-from rabbet.flow.conditions.errors import Code, InvalidCondition, Problem, quoted
+from rabbet.flow.conditions.errors import Code, InvalidCondition, NoValue, Problem, quoted
 from rabbet.flow.conditions.functions import FUNCTIONS, ORDERED
 from rabbet.flow.conditions.kinds import (
     ANYTHING,
@@ -15,10 +15,12 @@ from rabbet.flow.conditions.kinds import (
     NOTHING,
     Joiner,
     Literals,
+    fields_of,
     is_open,
     kind,
     sort_of,
 )
+from rabbet.flow.conditions.operands import WRITTEN_AS_STRINGS, operand
 from rabbet.flow.conditions.syntax_hints import about_arguments
 from rabbet.flow.conditions.tree import (
     Arithmetic,
@@ -40,16 +42,19 @@ from rabbet.flow.conditions.tree import (
 )
 from rabbet.values.types import (
     BOOLEAN,
+    DATETIME,
     INTEGER,
     NUMBER,
     STRING,
     BooleanType,
     EnumType,
     Field,
+    FileType,
     ListType,
     ObjectType,
     TextType,
     ValueType,
+    parts_of,
 )
 
 MAX_REPORTS = 50
@@ -150,8 +155,8 @@ class Checker:
             case Has():
                 self.follow(tree.path, bound)
             case Junction():
-                for operand in tree.operands:
-                    self.test(operand, bound)
+                for each in tree.operands:
+                    self.test(each, bound)
             case Comparison():
                 self.comparison(tree, bound)
         return BOOLEAN
@@ -171,9 +176,9 @@ class Checker:
             if is_open(type) or isinstance(type, TextType):
                 break
             owners.append(type)
-            if not isinstance(type, ObjectType) or field not in type.fields:
+            if field not in fields_of(type):
                 return self.unknown_step(path, owners, bound)
-            type = type.fields[field].type
+            type = fields_of(type)[field].type
         if isinstance(type, TextType) and len(owners) + 1 < len(path.names):
             text = Span(path.start, path.offsets[len(owners)] + len(path.names[len(owners)]))
             cure = (
@@ -201,8 +206,23 @@ class Checker:
     def call(self, whole: Span, name: str, at: int, types: Sequence[ValueType]) -> ValueType:
         if any(map(is_open, types)):
             return ANYTHING if any(type is ANYTHING for type in types) else NOTHING
-        self.types[name, at] = tuple(types)
-        return FUNCTIONS[name].gives(types) or self.wrong_type(whole, about_arguments(name, types))
+        if (result := FUNCTIONS[name].gives(types)) is None:
+            return self.wrong_type(whole, about_arguments(name, types))
+        self.types[name, at] = (*types, result)
+        self.read_as(types[0], result)
+        return result
+
+    def read_as(self, type: ValueType, other: ValueType) -> ValueType:
+        """A string literal that meets a date, a decimal or the like is one, and must be valid."""
+        if not (isinstance(type, Literals) and sort_of(other) in WRITTEN_AS_STRINGS):
+            return type
+        wanted = DATETIME if sort_of(other) == "date" else other
+        for each in type.constants:
+            try:
+                operand(each.value, wanted)
+            except (NoValue, OverflowError) as wrong:
+                return self.report("condition-type", str(wrong), each.start)
+        return wanted
 
     def index(self, tree: Index, bound: _Variables) -> ValueType:
         owner, index = self.type_of(tree.of, bound), self.type_of(tree.index, bound)
@@ -276,7 +296,15 @@ class Checker:
                 if relation == "in":
                     is_key = isinstance(type, ObjectType) and "ok" not in type.fields
                     others = [STRING if is_key else self.item_of(right, type, "`in`")]
+            left = self.read_as(left, others[0]) if others else left
+            others = [self.read_as(other, left) for other in others]
             sound = [self.compare(whole, relation, left, other, link > 0) for other in others]
+            if others and all(sound) and any(map(_is_read_specially, (left, *others))):
+                other = self.joined(right, others)
+                self.types[relation, right.start] = (
+                    left,
+                    ListType(other) if relation == "in" else other,
+                )
             left = BOOLEAN if all(sound) else ANYTHING
 
     def compare(self, at: Span, relation: str, a: ValueType, b: ValueType, chained: bool) -> bool:
@@ -285,12 +313,16 @@ class Checker:
         if chained and not isinstance(b, BooleanType):
             self.wrong_type(at, "chains comparisons; write `a < b && b < c`")
             return False
-        unordered = ListType | ObjectType | EnumType
+        unordered = ListType | ObjectType | EnumType | FileType
         if relation[0] in "<>" and (isinstance(a, unordered) or isinstance(b, unordered)):
-            self.wrong_type(at, "orders an enum, list or object; use `==`, `in` or `size()`")
+            self.wrong_type(at, "orders an enum, list, object or file; use `==`, `in` or `size()`")
             return False
         found = clashes(a, b, reads_text=self.reads_text)
         for clash in found:
             offset = at.start if clash.offset is None else clash.offset
             self.report(clash.code, f"in {self.quote(at)}, {clash.cure}", offset)
         return not found
+
+
+def _is_read_specially(type: ValueType) -> bool:
+    return any(sort_of(part) in WRITTEN_AS_STRINGS for part in parts_of(type))

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.conditions.errors import Code, quoted
-from rabbet.flow.conditions.kinds import FREE_STRING, MIXED, Literals, is_open, kind, sort_of
+from rabbet.flow.conditions.kinds import FREE_STRING, Literals, is_open, kind, sort_of
 from rabbet.flow.conditions.tree import Constant
 from rabbet.values import nearest
 from rabbet.values.types import (
@@ -17,6 +17,9 @@ from rabbet.values.types import (
 )
 
 TEXT_CURE = "a condition cannot read text; give its node an `output:` type and test a field of that"
+
+_FAMILY = {"integer": "number", "decimal": "number", "date": "datetime"}
+_MAKERS = {"date": "date", "datetime": "timestamp", "decimal": "decimal", "duration": "duration"}
 
 
 class Clash(Struct, frozen=True):
@@ -39,7 +42,9 @@ def clashes(left: ValueType, right: ValueType, *, reads_text: bool) -> list[Clas
         if is_open(a) or is_open(b) or (id(a), id(b)) in seen:
             continue
         seen.add((id(a), id(b)))
-        if any(isinstance(t, TextType) and (t is MIXED or not reads_text) for t in (a, b)):
+        if any(
+            isinstance(t, TextType) and (sort_of(t) != "string" or not reads_text) for t in (a, b)
+        ):
             return [Clash("condition-type", TEXT_CURE)]
         if found := _clashes(a, b):
             return found
@@ -51,7 +56,7 @@ def clashes(left: ValueType, right: ValueType, *, reads_text: bool) -> list[Clas
 
 
 def _clashes(a: ValueType, b: ValueType) -> list[Clash]:
-    if kind(a) != kind(b) and sort_of(a) != sort_of(b):
+    if _FAMILY.get(sort_of(a), sort_of(a)) != _FAMILY.get(sort_of(b), sort_of(b)):
         cure = f"{kind(a)} cannot be compared with {kind(b)}; {_type_cure(a, b)}"
         return [Clash("condition-type", cure)]
     return _one_way(a, b) or _one_way(b, a)
@@ -62,6 +67,10 @@ def _type_cure(a: ValueType, b: ValueType) -> str:
         return "go on to one of the object's fields"
     if isinstance(a, ListType) or isinstance(b, ListType):
         return "use `value in list` or `size(list)`"
+    if "string" in (sorts := (sort_of(a), sort_of(b))) and (rich := _MAKERS.keys() & sorts):
+        return f"convert the string with `{_MAKERS[rich.pop()]}()`"
+    if "file" in sorts:
+        return "go on to its `name`, `media_type` or `size`"
     if isinstance(a, Literals) or isinstance(b, Literals):
         return "write numbers, `true` and `false` without quotes"
     return "compare values of one type, and put a string in quotes"

@@ -7,7 +7,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from rabbet.flow.conditions.errors import NoValue, quoted
-from rabbet.flow.conditions.operands import hashable
+from rabbet.flow.conditions.operands import hashable, to_decimal
 
 _INTEGER = re.compile(r"\s*[+-]?[0-9]{1,30}\s*", re.ASCII)
 _NUMBER = re.compile(
@@ -18,6 +18,7 @@ _SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
 )
 _ROUNDING = Context(prec=1000, rounding=ROUND_HALF_UP)
 _MOST_PLACES = 100
+_DIVIDING = Context(prec=28)
 
 
 def divide(a: Any, b: Any) -> Any:
@@ -26,7 +27,7 @@ def divide(a: Any, b: Any) -> Any:
         raise NoValue("it divides by zero; test the divisor first")
     if isinstance(a, int) and isinstance(b, int):
         return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-    return a / b
+    return _DIVIDING.divide(a, b) if Decimal in (type(a), type(b)) else a / b
 
 
 def remainder(a: int, b: int) -> Any:
@@ -79,6 +80,10 @@ def to_int(value: Any) -> int:
 
 def to_double(value: Any) -> float:
     return float(_written_as(_NUMBER, value, "a number"))
+
+
+def decimal(value: Any) -> Decimal:
+    return to_decimal(_written_as(_NUMBER, value, "a number"))
 
 
 def to_string(value: Any) -> str:

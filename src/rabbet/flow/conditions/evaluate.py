@@ -5,12 +5,13 @@ As in CEL, an operand that decides `&&` or `||` hides a failure of the other, in
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from decimal import localcontext
 from typing import Any
 
 from rabbet.flow.conditions import computing
 from rabbet.flow.conditions.errors import ConditionFailed, NoValue, quoted
 from rabbet.flow.conditions.functions import FUNCTIONS
-from rabbet.flow.conditions.operands import equal, operand, plain
+from rabbet.flow.conditions.operands import EXACT, equal, operand, plain, to_decimal
 from rabbet.flow.conditions.tree import (
     Arithmetic,
     Call,
@@ -29,6 +30,7 @@ from rabbet.flow.conditions.tree import (
     Path,
     Types,
 )
+from rabbet.values.types import DecimalType
 
 MAX_TESTS = 1_000_000
 """The most operands of `&&` and `||`, and items of macros, in one evaluation.
@@ -152,7 +154,7 @@ class Evaluator:
             self.weigh(left, _COMPARING)
         if types := self.types.get((relation, at)):
             self.weigh(right, _COMPARING)
-            left, right = map(operand, (left, right), types)
+            left, right = operand(left, types[0], to_decimal), operand(right, types[1], to_decimal)
         return _RELATIONS[relation](left, right)
 
     def call(self, name: str, at: int, values: list[Any]) -> Any:
@@ -161,14 +163,16 @@ class Evaluator:
             self.weigh(values)
         if function.size:
             self.spend(function.size(*values))
+        *given, result = types or [None] * (len(values) + 1)
+        number = to_decimal if isinstance(result, DecimalType) else float
         try:
             if function.gets == "json" or (name == "+" and isinstance(values[0], list)):
                 return function.run(*values)
             if function.gets == "both":
-                return function.run(values[0], operand(values[0], types[0] if types else None))
-            if types:
-                values = [operand(v, t, floats=True) for v, t in zip(values, types, strict=True)]
-            return plain(function.run(*values))
+                return function.run(values[0], operand(values[0], given[0]))
+            operands = [operand(v, t, number) for v, t in zip(values, given, strict=True)]
+            with localcontext(EXACT):
+                return plain(function.run(*operands), result)
         except ArithmeticError:
             raise NoValue("the result is out of range") from None
 

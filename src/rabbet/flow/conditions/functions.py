@@ -5,13 +5,24 @@ Names and meanings are those of CEL and of its `strings`, `lists` and `math` ext
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from rabbet.flow.conditions import computing
-from rabbet.flow.conditions.kinds import NOTHING, Joiner, is_open, sort_of
-from rabbet.values.types import BOOLEAN, INTEGER, NUMBER, STRING, ListType, ValueType
+from rabbet.flow.conditions import computing, times
+from rabbet.flow.conditions.kinds import DURATION, NOTHING, Joiner, is_open, sort_of
+from rabbet.values.types import (
+    BOOLEAN,
+    DATE,
+    DATETIME,
+    DECIMAL,
+    INTEGER,
+    NUMBER,
+    STRING,
+    ListType,
+    ValueType,
+)
 
 _Gives = ValueType | Callable[..., ValueType | None]
 
@@ -21,6 +32,7 @@ class Function(Struct, frozen=True):
     """The result's type, or a function of the arguments' types, by the sorts of the arguments.
 
     The first form that fits is taken. `[sort]` is a list of that sort, and `number` takes integers.
+    `amount` takes those and decimals, and `time` a date or a datetime.
     """
     run: Callable[..., Any]
     gets: Literal["operands", "json", "both"] = "operands"
@@ -36,14 +48,21 @@ class Function(Struct, frozen=True):
         return None
 
 
-ORDERED = ("number", "string", "boolean")
+ORDERED = ("number", "decimal", "string", "boolean", "date", "datetime", "duration")
 """The sorts that `<` and sorting take."""
+
+
+_FAMILIES = {
+    "number": ("number", "integer"),
+    "amount": ("number", "integer", "decimal"),
+    "time": ("date", "datetime"),
+}
 
 
 def _is(type: ValueType, sort: str) -> bool:
     if sort.startswith("["):
         return isinstance(type, ListType) and (is_open(type.item) or _is(type.item, sort[1:-1]))
-    return sort_of(type) == sort or (sort == "number" and sort_of(type) == "integer")
+    return sort_of(type) in _FAMILIES.get(sort, (sort,))
 
 
 def _same(type: ValueType, *_: ValueType) -> ValueType:
@@ -66,33 +85,63 @@ def _concatenated(a: ListType, b: ListType) -> ValueType | None:
     return Joiner()(_list(a), _list(b))
 
 
-_ARITHMETIC: dict[str, _Gives] = {"integer integer": INTEGER, "number number": NUMBER}
-_SIGNED: dict[str, _Gives] = {"integer": INTEGER, "number": NUMBER}
+_ARITHMETIC: dict[str, _Gives] = {
+    "integer integer": INTEGER,
+    "number number": NUMBER,
+    "amount amount": DECIMAL,
+}
+_SHIFTED: dict[str, _Gives] = {"time duration": _same, "duration duration": DURATION}
+_OF_TIME: dict[str, _Gives] = {"time": INTEGER}
+_OF_BOTH = _OF_TIME | {"duration": INTEGER}
+_SIGNED: dict[str, _Gives] = {"integer": INTEGER, "number": NUMBER, "decimal": DECIMAL}
 _TEST: dict[str, _Gives] = {"string string": BOOLEAN}
 _SIZED: dict[str, _Gives] = dict.fromkeys(("list", "string", "object"), INTEGER)
 _EXTREME: dict[str, _Gives] = {
     **{f"[{sort}]": _item for sort in ORDERED if sort not in ("string", "boolean")},
     **_ARITHMETIC,
+    "date date": DATE,
+    "time time": DATETIME,
 }
 
 FUNCTIONS = {
     "+": Function(
-        {**_ARITHMETIC, "string string": STRING, "list list": _concatenated}, operator.add
+        {
+            **_ARITHMETIC,
+            **_SHIFTED,
+            "duration time": lambda _, time: time,
+            "string string": STRING,
+            "list list": _concatenated,
+        },
+        operator.add,
     ),
-    "-": Function(_ARITHMETIC, operator.sub),
+    "-": Function({**_ARITHMETIC, **_SHIFTED, "time time": DURATION}, operator.sub),
     "*": Function(_ARITHMETIC, operator.mul),
     "/": Function(_ARITHMETIC, computing.divide),
     "%": Function({"integer integer": INTEGER}, computing.remainder),
     "negate": Function(_SIGNED, operator.neg),
     "size": Function(_SIZED, len, "json"),
     ".size": Function(_SIZED, len, "json"),
-    "int": Function({"number": INTEGER, "string": INTEGER}, computing.to_int),
-    "double": Function({"number": NUMBER, "string": NUMBER}, computing.to_double),
-    "string": Function(dict.fromkeys(ORDERED, STRING), computing.to_string),
+    "int": Function({"amount": INTEGER, "string": INTEGER}, computing.to_int),
+    "double": Function({"amount": NUMBER, "string": NUMBER}, computing.to_double),
+    "string": Function(dict.fromkeys(ORDERED, STRING), computing.to_string, "json"),
+    "decimal": Function({"amount": DECIMAL, "string": DECIMAL}, computing.decimal),
+    "date": Function({"string": DATE, "time": DATE}, times.to_date),
+    "timestamp": Function({"string": DATETIME, "time": DATETIME}, times.to_timestamp),
+    "duration": Function({"string": DURATION}, times.to_duration),
+    ".getFullYear": Function(_OF_TIME, lambda time: time.year),
+    ".getMonth": Function(_OF_TIME, lambda time: time.month - 1),
+    ".getDate": Function(_OF_TIME, lambda time: time.day),
+    ".getDayOfWeek": Function(_OF_TIME, lambda time: time.isoweekday() % 7),
+    ".getDays": Function({"duration": INTEGER}, partial(times.count_of, unit="day")),
+    ".getHours": Function(_OF_BOTH, partial(times.count_of, unit="hour")),
+    ".getMinutes": Function(_OF_BOTH, partial(times.count_of, unit="minute")),
+    ".getSeconds": Function(_OF_BOTH, partial(times.count_of, unit="second")),
     "math.abs": Function(_SIGNED, abs),
     "math.ceil": Function(_SIGNED, computing.ceil),
     "math.floor": Function(_SIGNED, computing.floor),
-    "math.round": Function({**_SIGNED, "number integer": NUMBER}, computing.rounded),
+    "math.round": Function(
+        {**_SIGNED, "number integer": NUMBER, "decimal integer": DECIMAL}, computing.rounded
+    ),
     "math.least": Function(_EXTREME, computing.least),
     "math.greatest": Function(_EXTREME, computing.greatest),
     ".contains": Function(_TEST, operator.contains),
@@ -117,7 +166,9 @@ FUNCTIONS = {
         lambda items, between="": between.join(items),
         size=lambda items, between="": len(items) * len(between),
     ),
-    ".sum": Function({"[integer]": INTEGER, "[number]": NUMBER}, computing.total),
+    ".sum": Function(
+        {"[integer]": INTEGER, "[number]": NUMBER, "[decimal]": DECIMAL}, computing.total
+    ),
     ".sort": Function({f"[{sort}]": _same for sort in ORDERED}, computing.sorted_by, "both"),
     ".distinct": Function({"list": _list}, computing.distinct, "both"),
     ".flatten": Function({"[list]": _flattened}, computing.flatten, "json"),

@@ -4,12 +4,15 @@ from msgspec.structs import replace
 
 from rabbet.flow.conditions.tree import Constant
 from rabbet.values.types import (
+    DECIMAL,
+    FILE_FIELDS,
     NUMBER,
     STRING,
     TEXT,
     BooleanType,
     EnumType,
     Field,
+    FileType,
     IntegerType,
     ListType,
     NumberType,
@@ -37,6 +40,9 @@ MIXED = TextType(title="of no one type")
 FALSE_IF_ABSENT = BooleanType(description="False if it is absent.")
 """The type of an answer's `custom`, which is stored only where a person could type an answer."""
 
+DURATION = StringType(title="a duration")
+"""Only expressions have it. To the rest of a flow it is a string, such as "90s"."""
+
 
 class Literals(StringType, frozen=True, kw_only=True):
     """The type of a string literal, or of the items in a list of them."""
@@ -51,16 +57,25 @@ def is_open(type: ValueType) -> bool:
 
 def sort_of(type: ValueType) -> str:
     """The name by which functions and operators ask for a type, such as `string` or `integer`."""
-    if isinstance(type, StringType | EnumType | TextType):
-        return "mixed" if type is MIXED else "string"
-    return str(type.__struct_config__.tag)
+    tag = str(type.__struct_config__.tag)
+    if isinstance(type, StringType | EnumType) or tag == "text":
+        return "mixed" if type is MIXED else "duration" if type is DURATION else "string"
+    return tag
 
 
 def kind(type: ValueType) -> str:
     """A type's broad kind as a message names it, such as "a number"."""
-    if isinstance(type, TextType):
+    if isinstance(type, TextType) and sort_of(type) != "json":
         return "text"
-    return {"integer": "a number", "object": "an object"}.get(sort_of(type), f"a {sort_of(type)}")
+    return {"integer": "a number", "object": "an object", "json": "JSON"}.get(
+        sort_of(type), f"a {sort_of(type)}"
+    )
+
+
+def fields_of(type: ValueType) -> dict[str, Field]:
+    """The fields that an address can go on to, which a file has too."""
+    type = FILE_FIELDS if isinstance(type, FileType) else type
+    return type.fields if isinstance(type, ObjectType) else {}
 
 
 class Joiner:
@@ -98,7 +113,9 @@ class Joiner:
             return a
         if sort_of(a) == sort_of(b) == "string":
             return _strings(a, b)
-        if type(a) is type(b):
+        if {sort_of(a), sort_of(b)} in ({"decimal", "integer"}, {"decimal", "number"}):
+            return DECIMAL
+        if type(a) is type(b) and sort_of(a) == sort_of(b) != "json":
             return type(a)()  # type: ignore[call-arg]
         return NUMBER if {type(a), type(b)} == {IntegerType, NumberType} else None
 
@@ -137,6 +154,8 @@ def exported(type: ValueType, known: dict[int, ValueType] | None = None) -> Valu
     result = type
     if isinstance(type, Literals):
         result = EnumType(tuple(str(each.value) for each in type.constants))
+    elif type is DURATION:
+        result = STRING
     elif isinstance(type, ListType) and (item := exported(type.item, known)) is not type.item:
         result = ListType(item)
     elif isinstance(type, ObjectType):

@@ -15,7 +15,8 @@ Types = Mapping[tuple[str, int], tuple[ValueType, ...]]
 """What evaluation must know of the operands' types, by operator or function, and its place.
 
 JSON alone does not say that `3` is a `number`, or that a string is a date. The place of a function
-is that of its name, and the place of an operator is that of its right operand.
+is that of its name, and the place of an operator is that of its right operand. The
+type of a result comes last.
 """
 
 

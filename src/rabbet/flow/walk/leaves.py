@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rabbet.flow.conditions.operands import with_decimals
 from rabbet.flow.nodes import (
     AGENT_TIMEOUT,
     Address,
@@ -124,7 +125,9 @@ def tool(node: ToolNode, frame: Frame, path: str) -> Steps[Any]:
 
 def value(node: ValueNode, frame: Frame, path: str) -> Steps[Any]:
     [result] = yield from frame.need(path, node.value)
-    return narrowed(result, node.type) if node.type else result  # A carry may have more fields.
+    if node.type is None:
+        return result
+    return with_decimals(narrowed(result, node.type), node.type)  # A carry may have more fields.
 
 
 def ask(node: AskNode, frame: Frame, path: str) -> Steps[Any]:
