@@ -94,7 +94,7 @@ async def test_an_invoice_goes_from_a_file_through_a_class_to_a_tool(project, se
     ''')
     project.flow(
         f"""
-        - {{ id: read, agent: a, reads: [input.scan], output: Invoice }}
+        - {{ id: read, agent: a, reads: [input.scan], output: Invoice, thinking: low }}
         - id: large
           value: read.output.lines.filter(l, l.cents > 10000).map(l, l.text)
         - id: book

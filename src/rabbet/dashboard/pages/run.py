@@ -36,7 +36,8 @@ async def run(request: Request, store: Store) -> Context:
     inside = [
         visit
         for visit in trace.by_path.values()
-        if visit.attempts and (not chosen or VisitPath(visit.path).is_within(chosen))
+        if (visit.attempts or visit.outcome)
+        and (not chosen or VisitPath(visit.path).is_within(chosen))
     ]
     block = trace.by_path.get(chosen or "")
     return {
