@@ -47,7 +47,7 @@ async def test_a_live_run_fills_in_and_leaves_the_reader_alone(
     await page.locator("#outline").get_by_text("first").click()
     await expect(page.locator("#transcript .visit")).to_have_count(1)
     await expect(page.locator("#transcript pre", has_text="Do the first part.")).to_be_visible()
-    result, opener = page.get_by_text("41 screws in stock"), page.locator(".call summary")
+    result, opener = page.get_by_text("41 screws in stock"), page.locator(".call > summary")
     await expect(result).to_be_hidden()
     await opener.press("Enter")
     await expect(result).to_be_visible()

@@ -53,7 +53,7 @@ async def crawl(app, prefix):
 @pytest.mark.parametrize(("proxy", "in_path"), [("", True), ("/api", True), ("/api", False)])
 async def test_every_link_works_under_the_prefix(run, serve, evaluate, monkeypatch, proxy, in_path):
     monkeypatch.setattr("rabbet.dashboard.pages.evals.CASES", 3)
-    serve(["long " * 2000])
+    serve(["long " * 7000])
     await run("simple")
     parked = await run("asking", ask="park")
     for _ in range(2):

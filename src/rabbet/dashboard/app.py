@@ -16,7 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 from rabbet.dashboard import live
 from rabbet.dashboard.guard import HEADERS
 from rabbet.dashboard.links import link, under_prefix
-from rabbet.dashboard.pages import evals, inbox, overview, run, runs
+from rabbet.dashboard.pages import conversations, evals, inbox, overview, run, runs
 from rabbet.dashboard.site import Site, render
 from rabbet.errors import Refused
 from rabbet.store import StoreError, UnknownRun
@@ -32,7 +32,7 @@ class Dashboard:
 
     def __init__(self, site: Site, admit: Admit) -> None:
         self._admit = admit
-        parts = (overview, runs, run, inbox, evals, live)
+        parts = (overview, runs, run, conversations, inbox, evals, live)
         routes = [route for part in parts for route in part.routes]
         self._pages = Starlette(
             routes=[*routes, Route("/static/{name}", _static)],

@@ -43,6 +43,11 @@ def run_path(run: str) -> str:
     return f"/runs/{quote(run, safe='')}"
 
 
+def conversation_path(conversation: str) -> str:
+    """The path of a conversation's page, to give to `link`."""
+    return f"/conversations/{quote(conversation, safe='')}"
+
+
 def link(path: str, /, **query: object) -> str:
     """A URL of ours, without the values that are empty."""
     given = {name: value for name, value in query.items() if value not in (None, "")}

@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from rabbet.dashboard import words
+from rabbet.dashboard import media, transcript, words
 from rabbet.dashboard.calls import call_status
-from rabbet.dashboard.links import link, run_path
+from rabbet.dashboard.links import conversation_path, link, run_path
 from rabbet.dashboard.truncation import Truncator
 from rabbet.runtime.control import RunControl
 from rabbet.store import Store
@@ -65,6 +65,8 @@ _templates = jinja2.Environment(
 )
 _templates.filters.update({write.__name__: write for write in words.FILTERS})
 _templates.globals.update(link=link, run_path=run_path, call_status=call_status)
+_templates.globals.update({each.__name__: each for each in transcript.FUNCTIONS})
+_templates.globals.update(conversation_path=conversation_path, attachment=media.served)
 
 
 def compile_templates() -> None:
@@ -73,9 +75,12 @@ def compile_templates() -> None:
         _templates.get_template(name)
 
 
+def html_of(template: str, context: Context) -> bytes:
+    return _templates.get_template(template).render(context).encode(errors="replace")
+
+
 def render(template: str, context: Context, status: int = 200) -> Response:
-    html = _templates.get_template(template).render(context)
-    return HTMLResponse(html.encode(errors="replace"), status)
+    return HTMLResponse(html_of(template, context), status)
 
 
 def page(template: str) -> Callable[[View], Handler]:

@@ -269,6 +269,14 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     failover_place: Place = _NOWHERE
     compact_place: Place = _NOWHERE
 
+    @property
+    def system_prompt(self) -> str:
+        """Its instructions, and then the list of its skills."""
+        lines = [f"- {skill.name}: {skill.description} ({skill.path})" for skill in self.skills]
+        heading = "## Skills\n\nWhen one fits the task, open its file with `read`.\n\n"
+        skills = heading + "\n".join(lines) if lines else ""
+        return "\n\n".join(filter(None, (self.instructions, skills)))
+
 
 def team_of(name: str, spec_of: Callable[[str], AgentSpec]) -> dict[str, AgentSpec]:
     """An agent, and then every one that hand-offs can lead to from it, by name."""

@@ -98,7 +98,8 @@ def show_run(run: str, visit: str | None, as_json: bool) -> None:
 @command
 @click.argument("run")
 @click.option("--script", is_flag=True, help="Print its answers as a script for --dry-run.")
-def export(run: str, script: bool) -> None:
+@click.option("--html", is_flag=True, help="Print its page as one file, to attach to a report.")
+def export(run: str, script: bool, html: bool) -> None:
     """Print a run's journal as JSON Lines."""
     import msgspec
 
@@ -107,8 +108,14 @@ def export(run: str, script: bool) -> None:
     from rabbet.runtime.takeover import StoredRun
     from rabbet.store import open_store
 
+    if script and html:
+        raise UsageError("--script and --html are two forms of export: give one of them")
     store = open_store()
     run = until_interrupted(store.find(run))
+    if html:
+        from rabbet.dashboard.export import run_as_html
+
+        return click.echo(until_interrupted(run_as_html(store, run)))
     entries = until_interrupted(store.read(run))
     if script:
         if until_interrupted(StoredRun.find(store, run)).launched.agent:

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from urllib.parse import quote
 
 import msgspec
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
 
-from rabbet.dashboard import query
+from rabbet.agent.facts import Prompted, ToolEnded
+from rabbet.dashboard import media, query
+from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.outline import Outline
-from rabbet.dashboard.site import Context, Routes, page, run_of
+from rabbet.dashboard.site import Context, Routes, page, run_of, site_of
 from rabbet.dashboard.timeline import Timeline
+from rabbet.dashboard.transcript import models_that_answered, turns_of
 from rabbet.durable.keys import VisitPath
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
@@ -26,7 +32,26 @@ routes = Routes()
 @routes.get("/runs/{run}")
 @page("run.html")
 async def run(request: Request, store: Store) -> Context:
-    run, chosen = await run_of(request), query.text(request, "visit")
+    return await view_of(store, await run_of(request), query.text(request, "visit"))
+
+
+@routes.get("/runs/{run}/media/{digest}")
+async def media_file(request: Request) -> Response:
+    run, turn = await run_of(request), request.query_params.get("turn", "")
+    for entry in await site_of(request).store().read_keys(run, [turn], [Prompted, ToolEnded]):
+        fact = entry.fact
+        assert isinstance(fact, Prompted | ToolEnded)
+        for each in fact.message.media if isinstance(fact, Prompted) else fact.media:
+            if media.digest(each) == request.path_params["digest"]:
+                kind, name = media.safe_type(each), quote(media.file_name(each))
+                how = "attachment" if kind == media.OPAQUE else "inline"
+                headers = {"Content-Disposition": f"{how}; filename*=UTF-8''{name}"}
+                return Response(each.data, headers=headers, media_type=kind)
+    raise HTTPException(404, "The run has no such file.")
+
+
+async def view_of(store: Store, run: str, chosen: str | None, *, is_whole: bool = False) -> Context:
+    """What a run's page shows. With `is_whole`, its transcript has every visit."""
     trace = await store.trace(run)
     snapshot = trace.launched and trace.launched.snapshot
     flow = _flow(msgspec.json.encode(snapshot)) if snapshot else None
@@ -50,7 +75,9 @@ async def run(request: Request, store: Store) -> Context:
         "rows": outline.turn(trace.turn) if trace.turn else outline.sequence(nodes, trace.visits),
         "chosen": chosen,
         "block_error": block.error if block and not block.attempts else None,
-        "transcript": _transcript(inside),
+        "transcript": inside if is_whole else _transcript(inside),
+        "models": models_that_answered(turns_of(trace)),
+        "visit_link": lambda path: f"{link(run_path(run), visit=path)}#transcript",
         "visit_count": len(inside),
     }
 

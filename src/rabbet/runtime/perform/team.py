@@ -13,7 +13,7 @@ from rabbet.agent import Agent, Compact, Middleware
 from rabbet.agent.delegate import whole_output
 from rabbet.flow.check import Missing, snapshot_agent
 from rabbet.flow.faults import FlowFaults
-from rabbet.flow.nodes import AgentSpec, Skill, team_of
+from rabbet.flow.nodes import AgentSpec, team_of
 from rabbet.flow.snapshot import Snapshot
 from rabbet.models import Model, Settings, ToolSpec, WebSearch, default_model_name
 from rabbet.models.search import WEB_SEARCH
@@ -116,7 +116,7 @@ class Team:
             tools = [*tools, _approved(Subagent(self, spec, model, level + 1), spec)]
         agent: Agent[str] = Agent(
             name,
-            "\n\n".join(filter(None, (spec.instructions, _skills_prompt(spec.skills)))),
+            spec.system_prompt,
             description=spec.description,
             model=own,
             failover=spec.failover,
@@ -187,13 +187,6 @@ def _approved(tool: Tool, spec: AgentSpec) -> Tool:
     guarded = copy.copy(tool)  # Other agents share the tool, and may not need a yes.
     guarded.needs_approval = True
     return guarded
-
-
-def _skills_prompt(skills: Sequence[Skill]) -> str:
-    if not skills:
-        return ""
-    lines = (f"- {skill.name}: {skill.description} ({skill.path})" for skill in skills)
-    return "## Skills\n\nWhen one fits the task, open its file with `read`.\n\n" + "\n".join(lines)
 
 
 class Subagent(Tool):

@@ -11,7 +11,7 @@ from rabbet.store.journal import entries, waits
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.waits import OpenWait
 from rabbet.store.search import indexing
-from rabbet.store.views import overview, pulse, queries
+from rabbet.store.views import conversations, overview, pulse, queries
 from rabbet.store.views.overview import Overview
 from rabbet.store.views.trace import Trace, fold
 
@@ -97,6 +97,12 @@ class RunMethods:
     async def _runs_beginning(self, prefix: str) -> list[RunSummary]:
         """The runs whose ids begin so, in any order."""
         return await self._reader.submit(lambda db: queries.runs_beginning(db, prefix))
+
+    async def _conversations(
+        self, limit: int, skipped: int = 0
+    ) -> list[conversations.ConversationSummary]:
+        """The conversations that have runs, by their last turns, newest first."""
+        return await self._reader.submit(lambda db: conversations.latest(db, limit, skipped))
 
     async def due_runs(self) -> list[queries.DueRun]:
         """The runs that nobody holds, and that could go on now."""
