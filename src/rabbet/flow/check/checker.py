@@ -119,7 +119,7 @@ class Checker:
                 refusals.append((refusal, file))
             else:
                 self.warnings += file.report.warnings
-                return replace(callee, classes=file.types.classes, reading=reading)
+                return replace(callee, classes=file.classes, reading=reading)
         nearest, file = min(refusals, key=lambda each: len(each[0].faults))
         self.warnings += file.report.warnings
         return nearest

@@ -14,8 +14,8 @@ def readings_to_try(file: FlowFile, tools: Collection[Signature]) -> list[Readin
     A flow that uses the richer types itself starts further on. A reading that gives every tool the
     same type as the one before it is left out.
     """
-    is_rich = file.types.is_rich or any(node.kind_key == "value" for node in file.drafts)
-    first, *others = _IN_ORDER[2 if file.types.has_files else 1 if is_rich else 0 :]
+    has_values = any(node.kind_key == "value" for node in file.drafts)
+    first, *others = _IN_ORDER[max(_IN_ORDER.index(file.reading), has_values) :]
     readings = [first]
     for reading in others:
         if any(tool.result(reading) != tool.result(readings[-1]) for tool in tools):

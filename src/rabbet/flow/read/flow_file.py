@@ -17,7 +17,8 @@ from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
 from rabbet.flow.read.report import Report
 from rabbet.flow.read.sections import attach_sections
 from rabbet.flow.read.yaml_value import Written
-from rabbet.flow.snapshot import Source
+from rabbet.flow.snapshot import Reading, Source
+from rabbet.values import ValueType
 
 
 class FlowFile(Struct, frozen=True):
@@ -31,7 +32,8 @@ class FlowFile(Struct, frozen=True):
         drafts: Every node at any depth, not yet checked, in written order.
         by_id: The nodes that have a usable id.
         doubts: The ids that already have a fault.
-        types: The types that it has used by name.
+        classes: The Python classes that it names as types.
+        reading: The first reading of its tools' results that its own types allow.
     """
 
     report: Report
@@ -41,7 +43,8 @@ class FlowFile(Struct, frozen=True):
     drafts: list[ParsedNode]
     by_id: dict[str, ParsedNode]
     doubts: BrokenNames
-    types: NamedTypes
+    classes: dict[str, ValueType] = {}
+    reading: Reading = "plain"
 
 
 def canonical(name: str) -> str:
@@ -86,7 +89,15 @@ def read_flow(
     if keys.get("nodes"):
         attach_sections(reader, body)
     return FlowFile(
-        report, keys, budget, root, reader.nodes, reader.by_id, reader.broken_names, types
+        report,
+        keys,
+        budget,
+        root,
+        reader.nodes,
+        reader.by_id,
+        reader.broken_names,
+        types.classes,
+        types.reading,
     )
 
 

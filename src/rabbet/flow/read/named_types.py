@@ -5,6 +5,7 @@ from functools import partial
 
 from rabbet.flow.read.mapping import MappingReader
 from rabbet.flow.read.yaml_value import Written
+from rabbet.flow.snapshot import Reading
 from rabbet.values import InvalidType, ValueType, parse_type
 from rabbet.values.notation import BUILT_IN, MAX_NESTING, is_type_name, unknown_type
 from rabbet.values.types import (
@@ -31,13 +32,11 @@ class NamedTypes:
 
     Attributes:
         classes: The classes that have been used.
-        is_rich: Whether the flow has used a date, a decimal, a file or a name of its own.
-        has_files: Whether it has used `file`.
     """
 
     def __init__(self, keys: MappingReader, find_class: FindClass | None) -> None:
         self.classes: dict[str, ValueType] = {}
-        self.is_rich = self.has_files = False
+        self._is_rich = self._has_files = False
         self._keys = keys
         self._find_class = find_class
         self._written: dict[str, Written] = {}
@@ -53,10 +52,15 @@ class NamedTypes:
                     keys.fault("schema-invalid", "types", problem, where)
                 self._own(name)
 
+    @property
+    def reading(self) -> Reading:
+        """The first reading of the tools' results that has all the types used so far."""
+        return "files" if self._has_files else "exact" if self._is_rich else "plain"
+
     def input(self, written: Written) -> ValueType:
         type = self._parse(written)
-        self.is_rich |= holds(type, DateType, DateTimeType, DecimalType, FileType)
-        self.has_files |= holds(type, FileType)
+        self._is_rich |= holds(type, DateType, DateTimeType, DecimalType, FileType)
+        self._has_files |= holds(type, FileType)
         return type
 
     def output(self, written: Written) -> ValueType:
@@ -106,7 +110,7 @@ class NamedTypes:
         type = self._own(name) if name in self._written else self._class(name)
         if type is None:
             raise InvalidType([])  # Its fault is reported where it is defined.
-        self.is_rich = True
+        self._is_rich = True
         return type
 
     def _class(self, name: str) -> ValueType:
