@@ -37,13 +37,14 @@ def asides_of(agent: str, facts: Iterable[Fact]) -> list[Aside]:
                 asides.append(Aside("handoff", steps, agent, fact.model, fact.instructions))
             case Consulted(usage=usage):
                 model, spend = f"{usage.provider}/{usage.model}", Spend.of(usage.tokens, fact.cost)
-                asides.append(Aside(fact.purpose, steps, agent, model, spend=spend))
+                if isinstance(previous, Compacted) and previous.compaction.summary:
+                    asides[-1].model, asides[-1].spend = model, spend
+                else:
+                    asides.append(Aside(fact.purpose, steps, agent, model, spend=spend))
             case Compacted(compaction=done) if not done.summary:
                 asides.append(Aside("cleared", steps, agent))
             case Compacted(compaction=done):
-                if not isinstance(previous, Consulted):  # A rerun copies it without its cost.
-                    asides.append(Aside("summary", steps, agent))
-                asides[-1].text = done.summary
+                asides.append(Aside("summary", steps, agent, text=done.summary))
             case OutputChecked(changed=str() as changed):
                 asides.append(Aside("changed", steps, agent, text=changed))
         previous = fact
