@@ -7,7 +7,20 @@ import sys
 
 import click
 
-from rabbet.cli.commands import batch, check, doctor, eval, init, mcp, run, runs, serve, ui, worker
+from rabbet.cli.commands import (
+    batch,
+    check,
+    doctor,
+    eval,
+    init,
+    listing,
+    mcp,
+    run,
+    runs,
+    serve,
+    ui,
+    worker,
+)
 
 
 class _InOrder(click.Group):
@@ -20,6 +33,7 @@ class _InOrder(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     commands=[
         init.init,
+        listing.list_all,
         check.check,
         check.plan,
         run.run,

@@ -19,6 +19,7 @@ Chore = Literal["diff", "open", "land"]
 """A visit that the walker adds by itself. Its path ends in `:` and this word."""
 
 _COUNT = re.compile(r"#\d+|\[\d+\]|\.[0-9a-f]{12}\b")
+_ITEM = re.compile(r"\[(\d+)\]")
 _PREFIX = re.compile(r".*:\d[\d.+~_]*/")
 _SEPARATOR = re.compile(r"[/#\[:]")
 _PLACE = re.compile(r"(\d+)\.(\d+)(\+\d+)?")
@@ -42,6 +43,11 @@ class VisitPath(str):
     def enclosing(self) -> list[str]:
         """Each block, iteration, item and branch that the path is in, innermost first."""
         return [self[: cut.start()] for cut in _SEPARATOR.finditer(self)][::-1]
+
+    @property
+    def items(self) -> list[tuple[str, int]]:
+        """Each map that the path goes through, with the item's number, outermost first."""
+        return [(self[: found.start()], int(found[1])) for found in _ITEM.finditer(self)]
 
     @property
     def prefix(self) -> str:

@@ -32,6 +32,9 @@ class LiveTree(Progress):
             self._inside[["", *self.around(path)][-1]].append(path)
 
     def ended(self, path: str, row: Row) -> None:
+        self.started(path)  # In a large map, a visit is shown only once it has failed.
+
+    def counted(self, path: str, row: Row) -> None:
         pass
 
     @contextmanager

@@ -10,6 +10,11 @@ from rabbet.durable.keys import VisitPath
 from rabbet.events import Event, FlowStarted, StepCompleted, VisitEnded, VisitStarted, observers
 from rabbet.values.display import brief, counted
 
+ITEMS_SHOWN = 10
+"""The visits of a map's later items are only counted."""
+FAILURES_SHOWN = 10
+COUNT_SECONDS = 5
+
 
 @dataclass(slots=True)
 class Row:
@@ -18,13 +23,24 @@ class Row:
     began: float = field(default_factory=time.monotonic)
     tokens: int = 0
     ended: VisitEnded | None = None
+    items: int = 0
+    """For a large map, how many items have begun."""
+    done: int = 0
+    failed: int = 0
+    """For a map, how many of the visits inside it have ended so."""
+    said: float = 0
 
     @property
     def figures(self) -> str:
         if self.ended and self.ended.skipped:
             return "skipped"
         duration = self.ended.duration if self.ended else (time.monotonic() - self.began) * 1000
-        return seconds(duration) + (f", {counted(self.tokens, 'token')}" if self.tokens else "")
+        parts = [seconds(duration), *([counted(self.tokens, "token")] if self.tokens else [])]
+        if self.items:
+            parts.append(counted(self.items, "item") + ("" if self.ended else " begun"))
+            parts.append(f"{counted(self.done, 'visit')} done")
+            parts += [f"{self.failed:,} failed"] if self.failed else []
+        return ", ".join(parts)
 
     @property
     def failure(self) -> str:
@@ -53,14 +69,40 @@ class Progress:
                 if row := self.rows.get(path):
                     row.tokens += event.step.tokens.total
         elif isinstance(event, VisitStarted) and event.run_id == self.run:
-            outer = self.around(event.visit)
-            label = event.visit[len(outer[-1]) :].lstrip("/") if outer else event.visit
-            self.rows[event.visit] = Row(label, len(outer))
-            self.started(event.visit)
+            if not self._large_map_around(event.visit):
+                self._add(event.visit)
+                self.started(event.visit)
         elif isinstance(event, VisitEnded) and event.run_id == self.run:
-            row = self.rows.setdefault(event.visit, Row(event.visit, 0))
-            row.ended = event
-            self.ended(event.visit, row)
+            self._end(event.visit, event)
+
+    def _add(self, path: str) -> None:
+        outer = self.around(path)
+        self.rows[path] = Row(path[len(outer[-1]) :].lstrip("/") if outer else path, len(outer))
+
+    def _end(self, path: str, event: VisitEnded) -> None:
+        large = self._large_map_around(path)
+        for outer, _ in VisitPath(path).items:
+            if row := self.rows.get(outer):
+                row.done, row.failed = row.done + event.ok, row.failed + (not event.ok)
+        if large:
+            self.counted(large, self.rows[large])
+            if event.ok or self.rows[large].failed > FAILURES_SHOWN:
+                return
+            self._add(path)
+        row = self.rows.setdefault(path, Row(path, 0))
+        row.ended = event
+        self.ended(path, row)
+
+    def _large_map_around(self, path: str) -> str | None:
+        """The map in whose count a visit is shown, if any."""
+        for outer, item in VisitPath(path).items:
+            if item > ITEMS_SHOWN:
+                if outer not in self.rows:  # It began before a resume.
+                    self._add(outer)
+                    self.started(outer)
+                self.rows[outer].items = max(self.rows[outer].items, item)
+                return outer
+        return None
 
     def around(self, path: str) -> list[str]:
         """The blocks that a visit is in, outermost first."""
@@ -69,6 +111,11 @@ class Progress:
 
     def started(self, path: str) -> None:
         say(f"start  {path}")
+
+    def counted(self, path: str, row: Row) -> None:
+        if (now := time.monotonic()) - max(row.said, row.began) >= COUNT_SECONDS:
+            row.said = now
+            say(f"so far {path} ({row.figures})")
 
     def ended(self, path: str, row: Row) -> None:
         say(

@@ -52,6 +52,16 @@ class PythonTools:
             if path in self._imported:
                 yield self._imported[path]
 
+    def homes(self) -> dict[str, Path]:
+        """The file of each tool, by the tool's name."""
+        homes: dict[str, Path] = {}
+        for folder in self.folders():
+            for each in _definitions(folder):
+                is_own = getattr(each.inner, "__module__", "") == folder.modules[each.stem].__name__
+                if (name := tool_name(each.value)) not in homes or is_own:  # Others import it.
+                    homes[name] = folder.path(each.stem)
+        return homes
+
     def find(self, name: str) -> FunctionTool[..., Any]:
         """Raises `Missing`, or `FlowFaults` if the file that would have it is broken."""
         return _tool_of(*self._definition(name))
