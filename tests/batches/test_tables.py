@@ -172,3 +172,23 @@ def test_a_folder_has_a_row_for_each_file(go, project, serve):
     assert go(agent, table="docs")[0].ran == 1
     with pytest.raises(Refused, match="would become a row"):
         go(agent, table="docs", out="docs/out.csv")
+
+
+@pytest.mark.parametrize(
+    ("table", "text"),
+    [
+        ("in.csv", 'due;total;parts\n2031/1/2 00:00;1.234,50;"[0.10]"\n'),
+        ("in.jsonl", '{"due": "2031-01-02", "total": 1234.50, "parts": [0.10], "other": 1.5}\n'),
+    ],
+)
+async def test_dates_and_decimals_keep_their_digits(project, table, text):
+    project.tools('@tool\ndef hello() -> str:\n    """Greet."""\n    return "hello"')
+    type = "{ due: date, total: decimal, parts: [decimal] }"
+    project.flow("- { id: hello, tool: hello }", input=type)
+    await rabbet.batch("main", project.write(table, text), "out.csv")
+    [run] = await open_store().runs()
+    input = (await open_store().read(run.run))[0].fact.input
+    assert input == {"due": "2031-01-02", "total": "1234.50", "parts": ["0.10"]}
+    with pytest.raises(FlowFaults, match=r"in\.csv:2:.*a date such as"):
+        table = project.write("in.csv", "due,total,parts\n01/02/2031,1,[]\n")
+        await rabbet.batch("main", table, "out.csv")

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from rabbet.agent import Agent
 from rabbet.arguments import check_options, check_type
+from rabbet.batches.columns import launch_input
 from rabbet.batches.output import Output
 from rabbet.batches.reading import RowReader
 from rabbet.batches.result import Batch
@@ -117,7 +118,8 @@ async def batch(
             sheet.add(row)
         # What would stop every row, such as a missing key or price, stops the batch here.
         trial = given | {"max_tokens": tokens, "max_usd": usd}
-        version = version_of(program, *await prepare(program, sheet.row(1).given.input, trial))
+        first = launch_input(program, sheet.row(1).given.input)
+        version = version_of(program, *await prepare(program, first, trial))
         store, outer = open_store(options.get("store")), current_scope.get()
         meter = Meter(Budget(tokens=tokens, usd=usd), outer.meter if outer else None)
         meter.carry_over(await store.spent(tag))

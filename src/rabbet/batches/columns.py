@@ -39,10 +39,13 @@ def launch_input(program: Program, value: Any) -> Any:
                 raise ValueError("the prompt is empty: fill it in, or delete the row")
             return value
         if isinstance(program, Flow):
-            return checked_input(program.checked, value)
+            checked_input(program.checked, value)
+            return value
         return program.input_from((value,), {})
     except FlowFaults as refusal:
-        raise ValueError("; ".join(fault.message for fault in refusal.faults)) from None
+        # On every line, the whole type would bury the cause.
+        opening = f"the input does not fit `{describe(input_type(program))}`: "
+        raise ValueError(refusal.faults[0].message.removeprefix(opening)) from None
     except TypeError as error:
         raise ValueError(str(error)) from None
 
@@ -101,7 +104,7 @@ class Columns:
             name = ".".join(path)
             if near := get_close_matches(plain_name(name), others, 1, cutoff=0.8):
                 yield f"column `{others[near[0]]}`: did you mean `{name}`? If not, rename it"
-            elif required and not field.optional:
+            elif required and not field.may_be_left_out:
                 yield f"no column is named `{name}`: add it, of type {describe(field.type)}"
 
     def value(self, given: Mapping[ColumnPath, Any]) -> Any:

@@ -16,12 +16,12 @@ from rabbet.batches.columns import Columns, launch_input, read_cell
 from rabbet.errors import Refused
 from rabbet.flow.faults import Fault, FlowFaults, Place
 from rabbet.runtime.loading import Program, input_from_text
-from rabbet.tables.cells import exact_json
+from rabbet.tables.cells import with_decimals
 from rabbet.tables.columns import ColumnPath
 from rabbet.tables.json_lines import json_records
 from rabbet.tables.rows import LONGEST_CELL, TITLE_LINES, Table, TableError, read_table
 from rabbet.values import as_json
-from rabbet.values.types import ObjectType, StringType
+from rabbet.values.types import DecimalType, Field, ObjectType, StringType, holds
 
 MOST_FAULTS = 1000
 MEDIA = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -36,6 +36,7 @@ class InputRow(Struct, frozen=True):
     columns: dict[str, Any]
     """The row as it was written, which the output repeats."""
     input: Any
+    """Without its defaults, so that an edit of those does not make it another row."""
     media: str | None = None
     """The path of an image or a PDF for an agent."""
 
@@ -133,7 +134,7 @@ class RowReader:
     def _from_json_lines(self) -> Iterator[InputRow]:
         keys: list[str] | None = None
         places = None
-        for line, record in json_records(self._lines(), '{"input": "…"}', self._fault):
+        for line, written, record in json_records(self._lines(), '{"input": "…"}', self._fault):
             if keys != list(record):
                 if keys is None and len(record) == 1:
                     self._columns.accept_only_column(next(iter(record)))
@@ -143,7 +144,11 @@ class RowReader:
                 why = f"no key here names the input: add {self._columns.wanted}"
                 self._fault(line, "missing-key", why)
             elif places:
-                given = {places[key][0]: record[key] for key in places if record[key] is not None}
+                read = record
+                if holds(self._columns.type, DecimalType):
+                    types = {key: Field(type) for key, (_, type) in places.items()}
+                    read = with_decimals(written, ObjectType(types))
+                given = {places[key][0]: read[key] for key in places if read[key] is not None}
                 yield from self._row(line, record, given)
 
     def _places(self, names: list[str], line: int, *, required: bool) -> dict[str, Any] | None:
@@ -160,7 +165,7 @@ class RowReader:
         self, line: int, columns: dict[str, Any], given: dict[ColumnPath, Any]
     ) -> Iterator[InputRow]:
         try:
-            input = launch_input(self._program, as_json(self._columns.value(given)))
+            launch_input(self._program, input := as_json(self._columns.value(given)))
         except ValueError as error:
             self._fault(line, "input-mismatch", str(error))
         else:
@@ -173,7 +178,7 @@ class RowReader:
             try:
                 if file.stat().st_size > MAX_INPUT_BYTES:
                     raise ValueError("it is larger than 10 MB: split it, or move it away")
-                input = launch_input(self._program, name if is_media else self._content(file))
+                launch_input(self._program, input := name if is_media else self._content(file))
             except UnicodeDecodeError:
                 cure = "save it as UTF-8, or move it away"
                 self._fault(1, "input-mismatch", f"this is not UTF-8 text: {cure}", file)
@@ -189,12 +194,11 @@ class RowReader:
         text, type = file.read_text(encoding="utf-8-sig").rstrip(), self._columns.type
         if not isinstance(type, ObjectType):
             return input_from_text(self._program, text)
-        required = [name for name, field in type.fields.items() if not field.optional]
+        required = [name for name, field in type.fields.items() if not field.may_be_left_out]
         is_text = len(required) == 1 and isinstance(type.fields[required[0]].type, StringType)
         if is_text and file.suffix.lower() != ".json":
             return {required[0]: text}
-        input_from_text(self._program, text)  # It says what is wrong with JSON that is broken.
-        return exact_json(text)
+        return read_cell(text, type, ",")
 
 
 def _labels(header: list[str]) -> list[tuple[int, str]]:

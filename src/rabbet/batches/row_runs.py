@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.agent import Agent
+from rabbet.batches.columns import launch_input
 from rabbet.batches.sheet import Row
 from rabbet.durable.facts import ToolStarted, VisitBegun
 from rabbet.durable.result import Run
@@ -118,5 +119,6 @@ class RowRuns(Struct, kw_only=True):
             given["media"] = [Media.from_file(row.given.media)]
         # An agent's run is one visit, so an edit leaves nothing to reuse.
         rerun_of = None if isinstance(self.program, Agent) else reusing
-        session = await launch(self.program, row.given.input, given, rerun_of=rerun_of)
+        input = launch_input(self.program, row.given.input)
+        session = await launch(self.program, input, given, rerun_of=rerun_of)
         return await session.run()

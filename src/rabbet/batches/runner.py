@@ -85,7 +85,7 @@ class Runner:
             step = await self._runs.next_step(row)
             try:
                 result = _result(await self._runs.take(row, step))
-            except (Refused, FlowFaults, OSError) as error:  # As when its file has gone since.
+            except (Refused, FlowFaults, OSError, ValueError) as error:  # Its file may have gone.
                 result = {"status": "failed", "error": Failure("unavailable", str(error)).to_dict()}
             self._sheet.set_result(row, result)
             self._counts.update(pending=-1, ran=1)

@@ -7,14 +7,18 @@ from decimal import Decimal
 from typing import Any
 
 from rabbet.tables.text import comparable, preview
-from rabbet.values import ValueType, describe, load_json
+from rabbet.values import ValueType, describe, load_json, shape_of
+from rabbet.values.numbers import load_with_decimals
 from rabbet.values.types import (
     BooleanType,
+    DateType,
+    DecimalType,
     EnumType,
     IntegerType,
     ListType,
     NumberType,
     ObjectType,
+    holds,
 )
 
 BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(
@@ -27,6 +31,8 @@ NOISE = Decimal("1e-6")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,300}([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,'\s])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?")
+# With the year first, a date is not ambiguous. Spreadsheets often add midnight to it.
+_DAY = re.compile(r"([0-9]{4})([-/.])([0-9]{1,2})\2([0-9]{1,2})(?:[ T]0?0:00(?::00)?)?")
 
 
 def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
@@ -38,6 +44,10 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
             return BOOLEANS[cell.lower()]
         case NumberType() | IntegerType():
             return _number(cell, type, delimiter)
+        case DecimalType():
+            return _digits(cell, type, delimiter)
+        case DateType() if day := _DAY.fullmatch(cell):
+            return f"{day[1]}-{day[3]:0>2}-{day[4]:0>2}"
         case EnumType():
             alike = [
                 each for each in type.values if comparable(each, True) == comparable(cell, True)
@@ -48,7 +58,7 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
                 load_json(cell)
             except ValueError:
                 raise ValueError(f"{preview(cell)} is not JSON of type {describe(type)}") from None
-            return exact_json(cell)
+            return with_decimals(cell, type) if holds(type, DecimalType) else exact_json(cell)
     return cell
 
 
@@ -68,6 +78,12 @@ def exact_json(text: str) -> Any:
     return json.loads(text, parse_float=as_float, object_pairs_hook=_object)
 
 
+def with_decimals(text: str, type: ValueType) -> Any:
+    """Read valid JSON, and keep the digits of each number that the type has as a decimal."""
+    json.loads(text, object_pairs_hook=_object)
+    return load_with_decimals(text, shape_of(type).schema)
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
@@ -77,6 +93,16 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _number(cell: str, type: ValueType, delimiter: str) -> int | float:
+    written = _digits(cell, type, delimiter)
+    if written.lstrip("+-").isdigit():
+        return int(written)
+    if isinstance(type, IntegerType) and (exact := Decimal(written)) == int(exact):
+        return int(exact)
+    return as_float(written)
+
+
+def _digits(cell: str, type: ValueType, delimiter: str) -> str:
+    """The number with no grouping, and with a point for its decimal mark."""
     written = cell.replace("\N{MINUS SIGN}", "-")
     if ambiguous := _THOUSANDS_OR_DECIMALS.fullmatch(written):
         # Spreadsheets use semicolons in locales where the comma is the decimal mark.
@@ -88,9 +114,4 @@ def _number(cell: str, type: ValueType, delimiter: str) -> int | float:
         written = written.replace(grouped[1], "")
     if not _NUMBER.fullmatch(written):
         raise ValueError(f"{preview(cell)} is not a number: write one such as -12.5, with no unit")
-    if written.lstrip("+-").isdigit():
-        return int(written)
-    written = written.replace(",", ".")
-    if isinstance(type, IntegerType) and (exact := Decimal(written)) == int(exact):
-        return int(exact)
-    return as_float(written)
+    return written.replace(",", ".")

@@ -10,8 +10,11 @@ from rabbet.values import load_json
 
 def json_records(
     lines: Iterable[str], example: str, report_fault: Callable[[int, str, str], None]
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each object with its line. `report_fault` gets each fault: line, code and message."""
+) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """Yield each line's number, text and object.
+
+    `report_fault` is called with the line, code and message of each fault.
+    """
     for line, written in enumerate(lines, 1):
         if not written.strip():
             continue
@@ -28,4 +31,4 @@ def json_records(
         except ValueError as error:
             report_fault(line, "key-type", str(error))
             continue
-        yield line, record
+        yield line, written, record

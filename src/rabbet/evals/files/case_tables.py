@@ -63,7 +63,7 @@ class CaseTable:
 
     def from_json_lines(self, text: str) -> Iterator[TableCase]:
         example = '{"input": "…", "expect": "…"}'
-        for line, record in json_records(text.split("\n"), example, self._report_fault):
+        for line, _, record in json_records(text.split("\n"), example, self._report_fault):
             if self._are_usable(record, line):
                 values: dict[str, Any] = {}
                 for key, value in record.items():
