@@ -192,3 +192,37 @@ async def test_dates_and_decimals_keep_their_digits(project, table, text):
     with pytest.raises(FlowFaults, match=r"in\.csv:2:.*a date such as"):
         table = project.write("in.csv", "due,total,parts\n01/02/2031,1,[]\n")
         await rabbet.batch("main", table, "out.csv")
+
+
+SIZE = "- { id: size, value: { bytes: input.scan.size, copies: input.copies } }"
+SCAN = "{ scan: file, copies: integer = %d }"
+
+
+def test_a_file_cell_is_relative_to_the_table_and_an_edited_file_is_a_changed_row(go, project):
+    project.flow(SIZE, input=SCAN % 1)
+    project.write("data/a.txt", "a")
+    project.write("data/b.csv", "bb")
+    _, rows = go("main", "scan,copies\na.txt,\nb.csv,3\n", "data/in.csv")
+    assert [(row["output.bytes"], row["output.copies"]) for row in rows] == [("1", "1"), ("2", "3")]
+    project.write("data/a.txt", "edited")
+    batch, rows = go("main", table="data/in.csv")
+    assert (batch.ran, rows[0]["output.bytes"]) == (1, "6")
+
+    project.flow(SIZE, input=SCAN % 2)  # A new default is an edit of the program, not of the row.
+    assert go("main", table="data/in.csv", edited="keep")[0].ran == 0
+    assert go("main", table="data/in.csv")[1][0]["output.copies"] == "2"
+
+    with pytest.raises(Refused, match="overwrite the input"):
+        go("main", table="data/in.csv", out="data/b.csv")
+    [(line, message)] = faults_of(go, "main", "scan\na.txt\ngone.pdf\n", "data/in.csv")
+    assert (line, "does not exist" in message) == (3, True)
+
+
+@pytest.mark.parametrize(("type", "file"), [("file", "input"), (SCAN % 1, "input.scan")])
+def test_a_folders_files_are_read_as_files(go, project, type, file):
+    project.flow(f"- {{ id: size, value: {file}.size }}", input=type)
+    project.write("scans/data:a.txt", "a")
+    (project.path / "scans/b.bin").write_bytes(b"\xff\0\xfe")
+    assert [row["output"] for row in go("main", table="scans")[1]] == ["3", "1"]
+    project.write("scans/b.bin", "edited")
+    assert go("main", table="scans")[0].ran == 1

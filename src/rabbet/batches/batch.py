@@ -9,12 +9,13 @@ from typing import Any, Literal, TypedDict, Unpack
 from rabbet.agent import Agent
 from rabbet.arguments import check_options, check_type
 from rabbet.batches.columns import launch_input
+from rabbet.batches.input_row import digest
 from rabbet.batches.output import Output
 from rabbet.batches.reading import RowReader
 from rabbet.batches.result import Batch
 from rabbet.batches.row_runs import Edited, RowRuns
 from rabbet.batches.runner import Runner
-from rabbet.batches.sheet import Sheet, digest
+from rabbet.batches.sheet import Sheet
 from rabbet.batches.version import version_of
 from rabbet.blocking import block_on
 from rabbet.durable.approvals import Approver
@@ -115,6 +116,8 @@ async def batch(
     tokens, usd = options.get("max_tokens"), options.get("max_usd")
     with closing(Sheet(digest(name, program.name))) as sheet:
         for row in reader.rows():
+            for file in row.files:
+                output.check_is_not(Path(file))
             sheet.add(row)
         # What would stop every row, such as a missing key or price, stops the batch here.
         trial = given | {"max_tokens": tokens, "max_usd": usd}

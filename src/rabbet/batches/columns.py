@@ -13,7 +13,7 @@ from rabbet.runtime.loading import Program
 from rabbet.tables.cells import cell_value, exact_json
 from rabbet.tables.columns import ColumnPath, field_named, plain_name, put
 from rabbet.values import describe, value_type_of
-from rabbet.values.types import STRING, TEXT, Field, ObjectType, ValueType
+from rabbet.values.types import STRING, TEXT, Field, ObjectType, TextType, ValueType
 
 WHOLE_INPUT = ("input", "prompt", "text")
 """The names of a column that holds an input which has no fields, the likeliest first."""
@@ -127,7 +127,7 @@ class Columns:
 
 
 def read_cell(cell: str, type: ValueType, delimiter: str) -> Any:
-    if type is TEXT and cell[0] in "{[":
+    if isinstance(type, TextType) and cell[0] in "{[":
         return exact_json(cell)
     return cell_value(cell, type, delimiter)
 

@@ -1,6 +1,5 @@
 """Reads and checks every row of a batch: from CSV, from JSON Lines or from a folder of files."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -8,37 +7,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
-from rabbet.agent import Agent
-from rabbet.arguments import MAX_INPUT_BYTES
-from rabbet.batches.columns import Columns, launch_input, read_cell
+from rabbet.batches.columns import Columns, read_cell
+from rabbet.batches.folder import files_in, row_of_file
+from rabbet.batches.input_row import InputRow, checked_row
 from rabbet.errors import Refused
 from rabbet.flow.faults import Fault, FlowFaults, Place
-from rabbet.runtime.loading import Program, input_from_text
-from rabbet.tables.cells import with_decimals
+from rabbet.runtime.loading import Program
+from rabbet.tables.cells import json_with_decimals
 from rabbet.tables.columns import ColumnPath
 from rabbet.tables.json_lines import json_records
 from rabbet.tables.rows import LONGEST_CELL, TITLE_LINES, Table, TableError, read_table
-from rabbet.values import as_json
-from rabbet.values.types import DecimalType, Field, ObjectType, StringType, holds
+from rabbet.values.types import DecimalType, Field, ObjectType, holds
 
 MOST_FAULTS = 1000
-MEDIA = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 _NOT_UTF8 = 'this is not UTF-8: save it as UTF-8 (in Excel, as "CSV UTF-8")'
 _ONE_WORD = re.compile(r"[^\W\d]\w{0,39}")
-
-
-class InputRow(Struct, frozen=True):
-    where: str
-    """Its line, or its file, for messages."""
-    columns: dict[str, Any]
-    """The row as it was written, which the output repeats."""
-    input: Any
-    """Without its defaults, so that an edit of those does not make it another row."""
-    media: str | None = None
-    """The path of an image or a PDF for an agent."""
 
 
 class RowReader:
@@ -147,7 +131,7 @@ class RowReader:
                 read = record
                 if holds(self._columns.type, DecimalType):
                     types = {key: Field(type) for key, (_, type) in places.items()}
-                    read = with_decimals(written, ObjectType(types))
+                    read = json_with_decimals(written, ObjectType(types))
                 given = {places[key][0]: read[key] for key in places if read[key] is not None}
                 yield from self._row(line, record, given)
 
@@ -165,40 +149,21 @@ class RowReader:
         self, line: int, columns: dict[str, Any], given: dict[ColumnPath, Any]
     ) -> Iterator[InputRow]:
         try:
-            launch_input(self._program, input := as_json(self._columns.value(given)))
-        except ValueError as error:
+            value = self._columns.value(given)
+            row = checked_row(self._program, f"line {line}", columns, value, self._path.parent)
+        except (ValueError, OSError) as error:
             self._fault(line, "input-mismatch", str(error))
         else:
-            yield InputRow(f"line {line}", as_json(columns), input)
+            yield row
 
     def _from_folder(self) -> Iterator[InputRow]:
-        for file in _files_in(self._path):
-            name = as_json(str(file.relative_to(self._path)))
-            is_media = isinstance(self._program, Agent) and file.suffix.lower() in MEDIA
+        for file in files_in(self._path):
             try:
-                if file.stat().st_size > MAX_INPUT_BYTES:
-                    raise ValueError("it is larger than 10 MB: split it, or move it away")
-                launch_input(self._program, input := name if is_media else self._content(file))
-            except UnicodeDecodeError:
-                cure = "save it as UTF-8, or move it away"
-                self._fault(1, "input-mismatch", f"this is not UTF-8 text: {cure}", file)
+                row = row_of_file(self._program, self._columns.type, file, self._path)
             except (ValueError, OSError) as error:
                 self._fault(1, "input-mismatch", str(error), file)
-            except FlowFaults as refusal:
-                self._fault(1, "input-mismatch", refusal.faults[0].message, file)
             else:
-                yield InputRow(name, {"file": name}, input, str(file) if is_media else None)
-
-    def _content(self, file: Path) -> Any:
-        """A file is the whole input. Plain text may also be the one field that is required."""
-        text, type = file.read_text(encoding="utf-8-sig").rstrip(), self._columns.type
-        if not isinstance(type, ObjectType):
-            return input_from_text(self._program, text)
-        required = [name for name, field in type.fields.items() if not field.may_be_left_out]
-        is_text = len(required) == 1 and isinstance(type.fields[required[0]].type, StringType)
-        if is_text and file.suffix.lower() != ".json":
-            return {required[0]: text}
-        return read_cell(text, type, ",")
+                yield row
 
 
 def _labels(header: list[str]) -> list[tuple[int, str]]:
@@ -208,15 +173,3 @@ def _labels(header: list[str]) -> list[tuple[int, str]]:
         if name:
             labels[f"{name} ({at + 1})" if name in labels else name] = at
     return [(at, name) for name, at in labels.items()]
-
-
-def _files_in(folder: Path) -> Iterator[Path]:
-    """In the order of their names, at any depth, without hidden files or links to folders."""
-    for name in sorted(os.listdir(folder)):  # noqa: PTH208
-        path = folder / name
-        if name.startswith(".") or name.lower() in ("thumbs.db", "desktop.ini"):
-            continue
-        if path.is_dir():
-            yield from () if path.is_symlink() else _files_in(path)
-        elif path.is_file() or not path.exists():  # A broken link is a fault, when it is read.
-            yield path

@@ -3,16 +3,15 @@
 It lasts only as long as the command. The store is the record, and each command reads it again.
 """
 
-import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from rabbet.batches.reading import InputRow
+from rabbet.batches.input_row import InputRow, digest
 
 _TABLES = """
 PRAGMA cache_size = -512;
@@ -30,10 +29,6 @@ class Row(Struct, frozen=True):
     given: InputRow
 
 
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
 class Sheet:
     def __init__(self, batch: str) -> None:
         self.size = 0
@@ -48,17 +43,15 @@ class Sheet:
 
     def add(self, row: InputRow) -> None:
         """Equal rows are told apart by their count, so each has a run of its own."""
-        media = row.media and hashlib.sha256(Path(row.media).read_bytes()).hexdigest()
-        content = digest(row.input, media)
         [(times,)] = self._db.execute(
             "INSERT INTO seen VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1 "
             "RETURNING times",
-            (content,),
+            (row.content,),
         )
         self.size += 1
         self.columns |= dict.fromkeys(row.columns)
-        key = digest(self._batch, content, times)[:20]
-        written = json.dumps([row.where, row.columns, row.input, row.media])
+        key = digest(self._batch, row.content, times)[:20]
+        written = json.dumps(astuple(row))
         self._db.execute("INSERT INTO rows VALUES (?, ?, ?)", (self.size, key, written))
 
     def row(self, number: int) -> Row:

@@ -1,7 +1,7 @@
 """A digest of a program and its model, by which a batch tells that they have been edited."""
 
 from rabbet.agent import Agent
-from rabbet.batches.sheet import digest
+from rabbet.batches.input_row import digest
 from rabbet.durable.options import RunConfig
 from rabbet.models.own_settings import name_with_settings
 from rabbet.runtime import Workflow

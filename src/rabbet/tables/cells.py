@@ -8,7 +8,7 @@ from typing import Any
 
 from rabbet.tables.text import comparable, preview
 from rabbet.values import ValueType, describe, load_json, shape_of
-from rabbet.values.numbers import load_with_decimals
+from rabbet.values.numbers import load_written, with_decimals
 from rabbet.values.types import (
     BooleanType,
     DateType,
@@ -58,7 +58,7 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
                 load_json(cell)
             except ValueError:
                 raise ValueError(f"{preview(cell)} is not JSON of type {describe(type)}") from None
-            return with_decimals(cell, type) if holds(type, DecimalType) else exact_json(cell)
+            return json_with_decimals(cell, type) if holds(type, DecimalType) else exact_json(cell)
     return cell
 
 
@@ -78,10 +78,10 @@ def exact_json(text: str) -> Any:
     return json.loads(text, parse_float=as_float, object_pairs_hook=_object)
 
 
-def with_decimals(text: str, type: ValueType) -> Any:
+def json_with_decimals(text: str, type: ValueType) -> Any:
     """Read valid JSON, and keep the digits of each number that the type has as a decimal."""
     json.loads(text, object_pairs_hook=_object)
-    return load_with_decimals(text, shape_of(type).schema)
+    return with_decimals(load_written(text), shape_of(type).schema)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,0 +1,61 @@
+"""A row that has passed its checks, and the digest by which it is known again."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from rabbet.batches.columns import launch_input
+from rabbet.runtime import Flow
+from rabbet.runtime.loading import Program
+from rabbet.values import as_json
+from rabbet.values.files import is_path, map_files
+
+
+class InputRow(Struct, frozen=True):
+    where: str
+    """Its line, or its file, for messages."""
+    columns: dict[str, Any]
+    """The row as it was written, which the output repeats."""
+    input: Any
+    media: str | None
+    """The path of an image or a PDF for an agent."""
+    files: list[str]
+    """The paths of all the files that its run is given."""
+    content: str
+    """A digest of its input and its files. It leaves out defaults, which belong to the program."""
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def checked_row(
+    program: Program,
+    where: str,
+    columns: dict[str, Any],
+    value: Any,
+    folder: Path,
+    media: Path | None = None,
+) -> InputRow:
+    """Paths are relative to `folder`. Raises `ValueError` or `OSError`."""
+    files = [str(media)] if media else []
+
+    def placed(given: Any, _: object) -> Any:
+        if not is_path(given):
+            return given
+        files.append(str(folder / given))
+        return files[-1]
+
+    written = as_json(value)
+    input = map_files(written, program.input, placed) if isinstance(program, Flow) else written
+    launch_input(program, input)
+    content = digest(written, [_digest_of(file) for file in sorted(files)])
+    return InputRow(where, as_json(columns), input, files[0] if media else None, files, content)
+
+
+def _digest_of(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
