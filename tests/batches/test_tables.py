@@ -226,3 +226,8 @@ def test_a_folders_files_are_read_as_files(go, project, type, file):
     assert [row["output"] for row in go("main", table="scans")[1]] == ["3", "1"]
     project.write("scans/b.bin", "edited")
     assert go("main", table="scans")[0].ran == 1
+
+
+@pytest.mark.parametrize(("table", "text"), [("in.csv", "q\nhi\n"), ("in.jsonl", '{"q": "hi"}')])
+def test_a_note_says_which_column_was_taken(go, table, text):
+    assert go(echo, text, table)[0].notes == ("The input is the column `q`.",)

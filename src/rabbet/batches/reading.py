@@ -93,8 +93,6 @@ class RowReader:
         header = table.header.cells
         if (places := self._places(header, table.header.line, required=True)) is None:
             return None
-        if [path for path, _ in places.values()] == [()] and "input" not in places:
-            self.notes.append(f"The input is the column `{next(iter(places))}`.")
         labels = _labels(header)
         for row in table.rows:
             is_stray = len(row.cells) == 1 and sum(map(bool, header)) > 1
@@ -143,7 +141,11 @@ class RowReader:
             return None
         for message in lacking:
             self._fault(line, "missing-key", message)
-        return None if lacking else self._columns.places(names)
+        places = self._columns.places(names)
+        is_whole = [path for path, _ in places.values()] == [()]
+        if is_whole and "input" not in places and not self.notes:
+            self.notes.append(f"The input is the column `{next(iter(places))}`.")
+        return None if lacking else places
 
     def _row(
         self, line: int, columns: dict[str, Any], given: dict[ColumnPath, Any]
