@@ -326,7 +326,7 @@ def test_a_script_may_leave_out_a_branch_and_an_option_is_not_custom(flow, keys)
         ({"meal/drink": TEA | {"custom": True}}, "answer-off-schema"),
         ({"meal/soup": "a", "meal/first/soup": "b"}, "answer-flow-overlap"),
         ({"meal/drink/soup": "a"}, "answer-unknown-node"),
-        ({"v": [[True]]}, "answer-unknown-node"),
+        ({"v": "no list"}, "answer-off-schema"),
     ],
 )
 def test_a_script_that_no_run_could_follow_is_refused(flow, script, code):

@@ -73,6 +73,29 @@ def test_review_verifies_each_finding_by_itself():
     assert run.ok and "Leak" in first and "Race" in second and "Race" not in first
 
 
+def test_review_shows_its_prompts_with_no_script():
+    assert "gate/find" in rehearse("review", None)[1]
+
+
+@pytest.mark.parametrize("urgent", [True, False])
+def test_triage_gives_a_draft_only_for_an_urgent_ticket(urgent):
+    ticket = {"kind": "bug", "urgent": urgent}
+    run, _ = rehearse("triage", {"sort": ticket, "gate/reply": {"reply": "Sorry."}})
+    assert run.output == ticket | ({"draft": "Sorry."} if urgent else {})
+
+
+async def test_a_flow_that_names_the_former_tools_still_runs(project):
+    project.flow("""
+        - { id: changed, tool: diff_has_changes, args: { diff: input } }
+        - { id: gate, value: { case: "'default'" } }
+        - { id: review, tool: sift_findings, args: { gate: gate } }
+        - id: ticket
+          tool: attach_draft
+          args: { ticket: { kind: "'bug'", urgent: changed }, gate: gate }
+    """)
+    assert (await load_flow("main").run("+")).output == {"kind": "bug", "urgent": True}
+
+
 def test_interview_passes_on_each_answer_and_stops_when_it_knows_enough():
     run, prompts = rehearse(
         "interview",

@@ -6,6 +6,8 @@ import re
 import pytest
 
 from rabbet import FlowFaults, load_flow
+from rabbet.runtime.dry.export import script_of
+from rabbet.store import open_store
 from tests.support.project import user_texts
 from tests.support.repos import Repo
 from tests.support.server import call, submit
@@ -125,6 +127,8 @@ async def test_review_parts_confirmed_findings_from_dismissed_ones(repo, serve):
     for request in server.requests:
         assert "+print(1 / 0)" in user_texts(request)[0]
         assert offered(request) == READERS | {"submit"}
+    script = script_of([entry.fact for entry in await open_store().read(run.id)])
+    assert load_flow("review").dry_run("Prints a number", script=script).output == run.output
 
 
 @pytest.mark.parametrize("changed", [True, False])

@@ -124,6 +124,10 @@ def tool(node: ToolNode, frame: Frame, path: str) -> Steps[Any]:
 
 
 def value(node: ValueNode, frame: Frame, path: str) -> Steps[Any]:
+    if frame.rules.answered_whole and frame.rules.answered_whole(path):
+        # To a dry run's script it is one more call with a typed result.
+        visit = partial(ToolVisit, path=path, tool=node.id, args={}, output=node.type)
+        return (yield from frame.perform(path, lambda key: visit(key=key)))
     [result] = yield from frame.need(path, node.value)
     if node.type is None:
         return result

@@ -25,8 +25,8 @@ class Walk(Machine):
         input: A value of its input type.
         timeout: The run's own limit for each agent turn, in seconds.
         pass_unconverged: For dry runs: let a loop end at its cap without failing.
-        answered_whole: For dry runs: says, given its path, whether a `flow` node is one visit and
-            is not walked into.
+        answered_whole: For dry runs: says, given its path, whether a `flow` or `value` node is
+            one visit, and is not walked into or computed.
         prefix: What every path begins with, in a flow that a workflow calls.
     """
 

@@ -68,7 +68,7 @@ def dry_run(
         """Answer the first visit that has an answer. The others may yet be cancelled."""
         for visit in walk.pending.values():
             node = nodes.get(visit.path)
-            if not (outcome := _unscripted(visit)):
+            if not (outcome := _unscripted(visit, "" if script else "some changes")):
                 assert node is not None
                 if not (outcome := script.take(visit.path) if script else _made_up(visit, node)):
                     continue
@@ -100,13 +100,13 @@ def _unconverged(left: Left) -> bool:
     return isinstance(left.node, LoopNode) and output is not None and not output["converged"]
 
 
-def _unscripted(visit: Visit) -> Ok | Failed | None:
+def _unscripted(visit: Visit, diff: str) -> Ok | Failed | None:
     """The outcome of a visit that needs only git, or time."""
     match visit:
         case WaitVisit():
             return Ok({})
         case DiffVisit():
-            return Ok("")
+            return Ok(diff)
         case OpenVisit():
             return Ok()
         case LandVisit():

@@ -42,6 +42,7 @@ _FAILURES: dict[str, tuple[str, ...]] = {
     "tool": ("unavailable", "timeout", "schema"),
     "ask": ("nobody", "timeout", "stopped", "unavailable"),
     "check": ("timeout", "unavailable"),
+    "value": ("condition",),
     "commit": ("unavailable", "empty-message"),
     "flow": tuple(kind for kind in get_args(FailureKind) if kind not in _NOT_OF_FLOWS),
 }
@@ -56,7 +57,7 @@ class ScriptProblem(Exception):
 class _Target(Struct):
     key: str
     """The key in full, with the names of branches."""
-    node: Leaf | CallNode
+    node: Leaf | ValueNode | CallNode
     attempts: int
     """The most that one series can be asked for."""
 
@@ -154,12 +155,8 @@ def _target(flow: CheckedFlow, key: str) -> _Target:
     if isinstance(node, WaitNode):
         cure = "a dry run passes it at once, so remove this"
         raise ScriptProblem("answer-unknown-node", f"`{node.id}` is a wait: {cure}")
-    if not isinstance(node, Leaf | CallNode):
-        cure = (
-            "it is computed, so remove this"
-            if isinstance(node, ValueNode)
-            else "answer the nodes inside it"
-        )
+    if not isinstance(node, Leaf | ValueNode | CallNode):
+        cure = "answer the nodes inside it"
         raise ScriptProblem("answer-unknown-node", f"`{node.id}` is a {node.kind}: {cure}")
     retry = node.retry if isinstance(node, AgentNode | ToolNode) else 0
     return _Target("/".join(full), node, visits * (1 + retry))
@@ -217,7 +214,7 @@ def answer_type(node: Node) -> ValueType | None:
     return VERDICT if isinstance(node, AgentNode) and node.verdict else node.type
 
 
-def _outcome(answer: Any, node: Leaf | CallNode) -> Ok | Failed:
+def _outcome(answer: Any, node: Leaf | ValueNode | CallNode) -> Ok | Failed:
     type = answer_type(node)
     wrong = mismatch(answer, type) if type else None
     if isinstance(answer, dict) and list(answer) == ["fail"] and (wrong or not type):

@@ -1,4 +1,4 @@
-"""The steps of the `review` flow that need no judgement, and so no model."""
+"""Tools that stored runs of `review`, and users' copies of it, may still name."""
 
 from typing import Literal, NotRequired, TypedDict
 

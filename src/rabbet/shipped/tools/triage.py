@@ -1,4 +1,4 @@
-"""The last step of the `triage` flow. Code joins the answers, since a model might change them."""
+"""A tool that stored runs of `triage`, and users' copies of it, may still name."""
 
 from typing import Literal, NotRequired, TypedDict
 
