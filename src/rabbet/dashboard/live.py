@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from rabbet.dashboard import query
+from rabbet.dashboard.pulses import Subject
 from rabbet.dashboard.site import Routes, site_of
 from rabbet.store import Store, StoreError
 
@@ -34,16 +35,17 @@ async def events(request: Request) -> Response:
     site, prefix = site_of(request), query.text(request, "run")
     store = site.store()
     run = prefix and await store.find(prefix)
-    pulses = _pulses(store, run, MOUNTED_SECONDS if site.is_mounted else math.inf)
+    subject = Subject(run, request.query_params.get("conversation"))
+    pulses = _pulses(store, subject, MOUNTED_SECONDS if site.is_mounted else math.inf)
     return StreamingResponse(pulses, headers={"Content-Type": "text/event-stream"})
 
 
-async def _pulses(store: Store, run: str | None, seconds: float) -> AsyncIterator[str]:
+async def _pulses(store: Store, subject: Subject, seconds: float) -> AsyncIterator[str]:
     sent, quiet, end = None, 0, time.monotonic() + seconds
     # If the store is down the stream ends: the page says that it is offline, and tries again.
     with suppress(StoreError):
         while sent is None or time.monotonic() < end:
-            pulse, quiet = await store.pulse(run), quiet + 1
+            pulse, quiet = await subject.pulse(store, is_watching=True), quiet + 1
             if pulse != sent or quiet > QUIET_POLLS:
                 yield f"retry: 1000\ndata: {pulse}\n\n"
                 sent, quiet = pulse, 0

@@ -14,6 +14,7 @@ from starlette.routing import Route
 from rabbet.dashboard import media, transcript, words
 from rabbet.dashboard.calls import call_status
 from rabbet.dashboard.links import conversation_path, link, run_path
+from rabbet.dashboard.pulses import Subject
 from rabbet.dashboard.truncation import Truncator
 from rabbet.runtime.control import RunControl
 from rabbet.store import Store
@@ -91,11 +92,12 @@ def page(template: str) -> Callable[[View], Handler]:
         async def handle(request: Request) -> Response:
             store = site_of(request).store()
             run = await run_of(request) if "run" in request.path_params else None
+            conversation = unquote(request.path_params.get("conversation", ""))
             # Read first, so that a change made while the page is drawn refreshes it.
-            pulse = await store.pulse(run)
+            pulse = await Subject(run, conversation).pulse(store)
             truncator = Truncator(request)
             frame = {
-                "events": link("/events", run=run),
+                "events": link("/events", run=run, conversation=conversation),
                 "pulse": pulse,
                 "waiting": len(await store.waits()),
                 "cut": truncator.cut,

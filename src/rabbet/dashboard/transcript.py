@@ -7,9 +7,10 @@ from typing import Any
 from msgspec import Struct, json
 
 from rabbet.agent.facts import AttemptLost, Prompted, Replied
+from rabbet.durable.journal import Draft
 from rabbet.durable.keys import VisitKey
 from rabbet.models.messages import AssistantMessage, Media, Message
-from rabbet.store import Trace, TurnTrace
+from rabbet.store import RunSummary, Store, Trace, TurnTrace
 from rabbet.store.facts import StepHeard
 
 
@@ -54,6 +55,17 @@ def result_media(turn: TurnTrace, iteration: int, call: int) -> tuple[Media, ...
     return turn.exchanges[iteration - 1].ending(call).media if turn.exchanges else ()
 
 
+async def drafts_of(store: Store, run: RunSummary) -> list[Draft]:
+    return await store._drafts(run.run) if run.status == "running" else []
+
+
+def being_written(turn: TurnTrace, drafts: Iterable[Draft]) -> list[Draft]:
+    """The turn's reply in flight. A draft stays in the store for a moment after its reply ends."""
+    ends = (entry.seq for entry in reversed(turn.entries) if entry.fact.ends_reply)
+    last = next(ends, 0)
+    return [each for each in drafts if each.key == turn.key and each.after >= last]
+
+
 def models_that_answered(turns: Iterable[TurnTrace], delegates: bool = True) -> list[str]:
     models: dict[str, None] = {}
     for turn in turns:
@@ -89,6 +101,7 @@ FUNCTIONS: list[Callable[..., Any]] = [
     remembered_visit,
     setbacks,
     reply_of,
+    being_written,
     result_media,
     models_that_answered,
     as_written,

@@ -37,6 +37,16 @@ class Lease(Struct, frozen=True):
     """Differs for each new holder, so that a holder who was replaced can write no more."""
 
 
+class Draft(Struct, frozen=True):
+    """The `text` or the `reasoning` of a reply so far. It is no fact, and is not kept."""
+
+    key: str
+    kind: str
+    after: int
+    """The `seq` of the journal when the reply began."""
+    text: str
+
+
 class Listener(Protocol):
     """Is told what other processes do to a run that this one holds."""
 
@@ -49,6 +59,9 @@ class Listener(Protocol):
         """Its own write has committed, and the last of the facts has this `seq`."""
 
     def lose_lease(self) -> None: ...
+
+    def drafts(self) -> list[Draft]:
+        """Its replies in flight. It is asked only while a dashboard shows the run."""
 
 
 class Journal(Protocol):

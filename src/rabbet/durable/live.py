@@ -11,10 +11,12 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from rabbet.durable.journal import Entry, Fact
+from rabbet.durable.journal import Draft, Entry, Fact
 
 _KEPT_FOR_READERS = 8
 """The newest entries, which spare a reader that keeps up a trip to the store."""
+LONGEST_DRAFT = 20_000
+"""A dashboard is sent only the end of a longer reply in flight."""
 
 
 class ProgressChunk(Struct, frozen=True):
@@ -66,6 +68,14 @@ class LiveText:
         self.replies.pop((key, "text"), None)
         self.replies.pop((key, "reasoning"), None)
         self.latest.pop(key, None)
+
+    def drafts(self) -> list[Draft]:
+        found = []
+        for (key, kind), reply in self.replies.copy().items():
+            text = "".join(reply.pieces)
+            end = text if len(text) <= LONGEST_DRAFT else f"…{text[-LONGEST_DRAFT:]}"
+            found.append(Draft(key, kind, reply.after, end))
+        return found
 
     def advance(self, seq: int, facts: Sequence[Fact]) -> None:
         if self._is_read:

@@ -23,7 +23,7 @@ from rabbet.durable.facts import (
     Wait,
 )
 from rabbet.durable.halts import Stopped
-from rabbet.durable.journal import Entry, Fact, Journal, Lease
+from rabbet.durable.journal import Draft, Entry, Fact, Journal, Lease
 from rabbet.durable.keys import VisitKey
 from rabbet.durable.live import LiveText
 from rabbet.errors import LeaseLost, StoreError
@@ -166,6 +166,9 @@ class RunLog:
     def wrote(self, seq: int, facts: Sequence[Fact]) -> None:
         if self.live:
             self.live.advance(seq, facts)
+
+    def drafts(self) -> list[Draft]:
+        return self.live.drafts() if self.live else []
 
     def lose_lease(self) -> None:
         self.signals.lease_lost = LeaseLost.of(self.run)

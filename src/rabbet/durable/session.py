@@ -14,6 +14,7 @@ from rabbet.durable.budget import Budget, Meter
 from rabbet.durable.driver import Driver, VisitCancelled
 from rabbet.durable.facts import Ended
 from rabbet.durable.halts import uninterrupted
+from rabbet.durable.live import LiveText
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
 from rabbet.durable.program import Program, RunContext
@@ -81,7 +82,7 @@ class RunSession(Struct, kw_only=True):
         """Pass the run's events to its observer, and other processes' signals to the driver."""
         log, observer = self.log, self.config.observer
         unsubscribe = observer and observers.subscribe(observer, run=log.run)
-        log.live = self.config.live
+        log.live = self.config.live or LiveText()  # A dashboard may begin to watch at any time.
         try:
             with log.journal.watch(log.lease, log), log.signals.waking(driver.wake):
                 yield

@@ -219,6 +219,10 @@ UPDATE runs SET
     ) AS named), '');
 CREATE INDEX unsettled_runs ON runs (started) WHERE unsettled = 1;
 
+ALTER TABLE leases ADD COLUMN watched DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE leases ADD COLUMN drafts TEXT;
+CREATE INDEX turns ON runs (conversation, started, run) WHERE conversation IS NOT NULL;
+
 DROP INDEX runs_by_tag;
 CREATE INDEX runs_by_tag ON run_tags (name, value, run)
 """

@@ -30,7 +30,7 @@ class Store(JournalMethods, RunMethods, EvalMethods, TagMethods):
         self.writer = Channel(database, writes=True)
         self.keeper = leases.LeaseHolder(self.writer)
         self._reader = Channel(database, writes=False)
-        self._watcher = Watcher(self._reader)
+        self._watcher = Watcher(self._reader, self.writer)
         self.conversations = StoredConversations(self._reader, self.writer, self.keeper)
         self.blobs = self.parcels = Blobs(self._reader, self.writer)
         self._memories = Memories(self._reader, self.writer)

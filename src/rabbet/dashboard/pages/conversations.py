@@ -8,7 +8,7 @@ from starlette.requests import Request
 from rabbet.dashboard import query
 from rabbet.dashboard.links import link
 from rabbet.dashboard.site import Context, Routes, page
-from rabbet.dashboard.transcript import turns_of
+from rabbet.dashboard.transcript import drafts_of, turns_of
 from rabbet.store import Store
 
 LISTED, TURNS = 50, 20
@@ -44,7 +44,7 @@ async def conversation(request: Request, store: Store) -> Context:
         "id": id,
         "runs": runs,
         "spend": sum((run.spend for run in runs[1:]), runs[0].spend),
-        "turns": [(trace, turns_of(trace)) for trace in traces],
+        "turns": [(each, turns_of(each), await drafts_of(store, each.summary)) for each in traces],
         "start": start,
         "later": runs[end : end + TURNS],
     }

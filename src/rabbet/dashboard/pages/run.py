@@ -15,7 +15,7 @@ from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.outline import Outline
 from rabbet.dashboard.site import Context, Routes, page, run_of, site_of
 from rabbet.dashboard.timeline import Timeline
-from rabbet.dashboard.transcript import models_that_answered, turns_of
+from rabbet.dashboard.transcript import drafts_of, models_that_answered, turns_of
 from rabbet.durable.keys import VisitPath
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
@@ -76,6 +76,7 @@ async def view_of(store: Store, run: str, chosen: str | None, *, is_whole: bool 
         "chosen": chosen,
         "block_error": block.error if block and not block.attempts else None,
         "transcript": inside if is_whole else _transcript(inside),
+        "drafts": [] if is_whole else await drafts_of(store, trace.summary),
         "models": models_that_answered(turns_of(trace)),
         "visit_link": lambda path: f"{link(run_path(run), visit=path)}#transcript",
         "visit_count": len(inside),

@@ -67,8 +67,9 @@ def take_name(db: Connection, name: str) -> Lease:
 
 def _put(db: Connection, lease: Lease) -> Lease:
     db.execute(
-        "INSERT INTO leases VALUES (?, ?, ?, ?, ?) ON CONFLICT (run, visit) DO UPDATE "
-        "SET fence = excluded.fence, holder = excluded.holder, expires = excluded.expires",
+        "INSERT INTO leases (run, visit, fence, holder, expires) VALUES (?, ?, ?, ?, ?) "
+        "ON CONFLICT (run, visit) DO UPDATE SET drafts = NULL, "
+        "fence = excluded.fence, holder = excluded.holder, expires = excluded.expires",
         (lease.run, lease.visit, lease.fence, to_json(this_process()), db.now() + LEASE_SECONDS),
     )
     return lease

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Collection, Mapping
 from functools import partial
 
+from rabbet.durable.journal import Draft
 from rabbet.store import pruning
 from rabbet.store.backends.channel import Channel
 from rabbet.store.backends.database import Connection
-from rabbet.store.journal import entries, waits
+from rabbet.store.journal import drafts, entries, waits
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.waits import OpenWait
 from rabbet.store.search import indexing
@@ -164,6 +165,14 @@ class RunMethods:
             run: The id of the run to watch. By default, the whole store.
         """
         return await self._reader.submit(lambda db: pulse.read(db, run))
+
+    async def _ask_for_drafts(self, run: str) -> None:
+        """Have the run's holders publish their replies in flight for the next few seconds."""
+        if await self._reader.submit(lambda db: drafts.needs_marking(db, run)):
+            await self.writer.submit(lambda db: drafts.mark_watched(db, run), run)
+
+    async def _drafts(self, run: str) -> list[Draft]:
+        return await self._reader.submit(lambda db: drafts.read(db, run))
 
     async def trace(self, run: str) -> Trace:
         """A run as a tree of visits, with their transcripts. Raises `UnknownRun`.

@@ -14,6 +14,7 @@ _OF_STORE = (
     # Any run that ends, or is pruned, changes its day's sums.
     "SELECT body FROM rollups WHERE grain = 86400 ORDER BY start DESC LIMIT 31",
 )
+_DRAFTS = "SELECT drafts FROM leases WHERE run = ? AND drafts IS NOT NULL ORDER BY visit"
 _WAITS = "SELECT count(*), max(since) FROM waits WHERE answered = 0"
 
 
@@ -25,4 +26,5 @@ def read(db: Connection, run: str | None) -> str:
         state = [sorted(held), *(db.execute(sql) for sql in _OF_STORE)]
     else:
         state = [[run in held], db.execute(f"SELECT {LAST_FACT} FROM runs WHERE run = ?", (run,))]
+        state.append(db.execute(_DRAFTS, (run,)))
     return hashlib.blake2s(repr([state, db.execute(_WAITS)]).encode(), digest_size=8).hexdigest()

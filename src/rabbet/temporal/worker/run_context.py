@@ -12,6 +12,7 @@ from msgspec.structs import astuple, replace
 from rabbet.durable.budget import Budget, Meter
 from rabbet.durable.facts import Answered, Parked, Resumed, Retried, Reused, StopAsked, VisitDone
 from rabbet.durable.journal import Entry, Fact
+from rabbet.durable.live import LiveText
 from rabbet.durable.log import RunLog
 from rabbet.durable.nested import drive_to_rest
 from rabbet.durable.options import RunConfig
@@ -126,6 +127,7 @@ class WorkerRun:
         await self._append(())
         lease = await store.acquire(self.assignment.lease.run, visit, force=True)
         log = _VisitLog(store, lease, self._entries, began=self._began)
+        log.live = LiveText()
         budget = Budget(tokens=saved.max_tokens, usd=saved.max_usd)
         meter = Meter(budget)
         log.share_budget(store, meter if budget != Budget() else None)
