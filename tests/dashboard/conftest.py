@@ -99,6 +99,15 @@ FLOWS = {
     "paying": """
   - { id: settle, tool: pay, args: { item: input } }
 """,
+    "ordering": """
+  - id: each
+    map: [nails, screws]
+    concurrency: 2
+    do: [{ id: buy, tool: order, args: { item: item } }]
+""",
+    "hurried": """
+  - { id: note, ask: "Any note?", timeout: 1h, default: none }
+""",
     "wide": """
   - { id: all, tool: numbers, args: { text: input } }
   - id: each

@@ -92,17 +92,17 @@ async def test_questions_are_answered_and_half_an_answer_survives_updates(page, 
     assert trace.by_path["colour"].outcome.value["answer"] == "green"
 
 
-async def test_stop_and_resume_and_a_refusal_as_a_message(page, run, ui):
+async def test_stop_and_resume_and_no_resume_that_must_be_refused(page, run, ui):
     parked, hopeless = await run("asking", ask="park"), await run("wide", "1001")
     await page.goto(ui.opening(f"/runs/{parked.id}"))
-    await page.get_by_role("button", name="Stop").click()
+    await page.get_by_role("button", name="Stop").dblclick(delay=100)
     await expect(page.locator("#run-status")).to_have_text("stopped")
     await page.get_by_role("button", name="Resume").click()
     await expect(page.get_by_role("button", name="green")).to_be_visible()
 
     await page.goto(ui.at(f"/runs/{hopeless.id}"))
-    await page.get_by_role("button", name="Resume").click()
-    await expect(page.get_by_role("alert")).to_contain_text("which the flow itself decided")
+    await expect(page.locator("#no-resume")).to_contain_text(f"rabbet rerun {hopeless.id}")
+    await expect(page.get_by_role("button", name="Resume")).to_have_count(0)
 
 
 async def test_filters_apply_as_they_are_typed_and_are_links(page, run, serve, ui):

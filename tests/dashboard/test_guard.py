@@ -28,7 +28,7 @@ async def test_any_route_exchanges_the_token_for_a_cookie(site):
     for route in ROUTES:
         async with site.session.get(site.opening(route)) as response:
             [cookie] = SimpleCookie(response.headers["Set-Cookie"]).values()
-        assert (cookie["httponly"], cookie["samesite"], cookie["path"]) == (True, "Strict", "/")
+        assert (cookie["httponly"], cookie["samesite"], cookie["path"]) == (True, "Lax", "/")
         assert await status_of(site, site.at("/runs"), Cookie=f"{cookie.key}={cookie.value}") == 200
     assert await status_of(site, site.at("/runs"), Cookie=f"{cookie.key}=wrong") == 401
 

@@ -12,7 +12,7 @@ from starlette.responses import RedirectResponse
 
 from rabbet import Agent, Context, Runtime, ScriptedModel, dashboard, load_flow, tool
 from rabbet.dashboard import create_app
-from rabbet.dashboard.pages.inbox import LARGEST_ANSWER
+from rabbet.dashboard.forms import LARGEST_FORM
 from rabbet.models import call
 from rabbet.store import open_store
 from tests.support.mounted import application
@@ -182,7 +182,7 @@ async def test_a_control_of_ones_own_gets_each_good_form_and_no_bad_one(run):
         await app.ask(f"{at}/resume", 303, form={})
         await app.ask(f"{at}/answer", 400, form=b"wait=w&value=\xff", **FORM)
         await app.ask(f"{at}/answer", 400, form="wait=w&value=plain text")
-        await app.ask(f"{at}/answer", 413, form="wait=w&value=" + "x" * LARGEST_ANSWER, **FORM)
+        await app.ask(f"{at}/answer", 413, form="wait=w&value=" + "x" * LARGEST_FORM, **FORM)
     assert calls == [(parked.id, "w", "é\n+"), (parked.id, "w", ""), (parked.id,)]
 
 

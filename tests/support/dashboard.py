@@ -21,7 +21,7 @@ LAUNCH = {
         "--no-first-run",
     ],
 }
-FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
+FIREFOX = shutil.which("firefox")
 # Playwright drives a stock Firefox by WebDriver BiDi, with a profile that reports to nobody.
 LAUNCH_FIREFOX = {"executable_path": FIREFOX, "channel": "moz-firefox"}
 IS_FIREFOX = os.environ.get("BROWSER") == "firefox"

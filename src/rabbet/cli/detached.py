@@ -10,12 +10,14 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
 
 from rabbet.durable.facts import Resumed
 from rabbet.errors import Refused
-from rabbet.runtime.answers import Answer, record_answer
+from rabbet.runtime.answers import Answer, AnswerKept, check_still_waits, record_answer
 from rabbet.runtime.stopping import stop
-from rabbet.runtime.takeover import StoredRun
+from rabbet.runtime.takeover import StoredRun, check_deps
 from rabbet.store import Store
 
 _POLL_SECONDS = 0.05
@@ -28,36 +30,50 @@ class DetachedControl:
         self._store = store
         # A path, since the environment's may be relative. A URL stays there, with its password.
         self._path = None if "://" in store.target else store.target
+        self._starting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def answer(self, run: str, wait: str, value: str | bool) -> None:
-        if not any(each.wait.id == wait for each in await self._store.waits(run)):
-            raise Refused(f"run {run} does not wait for this any more: it was answered, or is over")
+    async def answer(
+        self,
+        run: str,
+        wait: str,
+        value: str | bool,
+        *,
+        args: dict[str, Any] | None = None,
+        reason: str | None = None,
+        result: Any = None,
+    ) -> None:
+        await check_still_waits(self._store, run, wait)
         # Shielded, so that closing the page cannot leave a run answered and not resumed.
-        await asyncio.shield(self._answer(run, Answer(value, wait)))
+        await asyncio.shield(self._answer(run, Answer(value, wait, reason, result, args)))
 
     async def _answer(self, run: str, answer: Answer) -> None:
         await record_answer((await StoredRun.find(self._store, run)).program(), answer)
-        if not await self._is_idle(run):
-            return  # The process that is running it will find the answer.
-        try:
-            await self._start_process(run, "--unless-over")
-        except Refused as refusal:
-            if await self._is_idle(run):
-                raise Refused(f"Your answer is kept, but the run cannot go on: {refusal}") from None
+        # The process that an earlier answer has started will find this one too.
+        async with self._starting.setdefault(run, asyncio.Lock()):
+            if not await self._needs_process(run):
+                return
+            try:
+                await self._start_process(run, "--unless-over")
+            except Refused as refusal:
+                if await self._needs_process(run):
+                    raise AnswerKept(str(refusal)) from None
+
+    async def check_resume(self, run: str) -> None:
+        stored = await StoredRun.find(self._store, run)
+        _folder_of(stored)
+        if not stored.options.temporal:  # There, the workers make them.
+            check_deps(stored, None, "resume")
 
     async def resume(self, run: str) -> None:
         """Returns once the new process has taken the run up."""
         await self._start_process(run)
 
     async def _start_process(self, run: str, *flags: str) -> None:
-        options = (await StoredRun.find(self._store, run)).options
+        stored = await StoredRun.find(self._store, run)
         entries = await self._store.read_keys(run, [""])
         if (status := (await self._store.summary(run)).status) in ("running", "done"):
             raise Refused(f"run {run} is {status}, so there is nothing to resume")
-        # On Temporal the workers run the tools, so the folder of the launch need not be here.
-        tree = options.tree if Path(options.tree).is_dir() else None
-        if not (tree or options.temporal):
-            raise Refused(f"run {run} works in {options.tree}, which is no folder on this machine")
+        tree = _folder_of(stored)
         # A file, since a pipe would break with the dashboard.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as said:
             process = subprocess.Popen(
@@ -77,8 +93,10 @@ class DetachedControl:
     async def stop(self, run: str) -> None:
         await asyncio.shield(stop(run, store=self._path))
 
-    async def _is_idle(self, run: str) -> bool:
-        return (await self._store.summary(run)).status in ("waiting", "interrupted")
+    async def _needs_process(self, run: str) -> bool:
+        """Whether no process holds the run, and none has taken it up since its last answer."""
+        due, _ = await self._store.prospects(run)
+        return due is not None
 
     async def _takes_up(self, process: subprocess.Popen[bytes], run: str, after: int) -> bool:
         for _ in range(int(_START_SECONDS / _POLL_SECONDS)):
@@ -91,3 +109,13 @@ class DetachedControl:
         raise Refused(
             f"process {process.pid} was started for run {run}, and has not yet taken it up"
         )
+
+
+def _folder_of(stored: StoredRun) -> str | None:
+    """On Temporal the workers run the tools, so the folder of the launch need not be here."""
+    tree = stored.options.tree
+    if Path(tree).is_dir():
+        return tree
+    if stored.options.temporal:
+        return None
+    raise Refused(f"run {stored.id} works in {tree}, which is no folder on this machine")

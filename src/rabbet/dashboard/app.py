@@ -78,7 +78,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         case HTTPException(status_code=400):
             return _problem(400, "That request will not do", error.detail)
         case HTTPException(status_code=404, detail="Not Found"):
-            return _tidied(request) or _problem(404, "Not found", "There is no such page.")
+            found = _tidied(request) or await _run_with_slashes(request)
+            return found or _problem(404, "Not found", "There is no such page.")
         case HTTPException(status_code=404):
             return _problem(404, "Not found", error.detail)
         case HTTPException():
@@ -99,6 +100,17 @@ def _tidied(request: Request) -> Response | None:
         return None
     query = request.scope["query_string"].decode("latin-1")
     return RedirectResponse(f"{link(path)}?{query}" if query else link(path), 308)
+
+
+async def _run_with_slashes(request: Request) -> Response | None:
+    """The page of a run whose id has slashes that a person or a proxy has left unencoded."""
+    before, _, id = request.scope["path"].partition("/runs/")
+    if before or not id or request.method != "GET":
+        return None
+    try:
+        return await run.run(Request({**request.scope, "path_params": {"run": id}}))
+    except (UnknownRun, HTTPException):
+        return None
 
 
 def _problem(status: int, title: str, message: str) -> Response:

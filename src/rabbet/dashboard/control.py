@@ -5,10 +5,11 @@ It drives none itself, since only the application's `Runtime` has their `deps`, 
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
 from rabbet.durable.facts import Resumed
 from rabbet.errors import RabbetError, Refused
-from rabbet.runtime.answers import Answer, record_answer
+from rabbet.runtime.answers import Answer, check_still_waits, record_answer
 from rabbet.runtime.stopping import stop
 from rabbet.runtime.supervisor import Supervisor, open_supervisors
 from rabbet.runtime.takeover import StoredRun
@@ -23,15 +24,26 @@ class ApplicationControl:
     def __init__(self, store: Callable[[], Store]) -> None:
         self._store = store
 
-    async def answer(self, run: str, wait: str, value: str | bool) -> None:
+    async def answer(
+        self,
+        run: str,
+        wait: str,
+        value: str | bool,
+        *,
+        args: dict[str, Any] | None = None,
+        reason: str | None = None,
+        result: Any = None,
+    ) -> None:
         """The answer makes the run due, so a `Runtime` in any process takes it up."""
         store = self._store()
-        if not any(each.wait.id == wait for each in await store.waits(run)):
-            raise Refused(f"run {run} does not wait for this any more: it was answered, or is over")
+        await check_still_waits(store, run, wait)
         stored = await StoredRun.find(store, run)
         owner = await _owner(stored)
         source = owner.programs[stored.launched.name] if owner else None
-        await record_answer(stored.program(source), Answer(value, wait))
+        await record_answer(stored.program(source), Answer(value, wait, reason, result, args))
+
+    async def check_resume(self, run: str) -> None:
+        await _required_owner(await StoredRun.find(self._store(), run))
 
     async def resume(self, run: str) -> None:
         """Returns once a `Runtime` of this process has taken the run up."""
@@ -40,12 +52,7 @@ class ApplicationControl:
         after = (await store.read_keys(run, [""]))[-1].seq
         if (status := (await store.summary(run)).status) in ("running", "done"):
             raise Refused(f"run {run} is {status}, so there is nothing to resume")
-        if not (owner := await _owner(stored)):
-            raise Refused(
-                f"no open Runtime in this process can run {stored.launched.name}: add it to the "
-                f"programs of the application's Runtime, or use `rabbet resume {run}`"
-            )
-        task = owner.take_up(run, {}).task
+        task = (await _required_owner(stored)).take_up(run, {}).task
         for _ in range(int(_START_SECONDS / _POLL_SECONDS)):
             has_ended, _ = await asyncio.wait([task], timeout=_POLL_SECONDS)
             if any(isinstance(each.fact, Resumed) for each in await store.read(run, after)):
@@ -64,6 +71,15 @@ async def _owner(stored: StoredRun) -> Supervisor | None:
     run = DueRun(stored.id, summary.kind, summary.name, bool(stored.options.temporal))
     sharing = (each for each in open_supervisors() if each.store.place == stored.store.place)
     return next((each for each in sharing if each.takes(run)), None)
+
+
+async def _required_owner(stored: StoredRun) -> Supervisor:
+    if owner := await _owner(stored):
+        return owner
+    raise Refused(
+        f"no open Runtime in this process can run {stored.launched.name}: add it to the "
+        f"programs of the application's Runtime, or use `rabbet resume {stored.id}`"
+    )
 
 
 def _raise_refusal(task: asyncio.Task[object]) -> None:

@@ -90,7 +90,8 @@ class TokenGuard:
         # Browsers share cookies between ports, so the cookie's name includes the port.
         cookie = f"rabbet-{host['port'] or 0}"
         if self._matches(request.query_params.get("token", "")):
-            return f"{cookie}={self.token}; HttpOnly; Path=/; SameSite=Strict"
+            # `Lax` lets a link from another site open a page. No GET changes anything.
+            return f"{cookie}={self.token}; HttpOnly; Path=/; SameSite=Lax"
         if not self._matches(request.cookies.get(cookie, "")):
             raise HTTPException(
                 401,

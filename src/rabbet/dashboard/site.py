@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import jinja2
-from msgspec import Struct
+from msgspec import Struct, field
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
@@ -14,6 +14,7 @@ from starlette.routing import Route
 from rabbet.dashboard import media, transcript, words
 from rabbet.dashboard.calls import call_status
 from rabbet.dashboard.links import conversation_path, link, run_path
+from rabbet.dashboard.needs import Needs, Refusals
 from rabbet.dashboard.pulses import Subject
 from rabbet.dashboard.truncation import Truncator
 from rabbet.runtime.control import RunControl
@@ -30,6 +31,7 @@ class Site(Struct, frozen=True):
     store: Callable[[], Store]
     control: RunControl
     is_mounted: bool = False
+    refusals: Refusals = field(default_factory=Refusals)
 
 
 def site_of(request: Request) -> Site:
@@ -95,11 +97,13 @@ def page(template: str) -> Callable[[View], Handler]:
             conversation = unquote(request.path_params.get("conversation", ""))
             # Read first, so that a change made while the page is drawn refreshes it.
             pulse = await Subject(run, conversation).pulse(store)
+            needs = request.state.needs = await Needs.read(store, site_of(request).refusals)
             truncator = Truncator(request)
             frame = {
                 "events": link("/events", run=run, conversation=conversation),
                 "pulse": pulse,
-                "waiting": len(await store.waits()),
+                "waiting": len(needs.all),
+                "changes_in": needs.changes_in,
                 "cut": truncator.cut,
             }
             response = render(template, frame | await view(request, store))

@@ -3,10 +3,12 @@
 They all return plain text, which the templates escape.
 """
 
+import shlex
 import time
 from collections.abc import Callable
 
 from rabbet.events import Spend
+from rabbet.store.opening import default_path
 from rabbet.values.display import as_text, brief, counted, dollars, visible
 
 NOTHING = "–"
@@ -68,6 +70,12 @@ def instant(when: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(when))
 
 
+def store_setting(target: str) -> str:
+    """The line that a shell needs before its commands use this store. The default needs none."""
+    is_default = target == str(default_path().resolve())
+    return "" if is_default else f"export RABBET_STORE={shlex.quote(target)}\n"
+
+
 FILTERS: list[Callable[..., str]] = [
     figure,
     counted,
@@ -79,6 +87,7 @@ FILTERS: list[Callable[..., str]] = [
     duration,
     moment,
     instant,
+    store_setting,
     as_text,
     visible,
     brief,

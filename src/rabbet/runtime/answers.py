@@ -12,7 +12,7 @@ from rabbet.durable.questions import checked_answer, yes_or_no
 from rabbet.durable.waits import answer_for
 from rabbet.errors import Refused
 from rabbet.runtime.programs import LaunchedProgram
-from rabbet.store import NotWaiting
+from rabbet.store import NotWaiting, Store
 from rabbet.tools import ToolError
 
 
@@ -23,6 +23,22 @@ class Answer(Struct, frozen=True):
     visit: str | None = None
     reason: str | None = None
     result: Any = None
+    args: dict[str, Any] | None = None
+    """With a yes to an approval, the arguments to use in place of the call's."""
+
+
+class AnswerKept(Refused):
+    """The answer is recorded, and it is the resume after it that was refused."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"Your answer is kept, but the run cannot go on: {cause}")
+        self.cause = cause
+
+
+async def check_still_waits(store: Store, run: str, wait: str) -> None:
+    """For a page, which may show a wait that has been closed since."""
+    if not any(each.wait.id == wait for each in await store.waits(run)):
+        raise Refused(f"run {run} does not wait for this any more: it was answered, or is over")
 
 
 async def record_answer(program: LaunchedProgram, answer: Answer) -> None:
@@ -62,6 +78,10 @@ def _checked(wait: Wait, answer: Answer) -> Answered:
     value = answer.value
     if wait.kind == "approval" and not isinstance(value, Approve | Deny):
         value = Approve() if yes_or_no(value) else Deny()
+    if answer.args is not None:
+        if wait.kind != "approval" or not isinstance(value, Approve):
+            raise ValueError("arguments go only with a yes to an approval")
+        value = Approve(answer.args)
     if wait.kind == "result":
         if not isinstance(value, str) or value not in ("done", "fail"):
             raise ValueError(f"{wait.tool} waits for its result: answer done with it, or fail")

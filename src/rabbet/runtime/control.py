@@ -29,7 +29,12 @@ class ResumeOptions(CommonOptions, total=False):
 
 
 class RunControl(Protocol):
-    """What the dashboard may do to runs. Each call returns at once, or raises `Refused`."""
+    """What the dashboard may do to runs. Each call returns at once, or raises `Refused`.
+
+    `answer` may also name the keywords `args`, `reason` and `result`. The dashboard then offers
+    to edit an approval's arguments, to say why it is denied, and to give the result of a call in
+    doubt. An async `check_resume(run)` may raise `Refused`, whose message takes Resume's place.
+    """
 
     async def answer(self, run: str, wait: str, value: str | bool) -> None:
         """Answer a wait, and have the run go on.

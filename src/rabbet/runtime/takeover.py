@@ -162,7 +162,13 @@ async def take_over(
             await uninterrupted(store.release(lease))
 
 
-def _check_may_go_on(stored: StoredRun, config: RunConfig, *, is_superseded: bool) -> None:
+async def check_may_resume(stored: StoredRun) -> None:
+    """Raise `Refused` if no process of this version could go on with the run."""
+    is_superseded = bool(await stored.store.read_keys(stored.id, [""], [Superseded]))
+    _check_journal(stored, is_superseded=is_superseded)
+
+
+def _check_journal(stored: StoredRun, *, is_superseded: bool) -> None:
     run = stored.id
     if stored.launched.semantics > flow_walk.SEMANTICS:
         raise Refused(f"run {run} was made by a newer Rabbet: upgrade to resume it")
@@ -171,6 +177,10 @@ def _check_may_go_on(stored: StoredRun, config: RunConfig, *, is_superseded: boo
             f"run {run} cannot go on, since a later message has come in its conversation: "
             "send a new message instead"
         )
+
+
+def _check_may_go_on(stored: StoredRun, config: RunConfig, *, is_superseded: bool) -> None:
+    _check_journal(stored, is_superseded=is_superseded)
     if not stored.options.temporal:  # There, the workers make them.
         check_deps(stored, config.deps, "resume")
         require_sandbox(stored.options.sandbox, Path(stored.options.tree))

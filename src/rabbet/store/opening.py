@@ -50,13 +50,16 @@ def open_store(target: str | Path | None = None) -> Store:
     return store
 
 
+def default_path() -> Path:
+    """The user's own store."""
+    import platformdirs
+
+    return platformdirs.user_data_path("rabbet") / "runs.db"
+
+
 def locate(target: str | Path | None = None) -> str | Path:
     """The file or the URL that `open_store` would open."""
-    target = target or os.environ.get("RABBET_STORE", "").strip()
-    if not target:
-        import platformdirs
-
-        target = platformdirs.user_data_path("rabbet") / "runs.db"
+    target = target or os.environ.get("RABBET_STORE", "").strip() or default_path()
     if url := re.match(r"([A-Za-z][\w+.-]*)://", str(target)):
         if url[1] in ("postgresql", "postgres"):
             return str(target)

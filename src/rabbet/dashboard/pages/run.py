@@ -1,7 +1,6 @@
 """`/runs/ID`: one run, as an outline on a timeline beside the transcript of the part chosen."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from urllib.parse import quote
 
 import msgspec
@@ -11,16 +10,13 @@ from starlette.responses import Response
 
 from rabbet.agent.facts import Prompted, ToolEnded
 from rabbet.dashboard import media, query
+from rabbet.dashboard.cards import flow_of, needs_of_run
 from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.outline import Outline
 from rabbet.dashboard.site import Context, Routes, page, run_of, site_of
 from rabbet.dashboard.timeline import Timeline
 from rabbet.dashboard.transcript import drafts_of, models_that_answered, turns_of
 from rabbet.durable.keys import VisitPath
-from rabbet.flow.check import check_snapshot
-from rabbet.flow.faults import FlowFaults
-from rabbet.flow.nodes import CheckedFlow
-from rabbet.flow.snapshot import Snapshot
 from rabbet.store import Store, VisitTrace
 
 VISITS, STEPS = 20, 100
@@ -32,7 +28,9 @@ routes = Routes()
 @routes.get("/runs/{run}")
 @page("run.html")
 async def run(request: Request, store: Store) -> Context:
-    return await view_of(store, await run_of(request), query.text(request, "visit"))
+    view = await view_of(store, await run_of(request), query.text(request, "visit"))
+    needs = await needs_of_run(site_of(request), view["trace"], request.state.needs.all)
+    return view | {"needs": needs}
 
 
 @routes.get("/runs/{run}/media/{digest}")
@@ -53,8 +51,7 @@ async def media_file(request: Request) -> Response:
 async def view_of(store: Store, run: str, chosen: str | None, *, is_whole: bool = False) -> Context:
     """What a run's page shows. With `is_whole`, its transcript has every visit."""
     trace = await store.trace(run)
-    snapshot = trace.launched and trace.launched.snapshot
-    flow = _flow(msgspec.json.encode(snapshot)) if snapshot else None
+    flow = flow_of(trace.launched.snapshot) if trace.launched else None
     timeline = Timeline(trace, await store.read_turns(run, "") if trace.launched else ())
     outline = Outline(timeline, chosen)
     nodes = flow.nodes if flow else ()
@@ -81,14 +78,6 @@ async def view_of(store: Store, run: str, chosen: str | None, *, is_whole: bool 
         "visit_link": lambda path: f"{link(run_path(run), visit=path)}#transcript",
         "visit_count": len(inside),
     }
-
-
-@lru_cache(maxsize=16)
-def _flow(snapshot: bytes) -> CheckedFlow | None:
-    try:
-        return check_snapshot(msgspec.json.decode(snapshot, type=Snapshot))
-    except FlowFaults:  # Another version of Rabbet ran it. Its visits can still be shown.
-        return None
 
 
 def _transcript(visits: Iterable[VisitTrace]) -> list[VisitTrace]:

@@ -1,5 +1,7 @@
 // Adds navigation without reloads, keyboard shortcuts and chart readings. Pages work without it.
+import { settleDrafts } from "./drafts.js";
 import { problemOf, refresh } from "./live.js";
+import "./steady.js";
 
 const toast = document.getElementById("toast");
 
@@ -18,20 +20,26 @@ function tell(message) {
 const show = () => refresh().then((ok) => ok || location.reload(), () => location.reload());
 
 async function act(form, button) {
-  if ("busy" in form.dataset) return;
+  // A card takes one answer at a time, whichever of its forms that comes from.
+  const card = form.closest(".wait") ?? form;
+  if ("busy" in card.dataset) return;
+  let wasTaken = false;
   const body = new URLSearchParams(new FormData(form, button));
-  form.dataset.busy = "";
+  card.dataset.busy = "";
   tell("");
   try {
     const response = await fetch(form.action, { method: "POST", body, redirect: "manual" });
     const redirected = response.type === "opaqueredirect";
     if (!redirected) tell(await problemOf(response));
     // A redirect means success, unless it leads to a sign-in page. Then the refresh fails too.
-    if (!(await refresh()) && redirected) tell("That may not have been done. Reload the page: you may have to sign in again.");
+    const isShown = await refresh();
+    wasTaken = redirected ? isShown : response.headers.get("Rabbet-Answer") === "kept";
+    if (redirected && !isShown) tell("That may not have been done. Reload the page: you may have to sign in again.");
   } catch {
     tell("The dashboard does not answer. Is its server still running?");
   } finally {
-    delete form.dataset.busy;
+    delete card.dataset.busy;
+    settleDrafts(card, wasTaken);
   }
 }
 

@@ -10,17 +10,54 @@ let latest = 0;
 let heard = null;
 let catchingUp = false;
 let source = null;
+let alarm = null;
 
 // Of several fetches under way, only the last one asked for is shown. A redirect, as to an
 // application's sign-in page, counts as a failure.
 export async function refresh() {
   const mine = ++latest;
   const response = await fetch(location.href, { redirect: "manual" });
+  if (!response.ok) {
+    await explain(response);
+    return false;
+  }
   const fresh = parse(await response.text());
-  if (mine !== latest || !response.ok) return response.ok;
+  if (mine !== latest) return true;
   document.title = fresh.title;
+  dispatchEvent(new Event("updating"));
   morph(page(), fresh.getElementById("page"));
+  dispatchEvent(new Event("updated"));
+  notify("");
+  watchClock();
   return true;
+}
+
+function notify(message) {
+  const notice = document.getElementById("notice");
+  if (notice.textContent !== message) notice.textContent = message;
+}
+
+// Says why the page can no longer be had. No response means that no server answered.
+async function explain(response) {
+  const kept = "What you have typed is kept.";
+  showState(response?.status === 404 ? "gone" : "offline");
+  if (!response) notify(`The dashboard does not answer, so this page may be out of date. ${kept}`);
+  else if (response.type === "opaqueredirect") notify(`You have been signed out. Reload the page to sign in. ${kept}`);
+  else if (response.status === 401) notify(`This page is no longer let in. ${await problemOf(response)} ${kept}`);
+  else if (response.status === 404) notify("What this page shows is no longer in the store: it was pruned or erased.");
+  else notify(await problemOf(response));
+}
+
+// A question that times out writes nothing to the store, so the page says when to look again.
+function watchClock() {
+  clearTimeout(alarm);
+  const seconds = page().dataset.changesIn;
+  if (seconds) alarm = setTimeout(lookAgain, 1000 * seconds + 50);
+}
+
+function lookAgain() {
+  heard = "tick";
+  catchUp();
 }
 
 export async function problemOf(response) {
@@ -32,11 +69,11 @@ async function catchUp() {
   if (catchingUp) return;
   catchingUp = true;
   while (heard) {
-    const stale = heard !== page().dataset.pulse;
+    const stale = heard !== page().dataset.pulse || document.getElementById("notice").textContent;
     heard = null;
     if (!stale) continue;
     const began = performance.now();
-    if (!(await refresh().catch(() => false))) showState("offline");
+    await refresh().catch(() => explain(null));
     // A page that is slow to draw is drawn less often.
     await pause(2 * (performance.now() - began));
   }
@@ -46,7 +83,7 @@ async function catchUp() {
 function showState(state) {
   const light = document.getElementById("live");
   light.dataset.state = state;
-  light.textContent = state === "live" ? "Live" : "Offline";
+  light.textContent = { live: "Live", offline: "Offline", gone: "Gone" }[state];
 }
 
 // A browser allows six connections to a host, so a hidden tab closes its event stream.
@@ -56,6 +93,7 @@ function listen() {
   source = new EventSource(page().dataset.events);
   source.onerror = () => {
     showState("offline");
+    lookAgain(); // The stream does not say why it ended, but the page's own response does.
     if (source.readyState === EventSource.CLOSED) setTimeout(listen, 5000);
   };
   source.addEventListener("again", listen);
@@ -68,10 +106,9 @@ function listen() {
 
 // A long model call writes nothing to the store, so a timer keeps its bar growing.
 setInterval(() => {
-  if (document.hidden || !document.querySelector("#run-status .is-running")) return;
-  heard = "tick";
-  catchUp();
+  if (!document.hidden && document.querySelector("#run-status .is-running")) lookAgain();
 }, 2000);
 
 document.addEventListener("visibilitychange", listen);
 listen();
+watchClock();

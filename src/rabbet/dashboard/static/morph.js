@@ -2,7 +2,7 @@
 // and typed text all stay as the reader left them. Elements with an id keep their identity.
 
 // The reader controls these, so an update from the server leaves them alone.
-const READERS = new Set(["open", "data-busy", "data-said"]);
+const READERS = new Set(["open", "data-busy", "data-said", "aria-disabled"]);
 
 export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {

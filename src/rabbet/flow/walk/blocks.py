@@ -175,7 +175,9 @@ def map_(node: MapNode, frame: Frame, path: str) -> Steps[Ending]:
             raise NodeFailed("too-many", f"{found}, and the map's `max` is {node.max}")
 
     def branch(index: int) -> tuple[Sequence[Node], Frame]:
-        inside = frame.inside(node.id, f"{path}[{index + 1}]", item=items[index])
+        at = f"{path}[{index + 1}]"
+        frame.rules.map_items[at] = items[index]
+        inside = frame.inside(node.id, at, item=items[index])
         inside = replace(inside, items=(*frame.items, items[index]))
         return node.do, inside.with_ledger(node.id) if node.ledger else inside
 

@@ -25,6 +25,7 @@ class Rules(Struct, frozen=True):
     timeout: float | None
     pass_unconverged: bool
     answered_whole: Callable[[str], bool] | None
+    map_items: dict[str, Any]
 
 
 class Frame(Struct, frozen=True, kw_only=True):

@@ -41,7 +41,9 @@ class Walk(Machine):
         prefix: str = "",
     ) -> None:
         super().__init__()
-        rules = Rules(self, timeout, pass_unconverged, answered_whole)
+        self.map_items: dict[str, Any] = {}
+        """The items of the maps' branches that have begun, by paths such as `each[2]`."""
+        rules = Rules(self, timeout, pass_unconverged, answered_whole, self.map_items)
         outside = Frame(rules=rules, prefix=prefix, names=ChainMap(), memories={})
         self.start(whole_flow(flow, input, outside))
 

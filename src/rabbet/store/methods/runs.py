@@ -12,7 +12,7 @@ from rabbet.store.journal import drafts, entries, waits
 from rabbet.store.journal.summary import RunSummary
 from rabbet.store.journal.waits import OpenWait
 from rabbet.store.search import indexing
-from rabbet.store.views import conversations, overview, pulse, queries
+from rabbet.store.views import conversations, overview, pulse, queries, stalled
 from rabbet.store.views.overview import Overview
 from rabbet.store.views.trace import Trace, fold
 
@@ -121,6 +121,14 @@ class RunMethods:
             return next(iter(queries.due_runs(db, run)), None), is_running
 
         return await self._reader.submit(read)
+
+    async def stalled_runs(self, until: float | None = None) -> list[stalled.StalledRun]:
+        """The durable runs that could go on without an answer, and that no process holds.
+
+        Args:
+            until: Count the deadlines up to this Unix time. By default, those that have passed.
+        """
+        return await self._reader.submit(lambda db: stalled.read(db, until or db.now()))
 
     async def names(self) -> list[str]:
         """The names of the programs that have runs."""
