@@ -3,27 +3,33 @@
     python -m benchmarks.dashboard [--runs 100000] [--visits 5000] [--store FILE]
 
 A few flows are really run, on scripted models. Their journals are then written again and again,
-through the store's own append, at times spread over 30 days. `--store` keeps the result for the
-next time. It prints the table of docs/dashboard.md, and exits with 1 if a median is over its limit.
+through the store's own append, at times spread over 30 days, each with texts and tags of its own.
+`--store` keeps the result for the next time. It prints the table of docs/dashboard.md, and exits
+with 1 if a page's first request or its median is over the limit.
 """
 
 import argparse
 import asyncio
 import random
 import statistics
+import string
 import sys
 import tempfile
 import time
 from functools import partial
+from itertools import accumulate
 from os import environ
 from pathlib import Path
+from urllib.parse import quote
 from urllib.request import urlopen
 
+from msgspec import json
 from playwright.sync_api import sync_playwright
 
 from rabbet import ScriptedModel, load_flow
 from rabbet.models import ModelError, call
 from rabbet.store import EvalResult, EvalRun, evals, open_store
+from rabbet.store.facts import AnyFact
 from rabbet.store.journal import entries as journal
 from rabbet.store.journal import leases
 from tests.support.dashboard import LAUNCH, started
@@ -32,6 +38,12 @@ PAGE_MS, OPEN_MS = 200, 1000
 MONTH = 30 * 86400
 SUITES, EVALS, CASES = 5, 40, 100
 TIMES = 9
+USERS = 2000
+ASKED, ANSWERED = "<asked>", "<answered>"
+
+_letters = random.Random(1)
+WORDS = ["".join(_letters.choices(string.ascii_lowercase, k=3 + n % 6)) for n in range(20_000)]
+ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
 AGENT = "---\nname: {0}\ndescription: An agent\ntools: [numbers]\n---\nYou are the {0}.\n"
 TOOLS = '''from rabbet import tool
@@ -63,13 +75,16 @@ def write_flows(root):
 
 
 def one_call_then_text(request):
-    return call("numbers", count="3") if len(request.messages) == 1 else "It is done. " * 20
+    return call("numbers", count="3") if len(request.messages) == 1 else ANSWERED
 
 
 async def fill(store, root, runs, visits):
-    async def run(flow, model="large", reply=one_call_then_text, input="Where is my order? " * 8):
+    async def run(flow, model="large", reply=one_call_then_text, input=ASKED):
+        tags = {"user": "<user>", "batch": "<batch>"}
         loaded = load_flow(root / f"flows/{flow}.md")
-        return (await loaded.run(input, model=ScriptedModel(reply, model), ask="park")).id
+        return (
+            await loaded.run(input, model=ScriptedModel(reply, model), ask="park", tags=tags)
+        ).id
 
     write_flows(root)
     weights = {
@@ -80,16 +95,16 @@ async def fill(store, root, runs, visits):
         await run("approve"): 1,
     }
     await run("survey", input=str(visits))
-    journals = [await store.read(each) for each in weights]
+    journals = [json.encode([e.fact for e in await store.read(each)]).decode() for each in weights]
     chance, now = random.Random(0), time.time()
 
     def copy(db, numbers):
         for number in numbers:
-            [entries] = chance.choices(journals, weights.values())
+            facts = varied(chance.choices(journals, weights.values())[0], number, chance)
             start = now - 60 - MONTH * (1 - number / runs)
             pace = chance.lognormvariate(-1.5, 0.8)
             first, *rest = (
-                journal.encode(start + entry.seq * pace, [entry.fact])[0] for entry in entries
+                journal.encode(start + seq * pace, [fact])[0] for seq, fact in enumerate(facts)
             )
             lease = journal.create(db, chance.randbytes(8).hex(), first)
             journal.append(db, lease.run, rest, lease)
@@ -98,6 +113,20 @@ async def fill(store, root, runs, visits):
     for done in range(len(weights) + 1, runs, 1000):
         await store.writer.submit(partial(copy, numbers=range(done, min(done + 1000, runs))))
     await store.writer.submit(partial(add_evals, chance=chance, now=now, run=next(iter(weights))))
+
+
+def varied(journal, number, chance):
+    """Words are as common as in a language: the nth is 1/n as common as the first."""
+    asked, answered = (" ".join(chance.choices(WORDS, cum_weights=ZIPF, k=k)) for k in (30, 60))
+    own = {
+        ASKED: f"{asked} {'我想申请退款' if number % 500 == 0 else ''}",
+        ANSWERED: answered,
+        "<user>": f"u{chance.randrange(USERS)}",
+        "<batch>": f"b{number // 10_000}",
+    }
+    for placeholder, text in own.items():
+        journal = journal.replace(placeholder, text)
+    return json.decode(journal, type=list[AnyFact])
 
 
 def add_evals(db, chance, now, run):
@@ -122,11 +151,22 @@ async def pages(store):
     newer, older, *_ = await store.evals("suite-0")
     return f"/runs/{large.run}", {
         **{f"Overview, {span}": f"/?range={span}" for span in ("1h", "24h", "7d", "30d", "all")},
+        "Overview, all, by 2,000 users": "/?tag=user",
         "Runs": "/runs",
         "Runs, nine tenths of the way down": f"/runs?before={old.cursor}",
         "Runs, with four filters": "/runs?status=failed&name=review&model=scripted/large&range=7d",
         "Runs, for a model with no match": "/runs?model=scripted/none",
-        "Runs, for a search with no match": "/runs?q=nowhere",
+        "Runs, for an agent with no match": "/runs?agent=nobody",
+        "Runs, of an old batch": "/runs?batch=b0",
+        "Runs, by cost": "/runs?sort=-cost",
+        "Search, with no match": "/runs?q=nowhere",
+        "Search, for the commonest word": f"/runs?q={WORDS[0]}",
+        "Search, for a word in 1 run of 50": f"/runs?q={WORDS[401]}",
+        "Search, for a rare word": f"/runs?q={WORDS[-3]}",
+        "Search, for a phrase of common words": f"/runs?q={'+'.join(WORDS[:4])}",
+        "Search, for two Chinese characters": f"/runs?q={quote('退款')}",
+        "Search, for a part of an id": f"/runs?q={old.run[4:12]}",
+        "Search, by cost": f"/runs?q={WORDS[401]}&sort=-cost",
         "One run": f"/runs/{old.run}",
         "Inbox": "/inbox",
         "Evals": "/evals",
@@ -138,16 +178,16 @@ async def pages(store):
 
 
 def measure(name, limit, work):
-    """Prints a row of the table, and says whether the median is within `limit`."""
+    """Prints a row of the table, and says whether the first and the median are within `limit`."""
     times = []
     for _ in range(TIMES):
         began = time.perf_counter()
         work()
         times.append((time.perf_counter() - began) * 1000)
     median = statistics.median(times)
-    verdict = "" if median < limit else f" (over {limit:,})"
-    print(f"| {name} | {median:,.0f}{verdict} | {times[0]:,.0f} |", flush=True)
-    return median < limit
+    first, usual = (f"{t:,.0f}{f' (over {limit:,})' * (t >= limit)}" for t in (times[0], median))
+    print(f"| {name} | {first} | {usual} |", flush=True)
+    return max(times[0], median) < limit
 
 
 def fetch(url):
@@ -172,11 +212,14 @@ def main():
         store = open_store()
         if not asyncio.run(store.runs()):
             asyncio.run(fill(store, Path(folder), options.runs, options.visits))
+        began = time.perf_counter()
+        asyncio.run(store.update_index())
+        print(f"Indexing what was new took {time.perf_counter() - began:,.1f} s")
         large, paths = asyncio.run(pages(store))
         print(f"{asyncio.run(store.overview()).total.runs:,} runs")
         with started() as ui, sync_playwright() as playwright:
             page = playwright.chromium.launch(**LAUNCH).new_page()
-            print("\n| Page | Median, ms | First, ms |\n| --- | ---: | ---: |")
+            print("\n| Page | First, ms | Median, ms |\n| --- | ---: | ---: |")
             within = [
                 measure(name, PAGE_MS, partial(fetch, ui.opening(path)))
                 for name, path in paths.items()

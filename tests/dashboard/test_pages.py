@@ -54,7 +54,7 @@ async def test_the_overview_sums_runs_by_agent_and_model(site, run, serve):
     for span in ("1h", "24h", "7d", "30d", "all"):
         page = text_of(await site.get(f"/?range={span}"))
         assert "25% 1 of 4 ended" in page and "45 30 in · 15 out" in page
-        assert "clerk 4 25%" in page and "openai-chat/test 4 25%" in page
+        assert "clerk 4 unknown 45 25%" in page and "openai-chat/test 4 unknown 45 25%" in page
 
 
 async def test_runs_are_paged_with_their_filters_kept(site):

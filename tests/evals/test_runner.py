@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import json
+import time
 
 import pytest
 
@@ -9,7 +10,7 @@ from rabbet.evals import Case, EvalError, Suite, json_report
 from rabbet.evals import metrics as m
 from rabbet.evals.statistics import wilson
 from rabbet.models import ModelError, ModelUnavailable, submit
-from rabbet.store import open_store
+from rabbet.store import EvalResult, EvalRun, open_store
 from tests.support import server
 
 
@@ -241,6 +242,17 @@ async def test_with_nothing_graded_a_baseline_does_not_excuse_the_failures():
     await numbers(3).run()
     report = await numbers(3, metrics=[lambda trial: 1 / 0]).run(baseline="last")
     assert (report.comparison.cases, report.ok) == (0, False)
+    assert report.comparison.finding == "nothing to compare"
+
+
+async def test_last_passes_over_an_eval_that_was_killed_or_graded_nothing():
+    store, whole = open_store(), await numbers(3).run()
+    await numbers(3, metrics=[lambda trial: 1 / 0]).run()
+    await store.begin_eval(EvalRun(id="killed", suite=whole.suite, started=time.time()))
+    await store.add_eval_result(EvalResult(eval_id="killed", case="0", status="passed"))
+    for given, expected in [("last", (whole.id, False)), ("killed", ("killed", True))]:
+        comparison = (await numbers(3).run(baseline=given)).comparison
+        assert (comparison.baseline, comparison.unfinished) == expected
 
 
 @pytest.mark.parametrize(("right", "ok"), [(1, False), (9, True)])

@@ -55,7 +55,14 @@ def without_additions(new, old):
 
 async def test_it_shows_what_the_release_showed(old_store, project):
     shown = json.dumps(await views(open_store(old_store))).replace(str(project.path), PROJECT)
-    assert without_additions(json.loads(shown), RELEASE) == RELEASE
+    shown, released = json.loads(shown), RELEASE | {"overview": dict(RELEASE["overview"])}
+    for table in ("agents", "models"):  # The release left killed runs out of these.
+        rows = shown["overview"][table]
+        assert set(rows) >= set(released["overview"].pop(table))
+        assert (
+            sum(row["prompt"] for row in rows.values()) == released["overview"]["total"]["prompt"]
+        )
+    assert without_additions(shown, released) == released
 
 
 @pytest.mark.parametrize(

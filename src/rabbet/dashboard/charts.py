@@ -9,6 +9,7 @@ from msgspec import Struct
 
 _ROUND = (1, 2, 4, 6, 8, 10)
 """The leading digits that the top of an axis may have, chosen so that half of it is round too."""
+_LEAST_BOX = 6
 
 
 class Series(Struct, frozen=True):
@@ -24,6 +25,7 @@ class Slot(Struct, frozen=True):
     label: str
     href: str
     note: str = ""
+    partly_unknown: bool = False
 
 
 class Mark(Struct, frozen=True):
@@ -75,7 +77,10 @@ class Chart(Struct, frozen=True, kw_only=True):
 def stacked_bars(
     slots: Sequence[Slot], series: Sequence[Series], write: Callable[[float], str], least: float
 ) -> Chart:
-    """Lay out a stacked bar chart, whose vertical axis goes up to at least `least`."""
+    """Lay out a stacked bar chart, whose vertical axis goes up to at least `least`.
+
+    A slot that is partly unknown gets an empty box from its bar to the top.
+    """
     columns = list(zip(*(each.values for each in series), strict=True))
     top = round_top(max(least, *(sum(filter(None, column)) for column in columns)))
     bars = []
@@ -86,6 +91,8 @@ def stacked_bars(
                 x = _x(index, slots)
                 bars.append(Mark(each.tone, x, _y(below + value, top), _y(below, top)))
                 below += value
+        if slots[index].partly_unknown:
+            bars.append(Mark("gap", _x(index, slots), 0, max(_y(below, top), _LEAST_BOX)))
     return Chart(slots=slots, series=series, write=write, top=top, bars=bars)
 
 

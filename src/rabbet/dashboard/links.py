@@ -55,9 +55,10 @@ def link(path: str, /, **query: object) -> str:
 
 
 def same_page(request: Request, **changes: object) -> str:
-    """The request's own URL with some values changed, and without the token."""
+    """The request's own URL with some values changed, and without the token or any that is None."""
     kept = {name: value for name, value in request.query_params.items() if name != "token"}
-    return _url(request.scope["path"], kept | changes)
+    given = {name: value for name, value in (kept | changes).items() if value is not None}
+    return _url(request.scope["path"], given)
 
 
 def _url(path: str, query: dict[str, object]) -> str:

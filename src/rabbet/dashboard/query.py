@@ -1,7 +1,9 @@
 """Reads the query parameters of a URL. A bad value gives a 400 that says what is allowed."""
 
 import re
+import time
 from collections.abc import Collection
+from datetime import datetime, timedelta
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -10,6 +12,25 @@ HOUR, DAY = 3600, 86400
 
 RANGES = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "all": None}
 """The time ranges that a page offers, with how many seconds back each one reaches."""
+
+
+def start_of(range: str | None) -> int | None:
+    """When one of `RANGES` begins. It is a whole minute, since the overview has no finer sums."""
+    span = RANGES[range or "all"]
+    return span and int(time.time() - span) // 60 * 60
+
+
+def day(name: str, date: str | None, later_by: int = 0) -> float | None:
+    """When the date that a parameter gave begins in the server's time zone, or a later day does."""
+    if date is None:
+        return None
+    try:
+        begins = datetime.strptime(date, "%Y-%m-%d")
+    except ValueError:
+        raise _bad(name, "a date such as 2026-01-31", date) from None
+    # A year that is half typed, such as 0020, has no Unix time.
+    within = min(max(begins, datetime(1971, 1, 1)), datetime(9000, 1, 1))
+    return (within + timedelta(later_by)).timestamp()
 
 
 def text(request: Request, name: str) -> str | None:

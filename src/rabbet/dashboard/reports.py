@@ -20,7 +20,7 @@ async def full_report(store: Store, run: EvalRun) -> Report:
         target=run.target,
         model=run.model,
         repeat=run.repeat,
-        interrupted=run.interrupted,
+        interrupted=not run.finished,
         cases=[_case(name, results) for name, results in by_case.items()],
     )
 

@@ -1,9 +1,10 @@
 """The two ways to serve the dashboard: on a port of its own, or mounted in an application."""
 
+import asyncio
 import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,9 @@ from rabbet.dashboard.guard import TokenGuard, admit_signed_in
 from rabbet.dashboard.site import Site, compile_templates
 from rabbet.hosting import hosted
 from rabbet.runtime.control import RunControl
-from rabbet.store import Store, open_store
+from rabbet.store import Store, StoreError, open_store
+
+INDEX_SECONDS = 5
 
 
 @asynccontextmanager
@@ -36,7 +39,19 @@ async def serving(
     guard = TokenGuard(secrets.token_urlsafe(24), address, names)
     compile_templates()
     async with hosted(Dashboard(Site(lambda: store, control), guard.admit), listener):
-        yield f"http://{guard.own_host}:{port}/?token={guard.token}"
+        indexing = asyncio.create_task(_keep_indexed(store))
+        try:
+            yield f"http://{guard.own_host}:{port}/?token={guard.token}"
+        finally:
+            indexing.cancel()
+
+
+async def _keep_indexed(store: Store) -> None:
+    """So that a search finds little left to index."""
+    while True:
+        with suppress(StoreError):  # A search would report it.
+            await store.update_index()
+        await asyncio.sleep(INDEX_SECONDS)
 
 
 def create_app(

@@ -29,6 +29,7 @@ class _SavedReport(Struct):
     suite: str
     id: str = ""
     model: str = ""
+    interrupted: bool = False
     cases: list[_SavedCase] = []
     models: "list[_SavedReport]" = []
 
@@ -47,12 +48,16 @@ async def find_baseline(given: str | Path, model: str, store: Store) -> Baseline
 
 
 async def last_baseline(suite: str, store: Store, preferred_model: str | None) -> Baseline:
-    """Load the suite's latest finished eval, on `preferred_model` if there is one on it."""
-    finished = [run for run in await store.evals(suite) if run.ended and not run.interrupted]
-    if not finished:
-        raise EvalError(f"{suite} has no finished run in this store: run it once first")
-    preferred = (run for run in finished if run.model == preferred_model)
-    return await _stored(next(preferred, finished[0]), store)
+    """Load the suite's latest finished eval, on `preferred_model` if there is one on it.
+
+    One that graded no case, as when its judge was down, is passed over.
+    """
+    finished = [run for run in await store.evals(suite) if run.finished]
+    for run in sorted(finished, key=lambda run: run.model != preferred_model):
+        if (found := await _stored(run, store)).outcomes:
+            return found
+    graded = " with a graded case" if finished else ""
+    raise EvalError(f"{suite} has no finished run{graded} in this store: run it once first")
 
 
 async def _stored(run: EvalRun, store: Store) -> Baseline:
@@ -61,7 +66,7 @@ async def _stored(run: EvalRun, store: Store) -> Baseline:
         for result in await store.eval_results(run.id)
         if result.status != "skipped" and (result.detail or {}).get("error") != "metric"
     }
-    return Baseline(run.id, run.model, outcomes)
+    return Baseline(run.id, run.model, outcomes, not run.finished)
 
 
 def _saved(path: Path, model: str) -> Baseline:
@@ -81,4 +86,4 @@ def _saved(path: Path, model: str) -> Baseline:
         for sample in case.samples or [_SavedSample(1, case.status)]
         if sample.status != "skipped" and sample.error != "metric"
     }
-    return Baseline(saved.id, saved.model, outcomes)
+    return Baseline(saved.id, saved.model, outcomes, saved.interrupted)

@@ -22,6 +22,7 @@ class Baseline(Struct, frozen=True):
     id: str
     model: str
     outcomes: Outcomes
+    unfinished: bool = False
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -39,6 +40,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
         regressed: The names of the cases that pass less often than before.
         doubtful: Whether the verdict is not `worse`, but would be if the samples whose metric broke
             counted as failures.
+        unfinished: Whether the baseline was killed or interrupted before all its cases had run.
     """
 
     baseline: str
@@ -51,6 +53,12 @@ class Comparison(Struct, frozen=True, kw_only=True):
     improved: list[str]
     regressed: list[str]
     doubtful: bool = False
+    unfinished: bool = False
+
+    @property
+    def finding(self) -> str:
+        """The verdict as reports give it: `nothing to compare` if no case was graded in both."""
+        return self.verdict if self.cases else "nothing to compare"
 
     def to_dict(self) -> dict[str, Any]:
         renamed = {"baseline": "id", "p_value": "pValue"}
@@ -85,6 +93,7 @@ def compare(outcomes: Outcomes, baseline: Baseline, ungraded: Iterable[str] = ()
         improved=[name for name, gain in gains.items() if gain > 0],
         regressed=[name for name, gain in gains.items() if gain < 0],
         doubtful=verdict != "worse" and bool(broken) and _fell(at_worst),
+        unfinished=baseline.unfinished,
     )
 
 

@@ -236,7 +236,7 @@ class Report(Struct, frozen=True, kw_only=True):
 
     def as_baseline(self) -> Baseline:
         """This report, reduced to what a comparison needs."""
-        return Baseline(self.id, self.model, self.outcomes)
+        return Baseline(self.id, self.model, self.outcomes, self.interrupted)
 
     def compared_with(self, other: "Report") -> Comparison:
         """Test whether this report is better or worse than another, on the cases that both have.

@@ -10,6 +10,7 @@ from rabbet.store.journal.waits import OpenWait
 from rabbet.store.opening import open_store
 from rabbet.store.recorder import Recorder, record
 from rabbet.store.store import Store
+from rabbet.store.views.by_tag import TagTotal
 from rabbet.store.views.overview import Overview
 from rabbet.store.views.trace import Attempt, Trace, VisitTrace
 from rabbet.store.views.turns import TurnTrace
@@ -31,6 +32,7 @@ __all__ = [
     "Stats",
     "Store",
     "StoreError",
+    "TagTotal",
     "Trace",
     "TurnTrace",
     "UnknownRun",

@@ -35,6 +35,11 @@ class EvalRun(Struct, frozen=True, kw_only=True):
     ended: float | None = None
     interrupted: bool = False
 
+    @property
+    def finished(self) -> bool:
+        """Whether all its cases have run."""
+        return self.ended is not None and not self.interrupted
+
 
 class EvalResult(Struct, frozen=True, kw_only=True):
     """The result of running one case once.
@@ -137,10 +142,10 @@ def find(db: Connection, prefix: str) -> EvalRun:
     )
 
 
-def results(db: Connection, eval_id: str) -> list[EvalResult]:
-    sql = f"SELECT {', '.join(_RESULT)} FROM eval_results WHERE eval_id = ? ORDER BY time, 2, 3"
+def results(db: Connection, id: str, of: Literal["eval_id", "run"] = "eval_id") -> list[EvalResult]:
+    sql = f"SELECT {', '.join(_RESULT)} FROM eval_results WHERE {of} = ? ORDER BY time, 2, 3"
     found = []
-    for row in db.execute(sql, (plain(eval_id),)):
+    for row in db.execute(sql, (plain(id),)):
         values = dict(zip(_RESULT, row, strict=True))
         values["case"] = values.pop("name")
         values["detail"] = values["detail"] and from_json(values["detail"], object)

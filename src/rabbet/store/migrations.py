@@ -224,7 +224,8 @@ ALTER TABLE leases ADD COLUMN drafts TEXT;
 CREATE INDEX turns ON runs (conversation, started, run) WHERE conversation IS NOT NULL;
 
 DROP INDEX runs_by_tag;
-CREATE INDEX runs_by_tag ON run_tags (name, value, run)
+CREATE INDEX runs_by_tag ON run_tags (name, value, run);
+CREATE INDEX results_by_run ON eval_results (run)
 """
 
 STEPS = [_FIRST, _SECOND, _THIRD, _FOURTH]

@@ -107,7 +107,7 @@ def _sums(report: Report, first: Report) -> Iterator[Text]:
     if report.flaky:
         yield Text(f"  flaky: {', '.join(map(brief, report.flaky))}")
     for other, comparison in summary.comparisons(report, first):
-        verdict = (comparison.verdict, _STYLES[comparison.verdict])
+        verdict = (comparison.finding, _STYLES[comparison.verdict])
         details = summary.comparison_text(comparison)
         yield Text.assemble(f"  against {brief(other)}: ", verdict, f" ({details})")
         if comparison.regressed:

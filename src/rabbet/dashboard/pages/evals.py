@@ -5,6 +5,7 @@ A line never joins two models, since that would draw a change of model as a chan
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 from starlette.exceptions import HTTPException
@@ -12,10 +13,12 @@ from starlette.requests import Request
 
 from rabbet.dashboard import query, words
 from rabbet.dashboard.charts import Chart, Series, Slot, lines, stacked_bars
-from rabbet.dashboard.history import EvalSummary, case_rate, history, label
+from rabbet.dashboard.history import EvalSummary, Rate, case_rate, history, label
 from rabbet.dashboard.links import link, same_page
 from rabbet.dashboard.reports import full_report
 from rabbet.dashboard.site import Context, Routes, page
+from rabbet.dashboard.sorting import Keys, Sorting
+from rabbet.evals.results import CaseResult
 from rabbet.store import EvalRun, Store
 
 T = TypeVar("T")
@@ -26,6 +29,26 @@ GLANCE, HISTORY, COLUMNS = 20, 60, 24
 """How many of a suite's latest evals are shown in the list, on its page, and in its case table."""
 
 _WORST_FIRST = ("error", "failed", "flaky", "skipped", "passed")
+
+_CASE_KEYS: Keys[Context] = {
+    "case": lambda row: row["name"],
+    "rate": lambda row: row["rate"].value,
+    "interval": lambda row: row["rate"].interval,
+    "latest": lambda row: _badness(row["cells"][-1][1]),
+}
+_EVAL_KEYS: Keys[EvalSummary] = {
+    "started": lambda each: each.run.started,
+    "model": lambda each: each.run.model,
+    "rate": lambda each: _rate_of(each).value,
+    "interval": lambda each: _rate_of(each).interval,
+    **{name: attrgetter(name) for name in ("passed", "failed", "errored", "skipped")},
+}
+_PAIR_KEYS: Keys[tuple[str, str | None, list[CaseResult | None]]] = {
+    "case": lambda row: row[0],
+    "change": lambda row: row[1],
+    "a": lambda row: _badness(row[2][0].label if row[2][0] else None),
+    "b": lambda row: _badness(row[2][1].label if row[2][1] else None),
+}
 
 routes = Routes()
 
@@ -38,7 +61,7 @@ async def suites(request: Request, store: Store) -> Context:
         by_suite[run.suite].append(run)
     shown, paging = _paged(request, list(by_suite.values()), SUITES)
     cards = [
-        (past[-1], _rates(past))
+        (_latest(past), past[-1], _rates(past))
         for runs in shown
         for past in _by_model(await history(store, runs[:GLANCE])).values()
     ]
@@ -55,19 +78,25 @@ async def suite(request: Request, store: Store) -> Context:
     everything = await history(store, runs, case)
     by_model = _by_model(everything)
     past = by_model.get(request.query_params.get("model", "")) or by_model[runs[0].model]
-    columns = past[-COLUMNS:]
-    latest = sorted(past[-1].cases.values(), key=lambda each: _WORST_FIRST.index(label(each)))
-    names = [*(each.case for each in latest), *(name for each in columns for name in each.cases)]
-    shown, paging = _paged(request, list(dict.fromkeys(names)), CASES)
+    columns, latest = past[-COLUMNS:], _latest(past)
+    worst = sorted(latest.cases.values(), key=lambda each: _WORST_FIRST.index(label(each)))
+    names = [*(each.case for each in worst), *(name for each in columns for name in each.cases)]
+    of_cases = Sorting(request, "cases", _CASE_KEYS, "")
+    of_evals = Sorting(request, "evals", _EVAL_KEYS, "-started")
+    rows = [_case_row(name, columns) for name in dict.fromkeys(names)]
+    shown, paging = _paged(request, of_cases.rows(rows, _CASE_KEYS), CASES)
     return paging | {
         "suite": name,
         "case": case,
         "models": list(by_model),
-        "latest": past[-1],
+        "latest": latest,
         "rates": _rates(past, case),
         "coverage": _coverage(past, case),
-        "cases": [_case_row(name, columns) for name in shown],
-        "evals": everything[::-1],
+        "cases": shown,
+        "evals": of_evals.rows(everything, _EVAL_KEYS),
+        "of_cases": of_cases,
+        "of_evals": of_evals,
+        "chosen": dict(zip("ba", (run.id for run in runs if run.finished), strict=False)),
     }
 
 
@@ -84,11 +113,17 @@ async def compare(request: Request, store: Store) -> Context:
     changes = dict.fromkeys(comparison.regressed, "worse") | dict.fromkeys(
         comparison.improved, "better"
     )
-    shown, paging = _paged(request, list(changes | sides[1] | sides[0]), CASES)
+    rows = [
+        (name, changes.get(name), [side.get(name) for side in sides])
+        for name in changes | sides[1] | sides[0]
+    ]
+    sorting = Sorting(request, "sort", _PAIR_KEYS, "")
+    shown, paging = _paged(request, sorting.rows(rows, _PAIR_KEYS), CASES)
     return paging | {
         "sides": list(zip(runs, (before, after), strict=True)),
         "comparison": comparison,
-        "cases": [(name, changes.get(name), [side.get(name) for side in sides]) for name in shown],
+        "cases": shown,
+        "sorting": sorting,
     }
 
 
@@ -101,7 +136,7 @@ async def one_eval(request: Request, store: Store) -> Context:
     cases.sort(key=lambda each: (_WORST_FIRST.index(each.label), each.name))
     shown, paging = _paged(request, cases, CASES)
     earlier = (each for each in await store.evals(run.suite) if each.started < run.started)
-    previous = next((each for each in earlier if each.model == run.model), None)
+    previous = next((each for each in earlier if each.model == run.model and each.finished), None)
     return paging | {
         "eval": run,
         "report": report,
@@ -117,6 +152,20 @@ def _paged(request: Request, items: list[T], size: int) -> tuple[list[T], Contex
         "back": skip and same_page(request, skip=max(0, skip - size)),
         "onward": skip + size < len(items) and same_page(request, skip=skip + size),
     }
+
+
+def _badness(label: str | None) -> int | None:
+    return _WORST_FIRST.index(label) if label else None
+
+
+def _latest(past: Sequence[EvalSummary]) -> EvalSummary:
+    """The latest that finished, if any did."""
+    return next((each for each in reversed(past) if each.run.finished), past[-1])
+
+
+def _rate_of(summary: EvalSummary) -> Rate:
+    """An unfinished eval has none: the cases that happened to run first do not speak for it."""
+    return summary.rate if summary.run.finished else Rate(None, None)
 
 
 def _by_model(past: Sequence[EvalSummary]) -> dict[str, list[EvalSummary]]:
@@ -135,13 +184,15 @@ def _case_row(name: str, columns: Sequence[EvalSummary]) -> Context:
 
 def _slot(run: EvalRun, case: str | None, note: str = "") -> Slot:
     to_the_minute = words.moment(run.started).rpartition(":")[0]
-    return Slot(to_the_minute, link(f"/evals/{run.id}", case=case), note)
+    return Slot(
+        to_the_minute, link(f"/evals/{run.id}", case=case), note if run.finished else "unfinished"
+    )
 
 
 def _rates(past: Sequence[EvalSummary], case: str | None = None) -> Chart:
     slots = [_slot(each.run, case, words.interval(each.rate.interval)) for each in past]
-    rates = Series("passed", "main", [each.rate.value for each in past])
-    intervals = [each.rate.interval for each in past]
+    rates = Series("passed", "main", [_rate_of(each).value for each in past])
+    intervals = [_rate_of(each).interval for each in past]
     return lines(slots, [rates], words.percent, least=1, intervals=intervals)
 
 

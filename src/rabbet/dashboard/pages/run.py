@@ -67,6 +67,7 @@ async def view_of(store: Store, run: str, chosen: str | None, *, is_whole: bool 
         # about as long over them as reading them did.
         "trace": msgspec.structs.replace(trace, visits=[], by_path={}),
         "run": trace.summary,
+        "case": await store.eval_result_of(run),
         "flow": flow,
         "timeline": timeline,
         "rows": outline.turn(trace.turn) if trace.turn else outline.sequence(nodes, trace.visits),

@@ -44,6 +44,7 @@ async function act(form, button) {
 }
 
 function filter(form) {
+  if (!form.checkValidity()) return; // A tag that is half typed.
   const given = [...new FormData(form)].filter(([, value]) => value);
   const url = new URL(form.action);
   url.search = new URLSearchParams(given);

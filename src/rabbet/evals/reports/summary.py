@@ -51,7 +51,8 @@ def comparison_text(comparison: Comparison) -> str:
 def comparisons(report: Report, first: Report) -> Iterator[tuple[str, Comparison]]:
     """Yield the report's comparisons, each after the name of what it is compared with."""
     if report.comparison:
-        yield f"the baseline {report.comparison.baseline}", report.comparison
+        unfinished = "unfinished " if report.comparison.unfinished else ""
+        yield f"the {unfinished}baseline {report.comparison.baseline}", report.comparison
     if report is not first:
         yield first.model, report.compared_with(first)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from rabbet.agent.facts import Prompted
+from rabbet.agent.facts import Consulted, HandedOff, Prompted
 from rabbet.durable.facts import Ended, Reused, VisitDone
 from rabbet.durable.journal import Entry
 from rabbet.durable.keys import VisitKey
@@ -146,9 +146,17 @@ class _Turn(Struct):
     """None while it is not known how it ended."""
     by_model: dict[str, Stats] = {}
 
+    @property
+    def used_anything(self) -> bool:
+        return any(stats != Stats() for stats in self.by_model.values())
+
 
 def tally(run: RunSummary, entries: Iterable[Entry]) -> Tally:
-    """The total counts the run; agents and models count its turns, each with its own spend."""
+    """The total counts the run; agents and models count its turns, each with its own spend.
+
+    A turn that was handed off counts once for each agent. What was spent outside any turn counts
+    under the agent "", so that both tables add up to the total.
+    """
     result = Tally(Stats(runs=1))
     result.total.use(Used(None, run.spend, run.refused, run.failovers))
     if run.status in ("done", "failed"):
@@ -169,23 +177,34 @@ def _turns(entries: Iterable[Entry]) -> list[_Turn]:
     turns: list[_Turn] = []
     current: dict[str, _Turn] = {}
     reused: set[str] = set()
+
+    def begin(entry: Entry, visit: str, agent: str, model: str, failed: bool | None) -> _Turn:
+        current[entry.fact.key] = turn = _Turn(visit, agent, model, entry.time, entry.time, failed)
+        turns.append(turn)
+        return turn
+
     for entry in entries:
         fact = entry.fact
         if isinstance(fact, Prompted | AgentBegun):
-            if retried := current.get(fact.key):
-                retried.failed = True
+            earlier = current.get(fact.key)
             # In a durable run, nothing marks the end of a delegate that went well.
             key = VisitKey.parse(fact.key)
             failed = False if key.calls and key.visit else None
-            current[fact.key] = _Turn(
-                key.visit, fact.agent, fact.model, entry.time, entry.time, failed
-            )
-            turns.append(current[fact.key])
+            turn = begin(entry, key.visit, fact.agent, fact.model, failed)
+            if earlier and earlier.agent:
+                earlier.failed = True
+            elif earlier:  # Its input's checks were paid for before it began.
+                turn.by_model, earlier.by_model = earlier.by_model, {}
+        elif isinstance(fact, HandedOff) and (giver := current.get(fact.key)):
+            begin(entry, giver.visit, fact.agent, fact.model, giver.failed)
+            giver.last, giver.failed = entry.time, False
         elif isinstance(fact, Reused):
             reused.add(fact.key)
-        elif turn := current.get(fact.key):
-            _apply(turn, entry)
-    return [turn for turn in turns if turn.visit not in reused]
+        elif fact.key in current:
+            _apply(current[fact.key], entry)
+        elif used := usage_of(fact):
+            _apply(begin(entry, "", "", used.model or "", None), entry)
+    return [t for t in turns if (t.agent and t.visit not in reused) or t.used_anything]
 
 
 def _apply(turn: _Turn, entry: Entry) -> None:
@@ -198,8 +217,10 @@ def _apply(turn: _Turn, entry: Entry) -> None:
         case Ended(status=status):
             turn.failed = {"done": False, "failed": True}.get(status)
         case fact if used := usage_of(fact):
-            turn.model = used.model or turn.model
-            _entry(turn.by_model, turn.model).use(used)
+            model = used.model or turn.model
+            _entry(turn.by_model, model).use(used)
+            if not isinstance(fact, Consulted):
+                turn.model = model
 
 
 def _entry(table: dict[str, Stats], name: str) -> Stats:

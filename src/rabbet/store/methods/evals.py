@@ -61,6 +61,15 @@ class EvalMethods:
         """
         return await self._reader.submit(lambda db: evals.results(db, eval_id))
 
+    async def eval_result_of(self, run: str) -> EvalResult | None:
+        """The result that a run gave, if it was made for a case of an eval.
+
+        Args:
+            run: The run's id.
+        """
+        found = await self._reader.submit(lambda db: evals.results(db, run, of="run"))
+        return found[0] if found else None
+
     async def case_history(self, suite: str, limit: int = 100) -> list[CaseRecord]:
         """How each case did in each of a suite's latest evals, oldest first.
 

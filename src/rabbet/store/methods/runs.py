@@ -154,7 +154,12 @@ class RunMethods:
         return await self._reader.submit(lambda db: waits.open_waits(db, run, timers=timers))
 
     async def overview(
-        self, since: float | None = None, until: float | None = None, bucket: int | None = None
+        self,
+        since: float | None = None,
+        until: float | None = None,
+        bucket: int | None = None,
+        *,
+        exact: bool = False,
     ) -> Overview:
         """Totals of the runs that started in a range of time.
 
@@ -163,8 +168,11 @@ class RunMethods:
             until: Its end. By default, now.
             bucket: The seconds in each point of the series, a multiple of 60. By default, to suit
                 the range.
+            exact: Begin at the minute of `since`, and not at the start of its bucket.
         """
-        return await self._reader.submit(lambda db: overview.overview(db, since, until, bucket))
+        return await self._reader.submit(
+            lambda db: overview.overview(db, since, until, bucket, exact)
+        )
 
     async def pulse(self, run: str | None = None) -> str:
         """A text that changes when the store, or one run, does. Cheap enough to poll.

@@ -100,7 +100,8 @@ def runs(
     if wanted.before and order != NEWEST_FIRST:
         raise ValueError("`before` goes on in the usual order only; with `order`, use `skip`")
     way = "DESC" if order.startswith("-") else "ASC"
-    keys = dict.fromkeys([ORDERS[order.removeprefix("-")], "started", "run"])
+    key = _shown_status(db) if order.endswith("status") else ORDERS[order.removeprefix("-")]
+    keys = dict.fromkeys([key, "started", "run"])
     ordered = f"ORDER BY {', '.join(f'{key} {way}' for key in keys)} LIMIT ? OFFSET ?"
     page = [min(max(number, 0), 2**62) for number in (2**62 if limit is None else limit, skip)]
     where, values = _joined([*_clauses(wanted), *_status_clauses(db, wanted.statuses)])
@@ -118,6 +119,13 @@ def runs(
         sql = f"SELECT run FROM runs WHERE {where} AND {has} {ordered}"
         ids = db.execute(sql, (*values, *theirs, *page))
     return _summaries(db, _rows(db, [run for (run,) in ids]))
+
+
+def _shown_status(db: Connection) -> str:
+    """As `status_of`, except that a holder that has died counts until its lease expires."""
+    held = f"EXISTS (SELECT 1 FROM leases WHERE leases.run = runs.run AND expires > {db.now()})"
+    dead = f"status = 'running' AND remote = 0 AND NOT {held}"
+    return f"CASE WHEN {dead} THEN 'interrupted' ELSE status END"
 
 
 def _rows(db: Connection, ids: list[str]) -> list[Row]:
