@@ -88,7 +88,7 @@ async def test_the_overviews_tables_add_up_and_agree_with_the_list(page, ui, mon
     runs, failures, _, _, cost, _ = await page.locator(".chart").all()
     await expect(runs.locator(".headline")).to_have_text("4")
     await expect(cost.locator(".headline")).to_contain_text("≥ $37.00")
-    await expect(cost.locator("rect.tone-gap")).to_have_count(1)
+    await expect(cost.locator("rect.tone-unknown")).to_have_count(1)
     await expect(cost.locator("title", has_text="cost unknown for 1 run")).to_have_count(1)
     for table, first in [("agent", "rich"), ("model", "p/small"), ("tag", "ada")]:
         await expect(page.locator(f"#by-{table} tbody th").first).to_have_text(first)

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 _ROUND = (1, 2, 4, 6, 8, 10)
 """The leading digits that the top of an axis may have, chosen so that half of it is round too."""
-_LEAST_BOX = 6
+_LEAST_UNKNOWN = 6
+"""The height, in percent, that the mark of an unknown part has even over a full bar."""
 
 
 class Series(Struct, frozen=True):
@@ -79,7 +80,7 @@ def stacked_bars(
 ) -> Chart:
     """Lay out a stacked bar chart, whose vertical axis goes up to at least `least`.
 
-    A slot that is partly unknown gets an empty box from its bar to the top.
+    A slot that is partly unknown gets a pale bar from its bar to the top.
     """
     columns = list(zip(*(each.values for each in series), strict=True))
     top = round_top(max(least, *(sum(filter(None, column)) for column in columns)))
@@ -92,7 +93,7 @@ def stacked_bars(
                 bars.append(Mark(each.tone, x, _y(below + value, top), _y(below, top)))
                 below += value
         if slots[index].partly_unknown:
-            bars.append(Mark("gap", _x(index, slots), 0, max(_y(below, top), _LEAST_BOX)))
+            bars.append(Mark("unknown", _x(index, slots), 0, max(_y(below, top), _LEAST_UNKNOWN)))
     return Chart(slots=slots, series=series, write=write, top=top, bars=bars)
 
 
