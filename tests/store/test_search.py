@@ -129,6 +129,11 @@ async def test_old_runs_are_found_and_sorted(version, target, tmp_path, monkeypa
                     store.writer.transact(lambda db, q=sql, r=rows: db.execute_many(q, r))
         store.close()
 
+    users = await store.tag_totals("user")
+    assert any(each.tokens for each in users) == (version == 3)
+    for each in users:
+        theirs = await store.runs(tags={"user": each.value})
+        assert each.tokens == sum(run.spend.tokens.total for run in theirs)
     assert "finished" in await found(store, "REFUNDED")
     runs = await store.runs(order="-tokens")
     tokens = [run.spend.tokens.total for run in runs]

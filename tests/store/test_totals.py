@@ -94,7 +94,9 @@ async def check(store, since, bucket):
     assert sums.total.usd == sum(run.spend.usd for run in runs)
     assert sums.total.usd == sum(each.usd for each in sums.series.values())
     for each in users:
-        assert each.runs == len(await store.runs(since=since, tags={"user": each.value}))
+        theirs = await store.runs(since=since, tags={"user": each.value})
+        failed, unpriced = [r.status == "failed" for r in theirs], [r.spend.partial for r in theirs]
+        assert (each.runs, each.failed, each.unpriced) == (len(theirs), sum(failed), sum(unpriced))
     return runs
 
 

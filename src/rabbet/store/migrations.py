@@ -223,8 +223,17 @@ ALTER TABLE leases ADD COLUMN watched DOUBLE PRECISION NOT NULL DEFAULT 0;
 ALTER TABLE leases ADD COLUMN drafts TEXT;
 CREATE INDEX turns ON runs (conversation, started, run) WHERE conversation IS NOT NULL;
 
+ALTER TABLE run_tags ADD COLUMN started DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE run_tags ADD COLUMN failed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE run_tags ADD COLUMN tokens BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE run_tags ADD COLUMN usd DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE run_tags ADD COLUMN unpriced INTEGER NOT NULL DEFAULT 0;
 DROP INDEX runs_by_tag;
-CREATE INDEX runs_by_tag ON run_tags (name, value, run);
+UPDATE run_tags SET (started, failed, tokens, usd, unpriced) = (
+    SELECT started, CASE WHEN status = 'failed' THEN 1 ELSE 0 END, tokens, usd, unpriced
+    FROM runs WHERE runs.run = run_tags.run
+);
+CREATE INDEX runs_by_tag ON run_tags (name, value, started, run, failed, tokens, usd, unpriced);
 CREATE INDEX results_by_run ON eval_results (run)
 """
 

@@ -22,6 +22,11 @@ def count(db: Connection, run: RunSummary, entries: Iterable[Entry]) -> None:
     sql = "INSERT INTO tallies VALUES (?, ?, (SELECT max(seq) FROM facts WHERE run = ?))"
     db.execute(sql, (run.run, to_json(share), run.run))
     _add(db, [(run.started, share)], 1)
+    if run.tags:
+        # A tag may have a value for each user, too many for the sums. Its own rows are added up.
+        sql = "UPDATE run_tags SET failed = ?, tokens = ?, usd = ?, unpriced = ? WHERE run = ?"
+        total = share.total
+        db.execute(sql, (total.failed, run.spend.tokens.total, total.usd, total.unpriced, run.run))
 
 
 def uncount(db: Connection, runs: list[tuple[str, float]]) -> None:

@@ -236,7 +236,8 @@ def insert(db: Connection, run: str, time: float, first: Launched | Prompted) ->
         row.conversation = first.agent.conversation if first.agent else None
     if own := first.tags if isinstance(first, Prompted) else first.options.tags:
         row.tags = to_json(own)
-        db.execute_many("INSERT INTO run_tags VALUES (?, ?, ?)", [(run, *t) for t in own.items()])
+        sql = "INSERT INTO run_tags (run, name, value, started) VALUES (?, ?, ?, ?)"
+        db.execute_many(sql, [(run, *tag, time) for tag in own.items()])
     values = structs.astuple(row)
     db.execute(f"INSERT INTO runs ({COLUMNS}) VALUES ({marks(values)})", values)
 

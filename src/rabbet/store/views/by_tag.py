@@ -8,10 +8,18 @@ from rabbet.store.codec import plain
 
 _ORDERS = {"value": 1, "runs": 2, "failed": 3, "tokens": 4, "cost": 5}
 """The place in `_TOTALS` of each figure."""
+# A tag's row has its run's figures as last counted, so a running run adds what has changed since.
+# CROSS JOIN has SQLite begin with the running runs, which are few.
 _TOTALS = """
-SELECT value, count(*), count(*) FILTER (WHERE status = 'failed'),
-    sum(tokens), sum(usd), sum(unpriced)
-FROM run_tags JOIN runs USING (run) WHERE run_tags.name = ? AND started >= ? GROUP BY value
+SELECT value, sum(runs), sum(failed), sum(tokens), sum(usd), sum(unpriced) FROM (
+    SELECT value, count(*) AS runs, sum(failed) AS failed, sum(tokens) AS tokens, sum(usd) AS usd,
+        sum(unpriced) AS unpriced
+    FROM run_tags WHERE name = ? AND started >= ? GROUP BY value
+    UNION ALL
+    SELECT value, 0, -failed, r.tokens - t.tokens, r.usd - t.usd, r.unpriced - t.unpriced
+    FROM runs AS r CROSS JOIN run_tags AS t
+    WHERE status = 'running' AND t.run = r.run AND t.name = ? AND r.started >= ?
+) AS parts GROUP BY value
 """
 
 
@@ -43,11 +51,10 @@ def totals(db: Connection, name: str, since: float, order: str, limit: int) -> l
     if (place := _ORDERS.get(order.removeprefix("-"))) is None:
         raise ValueError(f"order is one of {', '.join(_ORDERS)}, or one after a -; not {order!r}")
     way = "DESC" if order.startswith("-") else "ASC"
-    rows = db.execute(
-        f"{_TOTALS} ORDER BY {place} {way}, 4 {way}, 1 LIMIT ?", (plain(name), since, max(limit, 0))
-    )
+    sql = f"{_TOTALS} ORDER BY {place} {way}, 4 {way}, 1 LIMIT ?"
+    rows = db.execute(sql, (*(plain(name), since) * 2, max(limit, 0)))
     return [
-        TagTotal(value, runs, failed, int(tokens), usd, unpriced)
+        TagTotal(value, int(runs), int(failed), int(tokens), usd, int(unpriced))
         for value, runs, failed, tokens, usd, unpriced in rows
     ]
 
