@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
-from starlette.routing import Match, Route
-from starlette.staticfiles import StaticFiles
+from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
-from rabbet.dashboard import live
+from rabbet.dashboard import assets, live
 from rabbet.dashboard.guard import HEADERS
 from rabbet.dashboard.links import link, under_prefix
 from rabbet.dashboard.pages import conversations, evals, inbox, overview, run, runs
@@ -24,18 +22,16 @@ from rabbet.store import StoreError, UnknownRun
 Admit = Callable[[Request], Awaitable[str | None]]
 """Raises `HTTPException` to refuse a request. It may give a cookie for the response to set."""
 
-_STATIC = StaticFiles(directory=Path(__file__).with_name("static"))
-
 
 class Dashboard:
     """Serves the requests that `admit` lets in. Even a refusal has the security headers."""
 
     def __init__(self, site: Site, admit: Admit) -> None:
         self._admit = admit
-        parts = (overview, runs, run, conversations, inbox, evals, live)
+        parts = (overview, runs, run, conversations, inbox, evals, live, assets)
         routes = [route for part in parts for route in part.routes]
         self._pages = Starlette(
-            routes=[*routes, Route("/static/{name}", _static)],
+            routes=routes,
             exception_handlers=dict.fromkeys(
                 (HTTPException, UnknownRun, Refused, StoreError), _explain
             ),
@@ -65,12 +61,6 @@ class Dashboard:
             return
         with under_prefix(scope) as inner:
             await self._pages(inner, receive, send_sealed)
-
-
-async def _static(request: Request) -> Response:
-    response = await _STATIC.get_response(request.path_params["name"], request.scope)
-    response.headers["Cache-Control"] = "private, no-cache"
-    return response
 
 
 async def _explain(request: Request, error: Exception) -> Response:

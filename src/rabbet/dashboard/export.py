@@ -3,11 +3,11 @@
 import hashlib
 from base64 import b64encode
 from importlib.metadata import version
-from importlib.resources import files
 from urllib.parse import quote
 
 from markupsafe import Markup
 
+from rabbet.dashboard.assets import asset
 from rabbet.dashboard.media import embedded
 from rabbet.dashboard.pages.run import view_of
 from rabbet.dashboard.site import html_of
@@ -17,8 +17,8 @@ from rabbet.store import Store
 
 async def run_as_html(store: Store, run: str) -> bytes:
     """The run's page with every visit, and with every value whole."""
-    style = _static("base.css", "parts.css", "run.css", "text.css", "chat.css")
-    script = 'document.documentElement.classList.add("scripted");\n' + _static("text.js")
+    style = asset("base,parts,tables,run,text,chat,inbox.css")
+    script = 'document.documentElement.classList.add("scripted");\n' + asset("text.js")
     policy = (
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "
         "img-src data:; form-action 'none'; base-uri 'none'"
@@ -34,11 +34,6 @@ async def run_as_html(store: Store, run: str) -> bytes:
         "version": version("rabbet"),
     }
     return html_of("export.html", await view_of(store, run, None, is_whole=True) | frame)
-
-
-def _static(*names: str) -> str:
-    folder = files("rabbet.dashboard") / "static"
-    return "\n".join((folder / name).read_text("utf-8") for name in names)
 
 
 def _source(text: str) -> str:

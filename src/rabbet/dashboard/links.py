@@ -62,5 +62,5 @@ def same_page(request: Request, **changes: object) -> str:
 
 
 def _url(path: str, query: dict[str, object]) -> str:
-    url = _prefix.get() + quote(path, safe="/%")
+    url = _prefix.get() + quote(path, safe="/%,")
     return f"{url}?{urlencode(query, safe='/')}" if query else url

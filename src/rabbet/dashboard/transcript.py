@@ -1,13 +1,14 @@
 """What a transcript shows of a turn besides its steps, as functions for the templates."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct, json
 
-from rabbet.agent.facts import AttemptLost, Prompted, Replied
-from rabbet.durable.journal import Draft
+from rabbet.agent.facts import AttemptLost, HandedOff, Prompted, Replied
+from rabbet.durable.journal import Draft, Entry
 from rabbet.durable.keys import VisitKey
 from rabbet.models.messages import AssistantMessage, Media, Message
 from rabbet.store import RunSummary, Store, Trace, TurnTrace
@@ -66,17 +67,28 @@ def being_written(turn: TurnTrace, drafts: Iterable[Draft]) -> list[Draft]:
     return [each for each in drafts if each.key == turn.key and each.after >= last]
 
 
-def models_that_answered(turns: Iterable[TurnTrace], delegates: bool = True) -> list[str]:
-    models: dict[str, None] = {}
+def models_that_answered(turns: Iterable[TurnTrace]) -> list[str]:
+    """With those of their delegates."""
+    models: list[str] = []
     for turn in turns:
-        for entry in turn.entries:
-            if isinstance(fact := entry.fact, Replied):
-                models[f"{fact.usage.provider}/{fact.usage.model}"] = None
-            elif isinstance(fact, StepHeard):
-                models[fact.step.model] = None
-        if delegates and turn.delegates:
-            models |= dict.fromkeys(models_that_answered(turn.delegates))
-    return list(models)
+        models += _models_in(turn.entries)
+        if turn.delegates:
+            models += models_that_answered(turn.delegates)
+    return list(dict.fromkeys(models))
+
+
+def first_agents_models(turn: TurnTrace) -> list[str]:
+    """Those that answered before any hand-off."""
+    own = takewhile(lambda entry: not isinstance(entry.fact, HandedOff), turn.entries)
+    return list(dict.fromkeys(_models_in(own)))
+
+
+def _models_in(entries: Iterable[Entry]) -> Iterator[str]:
+    for entry in entries:
+        if isinstance(fact := entry.fact, Replied):
+            yield f"{fact.usage.provider}/{fact.usage.model}"
+        elif isinstance(fact, StepHeard):
+            yield fact.step.model
 
 
 def as_written(messages: Iterable[Message]) -> list[dict[str, Any]]:
@@ -103,7 +115,7 @@ FUNCTIONS: list[Callable[..., Any]] = [
     reply_of,
     being_written,
     result_media,
-    models_that_answered,
+    first_agents_models,
     as_written,
     as_data,
     is_web_address,

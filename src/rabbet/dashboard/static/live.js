@@ -93,7 +93,9 @@ function listen() {
   source = new EventSource(page().dataset.events);
   source.onerror = () => {
     showState("offline");
-    lookAgain(); // The stream does not say why it ended, but the page's own response does.
+    // The stream does not say why it ended, but the page's own response does. Leaving the page
+    // ends it too, and then the timer never fires.
+    setTimeout(lookAgain, 300);
     if (source.readyState === EventSource.CLOSED) setTimeout(listen, 5000);
   };
   source.addEventListener("again", listen);

@@ -212,10 +212,8 @@ class _Folder:
         if visit := self.trace.by_path.get(path):
             visit.status, visit.ended, visit.error = "running", None, None
             return visit
-        around = VisitPath(path).enclosing
-        if prefix := VisitPath(
-            path
-        ).prefix:  # The visit that it runs inside holds it as a block does.
+        around, prefix = VisitPath(path).enclosing, VisitPath(path).prefix
+        if prefix:  # The visit that it runs inside holds it as a block does.
             host = prefix.rpartition(":")[0]
             if host in self.trace.by_path:
                 self._blocks[prefix.rstrip("/")] = self.trace.by_path[host]
