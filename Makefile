@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+FOR_FIREFOX := $(VENV)/for-firefox
 BENCH := .venv-bench
 PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 INSTALL := $(PIP_INSTALL) --quiet -c constraints.txt
@@ -33,9 +34,9 @@ simulate: dev
 kills: dev
 	KILLS=$(KILLS) $(BIN)/pytest -q --timeout 0 tests/runtime/test_kills.py -k killed_programs
 
-browsers: dev
+browsers: $(FOR_FIREFOX)/.installed
 	BROWSER=chromium BROWSER_WIDTH=phone $(BIN)/pytest -q tests/dashboard -k in_browser
-	BROWSER=firefox $(BIN)/pytest -q tests/dashboard -k in_browser
+	BROWSER=firefox PYTHONPATH=$(FOR_FIREFOX) $(BIN)/pytest -q tests/dashboard -k in_browser
 
 doctor-on-llama: dev
 	$(BIN)/pytest -q tests/cli/doctor_on_llama.py
@@ -55,6 +56,11 @@ $(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt requirements-dev.txt | $(BIN)/python
 	$(INSTALL) -e '.[bedrock,local,mcp,otel,postgres,temporal,vertex]' -r requirements-dev.txt
+	touch $@
+
+# The pinned Playwright sends `emulation.setMediaFeaturesOverride`, which Firefox 157 does not know.
+$(FOR_FIREFOX)/.installed: $(VENV)/.dev
+	$(PIP_INSTALL) --quiet --upgrade --target $(FOR_FIREFOX) playwright==1.64.1
 	touch $@
 
 $(BENCH)/.peers: pyproject.toml benchmarks/requirements.txt

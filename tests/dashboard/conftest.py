@@ -1,4 +1,5 @@
 import asyncio
+import re
 import socket
 import threading
 
@@ -25,6 +26,9 @@ from tests.support.dashboard import (
 from tests.support.needs import missing
 
 expect.set_options(timeout=30_000)
+
+LOST_STREAM = re.compile(r"connection to .*/events")
+"""Firefox reports an event stream that ends as it would a script's error."""
 
 TOOLS = '''
 import os
@@ -234,7 +238,7 @@ async def page(browser):
     """Fails the test if a script throws, or the page breaks its own policy."""
     async with await browser.new_context(viewport=PHONE if IS_PHONE else None) as context:
         page, faults = await context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
+        page.on("pageerror", lambda error: LOST_STREAM.search(str(error)) or faults.append(error))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         yield page
     assert not faults

@@ -9,7 +9,7 @@ from playwright.async_api import expect
 from rabbet import Agent, Runtime, ScriptedModel, load_flow, record
 from rabbet.store import open_store
 from tests.support import server
-from tests.support.dashboard import IN_BROWSER, started
+from tests.support.dashboard import IN_BROWSER, IS_FIREFOX, started
 from tests.support.mounted import application
 
 pytestmark = IN_BROWSER
@@ -175,6 +175,7 @@ async def test_markup_stays_text_on_every_page_and_each_fits_a_phone(
             assert await page.evaluate(HIDDEN_COLUMNS) == 0, path
 
 
+@pytest.mark.skipif(IS_FIREFOX, reason="Playwright cannot set the system's theme in Firefox")
 async def test_the_theme_follows_the_system_until_one_is_chosen(page, ui):
     await page.emulate_media(color_scheme="dark")
     await page.goto(ui.opening("/"))

@@ -103,6 +103,21 @@ async def test_a_call_in_doubt_is_settled_from_the_inbox(site, run):
     await site.post(f"/runs/{crashed.run}/resume")
     [doubt] = (await ending(crashed.run)).waits
     assert "Call in doubt" in await site.get("/inbox")
-    form = {"wait": doubt.wait.id, "value": "retry", "from": "inbox"}
+    happened = {"wait": doubt.wait.id, "value": "done"}
+    for result, why in [("41", "of type string"), ('{"paid', "is not JSON")]:
+        refusal = await site.post(f"/runs/{crashed.run}/answer", 409, **happened, result=result)
+        assert why in refusal and "You sent" in refusal
+    form = happened | {"result": "paid by hand", "from": "inbox"}
     assert await site.post(f"/runs/{crashed.run}/answer", **form) == "/inbox"
-    assert (await ending(crashed.run)).output == "paid"
+    assert (await ending(crashed.run)).output == "paid by hand"
+
+
+async def test_a_run_that_nothing_takes_up_comes_to_the_inbox(site, run, monkeypatch):
+    parked = await run("asking", ask="park", deps={"shop": "north"})
+    await open_store().answer(parked.id, parked.waiting[0].id, "red")
+    monkeypatch.setattr("rabbet.dashboard.needs.GRACE_SECONDS", 3600)
+    assert "Nothing waits for you" in await site.get("/inbox")
+    monkeypatch.setattr("rabbet.dashboard.needs.GRACE_SECONDS", 0)
+    for page in (await site.get("/inbox"), await site.get(f"/runs/{parked.id}")):
+        assert "Answered, but not going on" in page
+        assert "was given `deps`" in page and ">Resume<" not in page

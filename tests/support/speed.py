@@ -6,6 +6,7 @@ import gc
 LONGEST = (
     "tests/temporal/",
     "tests/dashboard/test_browser.py",
+    "tests/dashboard/test_inbox.py",
     "tests/cli/",
     "tests/server/test_command.py",
     "tests/runtime/test_cuts.py",
