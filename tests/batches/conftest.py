@@ -14,7 +14,7 @@ def go(project):
         if text is not None:
             project.write(table, text)
         batch = rabbet.batch_sync(program, table, out, **options)
-        with (project.path / out).open(newline="") as file:
+        with (project.path / out).open(encoding="utf-8-sig", newline="") as file:
             rows = csv.DictReader(file) if out.endswith(".csv") else map(json.loads, file)
             return batch, list(rows)
 

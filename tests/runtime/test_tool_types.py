@@ -41,6 +41,13 @@ class Stamped(BaseModel):
     def number(self, at):
         return at.year
 
+class Limit(BaseModel):
+    most: int | None = 5
+    tags: list[str] | None = Field(default_factory=list)
+
+class Priced(Limit):
+    fee: Decimal = Decimal(1)
+
 class Pair(NamedTuple):
     left: int
     right: str
@@ -84,6 +91,9 @@ async def test_a_node_succeeds_once_however_its_model_is_written(project, return
         ("Invoice | None", "None"),
         ("Order", "Order(count=2)"),
         ("Order | None", "Order(count=2)"),
+        ("Limit", "Limit(most=None, tags=None)"),
+        ("list[Limit]", "[Limit(), Limit(most=None)]"),
+        ("Priced", "Priced(most=None)"),
         ("Decimal", "Decimal('1.10')"),
         ("date | None", "None"),
         ("str | None", "None"),

@@ -1,11 +1,12 @@
 """Files and decimals in a served flow's input."""
 
 import json
+from decimal import Decimal
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from rabbet import load_flow
+from rabbet import load_flow, workflow
 from tests.server.test_messages import file
 
 INPUT = "{ scan: file, ask: string = Sum it up, fee?: decimal }"
@@ -52,3 +53,13 @@ def test_a_chats_attachment_fills_the_file_and_its_text_the_string(http):
     assert chat(http, file("text/csv", b"a"), file("text/csv", b"b")).status_code == 422
     assert "Seen." in chat(http, file("text/csv", b"oak,3"), {"type": "text", "text": "Why?"}).text
     assert all(each in http.heard() for each in ("Why?", "file.csv", "oak,3"))
+
+
+def test_a_workflows_decimal_keeps_every_digit_too(app):
+    @workflow
+    async def pay(fee: Decimal, rate: float) -> str:
+        return f"{fee} {rate}"
+
+    body = '{"program": "pay", "input": {"fee": 12345678901234567890.10, "rate": 0.50}}'
+    reply = app(pay).post("/runs?wait=true", content=body)
+    assert reply.json()["output"] == "12345678901234567890.10 0.5"

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from rabbet.agent import Agent
 from rabbet.arguments import check_options, check_type
-from rabbet.batches.columns import launch_input
+from rabbet.batches.columns import launch_input, output_type
 from rabbet.batches.input_row import digest
 from rabbet.batches.output import Output
 from rabbet.batches.reading import RowReader
@@ -27,7 +27,7 @@ from rabbet.events import Observer
 from rabbet.models import Model
 from rabbet.runtime import Flow, Workflow
 from rabbet.runtime.launch import prepare
-from rabbet.runtime.loading import Program, load_program, types_of
+from rabbet.runtime.loading import Program, load_program
 from rabbet.sandbox import Sandbox
 from rabbet.store import open_store
 from rabbet.values import as_json
@@ -106,7 +106,7 @@ async def batch(
     is_program = isinstance(program, Agent | Flow | Workflow)
     check_type("program", program, is_program, "an Agent, a Flow or a Workflow")
     table = Path(os.path.normpath(Path(table).absolute()))
-    output = Output(Path(out), table, types_of(program)[1])
+    output = Output(Path(out), table, output_type(program))
     name = options.get("name") or _name_for(table)
     tag = {"batch": name}
     reader = RowReader(program, table, options.get("column"))

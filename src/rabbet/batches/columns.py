@@ -1,6 +1,8 @@
 """Which of a table's columns give a program's input, and how a row becomes that input."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -9,26 +11,49 @@ from rabbet.agent.agent import user_message
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime import Flow, Workflow
 from rabbet.runtime.flow_input import checked_input
-from rabbet.runtime.loading import Program
-from rabbet.tables.cells import cell_value, exact_json
+from rabbet.runtime.loading import Program, parameter_schemas, types_of
+from rabbet.tables.cells import cell_value
 from rabbet.tables.columns import ColumnPath, field_named, plain_name, put
-from rabbet.values import describe, value_type_of
-from rabbet.values.types import STRING, TEXT, Field, ObjectType, TextType, ValueType
+from rabbet.tables.text import preview
+from rabbet.values import describe, mismatch
+from rabbet.values.classes import exact_type, taken_type
+from rabbet.values.types import (
+    STRING,
+    DateTimeType,
+    DateType,
+    Field,
+    IntegerType,
+    ObjectType,
+    ValueType,
+)
 
 WHOLE_INPUT = ("input", "prompt", "text")
 """The names of a column that holds an input which has no fields, the likeliest first."""
 
+_SHORTENED = re.compile(r"-?[1-9][.,][0-9]{1,5}E\+(1[1-9]|[2-9][0-9])")
+"""How spreadsheets save an integer of 12 or more digits, such as an order's number."""
+
 
 def input_type(program: Program) -> ValueType:
-    """`TEXT` stands for a workflow's parameter that no flow type expresses."""
     if not isinstance(program, Workflow):
         return program.input if isinstance(program, Flow) else STRING
-    function = program.function
+    schemas = parameter_schemas(program)
     fields = {
-        name: Field(value_type_of(function.hints[name]) or TEXT, each.default is not each.empty)
-        for name, each in function.signature.parameters.items()
+        name: Field(taken_type(schemas[name]), each.default is not each.empty)
+        for name, each in program.function.signature.parameters.items()
     }
     return next(iter(fields.values())).type if len(fields) == 1 else ObjectType(fields)
+
+
+def output_type(program: Program) -> ValueType | None:
+    """Its fields are the output's columns, even if one is a decimal or a dict."""
+    if (type := types_of(program)[1]) or isinstance(program, Flow):
+        return type
+    with suppress(TypeError):
+        type = exact_type(
+            program.output if isinstance(program, Agent) else program.function.returns
+        )
+    return type
 
 
 def launch_input(program: Program, value: Any) -> Any:
@@ -127,9 +152,14 @@ class Columns:
 
 
 def read_cell(cell: str, type: ValueType, delimiter: str) -> Any:
-    if isinstance(type, TextType) and cell[0] in "{[":
-        return exact_json(cell)
-    return cell_value(cell, type, delimiter)
+    value = cell_value(cell, type, delimiter)
+    # A workflow would take a spreadsheet's count of days for one of seconds since 1970.
+    if isinstance(type, DateType | DateTimeType) and (why := mismatch(value, type)):
+        raise ValueError(why)
+    if isinstance(type, IntegerType) and _SHORTENED.fullmatch(cell):
+        cure = "format the column as a number with no decimals, and save it again"
+        raise ValueError(f"{preview(cell)} has lost digits, as a spreadsheet shows it: {cure}")
+    return value
 
 
 def _field_at(name: str, type: ValueType) -> tuple[ColumnPath, ValueType] | None:

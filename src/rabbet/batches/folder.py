@@ -12,16 +12,17 @@ from rabbet.batches.input_row import InputRow, checked_row
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime.loading import Program, input_from_text
 from rabbet.values import as_json
-from rabbet.values.types import FileType, ObjectType, StringType, ValueType
+from rabbet.values.classes import with_files
+from rabbet.values.types import PATH, FileType, ObjectType, StringType, ValueType
 
 MEDIA = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    """In the order of their names, at any depth, without hidden files or links to folders."""
+    """By name, at any depth, without links to folders, hidden files or Office's locks."""
     for name in sorted(os.listdir(folder)):  # noqa: PTH208
         path = folder / name
-        if name.startswith(".") or name.lower() in ("thumbs.db", "desktop.ini"):
+        if name.startswith((".", "~$")) or name.lower() in ("thumbs.db", "desktop.ini"):
             continue
         if path.is_dir():
             yield from () if path.is_symlink() else files_in(path)
@@ -32,6 +33,8 @@ def files_in(folder: Path) -> Iterator[Path]:
 def row_of_file(program: Program, type: ValueType, file: Path, folder: Path) -> InputRow:
     """Raises `ValueError` or `OSError`."""
     name = as_json(str(file.relative_to(folder)))
+    if _only_field(type)[1] == PATH:  # A workflow's `Path`.
+        type = with_files(type)
     field, wanted = _only_field(type)
     is_media = isinstance(program, Agent) and file.suffix.lower() in MEDIA
     value: Any
@@ -50,7 +53,8 @@ def row_of_file(program: Program, type: ValueType, file: Path, folder: Path) -> 
             value = input_from_text(program, _text(file))
         except FlowFaults as refusal:
             raise ValueError(refusal.faults[0].message) from None
-    return checked_row(program, name, {"file": name}, value, folder, file if is_media else None)
+    media = file if is_media else None
+    return checked_row(program, type, name, {"file": name}, value, folder, media)
 
 
 def _only_field(type: ValueType) -> tuple[str | None, ValueType]:

@@ -8,9 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from rabbet.batches.columns import launch_input
-from rabbet.runtime import Flow
 from rabbet.runtime.loading import Program
-from rabbet.values import as_json
+from rabbet.values import ValueType, as_json
 from rabbet.values.files import is_path, map_files
 
 
@@ -34,13 +33,14 @@ def digest(*parts: Any) -> str:
 
 def checked_row(
     program: Program,
+    type: ValueType,
     where: str,
     columns: dict[str, Any],
     value: Any,
     folder: Path,
     media: Path | None = None,
 ) -> InputRow:
-    """Paths are relative to `folder`. Raises `ValueError` or `OSError`."""
+    """The paths of the type's files are relative to `folder`. Raises `ValueError` or `OSError`."""
     files = [str(media)] if media else []
 
     def placed(given: Any, _: object) -> Any:
@@ -50,7 +50,7 @@ def checked_row(
         return files[-1]
 
     written = as_json(value)
-    input = map_files(written, program.input, placed) if isinstance(program, Flow) else written
+    input = map_files(written, type, placed)
     launch_input(program, input)
     content = digest(written, [_digest_of(file) for file in sorted(files)])
     return InputRow(where, as_json(columns), input, files[0] if media else None, files, content)

@@ -1,5 +1,6 @@
 """Writes a batch's results as CSV or JSON Lines. The file is replaced whole or not at all."""
 
+import codecs
 import csv
 import fcntl
 import json
@@ -29,6 +30,8 @@ class Output:
         self._delimiter = _DELIMITERS[path.suffix.lower()]
         self._path = real = path.resolve()
         self._fields = list(type.fields) if isinstance(type, ObjectType) else []
+        # Excel marks the UTF-8 that it saves, and garbles accents in a file without that mark.
+        self._encoding = "utf-8-sig" if self._delimiter and _has_mark(table) else "utf-8"
         self.check_is_not(table)
         if table.is_dir() and real.is_relative_to(table.resolve()):
             raise Refused(f"{path} would become a row of {table}: write it outside that folder")
@@ -43,7 +46,7 @@ class Output:
             raise Refused(f"the output would overwrite the input, {input}: name another file")
 
     def write(self, sheet: Sheet) -> None:
-        with _replacing(self._path) as file:
+        with _replacing(self._path, self._encoding) as file:
             if self._delimiter:
                 writer = csv.writer(file, delimiter=self._delimiter)
                 writer.writerows(map(as_cell, cells) for cells in self._cells(sheet))
@@ -78,6 +81,13 @@ class Output:
             ]
 
 
+def _has_mark(table: Path) -> bool:
+    if not table.is_file():
+        return False
+    with table.open("rb") as file:
+        return file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
+
+
 def problem_of(result: dict[str, Any]) -> str:
     """Why a row is not done, in one text."""
     if error := result.get("error"):
@@ -94,14 +104,14 @@ def as_cell(value: Any) -> str:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
+def _replacing(path: Path, encoding: str) -> Iterator[TextIO]:
     """The draft always has the same name, so the next write clears up after a kill."""
     draft = path.with_name(f".{path.name}.part")
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)  # The same command may be running twice.
         draft.unlink(missing_ok=True)
-        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with draft.open("x", encoding=encoding, errors="backslashreplace", newline="") as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(path, draft)
             yield file

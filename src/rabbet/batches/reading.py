@@ -150,9 +150,10 @@ class RowReader:
     def _row(
         self, line: int, columns: dict[str, Any], given: dict[ColumnPath, Any]
     ) -> Iterator[InputRow]:
+        type, folder = self._columns.type, self._path.parent
         try:
             value = self._columns.value(given)
-            row = checked_row(self._program, f"line {line}", columns, value, self._path.parent)
+            row = checked_row(self._program, type, f"line {line}", columns, value, folder)
         except (ValueError, OSError) as error:
             self._fault(line, "input-mismatch", str(error))
         else:

@@ -8,10 +8,10 @@ from typing import Any
 from msgspec import Struct
 
 from rabbet.arguments import MAX_INPUT_BYTES
-from rabbet.evals.matching import text_of
+from rabbet.evals.matching import text_of, why_no_date
 from rabbet.evals.metrics.metric import Metric, MetricLike, as_metric
-from rabbet.evals.metrics.output import as_expected
-from rabbet.evals.targets import Target
+from rabbet.evals.metrics.output import as_expected, exact
+from rabbet.evals.targets import Target, exact_output_of
 from rabbet.evals.typed_data import plain_data
 from rabbet.tables.text import comparable
 from rabbet.values import as_json
@@ -88,9 +88,8 @@ def case_problems(
         yield "input", f"{target.name} does not take this input: {why}{cure}"
     elif len(text_of(case.input).encode(errors="replace")) > MAX_INPUT_BYTES:
         yield "input", f"the input is over the limit of {MAX_INPUT_BYTES:,} bytes"
-    whys = (
-        why
-        for metric in metrics_for(case, shared)
-        for why in metric.expect_problems(case.expect, target.output)
-    )
+    metrics = metrics_for(case, shared)
+    whys = [why for each in metrics for why in each.expect_problems(case.expect, target.output)]
+    if not whys and any(isinstance(m, exact) and m.reads_expect for m in metrics):
+        whys += filter(None, [why_no_date(case.expect, exact_output_of(target))])
     yield from (("expect", why) for why in dict.fromkeys(whys))

@@ -2,15 +2,21 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from rabbet.evals.numbers import DecimalText, are_equal
-from rabbet.evals.typed_data import ImpliedTag, Unordered
+from rabbet.evals.typed_data import ImpliedTag, TimeText, Unordered
+from rabbet.flow.conditions.errors import NoValue
+from rabbet.flow.conditions.times import to_timestamp
 from rabbet.tables.text import comparable, preview
-from rabbet.values import mismatch
-from rabbet.values.types import Field, ObjectType, TextType, ValueType
+from rabbet.values import Mismatch, mismatch
+from rabbet.values.formats import DATE_FORMAT, DATETIME_FORMAT, Format
+from rabbet.values.refining import map_parts
+from rabbet.values.types import TEXT, DateTimeType, DateType, Field, ObjectType, TextType, ValueType
 
 
 def text_of(value: Any) -> str:
@@ -60,7 +66,10 @@ def _lined_up(expected: list[Any], items: list[Any], whole: bool, ignore_case: b
 def _equal(expected: Any, actual: Any, ignore_case: bool) -> bool:
     if isinstance(actual, DecimalText):
         return bool(actual == expected)
-    if isinstance(actual, ImpliedTag):
+    if isinstance(actual, TimeText):
+        with suppress(NoValue):
+            return to_timestamp(str(expected)) == to_timestamp(actual)
+    if isinstance(actual, ImpliedTag | TimeText):
         actual = str(actual)
     kinds = {type(expected), type(actual)}
     if kinds == {str}:
@@ -79,6 +88,24 @@ def why_impossible(expected: Any, output: ValueType | None, *, whole: bool) -> s
             return None
         return f"the output is untyped text, so it can never be {preview(expected)}: expect text"
     return mismatch(expected, output if whole else _partial(output))
+
+
+def why_no_date(expected: Any, output: ValueType | None) -> str | None:
+    """Name what is expected for a date or a datetime and is none, such as 31/01/2024."""
+
+    def check(form: Format, given: Any, _: object) -> None:
+        try:
+            form.read(str(given))
+        except ValueError:
+            wanted = f"{form.noun} such as {form.example}"
+            raise ValueError(f"expected {wanted}, got {preview(given)}") from None
+
+    try:
+        for kind, form in ((DateType, DATE_FORMAT), (DateTimeType, DATETIME_FORMAT)):
+            map_parts(expected, output or TEXT, kind, partial(check, form))
+    except Mismatch as wrong:
+        return str(wrong)
+    return None
 
 
 def _partial(type: ValueType) -> ValueType:

@@ -1,5 +1,6 @@
 """What a suite tests, an agent or a flow, behind one face."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -18,6 +19,7 @@ from rabbet.store.record_writer import RecordWriter
 from rabbet.store.recorder import keeps_content
 from rabbet.tools.threads import off_loop
 from rabbet.values import ValueType, value_type_of
+from rabbet.values.classes import exact_type
 from rabbet.values.types import STRING, TEXT
 
 ModelChoice = str | Model | None
@@ -152,6 +154,14 @@ def _output_of(run: Run) -> Any:
 def output_type_of(target: Target) -> Any:
     """The Python type of the output, or None. A flow has none, and a user's own target may not."""
     return getattr(target, "output_type", None)
+
+
+def exact_output_of(target: Target) -> ValueType | None:
+    """The output's type with its dates and decimals, which `output` has only for a flow."""
+    if (annotation := output_type_of(target)) not in (None, str):
+        with suppress(TypeError):
+            return exact_type(annotation) or target.output
+    return target.output
 
 
 def failover_of(target: Target) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Set
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -17,6 +18,12 @@ class Unordered(list[Any]):
 
 class ImpliedTag(str):
     """The name of a union's class that its fields give away, so an `expect` may leave it out."""
+
+    __slots__ = ()
+
+
+class TimeText(str):
+    """A datetime, which can be written in many ways and is compared as a time."""
 
     __slots__ = ()
 
@@ -50,6 +57,8 @@ def _marked(data: Any, value: Any, schemas: list[Schema], root: Schema) -> Any:
         value = value.root
     if isinstance(data, str) and isinstance(value, Decimal):
         return DecimalText(data)
+    if isinstance(data, str) and isinstance(value, datetime):
+        return TimeText(data)
     if isinstance(data, list) and isinstance(value, Set):
         members, inner = {_order(as_json(each)): each for each in value}, inside(schemas, 0, root)
         items = (_marked(item, members.get(_order(item)), inner, root) for item in data)

@@ -44,6 +44,7 @@ class Formula(Struct, frozen=True):
     expression: Condition
     addresses: tuple[Address, ...]
     """Those that it reads."""
+    type: ValueType | None = None
 
 
 class Assembly(Struct, frozen=True):
@@ -53,6 +54,7 @@ class Assembly(Struct, frozen=True):
     parts: tuple[Value, ...] | dict[str, Value]
     optional: frozenset[str] = frozenset()
     """The keys that are left out when their address is absent."""
+    type: ValueType | None = None
 
 
 Value = Address | Formula | Assembly
@@ -105,6 +107,8 @@ class ToolNode(_Node, frozen=True, kw_only=True):
     tool: str
     args: dict[str, Value]
     parameters: dict[str, ValueType | None]
+    with_nones: dict[str, dict[str, Any]] = {}
+    """The JSON Schema of each parameter in whose argument an absent field may stand for `None`."""
     json_args: tuple[str, ...] = ()
     """The arguments in which a text may be another tool's result as JSON."""
     defaults: frozenset[str] = frozenset()

@@ -1,5 +1,6 @@
 """A program and its input as a person types them, whatever the kind of program."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,10 @@ from rabbet.runtime.flow import Flow, load_flow
 from rabbet.runtime.flow_input import parse_input
 from rabbet.runtime.programs.references import is_reference, load_written, reference_to
 from rabbet.runtime.python_workflow import Workflow
-from rabbet.values import describe, load_json, value_type_of
+from rabbet.values import describe, shape_of, value_type_of
+from rabbet.values.numbers import load_written as load_numbers
+from rabbet.values.numbers import with_decimals
+from rabbet.values.schema_parts import Schema
 from rabbet.values.types import STRING, TEXT, ValueType
 
 Program = Agent[Any] | Flow | Workflow[Any, ...]
@@ -49,12 +53,32 @@ def input_from_text(program: Program, text: str) -> Any:
     if not is_by_name and takes(program, (text,)):
         return text
     try:
-        value = load_json(text)
+        value = input_from_json(program, load_numbers(text))
         program.input_from(*(((), value) if is_by_name else ((value,), {})))
     except (TypeError, ValueError) as error:
         wanted = f" of type {describe(program.input)}" if program.input else ""
         raise ValueError(f"the input must be JSON{wanted}: {error}") from None
     return value
+
+
+def input_from_json(program: Program, value: Any) -> Any:
+    """Plain data from what `numbers.load_written` gave, in which decimals keep every digit."""
+    if not isinstance(program, Workflow):
+        schema = shape_of(program.input).schema if isinstance(program, Flow) else {}
+        return with_decimals(value, schema)
+    schemas = parameter_schemas(program)
+    if len(schemas) > 1 and isinstance(value, dict) and value.keys() <= schemas.keys():
+        return {name: with_decimals(each, schemas[name]) for name, each in value.items()}
+    return with_decimals(value, next(iter(schemas.values()), {}))
+
+
+def parameter_schemas(workflow: Workflow[Any, ...]) -> dict[str, Schema]:
+    """Each parameter's JSON Schema, which is empty if pydantic can make none."""
+    schemas: dict[str, Schema] = {name: {} for name in workflow.function.hints}
+    for name, hint in workflow.function.hints.items():
+        with suppress(TypeError):
+            schemas[name] = shape_of(hint).schema
+    return schemas
 
 
 def takes(workflow: Workflow[Any, ...], args: tuple[Any, ...]) -> bool:

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from rabbet.agent import Agent
 from rabbet.durable.facts import OVER
 from rabbet.runtime import Run, RunChunk, Workflow
-from rabbet.runtime.flow import Flow
+from rabbet.runtime.loading import input_from_json
 from rabbet.runtime.stream import StreamReader
 from rabbet.runtime.takeover import stored_run
 from rabbet.runtime.workflows.definition import NO_INPUT
@@ -22,8 +22,7 @@ from rabbet.server.bodies import json_response, read_body, to_json
 from rabbet.server.service import UNDER_WAY, Service
 from rabbet.server.sse import EventStream
 from rabbet.store import RunSummary
-from rabbet.values import shape_of
-from rabbet.values.numbers import load_written, with_decimals
+from rabbet.values.numbers import load_written
 
 ChatId = Annotated[str, Meta(min_length=1, max_length=200)]
 RunId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,199}$(?!\n)")]
@@ -54,10 +53,9 @@ async def start(request: Request, service: Service, caller: Caller) -> Response:
     chat: dict[str, Any] = (
         {"conversation": caller.own(body.conversation)} if body.conversation else {}
     )
-    schema = shape_of(program.input).schema if isinstance(program, Flow) else {}
     handle = await service.begin(
         program,
-        NO_INPUT if body.input is UNSET else with_decimals(body.input, schema),
+        NO_INPUT if body.input is UNSET else input_from_json(program, body.input),
         chat or None,
         run_id=body.run and caller.own(body.run),
         tags=caller.tags_with(body.tags or {}),

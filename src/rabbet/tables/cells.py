@@ -9,12 +9,15 @@ from typing import Any
 from rabbet.tables.text import comparable, preview
 from rabbet.values import ValueType, describe, load_json, shape_of
 from rabbet.values.numbers import load_written, with_decimals
+from rabbet.values.schema_parts import alternatives
 from rabbet.values.types import (
     BooleanType,
+    DateTimeType,
     DateType,
     DecimalType,
     EnumType,
     IntegerType,
+    JsonType,
     ListType,
     NumberType,
     ObjectType,
@@ -33,6 +36,11 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,'\s])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?")
 # With the year first, a date is not ambiguous. Spreadsheets often add midnight to it.
 _DAY = re.compile(r"([0-9]{4})([-/.])([0-9]{1,2})\2([0-9]{1,2})(?:[ T]0?0:00(?::00)?)?")
+_MOMENT = re.compile(
+    r"([0-9]{4})([-/.])([0-9]{1,2})\2([0-9]{1,2})"
+    r"(?:[ T]([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?)"
+    r"(?: ?(Z|UTC|[+-][0-9]{2})(?:(?<=[0-9]):?([0-9]{2}))?)?)?"
+)
 
 
 def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
@@ -48,6 +56,10 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
             return _digits(cell, type, delimiter)
         case DateType() if day := _DAY.fullmatch(cell):
             return f"{day[1]}-{day[3]:0>2}-{day[4]:0>2}"
+        case DateTimeType() if moment := _MOMENT.fullmatch(cell.upper()):
+            return _datetime(*moment.groups())
+        case JsonType():
+            return _json_or_text(cell, type)
         case EnumType():
             alike = [
                 each for each in type.values if comparable(each, True) == comparable(cell, True)
@@ -60,6 +72,28 @@ def cell_value(cell: str, type: ValueType | None, delimiter: str) -> Any:
                 raise ValueError(f"{preview(cell)} is not JSON of type {describe(type)}") from None
             return json_with_decimals(cell, type) if holds(type, DecimalType) else exact_json(cell)
     return cell
+
+
+def _datetime(year: str, _: str, month: str, day: str, *time: str | None) -> str:
+    hour, rest, zone, minutes = time
+    zone = "Z" if zone in ("Z", "UTC") else f"{zone}:{minutes or '00'}" if zone else ""
+    return f"{year}-{month:0>2}-{day:0>2}T{hour or 0:0>2}{rest or ':00'}{zone}"
+
+
+def _json_or_text(cell: str, type: JsonType) -> Any:
+    """Where either would do, only a list or an object is taken for JSON."""
+    schema = load_json(type.json_of or "{}")
+    kinds = {each.get("type") for each in alternatives([schema], schema)}
+    takes_text = bool(kinds & {None, "string"})
+    if takes_text and not (cell[0] in "{[" and kinds & {None, "array", "object"}):
+        return cell
+    try:
+        load_json(cell)
+    except ValueError:
+        if takes_text:
+            return cell
+        raise ValueError(f"{preview(cell)} is not JSON: write this column as JSON") from None
+    return exact_json(cell)
 
 
 def as_float(written: str) -> float:

@@ -27,6 +27,7 @@ from rabbet.tools.docstrings import read_docstring
 from rabbet.tools.wrappers import VARIADIC, docstring_of, layers_of, open_signature
 from rabbet.values import Mismatch, Shape, ValueType, as_json, shape_of, value_type_of
 from rabbet.values.classes import exact_type
+from rabbet.values.nones import marked_like
 from rabbet.values.schemas import from_schema
 from rabbet.values.shapes import shape_of_fields, with_other_keys, written_schema
 
@@ -173,7 +174,8 @@ class FunctionSchema:
 
     def returns(self) -> ValueType | None:
         # A type that flows cannot give to a tool, such as `Decimal`, reaches them as text.
-        return value_type_of(self._return_hint()) and from_schema(self.result[0])
+        plain = value_type_of(self._return_hint()) and from_schema(self.result[0])
+        return plain and marked_like(plain, self.exact_returns())
 
     def exact_returns(self) -> ValueType | None:
         if (hint := self._return_hint()) in (str, int, bool, Any, list[str]):

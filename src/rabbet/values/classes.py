@@ -13,7 +13,14 @@ from msgspec.structs import replace
 from rabbet.values.compatibility import narrowed
 from rabbet.values.json_data import as_json
 from rabbet.values.refining import refined
-from rabbet.values.schema_parts import Schema, TagSchema, alternatives, inside, may_be_null
+from rabbet.values.schema_parts import (
+    DecimalSchema,
+    Schema,
+    TagSchema,
+    alternatives,
+    inside,
+    may_be_null,
+)
 from rabbet.values.schemas import from_schema, to_schema
 from rabbet.values.shapes import Shape, mismatch, normalised, shape_of
 from rabbet.values.types import (
@@ -51,8 +58,16 @@ def exact_type(annotation: Any) -> ValueType | None:
     return None if isinstance(type, JsonType) else type
 
 
+def taken_type(schema: Schema) -> ValueType:
+    """As `exact_type`, for the JSON that a Python type with this schema is made from."""
+    return _type_of(without_null(schema), without_null(schema), schema)
+
+
 def _type_of(written: Schema, taken: Schema, root: Schema) -> ValueType:
     kind, form = written.get("type"), written.get("format", "")
+    branches = written.get("anyOf", ())
+    if len(branches) == 2 and any(isinstance(each, DecimalSchema) for each in branches):
+        return DECIMAL
     if kind == "string" and form in (*_BY_FORMAT, *PATH_FORMATS):
         return _BY_FORMAT.get(form, PATH)
     if kind == "array" and "prefixItems" not in written:
@@ -71,10 +86,15 @@ def _field(name: str, written: Schema, taken: Schema, root: Schema) -> Field:
     schema, source = written["properties"][name], taken.get("properties", {}).get(name, {})
     optional = may_be_null(alternatives([schema], root)) or name not in written.get("required", ())
     type = _type_of(without_null(schema), without_null(source), root)
-    filled = not optional and name not in taken.get("required", ())
+    is_always_written = name in written.get("required", ())
+    has_other_default = bool(source) and source.get("default", ...) is not None
+    filled = name not in taken.get("required", ()) and (
+        not optional or (is_always_written and has_other_default)
+    )
     default = source.get("default") if filled and not names_a_path(schema) else None
     default = None if default is None or mismatch(default, type) else normalised(default, type)
-    return Field(type, optional, schema.get("readOnly", False), default, filled)
+    field = Field(type, optional, schema.get("readOnly", False), filled=filled)
+    return replace(field, unset=default) if optional else replace(field, default=default)
 
 
 def lost_field(cls: type) -> str | None:

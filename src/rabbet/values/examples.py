@@ -81,5 +81,6 @@ def filled_in(value: Any, type: ValueType) -> Any:
     if not isinstance(type, ObjectType):
         return value
     given = {name: filled_in(item, type.fields[name].type) for name, item in value.items()}
-    absent = ((name, f) for name, f in type.fields.items() if f.filled and name not in value)
+    filled = ((name, f) for name, f in type.fields.items() if f.filled and not f.optional)
+    absent = ((name, f) for name, f in filled if name not in value)
     return given | {name: example(field.type) for name, field in absent}

@@ -3,6 +3,7 @@
 `can_feed` is for the checker, and `fed` makes the same value ready when the flow runs.
 """
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -26,6 +27,8 @@ from rabbet.values.types import (
 )
 
 _ANYTHING: Schema = {}
+_SECONDS = re.compile(r"(-?)([0-9.]+)s")
+"""A duration as an expression gives it."""
 _KINDS = {type(None): "null", list: "array", dict: "object"}
 
 
@@ -189,6 +192,9 @@ def _fed(value: Any, options: list[Schema], root: Schema, has_json: bool) -> Any
         return value
     kinds = {each.get("type") for each in options}
     is_text = isinstance(value, str) and not _takes_any_text(options)
+    takes_duration = is_text and any(each.get("format") == "duration" for each in options)
+    if takes_duration and (span := _SECONDS.fullmatch(value)):
+        return f"{span[1]}PT{span[2]}S"
     if is_text and ("string" not in kinds or value == "null" or value.startswith(("{", "["))):
         with suppress(ValueError):
             value = load_json(value)

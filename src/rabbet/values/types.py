@@ -103,6 +103,13 @@ class Field(Struct, frozen=True, omit_defaults=True):
     """What it is if it is left out. Whoever reads the value then always finds the field."""
     filled: bool = False
     """Whether its Python class fills it in if it is left out."""
+    unset: Any = None
+    """What the class fills in, if `absent_is_none` and that is a constant."""
+
+    @property
+    def absent_is_none(self) -> bool:
+        """Whether it is absent only if it was set to `None`, in place of another default."""
+        return self.optional and self.filled
 
     @property
     def has_default(self) -> bool:

@@ -11,7 +11,7 @@ from rabbet.evals.files.metric_forms import MetricReader
 from rabbet.evals.files.spelling import as_spelled, check_digits
 from rabbet.evals.matching import text_of
 from rabbet.evals.metrics import Metric, max_time, max_tokens, max_usd
-from rabbet.evals.targets import Target
+from rabbet.evals.targets import Target, exact_output_of
 from rabbet.flow.conditions.address_hints import listed
 from rabbet.flow.faults import Place
 from rabbet.flow.read import Report, forms
@@ -19,7 +19,7 @@ from rabbet.flow.read.mapping import MappingReader
 from rabbet.tables.text import comparable
 from rabbet.values import as_json
 from rabbet.values.files import is_path, map_files
-from rabbet.values.types import TextType
+from rabbet.values.types import ObjectType, TextType
 
 MAX_TABLE_BYTES = 32 << 20
 
@@ -135,7 +135,9 @@ class CaseReader:
         def report_fault(line: int, code: str, message: str) -> None:
             faults.append(place(line).fault(code, message))
 
-        table = CaseTable(target.input, target.output, report_fault)
+        exact = exact_output_of(target)
+        output = exact if isinstance(exact, ObjectType) else target.output
+        table = CaseTable(target.input, output, report_fault)
         for found in _READERS[path.suffix.lower()](table, text):
             self._add(found.values, [], dict.fromkeys(_KEYS, place(found.line)).__getitem__)
         if len(faults) > before:

@@ -7,14 +7,15 @@ from typing import Any
 from rabbet.evals.matching import differences, text_of, why_impossible
 from rabbet.evals.metrics.metric import Grade, Metric, Trial, pass_unless
 from rabbet.evals.searching import stands_in
-from rabbet.evals.typed_data import marked_data, plain_data
+from rabbet.evals.typed_data import TimeText, marked_data, plain_data
 from rabbet.flow.conditions import Condition, ConditionFailed, InvalidCondition, compile_condition
 from rabbet.flow.conditions.check import Checker
 from rabbet.flow.conditions.parse import parse
 from rabbet.flow.conditions.tokens import tokens
 from rabbet.tables.text import comparable, folded, preview
 from rabbet.values import ValueType, describe, nearest
-from rabbet.values.types import ObjectType, TextType
+from rabbet.values.refining import map_parts
+from rabbet.values.types import DateTimeType, ObjectType, TextType
 
 
 class ValueMetric(Metric):
@@ -75,6 +76,8 @@ class exact(ValueMetric):
 
     async def grade(self, trial: Trial) -> Grade:
         wanted, data = self.wanted(trial), marked_data(trial.output, trial.output_type)
+        if trial.value_type:  # A flow's datetimes are known only by its type.
+            data = map_parts(data, trial.value_type, DateTimeType, lambda text, _: TimeText(text))
         return pass_unless(
             differences(wanted, data, whole=self.whole, ignore_case=self._ignore_case)
         )

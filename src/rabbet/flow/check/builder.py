@@ -4,6 +4,7 @@ from typing import Any
 
 from rabbet.flow import nodes
 from rabbet.flow.check.dependencies import Callee, Dependencies, check_nesting
+from rabbet.flow.check.loose_strings import loose_string
 from rabbet.flow.check.outputs import OutputTypes
 from rabbet.flow.check.references import References
 from rabbet.flow.check.skipping import warn_of_skipped
@@ -20,9 +21,12 @@ from rabbet.flow.snapshot import EXPRESSIONS, Parameter, Signature, Source
 from rabbet.values import QUESTION, fits
 from rabbet.values.compatibility import misfit
 from rabbet.values.feeding import can_feed, holds_json
+from rabbet.values.nones import hides_none
 from rabbet.values.types import (
     NUMBER,
     STRING,
+    DateTimeType,
+    DateType,
     EnumType,
     FileType,
     ListType,
@@ -32,6 +36,7 @@ from rabbet.values.types import (
 )
 
 _SETTINGS = {"thinking": "reasoning", "temperature": "temperature", "max-tokens": "max_tokens"}
+_TIMES = (DateType, DateTimeType)
 _MOST_COMPARED = 10_000
 """Types share their parts, so one written out can be far larger than its flow."""
 
@@ -90,6 +95,10 @@ class _Builder:
         skipping = {node for node, c in dependencies.callees.items() if nodes.may_skip_last(c.flow)}
         self.outputs = OutputTypes(file, cache, external, skipping)
         self._dependencies = dependencies
+        self._has_dates_as_strings = bool(dependencies.callees) or any(
+            dependencies.reading == "plain" and each.exact and holds(each.exact, *_TIMES)
+            for each in dependencies.signatures.values()
+        )
         self._cache = cache
         self._by_id = file.by_id
         self._references = References(file, self.outputs, cache)
@@ -220,6 +229,11 @@ class _Builder:
             tool=node.keys.get("tool").value,
             args={name: address for name, (address, _) in args.items()},
             parameters={name: each.type for name, each in signature.parameters.items()},
+            with_nones={
+                name: each.schema
+                for name, each in signature.parameters.items()
+                if name in args and each.schema and hides_none(args[name][1])
+            },
             json_args=tuple(name for name, (_, type) in args.items() if self._holds_json(type)),
             defaults=frozenset(defaults if node.keys.report.format >= EXPRESSIONS else ()),
             retry=node.keys.get("retry", 0),
@@ -251,11 +265,25 @@ class _Builder:
                 cure = "pass a value of that type, as from a tool that is annotated to return it"
                 message = f"{self._has_type(address, type)}, and {takes}; {cure}"
                 keys.fault("tool-args", "args", message, where)
+            elif warning := self._loose_string(address, type, name, parameters[name]):
+                keys.report.warn("loose-string", where, keys.at("args"), warning)
         if needed := [name for name in unset if parameters[name].required]:
             message = f"{tool} needs {listed(needed)}; add `{needed[0]}: ADDRESS` to `args`"
             keys.fault(
                 "tool-args", "args", message, keys.written.keys.get("args", keys.get("tool"))
             )
+
+    def _loose_string(
+        self, value: Value, type: ValueType, name: str, parameter: Parameter
+    ) -> str | None:
+        if parameter.schema is None or self._cache.of(type).parts > _MOST_COMPARED:
+            return None
+        # Where a tool's or a called flow's dates are read as strings, this may be one of them.
+        sources = {each.path[0] for each in nodes.addresses_in(value)} - {"input"}
+        is_declared = all(id in self._by_id and self._by_id[id].kind == "agent" for id in sources)
+        if self._has_dates_as_strings and not is_declared:
+            return None
+        return loose_string(type, parameter.schema, name)
 
     def _ask(self, node: ParsedNode, **common: Any) -> Node:
         keys, question = node.keys, node.keys.get("ask", "")

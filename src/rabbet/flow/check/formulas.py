@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 from rabbet.flow.conditions.kinds import NOTHING, Joiner
 from rabbet.flow.read import Written
@@ -9,6 +10,8 @@ from rabbet.flow.read.node_reader import IDENTIFIER
 from rabbet.values.types import ListType, ObjectType, ValueType
 
 _DOTTED = re.compile(r"(?!(?:true|false)$)[^\W\d][\w.]*")
+# A whole date is left to the parser, which says how to write one.
+_JOINED_DIGITS = re.compile(r"(?!\d{4}-\d\d-\d\d$)[0-9]+([-/][0-9]+)+")
 
 
 def steps_of(address: Written) -> tuple[str, ...]:
@@ -21,6 +24,21 @@ def source_of(scalar: Written) -> Written:
     if isinstance(scalar.value, str):
         return scalar
     return Written(str(scalar.value).lower(), scalar.line, scalar.column)
+
+
+def misread(scalar: Written, lines: Sequence[str]) -> str | None:
+    """Why a constant would not be what was written, as `2031-10`, which is 2021, would not."""
+    text = scalar.value
+    if not isinstance(text, str):
+        text = lines[scalar.line - 1][scalar.column - 1 :][: scalar.size]
+    as_string = f"for a string, write `\"'{text}'\"`"
+    if _JOINED_DIGITS.fullmatch(text):
+        return f"`{text}` would be worked out; {as_string}, and for arithmetic, add spaces"
+    if re.fullmatch(r"0[0-9]+", text):
+        return f"`{text}` would lose the zero at its start; {as_string}"
+    if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and Decimal(text) != Decimal(repr(float(text))):
+        return f"`{text}` has more digits than a float holds; write `decimal('{text}')`"
+    return None
 
 
 def looks_like_address(written: Written, odd_names: set[str]) -> bool:

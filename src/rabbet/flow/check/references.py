@@ -7,7 +7,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from rabbet.flow.check.formulas import list_of, source_of, steps_of
+from msgspec.structs import replace
+
+from rabbet.flow.check.formulas import list_of, misread, source_of, steps_of
 from rabbet.flow.check.outputs import OutputTypes
 from rabbet.flow.check.types import MIXED_CURE, UNKNOWN, TypeCache
 from rabbet.flow.conditions import Condition, InvalidCondition, Problem, compile_condition
@@ -83,6 +85,12 @@ class References:
         position = position or node.position
         if written is None or self._outputs.is_address(written):
             return self.address(node, key, written, position)
+        value, type = self._computed(node, key, written, position)
+        return replace(value, type=type), type
+
+    def _computed(
+        self, node: ParsedNode, key: str, written: Written, position: Position
+    ) -> tuple[Assembly | Formula, ValueType]:
         if isinstance(written.value, dict):
             parts = {
                 name: self.value(node, key, at, position) for name, at in written.value.items()
@@ -102,6 +110,8 @@ class References:
                 node.keys.fault("condition-type", key, message, written)
                 node.keys.cannot_build(key)
             return Assembly(text, tuple(value for value, _ in items)), listed_type or UNKNOWN
+        if why := misread(written, self._report.lines):
+            node.keys.fault("condition-syntax", key, why, written)
         expression, type = self._compiled(node, key, source_of(written), position, is_test=False)
         paths = dict.fromkeys(path.names for path, _ in addresses_in(expression.tree))
         addresses = tuple(Address(".".join(path), path, None) for path in paths)

@@ -9,6 +9,7 @@ from rabbet.events import FailureKind
 from rabbet.flow.conditions import FREE_STRING
 from rabbet.flow.conditions.kinds import ANYTHING, FALSE_IF_ABSENT, MIXED, Joiner, kind
 from rabbet.values import describe
+from rabbet.values.nones import hides_none
 from rabbet.values.types import (
     BOOLEAN,
     INTEGER,
@@ -133,7 +134,10 @@ class TypeCache:
             return UNKNOWN
         if widen:
             return Joiner(same_fields=True)(a, b)
-        return a if a is b else first.bare if first.bare is second.bare else None
+        if a is b or first.bare is not second.bare:
+            return a if a is b else None
+        # Unlike the bare type, the joined one still says which absent fields stand for `None`.
+        return (Joiner()(a, b) if hides_none(a) and hides_none(b) else None) or first.bare
 
     def shared(self, a: ValueType, b: ValueType, *, widen: bool) -> ValueType | None:
         """The type of what values of both types have in common, or None if that is nothing.

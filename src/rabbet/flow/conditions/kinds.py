@@ -131,7 +131,8 @@ class Joiner:
                     field.optional or other.optional,
                     field.computed and other.computed,
                 )
-                fields[name] = Field(type, optional, computed)
+                is_none = field.absent_is_none and other.absent_is_none
+                fields[name] = Field(type, optional, computed, filled=is_none)
             else:
                 return None
         return ObjectType(fields, description=a.description or b.description)

@@ -70,12 +70,12 @@ def plain(value: Any, type: ValueType | None) -> Any:
 
 def with_decimals(value: Any, type: ValueType) -> Any:
     """A value with each number that stands for a decimal, as a first 0 may, written as one."""
-    if isinstance(type, ListType):
+    if isinstance(type, ListType) and isinstance(value, list):
         return [with_decimals(item, type.item) for item in value]
-    if isinstance(type, ObjectType):
+    if isinstance(type, ObjectType) and isinstance(value, dict):
         fields = type.fields
         return {k: with_decimals(v, fields[k].type) if k in fields else v for k, v in value.items()}
-    is_number = sort_of(type) == "decimal" and not isinstance(value, str)
+    is_number = sort_of(type) == "decimal" and isinstance(value, int | float)
     return f"{to_decimal(value):f}" if is_number else value
 
 

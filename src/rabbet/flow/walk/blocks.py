@@ -26,6 +26,7 @@ from rabbet.flow.walk.machine import Fork, Steps
 from rabbet.flow.walk.visits import LandVisit, OpenVisit, ToolVisit
 from rabbet.values import Mismatch, narrowed, normalised
 from rabbet.values.display import as_text
+from rabbet.values.nones import hides_none, with_unset
 from rabbet.values.types import StringType
 
 _SKIPPED = Ending()
@@ -80,6 +81,8 @@ def call(node: CallNode, frame: Frame, path: str) -> Steps[Ending]:
     [value] = yield from frame.need(path, node.input)
     wanted = node.flow.input
     value = as_text(value) if isinstance(wanted, StringType) else narrowed(value, wanted)
+    if hides_none(wanted):
+        value = with_unset(value, node.input.type, wanted)
     try:
         value = normalised(value, wanted)
     except Mismatch as wrong:  # Bounds, which no check can settle beforehand.

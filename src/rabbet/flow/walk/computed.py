@@ -7,8 +7,10 @@ from rabbet.flow.conditions import ConditionFailed
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.conditions.evaluate import Evaluator
 from rabbet.flow.conditions.kinds import FALSE_IF_ABSENT
+from rabbet.flow.conditions.operands import with_decimals
 from rabbet.flow.nodes import Address, Assembly, Formula, Value
 from rabbet.flow.walk.endings import NodeFailed
+from rabbet.values.types import DecimalType, holds
 
 
 def value_at(address: Address, names: Mapping[str, Any]) -> Any:
@@ -41,7 +43,10 @@ def failed_on(address: Value, names: Mapping[str, Any]) -> bool:
 
 def computed(value: Value, names: Mapping[str, Any]) -> Any:
     try:
-        return _evaluated(value, names, Evaluator(names))
+        result = _evaluated(value, names, Evaluator(names))
+        if value.type and holds(value.type, DecimalType):
+            return with_decimals(result, value.type)
+        return result
     except ConditionFailed as failure:
         raise NodeFailed("condition", f"{quoted(value.text)}: {failure}") from None
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rabbet.flow.conditions.operands import with_decimals
 from rabbet.flow.nodes import (
     AGENT_TIMEOUT,
     Address,
@@ -39,6 +38,7 @@ from rabbet.flow.walk.visits import (
 )
 from rabbet.values import narrowed
 from rabbet.values.display import as_text
+from rabbet.values.nones import with_nones
 
 
 def agent(node: AgentNode, frame: Frame, path: str) -> Steps[Any]:
@@ -103,6 +103,8 @@ def _attempts(
 
 def tool(node: ToolNode, frame: Frame, path: str) -> Steps[Any]:
     values = yield from frame.arguments(path, node.args, node.defaults)
+    for name in node.with_nones.keys() & values.keys():
+        values[name] = with_nones(values[name], node.args[name].type, node.with_nones[name])
     args = {
         name: value if (wanted := node.parameters[name]) is None else narrowed(value, wanted)
         for name, value in values.items()
@@ -131,7 +133,7 @@ def value(node: ValueNode, frame: Frame, path: str) -> Steps[Any]:
     [result] = yield from frame.need(path, node.value)
     if node.type is None:
         return result
-    return with_decimals(narrowed(result, node.type), node.type)  # A carry may have more fields.
+    return narrowed(result, node.type)  # A carry may have more fields.
 
 
 def ask(node: AskNode, frame: Frame, path: str) -> Steps[Any]:
