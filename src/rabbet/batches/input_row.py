@@ -24,7 +24,7 @@ class InputRow(Struct, frozen=True):
     files: list[str]
     """The paths of all the files that its run is given."""
     content: str
-    """A digest of its input and its files. It leaves out defaults, which belong to the program."""
+    """A digest of its input and its files' bytes, without their names or the program's defaults."""
 
 
 def digest(*parts: Any) -> str:
@@ -52,8 +52,16 @@ def checked_row(
     written = as_json(value)
     input = map_files(written, type, placed)
     launch_input(program, input)
-    content = digest(written, [_digest_of(file) for file in sorted(files)])
+    content = digest(_digest_of(str(media)) if media else _with_digests(input, files), [])
     return InputRow(where, as_json(columns), input, files[0] if media else None, files, content)
+
+
+def _with_digests(value: Any, files: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_digests(each, files) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_digests(each, files) for each in value]
+    return _digest_of(value) if value in files else value
 
 
 def _digest_of(path: str) -> str:

@@ -8,6 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rabbet.batches.history import has_moved
+from rabbet.batches.leftovers import stop_leftovers
+from rabbet.batches.notes import Notes
 from rabbet.batches.output import Output, problem_of
 from rabbet.batches.result import Batch
 from rabbet.batches.row_runs import RowRuns, Step
@@ -45,8 +48,11 @@ class Runner:
         self._save_at = time.monotonic() + SAVE_SECONDS
 
     async def run(self, concurrency: int) -> Batch:
+        notes = Notes()
+        holds_new = await stop_leftovers(self._runs.store, self._begun.name, self._sheet, notes)
         for number in range(1, self._sheet.size + 1):
-            await self._look_up(self._sheet.row(number))
+            await self._look_up(self._sheet.row(number), notes, holds_new)
+        self._begun = replace(self._begun, notes=(*self._begun.notes, *notes))
         self._report()
         due = self._sheet.due()
         lanes = range(min(concurrency, self._counts["pending"]))
@@ -61,22 +67,33 @@ class Runner:
             self._output.write(self._sheet)
         return replace(self._standing(), notes=(*self._begun.notes, *self._notes()))
 
-    async def _look_up(self, row: Row) -> None:
+    async def _look_up(self, row: Row, notes: Notes, holds_new: bool) -> None:
         """Note what the store has for a row, so that no write of the output leaves that out."""
-        step, is_covered = await self._runs.next_step(row), row.number <= self._begun.rows
+        if self._sheet.is_copy(row):
+            return notes.add("copy", row.given.where)
+        step, rows = await self._runs.next_step(row), self._sheet.sharing(row, self._begun.rows)
         result: dict[str, Any] = {"status": "pending"}
         if step.earlier:
             result = _result(await stored_run(self._runs.store, step.earlier.run))
-            if step.action == "start" and result["status"] == "done":
+            if step.action == "start" and result["status"] == "done" and (rows or step.is_edited):
                 result["status"] = "outdated"
-        elif not is_covered:
-            return
-        is_due = is_covered and step.action != "keep"
-        self._sheet.set_result(row, result, is_due=is_due)
-        if is_due:
-            self._counts["pending"] += 1
-        elif is_covered:
-            self._count(result, step)
+        if not rows:  # It is past the limit.
+            return self._sheet.set_result(row, result) if step.earlier else None
+        for run in await self._runs.stop_others(step):
+            notes.add("replaced", run)
+        if step.not_redone:
+            notes.add(step.not_redone, row.given.where)
+        kept = step.earlier if step.action != "start" else None
+        if kept and await has_moved(self._runs.store, kept.run, row.given):
+            notes.add("moved", row.given.where)
+        # Nothing says which new row is the correction of an old one, so all of them are held.
+        if is_held := holds_new and not step.earlier:
+            notes.add("held", row.given.where)
+        self._sheet.set_result(row, result, is_due=step.action != "keep" and not is_held)
+        if step.action == "keep":
+            return self._count(result, step, rows)
+        self._counts["pending"] += rows
+        return None
 
     async def _work(self, due: Iterator[Row]) -> None:
         # Each run's meter counts towards that of the scope around it.
@@ -88,8 +105,9 @@ class Runner:
             except (Refused, FlowFaults, OSError, ValueError) as error:  # Its file may have gone.
                 result = {"status": "failed", "error": Failure("unavailable", str(error)).to_dict()}
             self._sheet.set_result(row, result)
-            self._counts.update(pending=-1, ran=1)
-            self._count(result, step)
+            rows = self._sheet.sharing(row, self._begun.rows)
+            self._counts.update(pending=-rows, ran=rows)
+            self._count(result, step, rows)
             if self.on_problem and result["status"] != "done":
                 self.on_problem(f"{result['status']}: {row.given.where}: {problem_of(result)}")
             self._report()
@@ -98,9 +116,9 @@ class Runner:
                 took = time.monotonic() - began
                 self._save_at = began + max(SAVE_SECONDS, took * _WORK_PER_SAVE)
 
-    def _count(self, result: dict[str, Any], step: Step) -> None:
+    def _count(self, result: dict[str, Any], step: Step, rows: int) -> None:
         status = result["status"]
-        self._counts[status if status in ("done", "waiting") else "failed"] += 1
+        self._counts[status if status in ("done", "waiting") else "failed"] += rows
         if step.is_edited and step.earlier and result.get("run") == step.earlier.run:
             self._outdated += 1
 

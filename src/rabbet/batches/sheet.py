@@ -17,6 +17,7 @@ _TABLES = """
 PRAGMA cache_size = -512;
 PRAGMA journal_mode = OFF;
 CREATE TABLE rows (number INTEGER PRIMARY KEY, key TEXT, row TEXT);
+CREATE INDEX keys ON rows (key);
 CREATE TABLE results (number INTEGER PRIMARY KEY, result TEXT, is_due INTEGER);
 CREATE TABLE seen (digest TEXT PRIMARY KEY, times INTEGER) WITHOUT ROWID;
 """
@@ -30,7 +31,10 @@ class Row(Struct, frozen=True):
 
 
 class Sheet:
-    def __init__(self, batch: str) -> None:
+    """In a folder, files with the same content share a key, and the first one's result."""
+
+    def __init__(self, batch: str, *, is_folder: bool) -> None:
+        self._is_folder = is_folder
         self.size = 0
         self.columns: dict[str, None] = {}
         """The table's own columns, in order."""
@@ -42,7 +46,7 @@ class Sheet:
         self._db.close()
 
     def add(self, row: InputRow) -> None:
-        """Equal rows are told apart by their count, so each has a run of its own."""
+        """A table's equal rows are told apart by their count, so each has a run of its own."""
         [(times,)] = self._db.execute(
             "INSERT INTO seen VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1 "
             "RETURNING times",
@@ -50,13 +54,25 @@ class Sheet:
         )
         self.size += 1
         self.columns |= dict.fromkeys(row.columns)
-        key = digest(self._batch, row.content, times)[:20]
+        key = digest(self._batch, row.content, 1 if self._is_folder else times)[:20]
         written = json.dumps(astuple(row))
         self._db.execute("INSERT INTO rows VALUES (?, ?, ?)", (self.size, key, written))
 
     def row(self, number: int) -> Row:
         [(key, row)] = self._db.execute("SELECT key, row FROM rows WHERE number = ?", (number,))
         return Row(number, key, InputRow(*json.loads(row)))
+
+    def has(self, key: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM rows WHERE key = ?", (key,)).fetchone())
+
+    def is_copy(self, row: Row) -> bool:
+        [(first,)] = self._db.execute("SELECT min(number) FROM rows WHERE key = ?", (row.key,))
+        return bool(first != row.number)
+
+    def sharing(self, row: Row, last: int) -> int:
+        """How many rows have this one's result, up to the number `last`."""
+        sql = "SELECT count(*) FROM rows WHERE key = ? AND number <= ?"
+        return int(self._db.execute(sql, (row.key, last)).fetchone()[0])
 
     def set_result(self, row: Row, result: dict[str, Any], *, is_due: bool = False) -> None:
         values = (row.number, json.dumps(result), is_due)
@@ -69,6 +85,9 @@ class Sheet:
             yield self.row(after := found[0])
 
     def results(self) -> Iterator[tuple[int, InputRow, dict[str, Any]]]:
-        sql = "SELECT number, row, result FROM results JOIN rows USING (number) ORDER BY number"
+        sql = (
+            "SELECT own.number, row, result FROM rows AS own CROSS JOIN results "
+            "ON results.number = (SELECT min(number) FROM rows WHERE key = own.key) ORDER BY 1"
+        )
         for number, row, result in self._db.execute(sql):
             yield number, InputRow(*json.loads(row)), json.loads(result)

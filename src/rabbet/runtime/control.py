@@ -14,6 +14,7 @@ from rabbet.durable.result import Run
 from rabbet.errors import Refused
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime.answers import Answer, record_answer
+from rabbet.runtime.batch_rows import ROW_RUN
 from rabbet.runtime.programs import Source
 from rabbet.runtime.takeover import StoredRun, engine_of, go_on, stored_run
 from rabbet.runtime.workflows.replay import Diverged
@@ -126,7 +127,8 @@ async def answer(
     refuse_while_importing()
     check_options(options, ResumeOptions)
     stored = await StoredRun.find(open_store(options.get("store")), run)
-    if stored.id != run and not re.fullmatch("[0-9a-f]{16}", stored.id):
+    is_ours = re.fullmatch("[0-9a-f]{16}", stored.id) or ROW_RUN.fullmatch(stored.id)
+    if stored.id != run and not is_ours:
         # Ids of the user's own have a meaning, and `order-2` is not short for `order-27`.
         raise Refused(f"there is no run {run}. To answer run {stored.id}, give its whole id")
     engine_of(stored, RunConfig.for_resume(stored.options, options))

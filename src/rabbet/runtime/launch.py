@@ -63,10 +63,11 @@ async def launch(
     live: LiveText | None = None,
     *,
     rerun_of: str | None = None,
+    start: str | None = None,
 ) -> RunSession | JoinedRun | InnerRun:
     """Check and store a new run. `given` are the keywords of `Flow.run` or `Agent.run`.
 
-    `rerun_of` is a run of the same input, whose unchanged visits are reused.
+    `rerun_of` is a run of the same input, whose unchanged visits are reused, but for `start`.
     """
     if is_in_workflow():
         return InnerRun(source, input, given)
@@ -74,7 +75,8 @@ async def launch(
         given = {**given, "model": outer.model}
     launched, config = await prepare(source, input, given, live)
     if rerun_of:
-        launched = as_rerun(launched, await StoredRun.find(open_store(config.store), rerun_of))
+        earlier = await StoredRun.find(open_store(config.store), rerun_of)
+        launched = as_rerun(launched, earlier, start)
     run, used = given.get("run_id") or new_run_id(), list[Fact]()
     if isinstance(source, AgentDefinition) and (source.middleware or source.handoffs):
         launched, used = await with_input_checked(source, launched, config, run)

@@ -22,11 +22,13 @@ from rabbet.durable.options import RunOptions
 from rabbet.durable.result import Run
 from rabbet.errors import Refused
 from rabbet.models import Message
+from rabbet.runtime.batch_rows import REPLACED, row_key
 from rabbet.runtime.catalogue import Catalogue
 from rabbet.runtime.files import RunFiles
 from rabbet.runtime.launch import as_rerun, create, prepare
 from rabbet.runtime.programs import AgentProgram, FlowFiles, FlowProgram, PythonProgram, Source
 from rabbet.runtime.reuse.dependents import is_forced
+from rabbet.runtime.stopping import stop_because
 from rabbet.runtime.takeover import StoredRun, check_deps
 from rabbet.store import open_store
 from rabbet.values import nearest
@@ -56,7 +58,7 @@ async def rerun(
     if not options.get("engine"):  # There, the workers make them.
         check_deps(stored, deps, "rerun")
     if start:
-        await _check_start(stored, start)
+        await check_start(stored, start)
     if stored.launched.workflow:
         await _check_nothing_is_in_doubt(stored)
     earlier, then = stored.program(program), stored.options
@@ -98,11 +100,21 @@ async def rerun(
         history = [concealed(earlier.agent.middleware, each) for each in await _history(earlier)]
         launch = replace(launched.agent, history=tuple(history), **checks)
         launched = replace(launched, agent=launch)
+    notes = await _set_aside(stored)
     session = await create(source, launched, config, given.get("run_id"))
-    if (await stored.store.summary(stored.id)).status in ("waiting", "interrupted"):
-        cure = f"end it with `rabbet stop {stored.id}`, or its remaining calls may be made twice"
-        session.notes = (f"The earlier run can still go on: {cure}.",)
+    session.notes = notes or session.notes
     return await session.run()
+
+
+async def _set_aside(earlier: StoredRun) -> tuple[str, ...]:
+    """A batch's row has one run at a time. Any other run is its owner's to stop."""
+    if (await earlier.store.summary(earlier.id)).status not in ("waiting", "interrupted"):
+        return ()
+    if await row_key(earlier.store, earlier.id):
+        await stop_because(REPLACED, earlier.id, earlier.store)
+        return ("The earlier run is stopped, and its batch takes this one for the row.",)
+    cure = f"end it with `rabbet stop {earlier.id}`, or its remaining calls may be made twice"
+    return (f"The earlier run can still go on: {cure}.",)
 
 
 def rerun_sync(
@@ -125,7 +137,7 @@ def rerun_sync(
     return block_on(rerun(run, start=start, deps=deps, program=program, **options))
 
 
-async def _check_start(stored: StoredRun, start: str) -> None:
+async def check_start(stored: StoredRun, start: str) -> None:
     entries = await stored.store.read_kinds(stored.id, [BlockEntered, NodeLeft, VisitBegun])
     paths = [VisitKey.parse(entry.fact.key).path for entry in entries]
     if not any(is_forced(path, start) for path in paths):

@@ -35,7 +35,12 @@ async def stop(run: str, *, store: str | Path | None = None) -> list[str]:
     Raises:
         Refused: The run ended by itself first, or its process does not respond.
     """
-    stored = await StoredRun.find(open_store(store), run)
+    return await stop_because(STOPPED.message, run, open_store(store))
+
+
+async def stop_because(why: str, run: str, store: Store) -> list[str]:
+    """`stop`, with the message for a run that no process is driving."""
+    stored = await StoredRun.find(store, run)
     opened, run = stored.store, stored.id
     await opened.ask_to_stop(run)
     lease = await (_from_workers if stored.options.temporal else _from_holder)(opened, run)
@@ -45,7 +50,7 @@ async def stop(run: str, *, store: str | Path | None = None) -> list[str]:
         branches = await put_away(stored)
         if status not in OVER:
             doubts = (each.wait for each in await opened.waits(run) if each.wait.kind == "doubt")
-            error = Failure("stopped", ". ".join([STOPPED.message, *map(left_in_doubt, doubts)]))
+            error = Failure("stopped", ". ".join([why, *map(left_in_doubt, doubts)]))
             await opened.append(run, [Ended("", "stopped", error=error)], lease)
     finally:
         await uninterrupted(opened.release(lease))

@@ -38,6 +38,16 @@ from rabbet.cli.render.output import Status, say, show_json
     help="For rows from before an edit of the program. By default, those with no side effects "
     "are redone.",
 )
+@click.option(
+    "--redo",
+    multiple=True,
+    metavar="STATUS|RUN",
+    help="Start afresh the rows that are waiting, failed, stopped or done, or the row of one run. "
+    "Repeatable.",
+)
+@click.option(
+    "--from", "start", metavar="PATH", help="With --redo, only this visit and what depends on it."
+)
 @tags("Store this with each run. Repeatable.")
 @click.option("--sandbox", is_flag=True, help="Confine bash and check scripts to the tree.")
 @DEPS

@@ -96,7 +96,7 @@ class RunMethods:
         await indexing.catch_up(self._reader, self.writer)
 
     async def _runs_beginning(self, prefix: str) -> list[RunSummary]:
-        """The runs whose ids begin so, in any order."""
+        """The runs whose ids begin so and all their reruns, in any order."""
         return await self._reader.submit(lambda db: queries.runs_beginning(db, prefix))
 
     async def _conversations(

@@ -143,7 +143,11 @@ def _joined(clauses: list[Clause]) -> tuple[str, list[Any]]:
 
 
 def runs_beginning(db: Connection, prefix: str) -> list[RunSummary]:
-    sql = f"SELECT {COLUMNS} FROM runs WHERE run >= ? AND run < ?"
+    sql = (
+        "WITH RECURSIVE found (id) AS (SELECT run FROM runs WHERE run >= ? AND run < ? "
+        "UNION SELECT run FROM found JOIN runs ON rerun_of = id) "
+        f"SELECT {COLUMNS} FROM runs WHERE run IN (SELECT id FROM found)"
+    )
     rows = db.execute(sql, (prefix, prefix + _LAST_CHARACTER))
     return _summaries(db, [Row(*columns) for columns in rows])
 
