@@ -90,13 +90,15 @@ async def test_mcp_serves_flows_as_typed_tools(project, serve):
     project.flow("- { id: sum, agent: a, output: { n: integer } }", input="{ of: [integer] }")
     project.flow("- { id: say, agent: a }", "talk")
     project.flow("- { id: one, agent: absent }", "broken")
+    project.flow("- { id: v, when: input > 1, value: input }", "large", input="integer")
     serve(ByNode(sum=[submit({"n": 3}), error(400)], say=[slowly]))
     server = mcp.StdioServerParameters(
         command=sys.executable, args=["-m", "rabbet", "mcp"], env=dict(os.environ), cwd=project.path
     )
     async with mcp.Client(server) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-        assert set(tools) == {"main", "talk"}
+        assert set(tools) == {"main", "talk", "large"}
+        assert not (await client.call_tool("large", {"input": 0})).is_error
         assert tools["main"].input_schema["required"] == ["of"]
         assert (await client.call_tool("main", {"of": [1, 2]})).structured_content == {"n": 3}
         said = await client.call_tool("talk", {"input": "Hi"}, progress_callback=note)

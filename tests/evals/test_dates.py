@@ -1,8 +1,10 @@
-"""Expected dates and times."""
+"""Dates, times and decimals in cases."""
+
+from decimal import Decimal
 
 import pytest
 
-from rabbet import FlowFaults, load_flow
+from rabbet import FlowFaults, load_flow, workflow
 from rabbet.evals import Case, Suite, load_suite
 from rabbet.models import ScriptedModel, call
 
@@ -45,3 +47,12 @@ async def test_so_is_a_flows(project):
     cases = [Case("2031-01-31T09:30:00Z", [each]) for each in expected]
     report = await Suite(name="s", target=load_flow("main"), cases=cases).run()
     assert [case.samples[0].passed for case in report.cases] == [True, False]
+
+
+async def test_a_workflow_that_takes_a_decimal_can_be_tested():
+    @workflow
+    async def twice(fee: Decimal, note: str | None = None) -> Decimal:
+        return 2 * fee
+
+    report = await Suite(name="s", target=twice, cases=[Case({"fee": "1.25"}, "2.5")]).run()
+    assert report.cases[0].samples[0].passed

@@ -11,14 +11,13 @@ from rabbet.agent.agent import user_message
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime import Flow, Workflow
 from rabbet.runtime.flow_input import checked_input
-from rabbet.runtime.loading import Program, parameter_schemas, types_of
+from rabbet.runtime.loading import Program, input_type, types_of
 from rabbet.tables.cells import cell_value
 from rabbet.tables.columns import ColumnPath, field_named, plain_name, put
 from rabbet.tables.text import preview
 from rabbet.values import describe, mismatch
-from rabbet.values.classes import exact_type, taken_type
+from rabbet.values.classes import exact_type
 from rabbet.values.types import (
-    STRING,
     DateTimeType,
     DateType,
     Field,
@@ -32,17 +31,6 @@ WHOLE_INPUT = ("input", "prompt", "text")
 
 _SHORTENED = re.compile(r"-?[1-9][.,][0-9]{1,5}E\+(1[1-9]|[2-9][0-9])")
 """How spreadsheets save an integer of 12 or more digits, such as an order's number."""
-
-
-def input_type(program: Program) -> ValueType:
-    if not isinstance(program, Workflow):
-        return program.input if isinstance(program, Flow) else STRING
-    schemas = parameter_schemas(program)
-    fields = {
-        name: Field(taken_type(schemas[name]), each.default is not each.empty)
-        for name, each in program.function.signature.parameters.items()
-    }
-    return next(iter(fields.values())).type if len(fields) == 1 else ObjectType(fields)
 
 
 def output_type(program: Program) -> ValueType | None:

@@ -18,11 +18,12 @@ from rabbet.cli.render.outcome import waiting_text
 from rabbet.cli.render.output import faults_text, say
 from rabbet.errors import RabbetError
 from rabbet.flow.faults import FlowFaults
+from rabbet.flow.nodes import may_skip_last
 from rabbet.models import portable_name
 from rabbet.runtime import Flow, load_flow
 from rabbet.runtime.catalogue import project_files
 from rabbet.runtime.deps import deps_for
-from rabbet.runtime.loading import Program, types_of
+from rabbet.runtime.loading import Program, known_input_type, types_of
 from rabbet.values import Mismatch, as_json, json_schema
 from rabbet.values.display import as_text
 from rabbet.values.files import input_mismatch, input_schema, refuse_paths
@@ -48,7 +49,9 @@ class _Served:
     def __init__(self, program: Program) -> None:
         self.run: Any = program.run
         self.name, self.description = portable_name(program.name), program.description
-        input, self.output = types_of(program)
+        input, self.output = known_input_type(program), types_of(program)[1]
+        if isinstance(program, Flow) and may_skip_last(program.checked):
+            self.output = None  # A tool that declares an output must always give one.
         if input is None:
             raise UsageError(f"MCP needs the type of {program.name}'s input: annotate it")
         self.name = program.name if isinstance(program, Flow) else self.name

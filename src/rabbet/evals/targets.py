@@ -12,7 +12,7 @@ from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
 from rabbet.models import Model, default_model_name, name_of, resolve_model
 from rabbet.runtime import Flow, Run, Workflow
-from rabbet.runtime.loading import Program
+from rabbet.runtime.loading import Program, known_input_type
 from rabbet.runtime.perform.team import Team
 from rabbet.store import open_store
 from rabbet.store.record_writer import RecordWriter
@@ -123,10 +123,10 @@ class FlowTarget:
 
 class WorkflowTarget:
     def __init__(self, workflow: Workflow[Any, ...]) -> None:
-        if workflow.input is None:
+        if (input := known_input_type(workflow)) is None:
             raise TypeError(f"a suite needs the type of {workflow.name}'s input: annotate it")
         self.name = workflow.name
-        self.input = workflow.input
+        self.input = input
         self.output = workflow.output
         self.output_type = workflow.function.returns
         self._workflow = workflow

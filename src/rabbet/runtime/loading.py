@@ -11,10 +11,11 @@ from rabbet.runtime.flow_input import parse_input
 from rabbet.runtime.programs.references import is_reference, load_written, reference_to
 from rabbet.runtime.python_workflow import Workflow
 from rabbet.values import describe, shape_of, value_type_of
+from rabbet.values.classes import taken_type
 from rabbet.values.numbers import load_written as load_numbers
 from rabbet.values.numbers import with_decimals
 from rabbet.values.schema_parts import Schema
-from rabbet.values.types import STRING, TEXT, ValueType
+from rabbet.values.types import STRING, TEXT, Field, JsonType, ObjectType, ValueType, holds
 
 Program = Agent[Any] | Flow | Workflow[Any, ...]
 
@@ -40,6 +41,25 @@ def types_of(program: Program) -> tuple[ValueType | None, ValueType | None]:
     if not isinstance(program, Agent):
         return program.input, program.output
     return STRING, TEXT if program.output is None else value_type_of(program.output)
+
+
+def input_type(program: Program) -> ValueType:
+    """Unlike `types_of`, it has a workflow's dates and decimals, and JSON for what is unknown."""
+    if not isinstance(program, Workflow):
+        return program.input if isinstance(program, Flow) else STRING
+    schemas = parameter_schemas(program)
+    fields = {
+        name: Field(taken_type(schemas[name]), each.default is not each.empty)
+        for name, each in program.function.signature.parameters.items()
+    }
+    return next(iter(fields.values())).type if len(fields) == 1 else ObjectType(fields)
+
+
+def known_input_type(program: Program) -> ValueType | None:
+    """None only if a part of it has no type. A workflow's `input` has none for a decimal too."""
+    if type := types_of(program)[0]:
+        return type
+    return None if holds(type := input_type(program), JsonType) else type
 
 
 def input_from_text(program: Program, text: str) -> Any:

@@ -30,7 +30,7 @@ def misread(scalar: Written, lines: Sequence[str]) -> str | None:
     """Why a constant would not be what was written, as `2031-10`, which is 2021, would not."""
     text = scalar.value
     if not isinstance(text, str):
-        text = lines[scalar.line - 1][scalar.column - 1 :][: scalar.size]
+        text = "".join(lines[scalar.line - 1 : scalar.line])[scalar.column - 1 :][: scalar.size]
     as_string = f"for a string, write `\"'{text}'\"`"
     if _JOINED_DIGITS.fullmatch(text):
         return f"`{text}` would be worked out; {as_string}, and for arithmetic, add spaces"
