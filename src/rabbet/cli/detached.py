@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -60,7 +61,7 @@ class DetachedControl:
 
     async def check_resume(self, run: str) -> None:
         stored = await StoredRun.find(self._store, run)
-        _folder_of(stored)
+        folder_of(stored)
         if not stored.options.temporal:  # There, the workers make them.
             check_deps(stored, None, "resume")
 
@@ -73,20 +74,39 @@ class DetachedControl:
         entries = await self._store.read_keys(run, [""])
         if (status := (await self._store.summary(run)).status) in ("running", "done"):
             raise Refused(f"run {run} is {status}, so there is nothing to resume")
-        tree = _folder_of(stored)
-        # A file, since a pipe would break with the dashboard.
-        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as said:
+
+        async def is_resumed() -> bool:
+            later = await self._store.read(run, entries[-1].seq)
+            return any(isinstance(each.fact, Resumed) for each in later)
+
+        await self.spawn(["resume", *flags, "--", run], folder_of(stored), is_resumed)
+
+    async def spawn(
+        self,
+        command: Sequence[str],
+        folder: str | Path | None,
+        has_run: Callable[[], Awaitable[bool]],
+        stdin: bytes = b"",
+    ) -> None:
+        """Start `rabbet COMMAND`, and return once it has its run. Raises what it says otherwise."""
+        # Files, since a pipe would break with the dashboard.
+        with (
+            tempfile.TemporaryFile() as given,
+            tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as said,
+        ):
+            given.write(stdin)
+            given.seek(0)
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rabbet", "resume", *flags, "--", run],
-                cwd=tree,
+                [sys.executable, "-P", "-m", "rabbet", *command],
+                cwd=folder,
                 env=os.environ | ({"RABBET_STORE": self._path} if self._path else {}),
-                stdin=subprocess.DEVNULL,
+                stdin=given,
                 stdout=subprocess.DEVNULL,
                 stderr=said,
                 start_new_session=True,
             )
             threading.Thread(target=process.wait, daemon=True).start()
-            if not await self._takes_up(process, run, after=entries[-1].seq):
+            if not await _takes_up(process, has_run):
                 said.seek(0)
                 raise Refused(said.read()[-_LONGEST_REFUSAL:].strip().removeprefix("rabbet: "))
 
@@ -98,20 +118,21 @@ class DetachedControl:
         due, _ = await self._store.prospects(run)
         return due is not None
 
-    async def _takes_up(self, process: subprocess.Popen[bytes], run: str, after: int) -> bool:
-        for _ in range(int(_START_SECONDS / _POLL_SECONDS)):
-            status = process.returncode
-            if any(isinstance(each.fact, Resumed) for each in await self._store.read(run, after)):
-                return True
-            if status is not None:
-                return status == 0
-            await asyncio.sleep(_POLL_SECONDS)
-        raise Refused(
-            f"process {process.pid} was started for run {run}, and has not yet taken it up"
-        )
+
+async def _takes_up(
+    process: subprocess.Popen[bytes], has_run: Callable[[], Awaitable[bool]]
+) -> bool:
+    for _ in range(int(_START_SECONDS / _POLL_SECONDS)):
+        status = process.returncode
+        if await has_run():
+            return True
+        if status is not None:
+            return status == 0
+        await asyncio.sleep(_POLL_SECONDS)
+    raise Refused(f"process {process.pid} was started for the run, and has not yet taken it up")
 
 
-def _folder_of(stored: StoredRun) -> str | None:
+def folder_of(stored: StoredRun) -> str | None:
     """On Temporal the workers run the tools, so the folder of the launch need not be here."""
     tree = stored.options.tree
     if Path(tree).is_dir():

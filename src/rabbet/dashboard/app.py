@@ -14,7 +14,17 @@ from starlette.types import Message, Receive, Scope, Send
 from rabbet.dashboard import assets, live
 from rabbet.dashboard.guard import HEADERS
 from rabbet.dashboard.links import link, under_prefix
-from rabbet.dashboard.pages import conversations, evals, inbox, overview, run, runs
+from rabbet.dashboard.pages import (
+    comparison,
+    conversations,
+    evals,
+    inbox,
+    new_case,
+    overview,
+    playground,
+    run,
+    runs,
+)
 from rabbet.dashboard.site import Site, render
 from rabbet.errors import Refused
 from rabbet.store import StoreError, UnknownRun
@@ -28,7 +38,8 @@ class Dashboard:
 
     def __init__(self, site: Site, admit: Admit) -> None:
         self._admit = admit
-        parts = (overview, runs, run, conversations, inbox, evals, live, assets)
+        looking = (overview, runs, run, comparison, conversations, evals, live, assets)
+        parts = (*looking, inbox, playground, new_case)
         routes = [route for part in parts for route in part.routes]
         self._pages = Starlette(
             routes=routes,

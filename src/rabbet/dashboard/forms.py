@@ -1,9 +1,10 @@
-"""Reads the forms that pages post."""
+"""Reads the forms that pages post, and sends the browser on after one."""
 
 from urllib.parse import parse_qsl
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
 
 LARGEST_FORM = 10 * 2**20
 _MOST_FIELDS = 1000
@@ -25,3 +26,10 @@ async def read_form(request: Request) -> dict[str, str]:
         raise HTTPException(400, f"The form cannot be read: {error}") from None
     # A browser sends every line break as CRLF.
     return {name: value.replace("\r\n", "\n") for name, value in fields}
+
+
+def go_to(request: Request, url: str) -> Response:
+    """A page's script cannot read where a redirect leads, so it is told in a header."""
+    if "Rabbet-Script" in request.headers:
+        return Response(status_code=204, headers={"Rabbet-Location": url})
+    return RedirectResponse(url, 303)

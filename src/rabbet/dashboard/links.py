@@ -48,6 +48,11 @@ def conversation_path(conversation: str) -> str:
     return f"/conversations/{quote(conversation, safe='')}"
 
 
+def program_path(program: str) -> str:
+    """The path of the form that starts a program, to give to `link`."""
+    return f"/playground/{quote(program, safe='')}"
+
+
 def link(path: str, /, **query: object) -> str:
     """A URL of ours, without the values that are empty."""
     given = {name: value for name, value in query.items() if value not in (None, "")}

@@ -1,7 +1,8 @@
 """What all pages share: the store, the templates, and the way that routes are declared."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import wraps
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,8 +14,9 @@ from starlette.routing import Route
 
 from rabbet.dashboard import media, transcript, words
 from rabbet.dashboard.calls import call_status
-from rabbet.dashboard.links import conversation_path, link, run_path
+from rabbet.dashboard.links import conversation_path, link, program_path, run_path
 from rabbet.dashboard.needs import Needs, Refusals
+from rabbet.dashboard.playground.launching import Launcher, Listed
 from rabbet.dashboard.pulses import Subject
 from rabbet.dashboard.truncation import Truncator
 from rabbet.runtime.control import RunControl
@@ -32,6 +34,12 @@ class Site(Struct, frozen=True):
     control: RunControl
     is_mounted: bool = False
     refusals: Refusals = field(default_factory=Refusals)
+    launcher: Launcher | None = None
+    project: Path | None = None
+    """The folder in which suites may be written."""
+
+    def programs(self) -> Mapping[str, Listed]:
+        return self.launcher.programs() if self.launcher else {}
 
 
 def site_of(request: Request) -> Site:
@@ -67,7 +75,9 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters.update({write.__name__: write for write in words.FILTERS})
-_templates.globals.update(link=link, run_path=run_path, call_status=call_status)
+_templates.globals.update(
+    link=link, run_path=run_path, program_path=program_path, call_status=call_status
+)
 _templates.globals.update({each.__name__: each for each in transcript.FUNCTIONS})
 _templates.globals.update(conversation_path=conversation_path, attachment=media.served)
 

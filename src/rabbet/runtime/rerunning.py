@@ -1,5 +1,6 @@
 """Starting a rerun: a new run of today's program, on an earlier run's input."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -18,8 +19,10 @@ from rabbet.durable.facts import (
     VisitBegun,
 )
 from rabbet.durable.keys import VisitKey, VisitPath
+from rabbet.durable.live import LiveText
 from rabbet.durable.options import RunOptions
 from rabbet.durable.result import Run
+from rabbet.durable.session import RunSession
 from rabbet.errors import Refused
 from rabbet.models import Message
 from rabbet.runtime.batch_rows import REPLACED, row_key
@@ -55,6 +58,19 @@ async def rerun(
     """
     check_options(options, RunOptions, "start", "deps", "program")
     stored = await StoredRun.find(open_store(options.get("store")), run)
+    session = await begin_rerun(stored, start, deps, program, options)
+    return await session.run()
+
+
+async def begin_rerun(
+    stored: StoredRun,
+    start: str | None,
+    deps: Any,
+    program: Source | None,
+    options: Mapping[str, Any],
+    live: LiveText | None = None,
+) -> RunSession:
+    """Check and store the new run. The arguments are those of `rerun`."""
     if not options.get("engine"):  # There, the workers make them.
         check_deps(stored, deps, "rerun")
     if start:
@@ -90,7 +106,7 @@ async def rerun(
         first = stored.launched
         input = input if first.given is None else first.given
         input = await RunFiles(stored.store, stored.id).given_again(input, first.paths)
-    launched, config = await prepare(source, input, given | {"deps": deps})
+    launched, config = await prepare(source, input, given | {"deps": deps}, live)
     launched = as_rerun(launched, stored, start)
     if then.has_deps:
         launched = replace(launched, options=replace(launched.options, has_deps=True))
@@ -103,7 +119,7 @@ async def rerun(
     notes = await _set_aside(stored)
     session = await create(source, launched, config, given.get("run_id"))
     session.notes = notes or session.notes
-    return await session.run()
+    return session
 
 
 async def _set_aside(earlier: StoredRun) -> tuple[str, ...]:

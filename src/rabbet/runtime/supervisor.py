@@ -4,8 +4,8 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Coroutine, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -20,6 +20,7 @@ from rabbet.events import new_run_id
 from rabbet.runtime.deps import deps_for
 from rabbet.runtime.launch import launch
 from rabbet.runtime.programs import Source
+from rabbet.runtime.rerunning import begin_rerun
 from rabbet.runtime.takeover import StoredRun, go_on
 from rabbet.runtime.workflows.definition import WorkflowDefinition
 from rabbet.store import RunHeld, Store
@@ -40,6 +41,12 @@ _open: dict["Supervisor", asyncio.AbstractEventLoop] = {}
 def open_supervisors() -> list["Supervisor"]:
     """Those of the running event loop, for a mounted dashboard to hand runs to."""
     return [each for each, loop in _open.copy().items() if loop is asyncio.get_running_loop()]
+
+
+class _Stored(Protocol):
+    """A run that is in the store, and has yet to be driven."""
+
+    async def run(self) -> Run: ...
 
 
 class Driving(Struct, frozen=True):
@@ -102,14 +109,33 @@ class Supervisor:
             raise Refused(_NOT_OPEN)
         if isinstance(source, WorkflowDefinition):
             input = source.input_from((input,), {})
-        run, stored, live = given.get("run_id") or new_run_id(), asyncio.Event(), LiveText()
+        run = given.get("run_id") or new_run_id()
 
-        async def work() -> Run:
+        async def store(live: LiveText) -> _Stored:
             options = {"ask": "park", **self._options, **given, "run_id": run}
             if options.get("deps") is None:
                 options["deps"] = await deps_for(self._deps, given.get("tags") or {})
             session = await launch(source, input, options, live)
             self._remember(run, given)
+            return session
+
+        return await self._begin(run, store)
+
+    async def rerun(self, earlier: StoredRun, start: str | None, run: str) -> str:
+        """Like `start`, for a rerun of a run of one of its programs."""
+
+        async def store(live: LiveText) -> _Stored:
+            deps = await deps_for(self._deps, earlier.options.tags)
+            program, options = self.programs[earlier.launched.name], self._options | {"run_id": run}
+            return await begin_rerun(earlier, start, deps, program, options, live)
+
+        return await self._begin(run, store)
+
+    async def _begin(self, run: str, store: Callable[[LiveText], Awaitable[_Stored]]) -> str:
+        stored, live = asyncio.Event(), LiveText()
+
+        async def work() -> Run:
+            session = await store(live)
             self.driving.setdefault(run, Driving(task, live))
             stored.set()
             return await session.run()

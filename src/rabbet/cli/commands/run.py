@@ -45,6 +45,8 @@ from rabbet.cli.render.output import Status, say, say_unlanded
 @click.option(
     "--sandbox-env", metavar="NAME", multiple=True, help="Give the sandbox this variable."
 )
+# For the dashboard, which gives the input, the tags and an agent's options as JSON on stdin.
+@click.option("--from-form", is_flag=True, hidden=True)
 @click.option("--dry-run", is_flag=True, help="Walk the flow with no model, script, tool or git.")
 @click.option("--script", type=FILE, help="The dry run's answers, in YAML or JSON.")
 @DEPS
@@ -71,6 +73,7 @@ def run(
     sandbox: bool,
     sandbox_read: tuple[str, ...],
     sandbox_env: tuple[str, ...],
+    from_form: bool,
     dry_run: bool,
     script: Path | None,
     deps: str | None,
@@ -92,6 +95,10 @@ def run(
     if script and not dry_run:
         raise UsageError("--script is for a dry run: add --dry-run")
     loaded = load_program(program)
+    if from_form:
+        from rabbet.cli.playground import run_from_form
+
+        return run_from_form(loaded, run_id)
     made_up = dry_run and input is None and input_file is None
     value: Any = None if made_up else read_input(loaded, input, input_file)
     if dry_run:
@@ -204,6 +211,7 @@ def answer(
 @command
 @click.argument("run")
 @click.option("--from", "start", metavar="PATH", help="Force this visit and what depends on it.")
+@click.option("--run-id", metavar="ID", help="An id of your own for the new run.")
 @MODEL
 @TIMEOUT
 @MAX_TOKENS

@@ -7,7 +7,8 @@ from starlette.requests import Request
 
 from rabbet.dashboard import query
 from rabbet.dashboard.links import link
-from rabbet.dashboard.site import Context, Routes, page
+from rabbet.dashboard.pages.playground import composer_for
+from rabbet.dashboard.site import Context, Routes, page, site_of
 from rabbet.dashboard.transcript import drafts_of, turns_of
 from rabbet.store import Store
 
@@ -47,4 +48,5 @@ async def conversation(request: Request, store: Store) -> Context:
         "turns": [(each, turns_of(each), await drafts_of(store, each.summary)) for each in traces],
         "start": start,
         "later": runs[end : end + TURNS],
+        "composer": composer_for(site_of(request), id, runs[-1]),
     }

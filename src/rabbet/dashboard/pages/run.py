@@ -1,5 +1,6 @@
 """`/runs/ID`: one run, as an outline on a timeline beside the transcript of the part chosen."""
 
+import secrets
 from collections.abc import Iterable
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from rabbet.dashboard import media, query
 from rabbet.dashboard.cards import flow_of, needs_of_run
 from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.outline import Outline
+from rabbet.dashboard.pages.playground import listed_for
 from rabbet.dashboard.site import Context, Routes, page, run_of, site_of
 from rabbet.dashboard.timeline import Timeline
 from rabbet.dashboard.transcript import drafts_of, models_that_answered, turns_of
@@ -30,7 +32,12 @@ routes = Routes()
 async def run(request: Request, store: Store) -> Context:
     view = await view_of(store, await run_of(request), query.text(request, "visit"))
     needs = await needs_of_run(site_of(request), view["trace"], request.state.needs.all)
-    return view | {"needs": needs}
+    can_rerun = listed_for(site_of(request), view["trace"].launched) is not None
+    return view | {
+        "needs": needs,
+        "rerun_ticket": can_rerun and secrets.token_hex(8),
+        "has_project": site_of(request).project is not None,
+    }
 
 
 @routes.get("/runs/{run}/media/{digest}")

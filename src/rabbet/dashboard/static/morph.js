@@ -1,5 +1,6 @@
 // Makes one tree look like another in place, so that focus, selection, scrolling, open panels
-// and typed text all stay as the reader left them. Elements with an id keep their identity.
+// and typed text all stay as the reader left them. Elements with an id keep their identity, and
+// one that is marked `data-kept` is left as it is.
 
 // The reader controls these, so an update from the server leaves them alone.
 const READERS = new Set(["open", "data-busy", "data-said", "aria-disabled"]);
@@ -7,7 +8,7 @@ const READERS = new Set(["open", "data-busy", "data-said", "aria-disabled"]);
 export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-  } else if (!old.isEqualNode(fresh)) {
+  } else if (!old.hasAttribute("data-kept") && !old.isEqualNode(fresh)) {
     copyAttributes(old, fresh);
     morphChildren(old, fresh);
   }

@@ -49,7 +49,7 @@ class CaseTable:
 
     def from_csv(self, text: str) -> Iterator[TableCase]:
         try:
-            table = read_table(lambda: text.split("\n"), _known_columns)
+            table = read_table(lambda: text.split("\n"), known_columns)
         except TableError as error:
             return self._report_fault(error.line, "table-syntax", str(error))
         if table is None:
@@ -107,7 +107,7 @@ class CaseTable:
         for name in names:
             if name not in self._places:
                 try:
-                    self._places[name] = self._place(name)
+                    self._places[name] = self.place(name)
                 except ValueError as error:
                     self._places[name] = None
                     self._report_fault(line, "unknown-key", f"column `{name}`: {error}")
@@ -122,7 +122,7 @@ class CaseTable:
                 placed[place] = name
         return usable
 
-    def _place(self, name: str) -> tuple[ColumnPath, ValueType | None] | None:
+    def place(self, name: str) -> tuple[ColumnPath, ValueType | None] | None:
         """A column's path and type, or None if it is ignored. A bad name is a `ValueError`."""
         first, *fields = name.split(".")
         key = plain_name(first)
@@ -156,7 +156,7 @@ def skip_reason(value: Any) -> str | None:
     return text or None
 
 
-def _known_columns(cells: list[str]) -> int:
+def known_columns(cells: list[str]) -> int:
     """Count the known column names in a line. A line with no `input` column counts as 0."""
     keys = [known[1].lower() for cell in cells if (known := _COLUMN.fullmatch(cell))]
     return len(keys) if "input" in keys else 0
