@@ -138,6 +138,8 @@ async def test_a_form_keeps_what_was_typed_beside_its_problems_and_starts_one_ru
         await control("span.days").fill("30")
         await page.locator("#send").dblclick()
         await expect(page.locator("#run-status")).to_have_text("done")
+        await page.go_back()
+        await expect(page.locator("#recent tbody tr")).to_have_count(1)
     [summary] = await open_store().runs()
     output = (await open_store().trace(summary.run)).output
     scan = output.pop("scan")
