@@ -120,7 +120,7 @@ async def test_a_form_keeps_what_was_typed_beside_its_problems_and_starts_one_ru
                 await page.get_by_role("button", name="Add to lines").click()
         await page.get_by_role("button", name="Remove lines 1").click()
         await expect(control("lines.0.item")).to_have_count(0)
-        await page.get_by_role("button", name="Give span").click()
+        await page.get_by_role("button", name="Include span").click()
         await control("span.days").fill("31")
         await control("rush").select_option("false")
         await control("span.days").press("Enter")
@@ -229,13 +229,14 @@ async def test_a_workflows_form_sent_twice_is_one_run_and_an_edited_one_is_anoth
 async def test_only_what_is_listed_starts_and_no_form_names_a_file_on_the_server(order, run):
     Path("secret.txt").write_text("secret")
     agent = Agent("desk", model=ScriptedModel(lambda _: "Hello"))
-    unlisted = await run("wide", "1")
+    unlisted, parked = await run("wide", "1"), await run("asking", ask="park")
     running = [order, print_file, agent, load_flow("wide")]
-    async with application(running, [order, print_file, agent, book]) as url:
+    async with application(running, [order, print_file, agent, book, load_flow("asking")]) as url:
         for path, form, status, words in [
             ("playground/wide", {"input": "1"}, 404, "no program"),
             ("playground/.rabbet%2Fflows%2Fwide.md", {"input": "1"}, 404, "no program"),
             (f"runs/{unlisted.id}/rerun", {"ticket": "t"}, 409, "no program that this dashboard"),
+            (f"runs/{parked.id}/rerun", {"ticket": "t"}, 409, "stop it first"),
             ("playground/order", {"input.scan": "secret.txt"}, 422, "Choose a file."),
             ("playground/print_file", {"input.0": "secret.txt"}, 409, "takes a path"),
             ("playground/desk", {"input": "Hi", "conversation": "c-17"}, 422, "Only a chat"),
@@ -249,7 +250,7 @@ async def test_only_what_is_listed_starts_and_no_form_names_a_file_on_the_server
         ]:
             answer = await post(f"{url}/{path}", form)
             assert answer[0] == status and words in answer[1], path
-    assert len(await open_store().runs()) == 1
+    assert len(await open_store().runs()) == 2
 
 
 HELD = """

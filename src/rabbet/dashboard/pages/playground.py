@@ -20,6 +20,7 @@ from rabbet.dashboard.playground.form import CHAT_PREFIX, StartForm
 from rabbet.dashboard.playground.launching import Listed
 from rabbet.dashboard.playground.posted import Posted, read_posted
 from rabbet.dashboard.site import Context, Routes, Site, page, render, run_of, site_of
+from rabbet.durable.facts import OVER
 from rabbet.errors import RabbetError, Refused
 from rabbet.flow.faults import FlowFaults
 from rabbet.models import ModelUnavailable
@@ -76,6 +77,8 @@ async def rerun(request: Request) -> Response:
         raise Refused(
             f"run {earlier} is of no program that this dashboard may start: use `rabbet rerun`"
         )
+    if (status := (await site.store().summary(earlier)).status) not in OVER:
+        raise Refused(f"run {earlier} is {status}: stop it first, or calls may be made twice")
     if not form.get("ticket"):
         raise HTTPException(400, "A rerun is a form with the fields `ticket` and, maybe, `visit`.")
     visit = form.get("visit") or None

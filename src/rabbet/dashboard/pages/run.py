@@ -18,6 +18,7 @@ from rabbet.dashboard.pages.playground import listed_for
 from rabbet.dashboard.site import Context, Routes, page, run_of, site_of
 from rabbet.dashboard.timeline import Timeline
 from rabbet.dashboard.transcript import drafts_of, models_that_answered, turns_of
+from rabbet.durable.facts import OVER
 from rabbet.durable.keys import VisitPath
 from rabbet.store import Store, VisitTrace
 
@@ -32,7 +33,7 @@ routes = Routes()
 async def run(request: Request, store: Store) -> Context:
     view = await view_of(store, await run_of(request), query.text(request, "visit"))
     needs = await needs_of_run(site_of(request), view["trace"], request.state.needs.all)
-    can_rerun = listed_for(site_of(request), view["trace"].launched) is not None
+    can_rerun = view["run"].status in OVER and listed_for(site_of(request), view["trace"].launched)
     return view | {
         "needs": needs,
         "rerun_ticket": can_rerun and secrets.token_hex(8),
