@@ -49,6 +49,7 @@ async def test_runs_are_searched_filtered_and_sorted(page, ui, monkeypatch):
     await listed(page).to_have_text(["old"])
     assert "range" not in page.url
     await page.get_by_role("link", name="Clear").click()
+    await page.wait_for_load_state()  # Typing searches only once the scripts have run.
 
     search = page.get_by_label("Search")
     for text, found in [("LATE phrase", ["old"]), ("退款", ["dear"])]:
