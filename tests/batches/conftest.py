@@ -15,7 +15,10 @@ def go(project):
             project.write(table, text)
         batch = rabbet.batch_sync(program, table, out, **options)
         with (project.path / out).open(encoding="utf-8-sig", newline="") as file:
-            rows = csv.DictReader(file) if out.endswith(".csv") else map(json.loads, file)
-            return batch, list(rows)
+            if not out.endswith(".csv"):
+                return batch, list(map(json.loads, file))
+            delimiter = file.readline().partition("status")[2][0]
+            file.seek(0)
+            return batch, list(csv.DictReader(file, delimiter=delimiter))
 
     return run

@@ -176,7 +176,7 @@ def test_a_row_waits_for_a_person_while_the_others_go_on(go, serve):
     for _ in range(2):
         batch, rows = go(agent, table("pay", "hello", "pay"))
         assert (batch.waiting, column(rows, "status")) == (2, ["waiting", "done", "waiting"])
-    assert rows[0]["error"] == "approval at clerk"
+    assert rows[0]["error"] == "approval at clerk: pay {}"
     rabbet.answer_sync(rows[0]["run"], True)
     rabbet.stop_sync(rows[2]["run"])
     batch, rows = go(agent)

@@ -62,13 +62,13 @@ def test_columns_are_fields_and_the_others_are_copied(go):
         "output.name": "Ann",
         "output.seats": "3",
         "output.plan": "pro",
-        "output.address": '{"city": "Oslo"}',
+        "output.address.city": "Oslo",
         "error": "",
         "run": ann["run"],
         "tokens": "0",
-        "cost": "0.0",
+        "cost": "0,0",
     }
-    assert (bo["output.plan"], bo["output.address"]) == ("free", "")
+    assert (bo["output.plan"], bo["output.address.city"]) == ("free", "")
 
 
 def test_json_lines_in_and_out(go):
@@ -189,7 +189,7 @@ async def test_dates_and_decimals_keep_their_digits(project, table, text):
     [run] = await open_store().runs()
     input = (await open_store().read(run.run))[0].fact.input
     assert input == {"due": "2031-01-02", "total": "1234.50", "parts": ["0.10"]}
-    with pytest.raises(FlowFaults, match=r"in\.csv:2:.*a date such as"):
+    with pytest.raises(FlowFaults, match=r"in\.csv:2:.*day or the month first"):
         table = project.write("in.csv", "due,total,parts\n01/02/2031,1,[]\n")
         await rabbet.batch("main", table, "out.csv")
 

@@ -45,6 +45,7 @@ class BatchOptions(TypedDict, total=False):
     limit: int | None
     concurrency: int | None
     column: str | None
+    inputs: Mapping[str, Any] | None
     name: str | None
     edited: Edited | None
     redo: str | Collection[str] | None
@@ -81,6 +82,7 @@ async def batch(
         limit: Do only this many rows, from the top. All are still checked.
         concurrency: How many rows run at once. By default, 8.
         column: The column that holds the whole input, such as an agent's prompt.
+        inputs: Fields of the input that are the same for every row. Text is read as a cell is.
         name: The batch's name. By default, it is made from the table's path and the program's
             name. A new name starts afresh.
         edited: For rows from before an edit of the program: "redo" them all, or "keep" those that
@@ -118,7 +120,7 @@ async def batch(
     output = Output(Path(out), table, output_type(program))
     name = options.get("name") or _name_for(table, program)
     tag = {"batch": name}
-    reader = RowReader(program, table, options.get("column"))
+    reader = RowReader(program, table, options.get("column"), options.get("inputs") or {})
     given: dict[str, Any] = {key: value for key, value in options.items() if key in _FOR_EACH_RUN}
     given |= {"ask": options.get("ask") or "park", "tags": {**options.get("tags", {}), **tag}}
     given["tree"] = Path(given.get("tree", ".")).absolute()
@@ -128,6 +130,7 @@ async def batch(
             for file in row.files:
                 output.check_is_not(Path(file))
             sheet.add(row)
+        output.write_like(reader.delimiter, reader.decimal_mark)
         # What would stop every row, such as a missing key or price, stops the batch here.
         trial = given | {"max_tokens": tokens, "max_usd": usd}
         first = launch_input(program, sheet.row(1).given.input)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from rabbet.agent import Agent
 from rabbet.agent.agent import user_message
+from rabbet.errors import Refused
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime import Flow, Workflow
 from rabbet.runtime.flow_input import checked_input
@@ -15,16 +17,23 @@ from rabbet.runtime.loading import Program, input_type, types_of
 from rabbet.tables.cells import cell_value
 from rabbet.tables.columns import ColumnPath, field_named, plain_name, put
 from rabbet.tables.text import preview
-from rabbet.values import describe, mismatch
+from rabbet.values import as_json, describe, mismatch
 from rabbet.values.classes import exact_type
+from rabbet.values.files import is_path, map_files
 from rabbet.values.types import (
     DateTimeType,
     DateType,
     Field,
+    FileType,
     IntegerType,
     ObjectType,
     ValueType,
+    has_class,
+    holds,
 )
+
+Places = dict[str, tuple[ColumnPath, ValueType]]
+"""The path and the type of each column that is read."""
 
 WHOLE_INPUT = ("input", "prompt", "text")
 """The names of a column that holds an input which has no fields, the likeliest first."""
@@ -69,10 +78,14 @@ class Columns:
     Args:
         program: What the rows are for.
         chosen: The column that holds the whole input, if the user has named one.
+        inputs: The fields that are the same for every row. Raises `Refused` if one does not fit.
     """
 
-    def __init__(self, program: Program, chosen: str | None) -> None:
+    def __init__(self, program: Program, chosen: str | None, inputs: Mapping[str, Any]) -> None:
         self.type = input_type(program)
+        self.fixed = dict(_fixed(name, value, self.type) for name, value in inputs.items())
+        # Elsewhere a validator may accept a value that its field's type alone would not.
+        self._is_plain = isinstance(program, Flow) and not has_class(self.type)
         self._chosen = chosen
         self._has_fields = isinstance(self.type, ObjectType) and not chosen
         own = [*program.function.hints] if isinstance(program, Workflow) else []
@@ -96,13 +109,15 @@ class Columns:
         if not (self._has_fields or self._chosen):
             self._whole = [plain_name(name)]
 
-    def places(self, names: Iterable[str]) -> dict[str, tuple[ColumnPath, ValueType]]:
-        """The path and the type of each column that is read. Raises `ValueError`."""
+    def places(self, names: Iterable[str]) -> Places:
+        """Raises `ValueError`."""
         found = [(name, place) for name in names if (place := self._place(name))]
         if not self._has_fields and found:
             best = min((plain_name(name) for name, _ in found), key=self._whole.index)
             found = [each for each in found if plain_name(each[0]) == best]
         for at, (name, (path, _)) in enumerate(found):
+            if path and path[0] in self.fixed:
+                raise ValueError(f"`{name}` is a column, and is also set for every row: keep one")
             for other, (earlier, _) in found[:at]:
                 if path[: len(earlier)] == earlier[: len(path)]:
                     raise ValueError(f"`{other}` and `{name}` give the same value: keep one")
@@ -112,7 +127,7 @@ class Columns:
         """A message for each field that seems misspelt, and for each missing one if `required`."""
         places = self.places(names)
         others = {plain_name(name): name for name in names if name and name not in places}
-        paths = [path for path, _ in places.values()]
+        paths = [*(path for path, _ in places.values()), *((name,) for name in self.fixed)]
         for path, field in _without_column(self.type, paths) if self._has_fields else ():
             name = ".".join(path)
             if near := get_close_matches(plain_name(name), others, 1, cutoff=0.8):
@@ -123,13 +138,32 @@ class Columns:
     def value(self, given: Mapping[ColumnPath, Any]) -> Any:
         """The input, from the values that a row has. Raises `ValueError`."""
         if () in given:
-            return given[()]
+            return self.with_fixed(given[()])
         if not self._has_fields:
             raise ValueError("this row has no input: fill it in, or delete the row")
-        value: dict[str, Any] = {}
+        value = dict(self.fixed)
         for path, each in given.items():
             put(value, path, each)
         return value
+
+    def with_fixed(self, value: Any) -> Any:
+        if not (self.fixed and isinstance(value, dict)):
+            return value
+        if twice := sorted(value.keys() & self.fixed.keys()):
+            raise ValueError(f"`{twice[0]}` is given here, and is also set for every row: keep one")
+        return value | self.fixed
+
+    def problems(self, places: Places, given: Mapping[ColumnPath, Any]) -> Iterator[str]:
+        """What is wrong with each column's value, by the column's own name."""
+        fields = self.type.fields if isinstance(self.type, ObjectType) else {}
+        for name, (path, type) in places.items():
+            if path not in given:
+                if len(path) == 1 and not fields[path[0]].may_be_left_out:
+                    yield f"column `{name}` is empty: fill it in, with type {describe(type)}"
+            elif path and self._is_plain and not holds(type, FileType):
+                yield from (
+                    [f"column `{name}`: {why}"] if (why := mismatch(given[path], type)) else []
+                )
 
     def _place(self, name: str) -> tuple[ColumnPath, ValueType] | None:
         if self._has_fields:
@@ -148,6 +182,22 @@ def read_cell(cell: str, type: ValueType, delimiter: str) -> Any:
         cure = "format the column as a number with no decimals, and save it again"
         raise ValueError(f"{preview(cell)} has lost digits, as a spreadsheet shows it: {cure}")
     return value
+
+
+def _fixed(name: str, value: Any, type: ValueType) -> tuple[str, Any]:
+    """Text is read as a cell is, except that a path is relative to the working directory."""
+    if not isinstance(type, ObjectType) or not (field := field_named(name, type)):
+        raise Refused(f"the input has no field `{name}` to set: it is {describe(type)}")
+    wanted = type.fields[field].type
+    try:
+        value = read_cell(value, wanted, ",") if value and isinstance(value, str) else value
+        return field, map_files(as_json(value), wanted, _absolute)
+    except ValueError as error:
+        raise Refused(f"`{name}`, which is set for every row: {error}") from None
+
+
+def _absolute(given: Any, _: object) -> Any:
+    return str(Path(given).absolute()) if is_path(given) else given
 
 
 def _field_at(name: str, type: ValueType) -> tuple[ColumnPath, ValueType] | None:

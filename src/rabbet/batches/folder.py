@@ -7,13 +7,13 @@ from typing import Any
 
 from rabbet.agent import Agent
 from rabbet.arguments import MAX_INPUT_BYTES
-from rabbet.batches.columns import read_cell
+from rabbet.batches.columns import Columns, read_cell
 from rabbet.batches.input_row import InputRow, checked_row
 from rabbet.flow.faults import FlowFaults
-from rabbet.runtime.loading import Program, input_from_text
+from rabbet.runtime.loading import Program, input_from_text, only_field
 from rabbet.values import as_json
 from rabbet.values.classes import with_files
-from rabbet.values.types import PATH, FileType, ObjectType, StringType, ValueType
+from rabbet.values.types import PATH, FileType, ObjectType, StringType
 
 MEDIA = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 
@@ -30,12 +30,13 @@ def files_in(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def row_of_file(program: Program, type: ValueType, file: Path, folder: Path) -> InputRow:
+def row_of_file(program: Program, columns: Columns, file: Path, folder: Path) -> InputRow:
     """Raises `ValueError` or `OSError`."""
     name = as_json(str(file.relative_to(folder)))
-    if _only_field(type)[1] == PATH:  # A workflow's `Path`.
+    type = columns.type
+    if only_field(type, columns.fixed)[1] == PATH:  # A workflow's `Path`.
         type = with_files(type)
-    field, wanted = _only_field(type)
+    field, wanted = only_field(type, columns.fixed)
     is_media = isinstance(program, Agent) and file.suffix.lower() in MEDIA
     value: Any
     if isinstance(wanted, FileType):
@@ -53,15 +54,9 @@ def row_of_file(program: Program, type: ValueType, file: Path, folder: Path) -> 
             value = input_from_text(program, _text(file))
         except FlowFaults as refusal:
             raise ValueError(refusal.faults[0].message) from None
+    value = columns.with_fixed(value)
     media = file if is_media else None
     return checked_row(program, type, name, {"file": name}, value, folder, media)
-
-
-def _only_field(type: ValueType) -> tuple[str | None, ValueType]:
-    """The one field that an object needs, with its type. For any other type, the type itself."""
-    fields = type.fields if isinstance(type, ObjectType) else {}
-    needed = [(name, field.type) for name, field in fields.items() if not field.may_be_left_out]
-    return needed[0] if len(needed) == 1 else (None, type)
 
 
 def _text(file: Path) -> str:

@@ -17,6 +17,7 @@ class Batch(Struct, frozen=True, kw_only=True):
         done: How many of those are done.
         failed: How many failed, or were stopped or interrupted.
         waiting: How many wait for a person or a timer.
+        sleeping: How many of those wait only for a timer.
         pending: How many have yet to be run, as when the budget is spent.
         ran: How many rows this call has taken up. The others were settled before it.
         spend: The tokens and dollars of the batch, with those of earlier calls.
@@ -29,6 +30,7 @@ class Batch(Struct, frozen=True, kw_only=True):
     done: int = 0
     failed: int = 0
     waiting: int = 0
+    sleeping: int = 0
     pending: int = 0
     ran: int = 0
     spend: Spend = Spend()

@@ -119,6 +119,8 @@ class Runner:
     def _count(self, result: dict[str, Any], step: Step, rows: int) -> None:
         status = result["status"]
         self._counts[status if status in ("done", "waiting") else "failed"] += rows
+        if status == "waiting" and all(w["kind"] == "timer" for w in result.get("waiting", ())):
+            self._counts["sleeping"] += rows
         if step.is_edited and step.earlier and result.get("run") == step.earlier.run:
             self._outdated += 1
 

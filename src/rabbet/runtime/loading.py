@@ -1,5 +1,6 @@
 """A program and its input as a person types them, whatever the kind of program."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -99,6 +100,13 @@ def parameter_schemas(workflow: Workflow[Any, ...]) -> dict[str, Schema]:
         with suppress(TypeError):
             schemas[name] = shape_of(hint).schema
     return schemas
+
+
+def only_field(type: ValueType, given: Collection[str] = ()) -> tuple[str | None, ValueType]:
+    """The one field that an object needs besides those `given`, with its type. Else the type."""
+    fields = type.fields if isinstance(type, ObjectType) else {}
+    needed = [name for name in fields if not (fields[name].may_be_left_out or name in given)]
+    return (needed[0], fields[needed[0]].type) if len(needed) == 1 else (None, type)
 
 
 def takes(workflow: Workflow[Any, ...], args: tuple[Any, ...]) -> bool:

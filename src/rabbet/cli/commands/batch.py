@@ -17,6 +17,13 @@ from rabbet.cli.render.output import Status, say, show_json
 @click.option("--limit", type=POSITIVE, metavar="N", help="Do only the first N rows, as a trial.")
 @click.option("--concurrency", type=POSITIVE, metavar="N", help="Rows at once. By default, 8.")
 @click.option("--column", metavar="NAME", help="The column that holds the whole input.")
+@click.option(
+    "--set",
+    "inputs",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A field of the input that is the same for every row. Repeatable.",
+)
 @click.option("--name", metavar="NAME", help="The batch's name. A new one starts afresh.")
 @MODEL
 @TIMEOUT
@@ -59,6 +66,7 @@ def batch(
     out: str,
     tags: tuple[tuple[str, str], ...],
     sandbox: bool,
+    inputs: tuple[str, ...],
     deps: str | None,
     events: Path | None,
     as_json: bool,
@@ -75,6 +83,10 @@ def batch(
     from rabbet.cli.render.batch_progress import BatchProgress
     from rabbet.runtime.loading import load_program
 
+    pairs = [each.partition("=") for each in inputs]
+    if not all(name and value for name, _, value in pairs):
+        raise UsageError("--set takes a name and a value, as in --set limit=100")
+    given["inputs"] = {name: value for name, _, value in pairs}
     loaded, progress = load_program(program), BatchProgress()
     given |= {"tags": dict(tags), "sandbox": sandbox or None}
     given |= {"on_progress": progress.update, "on_problem": progress.problem}

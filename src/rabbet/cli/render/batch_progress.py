@@ -76,13 +76,19 @@ def _say_summary(batch: Batch, notes: tuple[str, ...]) -> None:
     say(f"{', '.join(counts)} ({spent(batch.spend)}). The results are in {batch.out}.")
     for note in notes:
         say(note)
-    if batch.waiting:
+    if batch.sleeping:
+        say(
+            f"Waiting for a timer: {counted(batch.sleeping, 'row')}. The output says until when; "
+            "give this command again then."
+        )
+    if people := batch.waiting - batch.sleeping:
         tag = shlex.quote(f"batch={batch.name}")
         say(
-            f"`rabbet runs --tag {tag} --status waiting` lists those that wait. Answer each with "
+            f"Waiting for a person: {counted(people, 'row')}. The output has their runs and "
+            f"questions, and `rabbet runs --tag {tag}` lists the batch. Answer each with "
             "`rabbet answer RUN VALUE` or in the dashboard, and give this command again."
         )
-    elif batch.failed:
+    if batch.failed:
         say("The same command tries the failed rows again.")
 
 
