@@ -9,10 +9,12 @@ from rabbet.agent.agent import Agent, user_message
 from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.cli.errors import UsageError
 from rabbet.models import Media
-from rabbet.runtime.loading import Program, input_from_text, takes
+from rabbet.runtime import Flow
+from rabbet.runtime.loading import Program, input_from_text, only_field, takes
 from rabbet.runtime.python_workflow import Workflow
 from rabbet.runtime.workflows.definition import NO_INPUT
 from rabbet.values import describe
+from rabbet.values.types import FileType
 
 
 def read_input(program: Program, text: str | None, file: str | None) -> Any:
@@ -28,6 +30,10 @@ def read_input(program: Program, text: str | None, file: str | None) -> Any:
         )
         cure = "give it after the program's name, or with --input-file"
         raise UsageError(f"{program.name} needs an input, of type {wanted or 'JSON'}: {cure}")
+    if isinstance(program, Flow) and file is None and not text.lstrip().startswith("{"):
+        field, wanted = only_field(program.input)
+        if field and isinstance(wanted, FileType):
+            return {field: text}
     try:
         return input_from_text(program, text)
     except ValueError as error:

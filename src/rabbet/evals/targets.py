@@ -1,13 +1,18 @@
 """What a suite tests, an agent or a flow, behind one face."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
+from msgspec.structs import replace
+
 from rabbet.agent import Agent, AgentError
 from rabbet.agent.recording import local_recorder
 from rabbet.durable.scope import current_scope
+from rabbet.evals import effects
 from rabbet.evals.typed_data import with_decimal_objects
+from rabbet.flow.faults import Fault, FlowFaults
 from rabbet.flow.nodes import AgentNode
 from rabbet.flow.survey import placed_nodes
 from rabbet.models import Model, default_model_name, name_of, resolve_model
@@ -58,6 +63,9 @@ class AgentTarget:
     def agent(self, model: ModelChoice) -> Agent[Any]:
         return self._agent
 
+    def effects(self) -> Iterable[str]:
+        return effects.of_agent(self._agent)
+
     def models(self, model: ModelChoice) -> list[str | Model]:
         return [model or self.agent(model).model or default_model_name()]
 
@@ -101,6 +109,9 @@ class FlowTarget:
         self.failover = [name for each in flow.checked.agents.values() for name in each.failover]
         self._flow = flow
 
+    def effects(self) -> Iterable[str]:
+        return effects.of_flow(self._flow)
+
     def models(self, model: ModelChoice) -> list[str | Model]:
         flow = self._flow.checked
         named = (
@@ -114,7 +125,10 @@ class FlowTarget:
         )
 
     async def check(self, input: Any, model: ModelChoice) -> None:
-        await self._flow.prepare(input, model=model)
+        try:
+            await self._flow.prepare(input, model=model)
+        except FlowFaults as refusal:
+            raise FlowFaults([*map(_with_cure_for_evals, refusal.faults)]) from None
 
     async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
         output = _output_of(await self._flow.run(input, store=store, **options))
@@ -131,6 +145,9 @@ class WorkflowTarget:
         self.output_type = workflow.function.returns
         self._workflow = workflow
 
+    def effects(self) -> Iterable[str]:
+        return ["any that the workflow comes to, and its steps"]
+
     def models(self, model: ModelChoice) -> list[str | Model]:
         """Which agents a workflow calls is known only once it runs."""
         return [model] if model else []
@@ -141,6 +158,11 @@ class WorkflowTarget:
 
     async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
         return _output_of(await self._workflow.run(input, store=store, **options))
+
+
+def _with_cure_for_evals(fault: Fault) -> Fault:
+    why = "nobody answers in an eval; give it a `default`, which every case then takes"
+    return replace(fault, message=why) if fault.code == "unattended-ask" else fault
 
 
 def _output_of(run: Run) -> Any:
@@ -162,6 +184,11 @@ def exact_output_of(target: Target) -> ValueType | None:
         with suppress(TypeError):
             return exact_type(annotation) or target.output
     return target.output
+
+
+def effects_of(target: Target) -> list[str]:
+    """The tools that are not idempotent, in words where their names are not known beforehand."""
+    return [*dict.fromkeys(getattr(target, "effects", tuple)())]
 
 
 def failover_of(target: Target) -> list[str]:

@@ -8,6 +8,7 @@ import msgspec
 from rabbet.durable.journal import Entry, Fact
 from rabbet.errors import StoreError
 from rabbet.store.facts import AnyFact
+from rabbet.values.files import replace_files
 
 T = TypeVar("T")
 
@@ -49,7 +50,8 @@ def plain(text: str) -> str:
 
 
 def preview(value: Any, length: int) -> str:
-    """The start of a value, on one line."""
+    """The start of a value, on one line, with each file as its name."""
+    value = replace_files(value, lambda file, _: file["name"])
     text = value if isinstance(value, str) else "" if value is None else to_json(value)
     line = " ".join(plain(text[: length * 4]).split())
     return line if len(line) <= length else line[: length - 1] + "…"

@@ -58,8 +58,10 @@ def eval(
     from rabbet.cli.render.eval_report import eval_progress, show_reports
     from rabbet.evals import EvalError, html_report, json_report, junit_report, load_suite
     from rabbet.evals.runner import EvalOptions, Evaluation
+    from rabbet.evals.targets import effects_of
     from rabbet.models import ModelError
     from rabbet.runtime.deps import load_deps
+    from rabbet.values.wording import listed
 
     options["tags"] = dict(options["tags"])
     options["deps"] = options["deps"] and load_deps(options["deps"])
@@ -68,7 +70,10 @@ def eval(
     try:
         # A tool's or a metric's `print` is no part of the result.
         with redirect_stdout(sys.stderr):
-            evaluation = Evaluation(load_suite(suite), models or [None], cast(EvalOptions, options))
+            loaded = load_suite(suite)
+            evaluation = Evaluation(loaded, models or [None], cast(EvalOptions, options))
+            if effects := effects_of(loaded.target):
+                say(f"Tools run for real, and these may have side effects: {listed(effects)}.")
             for path, _ in files:
                 _check_writable(path)
             try:

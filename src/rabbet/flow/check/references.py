@@ -15,6 +15,7 @@ from rabbet.flow.check.types import MIXED_CURE, UNKNOWN, TypeCache
 from rabbet.flow.conditions import Condition, InvalidCondition, Problem, compile_condition
 from rabbet.flow.conditions.address_hints import about_field, listed
 from rabbet.flow.conditions.check import Checker
+from rabbet.flow.conditions.comparable import TO_HAVE_FIELDS
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.conditions.kinds import MIXED, exported, fields_of, is_open
 from rabbet.flow.conditions.parse import parse
@@ -157,7 +158,7 @@ class References:
             message = f"{whole} has no one type, so read it whole: {MIXED_CURE}"
             return _BadAddress("invalid-address", depth, message)
         if isinstance(owners[-1], TextType):
-            cure = "read it whole, or give its node an `output:` type"
+            cure = f"read it whole, or {TO_HAVE_FIELDS}"
             return _BadAddress("invalid-address", depth, f"{whole} is text, with no fields; {cure}")
         if not self._report.worth_searching(path):
             message = f"{whole} has no field {quoted(path[depth])}; use one that it has"

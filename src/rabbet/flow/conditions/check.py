@@ -6,7 +6,7 @@ A part that is wrong gets the type `ANYTHING`, so that one mistake does not caus
 from collections.abc import Callable, Iterable, Sequence
 
 from rabbet.flow.conditions import address_hints
-from rabbet.flow.conditions.comparable import TEXT_CURE, clashes
+from rabbet.flow.conditions.comparable import TEXT_CURE, TO_HAVE_FIELDS, clashes
 from rabbet.flow.conditions.errors import Code, InvalidCondition, NoValue, Problem, quoted
 from rabbet.flow.conditions.functions import FUNCTIONS, ORDERED
 from rabbet.flow.conditions.kinds import (
@@ -181,11 +181,7 @@ class Checker:
             type = fields_of(type)[field].type
         if isinstance(type, TextType) and len(owners) + 1 < len(path.names):
             text = Span(path.start, path.offsets[len(owners)] + len(path.names[len(owners)]))
-            cure = (
-                "it has no fields, so give its node an `output:` type"
-                if self.reads_text
-                else TEXT_CURE
-            )
+            cure = f"it has no fields, so {TO_HAVE_FIELDS}" if self.reads_text else TEXT_CURE
             return self.wrong_type(text, f"is text: {cure}")
         if type == FALSE_IF_ABSENT:
             self.types["absent", path.offsets[-1]] = (type,)

@@ -16,7 +16,11 @@ from rabbet.values.types import (
     ValueType,
 )
 
-TEXT_CURE = "a condition cannot read text; give its node an `output:` type and test a field of that"
+TO_HAVE_FIELDS = (
+    "give an agent's node an `output:` type, or have a tool return a class (not `CLASS | None`: "
+    "put `None` in its fields)"
+)
+TEXT_CURE = f"a condition cannot read text; to test a field, {TO_HAVE_FIELDS}"
 
 _FAMILY = {"integer": "number", "decimal": "number", "date": "datetime"}
 _MAKERS = {"date": "date", "datetime": "timestamp", "decimal": "decimal", "duration": "duration"}

@@ -15,7 +15,7 @@ from rabbet.flow.read.named_types import FindClass, NamedTypes
 from rabbet.flow.read.node_reader import NodeReader
 from rabbet.flow.read.parsed import ParsedNode, ParsedSequence
 from rabbet.flow.read.report import Report
-from rabbet.flow.read.sections import attach_sections
+from rabbet.flow.read.sections import attach_sections, warn_of_placeholders_in_questions
 from rabbet.flow.read.yaml_value import Written
 from rabbet.flow.snapshot import Reading, Source
 from rabbet.values import ValueType
@@ -88,6 +88,7 @@ def read_flow(
         reader.broken_names.names |= _ids_in(written) - reader.by_id.keys()
     if keys.get("nodes"):
         attach_sections(reader, body)
+        warn_of_placeholders_in_questions(reader)
     return FlowFile(
         report,
         keys,

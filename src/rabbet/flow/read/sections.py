@@ -112,6 +112,20 @@ def _placeholders(reader: NodeReader, section: _Section, node: ParsedNode) -> No
                 reader.report.warn("section-placeholder", where, node.address, message)
 
 
+def warn_of_placeholders_in_questions(reader: NodeReader) -> None:
+    for node in reader.nodes:
+        written = node.keys.written.entry("ask") if node.kind_key == "ask" else None
+        if not (written and isinstance(written.value, str)):
+            continue
+        for found in _PLACEHOLDER.finditer(written.value):
+            if found[2] in VALUE_NAMES or found[2] in reader.by_id:
+                message = (
+                    f"a question is no template, so {quoted(found[1])} is not filled in; "
+                    "add it to the node's `reads`, which the person is shown"
+                )
+                reader.report.warn("ask-placeholder", written, node.keys.at("ask"), message)
+
+
 def _unknown(reader: NodeReader, section: _Section, without_section: dict[str, ParsedNode]) -> None:
     report = reader.report
     cure = "remove the section, or use `###` for a heading inside one"

@@ -1,6 +1,7 @@
 """The flows, agents and tools that can be named from a folder, and where each comes from."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from platformdirs import user_config_path
 
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.read import read_agent, read_flow
+from rabbet.runtime.catalogue.python_classes import class_type
 from rabbet.runtime.catalogue.python_tools import PythonTools, import_fault
 from rabbet.runtime.catalogue.roots import SHIPPED, files_in, read_source, roots_around
 from rabbet.tools.builtin import BUILTIN_NAMES, builtin_tools
@@ -46,20 +48,21 @@ def in_reach(cwd: Path) -> dict[str, list[Listed]]:
         origin: Origin = "shipped" if root == SHIPPED else "user" if is_users else "project"
         for kind in ("flows", "agents"):
             for name, path in files_in(root / kind).items():
-                add(kind, _from_file(kind, Listed(name, origin, str(path)), path))
+                add(kind, _from_file(kind, Listed(name, origin, str(path)), path, cwd))
         for entry in _tools(root, origin):
             add("tools", entry)
     found["tools"] = dict(sorted(found["tools"].items(), key=lambda it: it[1].path is None))
     return {kind: list(entries.values()) for kind, entries in found.items()}
 
 
-def _from_file(kind: str, entry: Listed, path: Path) -> Listed:
+def _from_file(kind: str, entry: Listed, path: Path, cwd: Path) -> Listed:
     try:
         if kind == "agents":
             spec = read_agent(read_source(path, "broken-agent")).spec
             entry.name, entry.description = spec.name, spec.description
         else:
-            flow = read_flow(read_source(path, "not-a-flow"))
+            tools = PythonTools(roots_around(path, cwd))
+            flow = read_flow(read_source(path, "not-a-flow"), None, partial(class_type, tools))
             entry.description = flow.keys.get("description", "")
             entry.fault = next(map(str, flow.report.faults), None)
     except FlowFaults as broken:

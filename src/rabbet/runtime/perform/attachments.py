@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
+from mimetypes import guess_type
 
 from msgspec.structs import replace
 
@@ -42,9 +43,11 @@ async def opening_message(prompt: str, files: RunFiles) -> UserMessage:
                 attached.append(media)
             return f"[attachment {attached.index(media) + 1}: {name}]"
         if (text := text_of(data)) is None:
+            is_text = b"\0" not in data and (guess_type(name)[0] or "").startswith("text/")
+            cure = "convert it first, with a tool that takes a `Path`"
             raise Unreadable(
                 f"an agent cannot read {name}, which is not PNG, JPEG, GIF, WebP, PDF or text in "
-                "UTF-8: convert it first, with a tool that takes a `Path`"
+                f"UTF-8: {'save it as UTF-8' if is_text else cure}"
             )
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         texts.append(f"{fence}\n{text}\n{fence}")
