@@ -19,6 +19,7 @@ from rabbet.dashboard import create_app
 from rabbet.dashboard.differences import differences
 from rabbet.hosting import hosted
 from rabbet.store import open_store
+from tests.dashboard.test_finding import past_run, prompted, replied
 from tests.support.dashboard import IN_BROWSER, started
 
 pytestmark = IN_BROWSER
@@ -251,6 +252,24 @@ async def test_only_what_is_listed_starts_and_no_form_names_a_file_on_the_server
             answer = await post(f"{url}/{path}", form)
             assert answer[0] == status and words in answer[1], path
     assert len(await open_store().runs()) == 2
+
+
+async def test_a_runtime_reruns_its_agent_with_the_deps_of_the_earlier_tags():
+    agent, users = Agent("desk", model=ScriptedModel(["old", "new"])), []
+    first = await agent.run("Hi", tags={"user": "u1"}, deps="theirs")
+    async with application([agent], deps=lambda tags: users.append(tags["user"]) or "made") as url:
+        _, location = await post(f"{url}/runs/{first.id}/rerun", {"ticket": "t", "visit": "desk"})
+        assert (await ended(location)).output == "new"
+    assert users == ["u1"]
+
+
+async def test_two_runs_show_the_change_in_cost_only_if_it_is_known(monkeypatch):
+    for run, usd in [("dear", 2.0), ("cheap", 0.5), ("unpriced", None)]:
+        await past_run(monkeypatch, 60, run, prompted("a@1"), replied("a@1", "p/small", usd))
+    async with application([]) as url, aiohttp.ClientSession() as session:
+        for other, change in [("cheap", "−$1.50"), ("dear", "none"), ("unpriced", "unknown")]:
+            text = await (await session.get(f"{url}/compare?a=dear&b={other}")).text()
+            assert re.search('<tr id="cost">.*<td>(.*)</td></tr>', text)[1] == change
 
 
 HELD = """
