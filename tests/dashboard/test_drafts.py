@@ -10,8 +10,9 @@ from rabbet import Agent, Middleware
 from rabbet.middleware import Redact
 from rabbet.store import open_store
 from tests.support import server
+from tests.support.dashboard import IN_BROWSER
 
-pytestmark = pytest.mark.asyncio(loop_scope="session")
+pytestmark = IN_BROWSER
 
 
 async def until(condition):

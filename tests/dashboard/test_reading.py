@@ -13,18 +13,20 @@ from playwright.async_api import expect
 from rabbet import Agent, Media, ScriptedModel, Settings, load_flow, record
 from rabbet.dashboard.export import run_as_html
 from rabbet.dashboard.json_tree import JsonTree
+from rabbet.dashboard.pages.run import view_of
 from rabbet.models import call
-from rabbet.store import open_store
+from rabbet.store import StoreError, open_store
 from tests.support import server
+from tests.support.dashboard import IN_BROWSER
 from tests.support.llama import SMALL_MODEL, cached_model
 
-pytestmark = pytest.mark.asyncio(loop_scope="session")
+pytestmark = IN_BROWSER
 
 PNG = b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
 )
 SVG = b'<svg xmlns="http://www.w3.org/2000/svg"><script>document.title="owned"</script></svg>'
-CLIPBOARD = "navigator.clipboard.writeText = async (text) => { window.copied = text }"
+CLIPBOARD = "(navigator.clipboard ?? {}).writeText = async (text) => { window.copied = text }"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
 
 
@@ -214,6 +216,27 @@ async def test_a_link_to_a_visit_far_down_brings_it_into_view(page, run, ui):
     await expect(page.locator("#transcript h3")).to_be_in_viewport()
     await page.locator("#outline").evaluate("(outline) => outline.scrollIntoView()")
     await expect(page.locator("#outline [aria-current]")).to_be_in_viewport()
+
+
+async def test_a_slow_run_s_styles_load_while_it_is_read(page, run, ui, monkeypatch):
+    wide, failing = await run("wide", "1"), []
+
+    async def slow(*arguments):
+        await styled.wait()
+        if failing:
+            raise StoreError("the disk is gone")
+        return await view_of(*arguments)
+
+    styled = asyncio.Event()
+    page.on("request", lambda request: request.url.endswith(".css") and styled.set())
+    monkeypatch.setattr("rabbet.dashboard.pages.run.view_of", slow)
+    await page.goto(ui.opening(f"/runs/{wide.id}"))
+    await expect(page).to_have_title(re.compile("^wide"))
+    await expect(page.locator("#run-status")).to_have_text("done")
+    styled.clear()
+    failing.append(True)
+    await page.reload()
+    await expect(page.locator("#problem")).to_contain_text("the disk is gone")
 
 
 async def test_an_export_is_whole_and_needs_nothing_else(page, project, tmp_path):

@@ -19,7 +19,7 @@ class Fact(Struct, frozen=True, omit_defaults=True, tag_field="fact"):
     """The visit or turn that it belongs to; empty for the run as a whole."""
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, gc=False):
     """A fact as the journal keeps it."""
 
     seq: int

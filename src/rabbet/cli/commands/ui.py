@@ -52,6 +52,6 @@ def ui(programs: tuple[str, ...], port: int | None, host: str, allow_host: tuple
 
     # A large run is read as 100,000s of objects with no cycles, which the collector would walk
     # again and again.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     with listen(host, port, USUAL_PORT) as listener:
         until_interrupted(serve(listener))

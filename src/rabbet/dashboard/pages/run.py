@@ -12,6 +12,7 @@ from starlette.responses import Response
 from rabbet.agent.facts import Prompted, ToolEnded
 from rabbet.dashboard import media, query
 from rabbet.dashboard.cards import flow_of, needs_of_run
+from rabbet.dashboard.head_start import head_start
 from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.outline import Outline
 from rabbet.dashboard.pages.playground import listed_for
@@ -29,6 +30,7 @@ routes = Routes()
 
 
 @routes.get("/runs/{run}")
+@head_start
 @page("run.html")
 async def run(request: Request, store: Store) -> Context:
     view = await view_of(store, await run_of(request), query.text(request, "visit"))

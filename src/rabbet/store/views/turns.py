@@ -130,7 +130,8 @@ class Turns:
 
     def take_early_spend(self, key: str) -> Spend:
         """What was spent on an input that was blocked, and so began no turn."""
-        return spend_of(entry.fact for entry in self._early.pop(key, ()))
+        early = self._early.pop(key, None)
+        return spend_of(entry.fact for entry in early) if early else Spend()
 
     def add(self, entry: Entry) -> TurnTrace | None:
         """Gives the turn that `entry` begins, if that is no other turn's delegate."""
@@ -141,9 +142,8 @@ class Turns:
             self._early.setdefault(fact.key, []).append(entry)
         elif isinstance(fact, Prompted | AgentBegun):
             turn = self._by_key[fact.key] = TurnTrace(entry, fact)
-            turn.entries += (
-                replace(each, time=entry.time) for each in self._early.pop(fact.key, ())
-            )
+            if early := self._early.pop(fact.key, None):
+                turn.entries += (replace(each, time=entry.time) for each in early)
             caller_key = VisitKey.parse(fact.key).caller
             if caller_key is None or not (caller := self._by_key.get(caller_key)):
                 return turn
