@@ -225,10 +225,11 @@ async def test_a_link_from_another_site_opens_a_run_until_it_is_pruned(page, run
     await page.evaluate("(url) => { location.href = url; }", ui.at("/runs/orders/7"))
     await expect(page.get_by_role("heading", name="wide")).to_be_visible()
 
-    edge = (await page.locator("#theme").bounding_box())["x"]
-    for tab in await page.locator(".top nav a").all():
-        box = await tab.bounding_box()
-        assert 0 <= box["x"] < box["x"] + box["width"] <= edge + 1
+    theme = await page.locator("#theme").bounding_box()
+    tabs = [await tab.bounding_box() for tab in await page.locator(".top nav a").all()]
+    [row] = {box["y"] for box in tabs}
+    assert row >= theme["y"] + theme["height"]
+    assert all(0 <= box["x"] <= PHONE["width"] - box["width"] for box in tabs)
 
     await open_store().prune(status="done")
     await expect(page.locator("#notice")).to_contain_text("pruned")

@@ -116,6 +116,8 @@ async def batch(
     check_type("program", program, is_program, "an Agent, a Flow or a Workflow")
     if options.get("start") and isinstance(program, Agent):
         raise Refused("an agent's run is one visit, and is redone whole: leave out `--from`")
+    for label, path in (("table", table), ("out", out)):
+        check_type(label, path, isinstance(path, str | os.PathLike), "the path of a file")
     table = Path(os.path.normpath(Path(table).absolute()))
     output = Output(Path(out), table, output_type(program))
     name = options.get("name") or _name_for(table, program)

@@ -9,6 +9,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from rabbet.dashboard.typed_json import unrepeated
 from rabbet.values.display import counted, visible
 
 DEEPEST = 40
@@ -28,17 +29,11 @@ def parsed(value: Any) -> dict[str, Any] | list[Any] | None:
         return None
     try:
         data: dict[str, Any] | list[Any] = json.loads(
-            value, parse_float=_Number, parse_int=_Number, object_pairs_hook=_object
+            value, parse_float=_Number, parse_int=_Number, object_pairs_hook=unrepeated
         )
     except (ValueError, RecursionError):
         return None
     return data
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
-        raise ValueError("a repeated key would be hidden")
-    return members
 
 
 class JsonTree:

@@ -13,6 +13,9 @@ from rabbet.values.display import visible
 _ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _PLAIN = {"paragraph_open", "paragraph_close", "inline", "text", "softbreak"}
 
+MOST_BRACKETS, MOST_CELLS = 1000, 20_000
+"""The parser looks far ahead at each `[`, and fills each short row of a table with cells."""
+
 
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
@@ -26,7 +29,11 @@ _parser.disable(["reference", "code"])
 
 @lru_cache(maxsize=256)  # A live page is drawn again at each change.
 def markdown_html(text: str) -> Markup | None:
-    """The text as HTML, or None if it has no markup."""
+    """The text as HTML, or None if it has no markup, or so much that parsing would be slow."""
+    lines = text.split("\n")
+    cells = len(lines) * max(line.count("|") for line in lines)
+    if text.count("[") > MOST_BRACKETS or cells > MOST_CELLS:
+        return None
     tokens = _parser.parse(text)
     if all(token.type in _PLAIN for token in _all_of(tokens)):
         return None

@@ -125,4 +125,8 @@ def page(template: str) -> Callable[[View], Handler]:
 
 
 async def run_of(request: Request) -> str:
-    return await site_of(request).store().find(unquote(request.path_params["run"]))
+    """An action needs the whole id, since a pruned run's `order-1` is a prefix of `order-12`."""
+    store, given = site_of(request).store(), unquote(request.path_params["run"])
+    if request.method == "POST":
+        return (await store.summary(given)).run
+    return await store.find(given)

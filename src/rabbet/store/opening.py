@@ -7,6 +7,7 @@ import threading
 import weakref
 from pathlib import Path
 
+from rabbet.arguments import check_type
 from rabbet.errors import StoreError
 from rabbet.sandbox import store_files
 from rabbet.store.backends import pausing
@@ -22,14 +23,14 @@ _stores: weakref.WeakValueDictionary[str | Path, Store] = weakref.WeakValueDicti
 _recent: dict[Store, None] = {}
 
 
-def open_store(target: str | Path | None = None) -> Store:
+def open_store(target: str | Path | Store | None = None) -> Store:
     """Open a store.
 
     The first call for a target opens it, and creates or migrates it; later ones cost a `stat`.
 
     Args:
-        target: A file's path or a `postgresql://` URL. By default RABBET_STORE, or else the user's
-            own store.
+        target: A file's path, a `postgresql://` URL or an open store. By default RABBET_STORE, or
+            else the user's own store.
     """
     place = locate(target)
     pausing.handle_ctrl_z()
@@ -57,8 +58,12 @@ def default_path() -> Path:
     return platformdirs.user_data_path("rabbet") / "runs.db"
 
 
-def locate(target: str | Path | None = None) -> str | Path:
+def locate(target: str | Path | Store | None = None) -> str | Path:
     """The file or the URL that `open_store` would open."""
+    if isinstance(target, Store):
+        return target.place
+    is_place = isinstance(target, str | os.PathLike | None)
+    check_type("store", target, is_place, "a path, a URL or a Store")
     target = target or os.environ.get("RABBET_STORE", "").strip() or default_path()
     if url := re.match(r"([A-Za-z][\w+.-]*)://", str(target)):
         if url[1] in ("postgresql", "postgres"):

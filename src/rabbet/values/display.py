@@ -4,10 +4,17 @@ import json
 import re
 from typing import Any
 
-# This matches control characters other than tab and newline, text direction overrides, and
-# characters that UTF-8 or XML cannot hold.
+# This matches control characters other than tab and newline, text direction overrides, characters
+# that UTF-8 or XML cannot hold, and tag characters, which can spell a whole text that has no width.
+# Their one proper use is in three flags.
+_FLAGS = [
+    "\U0001f3f4" + "".join(chr(0xE0000 + ord(letter)) for letter in f"gb{nation}\x7f")
+    for nation in ("eng", "sct", "wls")
+]
 _UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+    f"{'|'.join(_FLAGS)}|"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
+    "\U000e0000-\U000e007f]"
 )
 
 
@@ -16,7 +23,13 @@ def visible(text: str) -> str:
 
     The escapes are JSON's own, so JSON text keeps its meaning.
     """
-    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+    return _UNSEEN.sub(lambda found: _escaped(found[0]), text.replace("\r\n", "\n"))
+
+
+def _escaped(found: str) -> str:
+    if found in _FLAGS:
+        return found
+    return f"\\u{ord(found):04x}" if found <= "\uffff" else json.dumps(found)[1:-1]
 
 
 def as_text(value: Any) -> str:

@@ -83,6 +83,8 @@ def _sides(trace: Trace) -> Iterator[tuple[str, Side]]:
     run, flow = trace.summary, flow_of(trace.launched.snapshot) if trace.launched else None
     own = _of_turns([trace.turn], flow) if trace.turn else {}
     ends = {"Output": trace.output, "Error": run.error and run.error.message}
+    if run.kind == "agent" and not trace.turn:  # Its one visit has the same output.
+        del ends["Output"]
     yield _WHOLE_RUN, Side(_texts({"Input": trace.input, **own, "Prompt": None, **ends}), run.spend)
     for path, visit in trace.by_path.items():
         if not (visit.attempts or visit.outcome):

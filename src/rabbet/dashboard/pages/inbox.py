@@ -12,10 +12,10 @@ from rabbet.dashboard.forms import read_form
 from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.site import Context, Routes, page, render, run_of, site_of
 from rabbet.dashboard.steering import details_taken
+from rabbet.dashboard.typed_json import typed_json
 from rabbet.errors import Refused
 from rabbet.runtime.answers import AnswerKept
 from rabbet.store import Store
-from rabbet.values import load_json
 
 PAGE = 50
 
@@ -105,6 +105,6 @@ def _details(form: dict[str, str]) -> dict[str, Any]:
 
 def _json(text: str, fault: str) -> Any:
     try:
-        return load_json(text)
+        return typed_json(text)
     except ValueError as error:
         raise Refused(f"{fault}: {error}") from None

@@ -16,6 +16,7 @@ from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.site import Context, Routes, Site, page, render, run_of, site_of
 from rabbet.dashboard.transcript import prompt_media, turns_of
 from rabbet.dashboard.truncation import Truncator
+from rabbet.dashboard.typed_json import typed_json
 from rabbet.errors import Refused
 from rabbet.evals.files.project_suites import ProjectSuites
 from rabbet.runtime import Flow
@@ -24,7 +25,6 @@ from rabbet.runtime.files import RunFiles
 from rabbet.runtime.programs.references import reference_to
 from rabbet.store import Store, Trace
 from rabbet.tables.cells import exact_json
-from rabbet.values import load_json
 from rabbet.values.display import as_text
 
 routes = Routes()
@@ -97,7 +97,7 @@ def _expected(typed: dict[str, str]) -> Any:
     if typed.get("format") != "json":
         return text
     try:
-        load_json(text)
+        typed_json(text)
         return exact_json(text)
     except ValueError as error:
         raise Refused(f"This is not JSON that a suite can hold: {error}") from None

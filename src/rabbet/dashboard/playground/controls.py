@@ -13,9 +13,10 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from rabbet.dashboard.playground.posted import Posted
+from rabbet.dashboard.typed_json import typed_json
 from rabbet.runtime.files import MAX_FILE_BYTES
 from rabbet.tables.cells import cell_value
-from rabbet.values import describe, load_json, mismatch
+from rabbet.values import describe, mismatch
 from rabbet.values.display import as_text
 from rabbet.values.types import (
     BooleanType,
@@ -177,7 +178,7 @@ def _scalar(control: Control) -> Any:
         return ABSENT
     if isinstance(type, JsonType):
         try:
-            return load_json(text)
+            return typed_json(text)
         except ValueError as error:
             raise ValueError(f"This is not JSON: {error}") from None
     is_as_typed = isinstance(type, StringType | EnumType)

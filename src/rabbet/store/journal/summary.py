@@ -230,7 +230,8 @@ def insert(db: Connection, run: str, time: float, first: Launched | Prompted) ->
         options, text = first.options, preview(first.input, PREVIEW)
         kind: RunKind = "agent" if first.agent else "workflow" if first.workflow else "flow"
         row = Row(run, kind, plain(first.name), "running", time, time, text)
-        row.model = plain(options.model or options.default_model or "") or None
+        has_agents = first.agent or (first.snapshot and first.snapshot.agents)
+        row.model = plain(options.model or (has_agents and options.default_model) or "") or None
         row.remote = int(options.temporal is not None)
         row.rerun_of = first.rerun_of
         row.conversation = first.agent.conversation if first.agent else None
