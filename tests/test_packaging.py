@@ -39,6 +39,9 @@ def test_debate_runs_on_the_real_model_outside_the_checkout(source, tmp_path):
 
     found = run(sys.executable, "-c", "import rabbet; print(rabbet.__file__)", **outside)
     assert found.startswith(str(site)) and (site / "rabbet" / "py.typed").exists()
+    if source is git_url:  # It is built alike, so the model need not debate twice.
+        assert "judge" in run(site / "bin" / "rabbet", "plan", "debate", **outside)
+        return
     command = [site / "bin" / "rabbet", "run", "debate", "Is tea best?", "--model", SMALL_MODEL]
     decision = json.loads(run(*command, **outside))
     assert set(decision) == {"winner", "answer", "reason"}

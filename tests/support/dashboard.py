@@ -9,7 +9,9 @@ from contextlib import contextmanager
 import pytest
 from yarl import URL
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+_NAMES = ("chromium-headless-shell", "chromium", "chromium-browser")
+"""The first has no interface of its own to draw, and takes much less CPU."""
+CHROMIUM = next(filter(None, map(shutil.which, _NAMES)), None)
 LAUNCH = {
     "executable_path": CHROMIUM,
     "args": [

@@ -10,6 +10,8 @@ from collections import Counter
 from contextlib import contextmanager
 from textwrap import dedent, indent
 
+from tests.support import fork_server
+
 COMMAND = [sys.executable, "-m", "rabbet"]
 
 
@@ -51,7 +53,7 @@ class Project:
 
     def rabbet(self, *arguments, input=""):
         command = [*COMMAND, *map(str, arguments)]
-        return subprocess.run(command, cwd=self.path, input=input, capture_output=True, text=True)
+        return fork_server.run(command, self.path, input)
 
     def json(self, *arguments, status=0, input=""):
         ran = self.rabbet(*arguments, "--json", input=input)
