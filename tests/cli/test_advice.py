@@ -70,3 +70,21 @@ def test_a_path_will_do_for_the_one_file_which_lists_show_by_name(project, serve
     assert '{"scan":"a.txt"' in said("runs")
     (project.path / "old.txt").write_bytes("Müller".encode("cp1252"))
     assert "save it as UTF-8" in said("run main old.txt")
+
+
+def test_an_eval_denies_the_calls_that_its_suite_does_not_approve(project):
+    project.tools(
+        "from rabbet import tool\n"
+        "@tool(needs_approval=True)\n"
+        "def refund() -> str:\n"
+        '    "Refund."\n'
+        '    return "refunded"\n'
+    )
+    project.flow("- { id: back, tool: refund }")
+    suite = "name: s\nflow: main\ncases: [{ name: a, input: x, expect: refunded }]\n"
+    for approve, status in (("", 1), ("approve: [other]", 1), ("approve: [refund]", 0)):
+        project.write("s.yaml", suite + approve)
+        result = CliRunner().invoke(app, "eval s.yaml")
+        assert result.exit_code == status
+        assert ("are denied: refund." in result.output) == bool(status)
+        assert ("side effects: refund." in result.output) != bool(status)

@@ -93,7 +93,7 @@ async def test_a_card_has_enough_to_decide_on_and_an_edit_is_checked(page, run, 
         for wrong, why in [('{"item": ', "not JSON"), ("[]", "object"), ('{"item": [3]}', "item")]:
             await edit.fill(wrong)
             await button(page, "Run with these").click()
-            await expect(page.get_by_role("alert")).to_contain_text(why)
+            await expect(page.locator(".amend").get_by_role("alert")).to_contain_text(why)
             await expect(edit).to_have_value(wrong)
         await edit.fill('{"item": "tacks"}')
         await button(page, "Run with these").click()

@@ -9,11 +9,11 @@ import pytest
 
 from rabbet import Agent, AgentError, Media, ScriptedModel, load_flow, record
 from rabbet.dashboard import words
-from rabbet.dashboard.timeline import Timeline
 from rabbet.events import Spend
 from rabbet.models import ModelError, call, submit
 from rabbet.runtime import answer
 from rabbet.store import VisitTrace, open_store
+from rabbet.store.views.timeline import Timeline
 from tests.support import server
 from tests.support.project import Project
 from tests.support.repos import Repo
@@ -234,7 +234,7 @@ async def test_the_timeline_leaves_out_the_time_spent_parked(run):
     await answer(parked.id, "Thanks.")
     store = open_store()
     trace = await store.trace(parked.id)
-    timeline, summary = Timeline(trace, await store.read_turns(parked.id, "")), trace.summary
+    timeline, summary = Timeline(trace), trace.summary
     assert timeline.length == pytest.approx(summary.duration, abs=0.01)
     assert timeline.length < (summary.ended - summary.started) * 1000 - 0.01
 

@@ -11,7 +11,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
-from rabbet.dashboard import assets, live
+from rabbet.dashboard import assets, export, live
 from rabbet.dashboard.guard import HEADERS
 from rabbet.dashboard.links import link, under_prefix
 from rabbet.dashboard.pages import (
@@ -38,7 +38,7 @@ class Dashboard:
 
     def __init__(self, site: Site, admit: Admit) -> None:
         self._admit = admit
-        looking = (overview, runs, run, comparison, conversations, evals, live, assets)
+        looking = (overview, runs, run, export, comparison, conversations, evals, live, assets)
         parts = (*looking, inbox, playground, new_case)
         routes = [route for part in parts for route in part.routes]
         self._pages = Starlette(

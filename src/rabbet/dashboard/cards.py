@@ -8,11 +8,15 @@ import msgspec
 from msgspec import Struct
 
 from rabbet.agent.facts import Prompted, Replied
+from rabbet.agent.turn import Turn
 from rabbet.dashboard.needs import Need, is_too_late
+from rabbet.dashboard.playground.launching import PLAYGROUND_TAG
+from rabbet.dashboard.repeats import Repeat, calls_so_far, repeat_of
 from rabbet.dashboard.site import Site
 from rabbet.dashboard.steering import details_taken, why_not_resume
-from rabbet.durable.facts import ToolEnded, ToolPaused, ToolStarted, VisitBegun, VisitDone
+from rabbet.durable.facts import Decided, ToolEnded, ToolPaused, ToolStarted, VisitBegun, VisitDone
 from rabbet.durable.keys import VisitKey, VisitPath
+from rabbet.events import ToolCall
 from rabbet.flow.check import check_snapshot
 from rabbet.flow.faults import FlowFaults
 from rabbet.flow.nodes import CheckedFlow
@@ -51,11 +55,18 @@ class Card(Struct, kw_only=True):
     prompt: str = ""
     said: str = ""
     """What the model wrote along with the call."""
+    earlier: list[ToolCall] = []
+    """The calls of the same turn that have ended."""
+    repeat: Repeat | None = None
     cut_off: list[CutOff] = []
     needs_resume: bool = False
     refusal: str | None = None
     """Why a resume would be refused, or else why the last one was."""
     can_resume: bool = True
+
+    @property
+    def is_from_playground(self) -> bool:
+        return PLAYGROUND_TAG.items() <= self.run.tags.items()
 
 
 class RunNeeds(Struct, frozen=True):
@@ -100,6 +111,7 @@ async def _of_run(site: Site, run: str, needs: list[Need]) -> list[Card]:
     stored, summary = await StoredRun.find(store, run), await store.summary(run)
     in_map = any(isinstance(each, OpenWait) and "[" in each.wait.visit for each in needs)
     items = await _map_items(stored) if in_map else {}
+    made = await calls_so_far(store, summary) if summary.rerun_of else []
     cards = []
     for need in needs:
         card = Card(run=summary, input=stored.launched.input, details=details_taken(site.control))
@@ -107,8 +119,9 @@ async def _of_run(site: Site, run: str, needs: list[Need]) -> list[Card]:
             card.open, card.needs_resume = need, is_too_late(need)
             around = reversed(VisitPath(need.wait.visit).enclosing)
             card.items = [items[path] for path in around if path in items]
+            card.repeat = repeat_of(need.wait, run, made)
             if need.wait.agent:
-                card.prompt, card.said = await _leading_to(store, need)
+                card.prompt, card.said, card.earlier = await _leading_to(store, need)
         else:
             card.stalled, card.needs_resume = need, True
             card.refusal = site.refusals.of(need)
@@ -140,9 +153,10 @@ async def _map_items(stored: StoredRun) -> dict[str, Any]:
     return replay(flow, [entry.fact for entry in entries]).map_items
 
 
-async def _leading_to(store: Store, open: OpenWait) -> tuple[str, str]:
-    """The prompt of the turn that made the call, and the text of the reply that has it."""
-    facts = [each.fact for each in await store.read_turns(open.run, open.key, [Prompted, Replied])]
+async def _leading_to(store: Store, open: OpenWait) -> tuple[str, str, list[ToolCall]]:
+    """Of the turn that made the call: its prompt, the reply's text, and its calls that ended."""
+    entries = await store.read_turns(open.run, open.key, [Prompted, Replied, Decided, ToolEnded])
+    facts = [each.fact for each in entries]
     latest = {fact.key: fact for fact in facts if isinstance(fact, Replied)}
     callers = [
         (_arguments(call) == open.wait.args, reply)
@@ -153,9 +167,15 @@ async def _leading_to(store: Store, open: OpenWait) -> tuple[str, str]:
     # Delegates may call the same tool at once. A middleware may have changed the arguments.
     fitting = [reply for is_same, reply in callers if is_same or len(callers) == 1]
     if not fitting:
-        return "", ""
-    prompts = (fact for fact in facts if isinstance(fact, Prompted) and fact.key == fitting[0].key)
-    return next((fact.message.text for fact in prompts), ""), fitting[0].message.text
+        return "", "", []
+    turn = Turn(fact for fact in facts if fact.key == fitting[0].key)
+    ended = [
+        exchange.tool_call(index)
+        for exchange in turn.exchanges
+        for index, state in enumerate(exchange.states)
+        if state.ended
+    ]
+    return next((fact.message.text for fact in turn.prompts), ""), fitting[0].message.text, ended
 
 
 async def _cut_off(store: Store, run: str) -> list[CutOff]:

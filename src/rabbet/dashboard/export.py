@@ -6,13 +6,25 @@ from importlib.metadata import version
 from urllib.parse import quote
 
 from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
 
 from rabbet.dashboard.assets import asset
 from rabbet.dashboard.media import embedded
 from rabbet.dashboard.pages.run import view_of
-from rabbet.dashboard.site import html_of
+from rabbet.dashboard.site import Routes, html_of, run_of, site_of
 from rabbet.dashboard.truncation import uncut
 from rabbet.store import Store
+
+routes = Routes()
+
+
+@routes.get("/runs/{run}/export")
+async def download(request: Request) -> Response:
+    run = await run_of(request)
+    saved_as = f"attachment; filename*=UTF-8''run-{quote(run, safe='')}.html"
+    page = await run_as_html(site_of(request).store(), run)
+    return HTMLResponse(page, headers={"Content-Disposition": saved_as})
 
 
 async def run_as_html(store: Store, run: str) -> bytes:

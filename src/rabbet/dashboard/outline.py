@@ -11,13 +11,13 @@ from functools import partial
 from msgspec import Struct
 
 from rabbet.dashboard.calls import call_status
-from rabbet.dashboard.timeline import Bar, Timeline
 from rabbet.durable.keys import VisitPath
 from rabbet.events import Spend
 from rabbet.flow.nodes import ChoiceNode, LoopNode, MapNode, Node, ParallelNode, sequences
 from rabbet.flow.render.labels import detail
 from rabbet.flow.walk.visits import Ok
 from rabbet.store import TurnTrace, VisitTrace
+from rabbet.store.views.timeline import Bar, Timeline
 from rabbet.values.display import as_text, brief
 
 PAGE = 50

@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from rabbet.dashboard import media, transcript, words
-from rabbet.dashboard.calls import call_status
+from rabbet.dashboard.calls import approval_of, call_status
 from rabbet.dashboard.links import conversation_path, link, program_path, run_path
 from rabbet.dashboard.needs import Needs, Refusals
 from rabbet.dashboard.playground.launching import Launcher, Listed
@@ -79,7 +79,9 @@ _templates.globals.update(
     link=link, run_path=run_path, program_path=program_path, call_status=call_status
 )
 _templates.globals.update({each.__name__: each for each in transcript.FUNCTIONS})
-_templates.globals.update(conversation_path=conversation_path, attachment=media.served)
+_templates.globals.update(
+    approval_of=approval_of, conversation_path=conversation_path, attachment=media.served
+)
 
 
 def compile_templates() -> None:

@@ -3,6 +3,7 @@
 They all return plain text, which the templates escape.
 """
 
+import re
 import shlex
 import time
 from collections.abc import Callable
@@ -70,6 +71,11 @@ def instant(when: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(when))
 
 
+def short_id(run: str) -> str:
+    """Only a random id is told by its start. Those of a batch's row differ at their ends."""
+    return run[:8] if re.fullmatch("[0-9a-f]{16,}", run) else visible(run)
+
+
 def store_setting(target: str) -> str:
     """The line that a shell needs before its commands use this store. The default needs none."""
     is_default = target == str(default_path().resolve())
@@ -87,6 +93,7 @@ FILTERS: list[Callable[..., str]] = [
     duration,
     moment,
     instant,
+    short_id,
     store_setting,
     as_text,
     visible,

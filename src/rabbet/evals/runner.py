@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypedDict
 from msgspec.structs import replace
 
 from rabbet.arguments import check_options
+from rabbet.durable.approvals import Approver
 from rabbet.durable.options import checked_tags
 from rabbet.evals.baseline import find_baseline, last_baseline
 from rabbet.evals.cases import Case, metrics_for
@@ -70,6 +71,7 @@ class SuiteDefinition(Protocol):
     repeat: int
     timeout: float | None
     min_pass_rate: float | None
+    approver: Approver | None
     concurrency: int | None
 
 
@@ -204,6 +206,7 @@ class Evaluation:
                 store=self._place,
                 deps=self._deps,
                 tags=self._tags,
+                approver=suite.approver,
             )
         if take and take.missed:
             return replace(sample, passed=False, error="run", reason=take.missed)

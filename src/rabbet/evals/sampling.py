@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rabbet.agent import AgentError
+from rabbet.durable.approvals import Approver
 from rabbet.durable.budget import Meter
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.errors import StoreError
@@ -60,6 +61,7 @@ async def take_sample(
     store: StorePlace,
     deps: Any,
     tags: Mapping[str, str],
+    approver: Approver | None,
 ) -> Sample:
     watch = _Watch()
     known: dict[str, Any] = {"repeat": repeat, "run": watch.run}
@@ -68,6 +70,7 @@ async def take_sample(
             options: dict[str, Any] = {"model": model, "run_id": watch.run, "observer": watch}
             options["deps"] = await deps_for(deps, {**tags, "case": case.name})
             options |= {"tags": tags} if tags else {}
+            options |= {"approver": approver} if approver else {}
             with without_failover(model):
                 output = await target.run(as_json(case.input), store, **options)
         known["output"] = plain_data(output, output_type_of(target))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Unpack
 
 from rabbet.blocking import block_on
+from rabbet.durable.approvals import Approver, checked_approver
 from rabbet.evals.cases import Case, case_problems, normalise_cases
 from rabbet.evals.errors import EvalError
 from rabbet.evals.metrics.metric import MetricLike, as_metric, fraction
@@ -28,6 +29,8 @@ class Suite:
         min_pass_rate: The lowest pass rate, from 0 to 1, at which a report is `ok`. Without this or
             a baseline, every case must pass.
         concurrency: How many samples run at once. By default 4, or 1 on the embedded model.
+        approver: A function of the `PendingCall` that approves or denies it. Without one, a call
+            that needs approval is denied, unless its agent has an approver.
 
     Raises:
         EvalError: A case or a metric does not fit the target's types, or the cases are not as
@@ -45,6 +48,7 @@ class Suite:
         timeout: float | None = None,
         min_pass_rate: float | None = None,
         concurrency: int | None = None,
+        approver: Approver | None = None,
     ) -> None:
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be more than 0 seconds, not {timeout}")
@@ -58,6 +62,7 @@ class Suite:
         self.timeout = timeout
         self.min_pass_rate = min_pass_rate
         self.concurrency = concurrency
+        self.approver = checked_approver(approver)
         if problems := list(self._problems()):
             raise EvalError("\n".join(problems))
 

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from rabbet.agent import Agent, AgentError
 from rabbet.agent.recording import local_recorder
+from rabbet.durable.approvals import Approver
 from rabbet.durable.scope import current_scope
 from rabbet.evals import effects
+from rabbet.evals.effects import Approving, Effect
 from rabbet.evals.typed_data import with_decimal_objects
 from rabbet.flow.faults import Fault, FlowFaults
 from rabbet.flow.nodes import AgentNode
@@ -47,7 +49,8 @@ class Target(Protocol):
     async def run(self, input: Any, store: StorePlace, **options: Any) -> Any:
         """The output of a run that is then in the store. A failure raises `AgentError`.
 
-        The options are `model`, `run_id`, `observer`, `deps` and, if there are any, `tags`.
+        The options are `model`, `run_id`, `observer`, `deps` and, if the suite has any, `tags` and
+        `approver`.
         """
 
 
@@ -63,7 +66,7 @@ class AgentTarget:
     def agent(self, model: ModelChoice) -> Agent[Any]:
         return self._agent
 
-    def effects(self) -> Iterable[str]:
+    def effects(self) -> Iterable[Effect]:
         return effects.of_agent(self._agent)
 
     def models(self, model: ModelChoice) -> list[str | Model]:
@@ -109,7 +112,7 @@ class FlowTarget:
         self.failover = [name for each in flow.checked.agents.values() for name in each.failover]
         self._flow = flow
 
-    def effects(self) -> Iterable[str]:
+    def effects(self) -> Iterable[Effect]:
         return effects.of_flow(self._flow)
 
     def models(self, model: ModelChoice) -> list[str | Model]:
@@ -145,8 +148,8 @@ class WorkflowTarget:
         self.output_type = workflow.function.returns
         self._workflow = workflow
 
-    def effects(self) -> Iterable[str]:
-        return ["any that the workflow comes to, and its steps"]
+    def effects(self) -> Iterable[Effect]:
+        return [Effect("any that the workflow comes to, and its steps")]
 
     def models(self, model: ModelChoice) -> list[str | Model]:
         """Which agents a workflow calls is known only once it runs."""
@@ -186,9 +189,13 @@ def exact_output_of(target: Target) -> ValueType | None:
     return target.output
 
 
-def effects_of(target: Target) -> list[str]:
-    """The tools that are not idempotent, in words where their names are not known beforehand."""
-    return [*dict.fromkeys(getattr(target, "effects", tuple)())]
+def effects_of(target: Target, approver: Approver | None) -> tuple[list[str], list[str]]:
+    """The tools that are not idempotent: those that may run, and those that are always denied."""
+    live, denied = dict[str, None](), dict[str, None]()
+    for each in getattr(target, "effects", tuple)():
+        may_pass = each.name in approver.tools if isinstance(approver, Approving) else approver
+        (denied if each.needs_approver and not may_pass else live)[each.name] = None
+    return [*live], [name for name in denied if name not in live]
 
 
 def failover_of(target: Target) -> list[str]:

@@ -40,7 +40,7 @@ async def check_launch(
             except FlowFaults as refusal:
                 [unread] = refusal.faults
                 faults.append(node.place.fault(unread.code, f"{unread.file}: {unread.message}"))
-        elif isinstance(node, AskNode) and options.ask == "default" and _needs_a_person(node):
+        elif isinstance(node, AskNode) and options.ask == "default" and needs_a_person(node):
             cure = "give it a `default`, or use `rabbet run` with `--ask prompt` or `--ask park`"
             faults.append(node.place.fault("unattended-ask", f"nobody is there to answer; {cure}"))
     if (first := next(filter(needs_git, nodes), None)) and not await workspace.is_repository(tree):
@@ -55,7 +55,7 @@ async def check_launch(
     return replace(launched, paths=files.paths, given=given), files.contents
 
 
-def _needs_a_person(node: AskNode) -> bool:
+def needs_a_person(node: AskNode) -> bool:
     return node.default is None and node.enough is None
 
 

@@ -18,6 +18,8 @@ from rabbet.cli.options import (
 )
 from rabbet.cli.render.output import Status, say, show_json
 
+_TO_APPROVE = "To run them, name them in the suite's `approve`, or give a `Suite` an `approver`."
+
 
 @command
 @click.argument("suite")
@@ -72,8 +74,11 @@ def eval(
         with redirect_stdout(sys.stderr):
             loaded = load_suite(suite)
             evaluation = Evaluation(loaded, models or [None], cast(EvalOptions, options))
-            if effects := effects_of(loaded.target):
+            effects, denied = effects_of(loaded.target, loaded.approver)
+            if effects:
                 say(f"Tools run for real, and these may have side effects: {listed(effects)}.")
+            if denied:
+                say(f"These need approval, and are denied: {listed(denied)}. {_TO_APPROVE}")
             for path, _ in files:
                 _check_writable(path)
             try:

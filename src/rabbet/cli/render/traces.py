@@ -15,6 +15,7 @@ from rabbet.events import ToolCall
 from rabbet.flow.walk import Failed, Ok
 from rabbet.store import RunSummary, open_store
 from rabbet.store.views.asides import Aside
+from rabbet.store.views.timeline import Timeline
 from rabbet.store.views.trace import Attempt, Trace, VisitTrace
 from rabbet.store.views.turns import TurnTrace
 from rabbet.values.display import as_text, brief, counted, dollars
@@ -68,7 +69,8 @@ def trace_text(trace: Trace, *, whole: bool) -> str:
         )
     lines += (waiting_text(summary.run, each.wait) for each in trace.waits)
     lines += ["", _said("input", trace.input, whole), ""]
-    lines += (line for visit in trace.visits for line in _tree(visit))
+    timeline = Timeline(trace)
+    lines += (line for visit in trace.visits for line in _tree(visit, timeline))
     if trace.turn:
         lines += _transcript(trace.turn, whole)
     for visit in (
@@ -76,10 +78,13 @@ def trace_text(trace: Trace, *, whole: bool) -> str:
     ):
         lines += ["", f"--- {visit.path}"]
         lines += (line for attempt in visit.attempts for line in _attempt(attempt, whole))
-        for id, answer in visit.answers.items():
+        for id in visit.answers:
+            answer = visit.answer_in_words(id)
             lines.append(_said(f"answer to the {visit.waits[id].kind}", answer, whole))
         if visit.kind != "agent":
             lines += (_said(name, value, whole) for name, value in visit.detail.items())
+            if visit.attempts and (decided := visit.attempts[-1].decided) and decided.args:
+                lines.append(_said("approved with", decided.args, whole))
             if isinstance(visit.outcome, Ok) and visit.outcome.value is not None:
                 lines.append(_said("gave", visit.outcome.value, whole))
     if trace.output is not None:
@@ -87,17 +92,17 @@ def trace_text(trace: Trace, *, whole: bool) -> str:
     return "\n".join(lines)
 
 
-def _tree(visit: VisitTrace, depth: int = 0) -> Iterator[str]:
+def _tree(visit: VisitTrace, timeline: Timeline, depth: int = 0) -> Iterator[str]:
     figures = [visit.kind, "reused" if visit.reused else visit.status]
     if visit.ended is not None:
-        figures.append(seconds((visit.ended - visit.started) * 1000))
+        figures.append(seconds(timeline.bar(visit.started, visit.ended).duration))
     if visit.spend.tokens.total:
         figures.append(spent(visit.spend))
     failure = f"  {brief(f'{visit.error.kind}: {visit.error.message}')}" if visit.error else ""
     args = f"  {brief(result_text(visit.detail['args']), 60)}" if visit.kind == "step" else ""
     yield f"{'  ' * depth}{visit.path}  ({', '.join(figures)}){args}{failure}"
     for child in visit.children:
-        yield from _tree(child, depth + 1)
+        yield from _tree(child, timeline, depth + 1)
 
 
 def _attempt(attempt: Attempt, whole: bool) -> Iterator[str]:
@@ -149,7 +154,9 @@ def _call_outcome(call: ToolCall, state: CallState | None, whole: bool) -> Itera
     if state and state.decided and state.decided.approved:
         changed = state.decided.args is not None
         yield _said("approved with", result_text(call.args), whole) if changed else "approved"
-    if state and not state.ended:
+    if state and state.decided and not state.decided.approved:
+        yield _said("denied", state.decided.reason, whole) if state.decided.reason else "denied"
+    elif state and not state.ended:
         yield "started, and has no result" if state.is_open else "not run so far"
     else:
         yield _said("error" if call.is_error else "result", result_text(call.result), whole)

@@ -57,7 +57,7 @@ async def compare(request: Request, store: Store) -> Context:
         "cost_change": _cost_change(a.summary.spend, b.summary.spend),
         "count": len(changed),
         "same": sum(bool(path and x and y and x.texts == y.texts) for path, x, y in pairs),
-        "reused": sum(each.is_reused for each in after.values()),
+        "reused": [[x.reused.saved for x in each.by_path.values() if x.reused] for each in (a, b)],
         "skip": skip,
         "size": PAGE,
     }

@@ -20,12 +20,13 @@ routes = Routes()
 @routes.get("/conversations")
 @page("conversations.html")
 async def conversations(request: Request, store: Store) -> Context:
-    skipped = query.whole(request, "skip") or 0
-    found = await store._conversations(LISTED + 1, skipped)
+    skipped, text = query.whole(request, "skip") or 0, query.text(request, "q")
+    found = await store._conversations(LISTED + 1, skipped, text)
     return {
+        "q": text,
         "conversations": found[:LISTED],
-        "newer": skipped and link("/conversations", skip=max(skipped - LISTED, 0) or None),
-        "older": len(found) > LISTED and link("/conversations", skip=skipped + LISTED),
+        "newer": skipped and link("/conversations", q=text, skip=max(skipped - LISTED, 0) or None),
+        "older": len(found) > LISTED and link("/conversations", q=text, skip=skipped + LISTED),
     }
 
 
@@ -44,6 +45,7 @@ async def conversation(request: Request, store: Store) -> Context:
     return {
         "id": id,
         "runs": runs,
+        "tags": [*dict.fromkeys(tag for run in runs for tag in run.tags.items())],
         "spend": sum((run.spend for run in runs[1:]), runs[0].spend),
         "turns": [(each, turns_of(each), await drafts_of(store, each.summary)) for each in traces],
         "start": start,

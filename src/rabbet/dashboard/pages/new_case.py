@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,20 @@ from rabbet.dashboard import query
 from rabbet.dashboard.cards import flow_of
 from rabbet.dashboard.forms import go_to, read_form
 from rabbet.dashboard.links import link, run_path
+from rabbet.dashboard.pages.playground import listed_for
 from rabbet.dashboard.site import Context, Routes, Site, page, render, run_of, site_of
 from rabbet.dashboard.transcript import prompt_media, turns_of
 from rabbet.dashboard.truncation import Truncator
 from rabbet.dashboard.typed_json import typed_json
 from rabbet.errors import Refused
 from rabbet.evals.files.project_suites import ProjectSuites
+from rabbet.flow.faults import FlowFaults
+from rabbet.flow.nodes import AskNode
+from rabbet.flow.survey import every_node
 from rabbet.runtime import Flow
 from rabbet.runtime.catalogue.roots import root_of
 from rabbet.runtime.files import RunFiles
+from rabbet.runtime.preflight import needs_a_person
 from rabbet.runtime.programs.references import reference_to
 from rabbet.store import Store, Trace
 from rabbet.tables.cells import exact_json
@@ -34,7 +40,7 @@ routes = Routes()
 @page("new_case.html")
 async def form(request: Request, store: Store) -> Context:
     suites, trace = _suites(request), await store.trace(await run_of(request))
-    context, output = _context(suites, trace), trace.output
+    context, output = _context(site_of(request), suites, trace), trace.output
     typed = {
         "suite": next(iter(context["suites"]), ""),
         "new": "" if context["suites"] else trace.summary.name,
@@ -51,7 +57,7 @@ async def form(request: Request, store: Store) -> Context:
 async def add(request: Request) -> Response:
     site, suites, run = site_of(request), _suites(request), await run_of(request)
     trace, typed = await site.store().trace(run), await read_form(request)
-    context = _context(suites, trace)
+    context = _context(site, suites, trace)
     contents = await RunFiles(site.store(), run).contents(context["input"])
     case = {"name": typed.get("name", "").strip() or None, "input": context["input"]}
     # Nothing is awaited from here on, so two requests cannot both read a suite and then write it.
@@ -74,13 +80,14 @@ def _suites(request: Request) -> ProjectSuites:
     raise HTTPException(404, "This dashboard writes no suites: it was given no `project`.")
 
 
-def _context(suites: ProjectSuites, trace: Trace) -> Context:
+def _context(site: Site, suites: ProjectSuites, trace: Trace) -> Context:
     run, launched = trace.summary, trace.launched
     input = launched.given if launched and launched.given is not None else trace.input
     if input is None or (input == "" and run.kind != "flow"):
         raise Refused(f"run {run.run} has no stored input, and a case needs one")
     sound, broken = suites.testing(run.name)
     turns = turns_of(trace)[:1] if run.kind == "agent" else []
+    waits = (wait for visit in trace.by_path.values() for wait in visit.waits.values())
     return {
         "run": run,
         "input": input,
@@ -88,7 +95,19 @@ def _context(suites: ProjectSuites, trace: Trace) -> Context:
         "broken": broken,
         "top": suites.top,
         "has_media": any(map(prompt_media, turns)),
+        "unanswerable": _unanswerable(site, trace),
+        "approvals": sorted({each.tool for each in waits if each.kind == "approval" and each.tool}),
     }
+
+
+def _unanswerable(site: Site, trace: Trace) -> list[str]:
+    """The flow's questions for which `rabbet eval` would refuse it, in today's file if it loads."""
+    flow = flow_of(trace.launched.snapshot) if trace.launched else None
+    if flow and (listed := listed_for(site, trace.launched)):
+        with suppress(FlowFaults):
+            flow = today.checked if isinstance(today := listed.load(), Flow) else flow
+    nodes = every_node(flow) if flow else ()
+    return [node.id for node in nodes if isinstance(node, AskNode) and needs_a_person(node)]
 
 
 def _expected(typed: dict[str, str]) -> Any:

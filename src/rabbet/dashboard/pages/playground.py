@@ -17,7 +17,7 @@ from rabbet.dashboard.cards import flow_of
 from rabbet.dashboard.forms import go_to, read_form
 from rabbet.dashboard.links import conversation_path, link, run_path
 from rabbet.dashboard.playground.form import CHAT_PREFIX, StartForm
-from rabbet.dashboard.playground.launching import Listed
+from rabbet.dashboard.playground.launching import PLAYGROUND_TAG, Listed
 from rabbet.dashboard.playground.posted import Posted, read_posted
 from rabbet.dashboard.site import Context, Routes, Site, page, render, run_of, site_of
 from rabbet.durable.facts import OVER
@@ -56,6 +56,7 @@ async def start(request: Request) -> Response:
     form, is_editing = _form(listed, posted), bool(posted.texts.keys() & {"add", "remove"})
     if not is_editing and (asked := form.read()):
         assert site.launcher is not None
+        asked = msgspec.structs.replace(asked, tags=asked.tags | PLAYGROUND_TAG)
         run = _run_id(form.ticket, listed.name, asked)
         try:
             await _once(site.store(), run, partial(site.launcher.start, listed, asked, run))
@@ -103,7 +104,8 @@ def composer_for(site: Site, conversation: str, last: RunSummary) -> StartForm |
     listed = site.programs().get(last.name) if conversation.startswith(CHAT_PREFIX) else None
     if not (listed and listed.kind == "agent"):
         return None
-    tags = "\n".join(f"{name}={value}" for name, value in last.tags.items())
+    typed = (tag for tag in last.tags.items() if tag not in PLAYGROUND_TAG.items())
+    tags = "\n".join(map("=".join, typed))
     return StartForm(listed, Posted({"conversation": conversation, "tags": tags}))
 
 

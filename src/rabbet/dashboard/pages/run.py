@@ -16,12 +16,13 @@ from rabbet.dashboard.head_start import head_start
 from rabbet.dashboard.links import link, run_path
 from rabbet.dashboard.outline import Outline
 from rabbet.dashboard.pages.playground import listed_for
+from rabbet.dashboard.repeats import calls_so_far
 from rabbet.dashboard.site import Context, Routes, page, run_of, site_of
-from rabbet.dashboard.timeline import Timeline
 from rabbet.dashboard.transcript import drafts_of, models_that_answered, turns_of
 from rabbet.durable.facts import OVER
 from rabbet.durable.keys import VisitPath
 from rabbet.store import Store, VisitTrace
+from rabbet.store.views.timeline import Timeline
 
 VISITS, STEPS = 20, 100
 """A transcript ends with the visit that reaches either."""
@@ -36,7 +37,9 @@ async def run(request: Request, store: Store) -> Context:
     view = await view_of(store, await run_of(request), query.text(request, "visit"))
     needs = await needs_of_run(site_of(request), view["trace"], request.state.needs.all)
     can_rerun = view["run"].status in OVER and listed_for(site_of(request), view["trace"].launched)
+    made = await calls_so_far(store, view["run"]) if can_rerun else []
     return view | {
+        "side_effects": [*dict.fromkeys(each.tool for each in made if not each.is_idempotent)],
         "needs": needs,
         "rerun_ticket": can_rerun and secrets.token_hex(8),
         "has_project": site_of(request).project is not None,
@@ -62,7 +65,7 @@ async def view_of(store: Store, run: str, chosen: str | None, *, is_whole: bool 
     """What a run's page shows. With `is_whole`, its transcript has every visit."""
     trace = await store.trace(run)
     flow = flow_of(trace.launched.snapshot) if trace.launched else None
-    timeline = Timeline(trace, await store.read_turns(run, "") if trace.launched else ())
+    timeline = Timeline(trace)
     outline = Outline(timeline, chosen)
     nodes = flow.nodes if flow else ()
     inside = [

@@ -22,6 +22,9 @@ from rabbet.store import Store
 from rabbet.store.facts import Launched
 from rabbet.store.views.queries import DueRun
 
+PLAYGROUND_TAG = {"playground": "yes"}
+"""Every run that a form starts has it, so that nobody takes a trial for a customer's run."""
+
 
 class Listed(Struct, frozen=True):
     """A program that may be started."""

@@ -27,12 +27,18 @@ async function act(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
   card.dataset.busy = "";
   tell("");
+  const beside = form.querySelector(".refusal");
+  beside?.replaceChildren();
   try {
     const response = await fetch(form.action, { method: "POST", body, redirect: "manual" });
     const redirected = response.type === "opaqueredirect";
-    if (!redirected) tell(await problemOf(response));
+    const problem = redirected ? "" : await problemOf(response);
+    tell(beside ? "" : problem);
     // A redirect means success, unless it leads to a sign-in page. Then the refresh fails too.
     const isShown = await refresh();
+    // The card is gone if somebody else has answered it.
+    if (beside?.isConnected) beside.textContent = problem;
+    else tell(problem);
     wasTaken = redirected ? isShown : response.headers.get("Rabbet-Answer") === "kept";
     if (redirected && !isShown) tell("That may not have been done. Reload the page: you may have to sign in again.");
   } catch {

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rabbet.errors import Refused
+from rabbet.evals.effects import Approving
 from rabbet.evals.files.case_reader import CaseReader
 from rabbet.evals.files.metric_forms import MetricReader, fraction
 from rabbet.evals.suite import Suite
@@ -35,6 +36,7 @@ _FORMS: dict[str, Form] = {
     **dict.fromkeys(("name", "description", "flow", "agent", "workflow"), forms.text),
     "cases": _cases,
     "metrics": forms.anything,
+    "approve": forms.list_of(forms.text, "a list of tools' names"),
     **_SETTINGS,
 }
 
@@ -55,6 +57,8 @@ def read_suite(path: Path) -> Suite:
     if report.faults or target is None:
         raise FlowFaults(report.in_order())
     settings = {key.replace("-", "_"): keys.get(key) for key in _SETTINGS if key in keys}
+    if "approve" in keys:
+        settings["approver"] = Approving(frozenset(keys.get("approve")))
     return Suite(keys.get("name"), target, cases, metrics=metrics or (), **settings)
 
 

@@ -100,10 +100,12 @@ class RunMethods:
         return await self._reader.submit(lambda db: queries.runs_beginning(db, prefix))
 
     async def _conversations(
-        self, limit: int, skipped: int = 0
+        self, limit: int, skipped: int = 0, text: str | None = None
     ) -> list[conversations.ConversationSummary]:
         """The conversations that have runs, by their last turns, newest first."""
-        return await self._reader.submit(lambda db: conversations.latest(db, limit, skipped))
+        if text:
+            await self.update_index()
+        return await self._reader.submit(lambda db: conversations.latest(db, limit, skipped, text))
 
     async def due_runs(self) -> list[queries.DueRun]:
         """The runs that nobody holds, and that could go on now."""

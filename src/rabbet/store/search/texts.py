@@ -17,11 +17,18 @@ from rabbet.store.facts import AgentBegun, Branched, Launched, StepHeard
 LONGEST_PHRASE = 500
 """Characters of a search that are compared. Passages overlap by so many, so no phrase is split."""
 _PASSAGE = 8000
+_AS_TYPED = {
+    **dict.fromkeys([0x2018, 0x2019, 0x201A, 0x201B, 0x2039, 0x203A, 0x2032, 0x02BC], "'"),
+    **dict.fromkeys([0x201C, 0x201D, 0x201E, 0x201F, 0x00AB, 0x00BB, 0x2033], '"'),
+    **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-"),
+}
+"""Apostrophes, quotation marks and dashes, each as a keyboard has it."""
 
 
 def folded(text: str) -> str:
-    """Without the differences that a search ignores: of case, of spacing and of composition."""
-    return " ".join(unicodedata.normalize("NFC", plain(text).casefold()).split())
+    """Without the differences that a search ignores: of case, spacing, composition and signs."""
+    composed = unicodedata.normalize("NFC", plain(text).casefold())
+    return " ".join(composed.translate(_AS_TYPED).split())
 
 
 def passages(texts: Iterable[str]) -> list[str]:

@@ -221,6 +221,11 @@ def _lookups(db: Connection, wanted: Filter) -> list[_Lookup]:
     return found
 
 
+def having_text(db: Connection, text: str) -> tuple[str, list[Any]]:
+    """The condition on `runs` that a search makes, and its values."""
+    return _joined([each.of_all for each in _lookups(db, Filter(text=text))])
+
+
 def _lookup(table: str, condition: Clause, *narrowing: Clause) -> _Lookup:
     sql, *values = condition
     indexed, theirs = _joined([*narrowing, condition])

@@ -9,6 +9,7 @@ from rabbet.agent.facts import TurnFact
 from rabbet.durable.facts import (
     Answered,
     BlockEntered,
+    Decided,
     Ended,
     NodeLeft,
     Options,
@@ -43,6 +44,7 @@ class Attempt(Struct):
         ended: When it ended, if it has.
         outcome: Its value or its failure, if it has ended.
         turns: An agent's one turn, or those of the agents that a tool ran.
+        decided: For a tool node or a step that needed approval, the decision and any edit.
     """
 
     key: str
@@ -51,6 +53,7 @@ class Attempt(Struct):
     ended: float | None = None
     outcome: Ok | Failed | None = None
     turns: list[TurnTrace] = []
+    decided: Decided | None = None
 
     @property
     def blocked(self) -> str | None:
@@ -114,6 +117,17 @@ class VisitTrace(Struct):
     def turns(self) -> list[TurnTrace]:
         return [turn for attempt in self.attempts for turn in attempt.turns]
 
+    def answer_in_words(self, wait: str) -> str | bool:
+        """An answer as it was given, but for an approval "approved" or "denied", with any reason.
+
+        Args:
+            wait: The id of a wait that has an answer.
+        """
+        answer = self.answers[wait]
+        if self.waits[wait].kind != "approval":
+            return answer
+        return "approved" if answer is True else f"denied: {answer}" if answer else "denied"
+
     def walk(self) -> Iterator["VisitTrace"]:
         yield self
         for child in self.children:
@@ -136,6 +150,7 @@ class Trace(Struct):
         branch: The git branch that it commits on, if any.
         visits: The outermost visits, in the order begun.
         by_path: Every visit, by its path.
+        marks: The entries at which a process took the run up or let go of it.
     """
 
     summary: RunSummary
@@ -150,6 +165,7 @@ class Trace(Struct):
     visits: list[VisitTrace] = []
     by_path: dict[str, VisitTrace] = {}
     failed_visits: int = 0
+    marks: list[Entry] = []
 
 
 def fold(summary: RunSummary, waits: list[OpenWait], entries: Iterable[Entry]) -> Trace:
@@ -199,12 +215,15 @@ class _Folder:
                 self._attempts[fact.key][0].reused = fact
             case Launched(key=""):
                 trace.launched, trace.options, trace.input = fact, fact.options, fact.input
+                trace.marks.append(entry)
             case Resumed():
                 trace.options = fact.options
+                trace.marks.append(entry)
             case Branched():
                 trace.branch = fact.branch
             case Ended():
                 trace.output = trace.output if fact.key else fact.output
+                trace.marks += [] if fact.key else [entry]
                 trace.failed_visits = fact.failed_visits
                 self._add_to_turn(entry)
 
@@ -246,6 +265,9 @@ class _Folder:
             _end(visit, time, None)
 
     def _add_to_turn(self, entry: Entry) -> None:
+        if isinstance(fact := entry.fact, Decided) and fact.key in self._attempts:
+            attempt = self._attempts[fact.key][1]
+            attempt.decided = None if "agent" in attempt.detail else fact
         if not (turn := self._turns.add(entry)):
             return
         if not turn.key:

@@ -5,14 +5,12 @@ Otherwise a question that waited for a day would leave all the work a pixel wide
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from rabbet.durable.facts import Ended, Resumed
-from rabbet.durable.journal import Entry
-from rabbet.store import Trace
-from rabbet.store.facts import Launched
+from rabbet.store.views.trace import Trace
 
 
 class Bar(Struct, frozen=True):
@@ -24,11 +22,10 @@ class Bar(Struct, frozen=True):
 
 
 class Timeline:
-    def __init__(self, trace: Trace, marks: Sequence[Entry]) -> None:
-        """`marks` are the journal entries about the run as a whole, such as its launch and end."""
+    def __init__(self, trace: Trace) -> None:
         summary = trace.summary
         self._start = summary.started
-        self.pauses = list(_pauses(trace, marks))
+        self.pauses = list(_pauses(trace))
         self._end = summary.ended or time.time()
         if summary.ended is None and summary.status != "running":
             self._end = _last_activity(trace, self._end)
@@ -46,10 +43,9 @@ class Timeline:
         return (moment - self._start - paused) * 1000
 
 
-def _pauses(trace: Trace, marks: Sequence[Entry]) -> Iterator[tuple[float, float]]:
+def _pauses(trace: Trace) -> Iterator[tuple[float, float]]:
     """Yield each span from when a process left the run, or died, until another resumed it."""
-    boundaries = [mark for mark in marks if isinstance(mark.fact, Launched | Resumed | Ended)]
-    for before, mark in itertools.pairwise(boundaries):
+    for before, mark in itertools.pairwise(trace.marks):
         if isinstance(before.fact, Ended):
             yield before.time, mark.time
         elif isinstance(mark.fact, Resumed):
