@@ -16,6 +16,7 @@ from rabbet.cli.render.output import seconds
 from rabbet.cli.render.traces import trace_text
 from rabbet.dashboard import serving
 from rabbet.dashboard.playground.launching import Listed
+from rabbet.evals import Case, Suite
 from rabbet.models import call
 from rabbet.store import open_store
 from rabbet.store.views.timeline import Timeline
@@ -131,6 +132,15 @@ async def test_a_rerun_is_told_of_the_calls_of_the_original_and_of_other_reruns(
     reusing = await rabbet.rerun(second.id)
     compared = await text_at(site, f"/compare?a={second.id}&b={reusing.id}")
     assert "second run reused 1 visit, which these totals count as zero" in compared
+
+
+async def test_an_agents_suite_takes_an_approver():
+    for approver, result in ((None, "Nobody is there"), (lambda pending: True, "paid")):
+        report = await Suite(
+            "s", support, [Case(input="Hi", expect="Done.")], approver=approver
+        ).run()
+        turn = (await open_store().trace(report.cases[0].samples[0].run)).turn
+        assert result in turn.steps[1].tool_calls[0].result
 
 
 async def test_a_card_says_that_its_run_is_from_the_playground(site, run):
