@@ -9,7 +9,7 @@ QUESTION := Should cities ban private cars from their centres?
 SEEDS := 0:20000
 KILLS := 1000
 
-.PHONY: demo test lint dev simulate kills browsers doctor-on-llama bench growth
+.PHONY: demo test lint dev docs simulate kills browsers doctor-on-llama bench growth
 
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
@@ -27,6 +27,9 @@ lint: dev
 	$(BIN)/lint-imports
 
 dev: $(VENV)/.dev
+
+docs: dev
+	$(BIN)/python website/build.py
 
 simulate: dev
 	$(BIN)/python -m tests.simulation $(SEEDS)

@@ -1,6 +1,9 @@
 """The pages' programs run, and their links lead somewhere."""
 
 import re
+import runpy
+import sys
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import pytest
@@ -39,6 +42,23 @@ def test_a_whole_program_runs(page, block, serve):
     source = re.sub(r'"(anthropic|google|openai|local)/[^"]+"', '"openai-chat/test"', block.text)
     exec(compile("\n" * (block.line - 1) + source, page, "exec"), {"__name__": "__main__"})
     assert bool(server.requests) == bool(re.search(r"\.(prompt|stream|run)(_sync)?\(", source))
+
+
+def test_the_quick_starts_agent_waits_and_its_test_passes(serve, folder, monkeypatch, capsys):
+    for block in blocks(ROOT / "docs/quick-start.md"):
+        if block.file:
+            (folder / block.file).write_text(block.text)
+    serve([calls(("refund", {"order": 17}))])
+    runpy.run_path("support.py", run_name="__main__")
+    assert capsys.readouterr().out.split()[1] == "waiting"
+    monkeypatch.setitem(sys.modules, "support", SimpleNamespace(**runpy.run_path("support.py")))
+    runpy.run_path("test_support.py")["test_a_refund_that_is_approved"]()
+
+
+@pytest.mark.parametrize("listing", ["README.md", "docs/index.md"])
+def test_every_page_is_listed(listing):
+    linked = re.findall(r"\]\((?:docs/)?([\w-]+\.md)", prose(ROOT / listing))
+    assert {page.name for page in ROOT.glob("docs/*.md")} - {"index.md", *linked} == set()
 
 
 def anchors(page):

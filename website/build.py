@@ -1,0 +1,136 @@
+"""Builds the manual as a site, in site/html. A broken link fails the build.
+
+The pages in docs/ are written to be read in the repository, so the site is made from adapted
+copies. docs/index.md gives the navigation, and docs/api.md the names of the API reference.
+"""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[1]
+DOCS = ROOT / "docs"
+SITE = ROOT / "site"
+PAGES = SITE / "pages"
+
+LINK = re.compile(r"\[([^\]\n]+)\]\((?![a-z]+:|#)([^)#\s]+)(#[^)\s]*)?\)")
+
+Entry = tuple[str, str, str]
+"""A page's title, its path on the site, and what it is about."""
+
+
+def write(path: str, text: str) -> None:
+    (PAGES / path).parent.mkdir(parents=True, exist_ok=True)
+    (PAGES / path).write_text(text, encoding="utf-8")
+
+
+def place_of(file: Path) -> str:
+    """The path on the site of a file of the repository."""
+    if file.is_relative_to(DOCS):
+        return file.relative_to(DOCS).as_posix()
+    if file.parent == ROOT:
+        return file.name.lower()
+    return f"source/{file.relative_to(ROOT).as_posix()}.md"
+
+
+def copy_page(page: Path) -> None:
+    """Copies a page, and gives each source file that it links to a page of its own."""
+
+    def relink(link: re.Match[str]) -> str:
+        target = (page.parent / link[2]).resolve()
+        if target.is_dir():
+            return link[1]
+        if target.suffix == ".py":
+            code = target.read_text(encoding="utf-8")
+            write(place_of(target), f"# {target.relative_to(ROOT)}\n\n````python\n{code}````\n")
+        return f"[{link[1]}]({place_of(target)}{link[3] or ''})"
+
+    text = LINK.sub(relink, page.read_text(encoding="utf-8"))
+    # In a table's code, GitHub needs a backslash before a bar, and Python-Markdown would show it.
+    text = re.sub(r"`[^`\n]+`", lambda code: code[0].replace(r"\|", "|"), text)
+    write(place_of(page), text)
+
+
+def contents() -> dict[str, list[Entry]]:
+    """The sections of docs/index.md, with the pages in their tables."""
+    sections = {}
+    for section in (PAGES / "index.md").read_text(encoding="utf-8").split("\n## ")[1:]:
+        rows = re.findall(r"^\| \[(.+?)\]\((.+?)\) \| (.+) \|$", section, re.M)
+        sections[section.partition("\n")[0]] = rows
+    return sections
+
+
+def definition_of(module: str, name: str) -> str:
+    """Follows imports to where a name is defined.
+
+    The exported path will not do: `rabbet.tools.tool` is both a function and a module.
+    """
+    path = ROOT / "src" / module.replace(".", "/")
+    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.ImportFrom) and node.module and node.module != module:
+            for alias in node.names:
+                if (alias.asname or alias.name) == name:
+                    return definition_of(node.module, alias.name)
+    return f"{module}.{name}"
+
+
+def write_reference() -> list[Entry]:
+    """Writes a page for each module for applications. A name is described where it first comes."""
+    listing = (DOCS / "api.md").read_text(encoding="utf-8").partition("## Building blocks")[0]
+    rows = re.findall(r"^\| `(rabbet[\w.]*)` \|(.*)\|$", listing, re.M)
+    seen = set()
+    entries = []
+    for module, names in rows:
+        own, elsewhere = [], []
+        for name in re.findall(r"`(\w+)`", names):
+            definition = definition_of(module, name)
+            if definition in dict(rows):
+                elsewhere.append(f"[`{name}`]({definition}.md)")
+            elif definition in seen:
+                elsewhere.append(f"[`{name}`][{definition}]")
+            else:
+                own.append(f"::: {definition}")
+            seen.add(definition)
+        also = [f"Described on other pages: {', '.join(elsewhere)}."] if elsewhere else []
+        page = f"reference/{module}.md"
+        write(page, "\n\n".join([f"# {module}", *also, *own]) + "\n")
+        entries.append((module, page, f"The classes and functions of `{module}`"))
+    return entries
+
+
+def write_settings(sections: dict[str, list[Entry]]) -> Path:
+    settings = yaml.safe_load((ROOT / "website/zensical.yml").read_bytes())
+    settings["site_url"] = os.environ.get("SITE_URL", "http://localhost:8000/")
+    settings["nav"] = [{"Home": "index.md"}] + [
+        {section: [{title: page} for title, page, _ in entries]}
+        for section, entries in sections.items()
+    ]
+    settings["plugins"]["llmstxt"]["sections"] = {
+        section: [{page: about} for _, page, about in entries]
+        for section, entries in sections.items()
+    }
+    file = SITE / "zensical.yml"
+    file.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+    return file
+
+
+def main() -> int:
+    shutil.rmtree(SITE, ignore_errors=True)
+    shutil.copytree(DOCS / "images", PAGES / "images")
+    for page in [*DOCS.glob("*.md"), ROOT / "CONTRIBUTING.md"]:
+        copy_page(page)
+    sections = contents() | {"API reference": write_reference()}
+    settings = write_settings(sections)
+    build = [sys.executable, "-m", "zensical", "build", "--strict", "-f", settings]
+    return subprocess.call(build, cwd=SITE)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
