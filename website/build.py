@@ -21,6 +21,9 @@ PAGES = SITE / "pages"
 
 LINK = re.compile(r"\[([^\]\n]+)\]\((?![a-z]+:|#)([^)#\s]+)(#[^)\s]*)?\)")
 
+DESCRIBED_BY = {"step": "rabbet.runtime.workflows.calls.Step"}
+"""Exported objects whose methods are described on a class that is not exported."""
+
 Entry = tuple[str, str, str]
 """A page's title, its path on the site, and what it is about."""
 
@@ -97,6 +100,8 @@ def write_reference() -> list[Entry]:
                 elsewhere.append(f"[`{name}`][{definition}]")
             else:
                 own.append(f"::: {definition}")
+                if name in DESCRIBED_BY:
+                    own.append(f"::: {DESCRIBED_BY[name]}")
             seen.add(definition)
         also = [f"Described on other pages: {', '.join(elsewhere)}."] if elsewhere else []
         page = f"reference/{module}.md"

@@ -29,11 +29,13 @@ plugins:
           # Docstrings describe each keyword of `**options` by its own name.
           docstring_options: { warn_missing_types: false, warn_unknown_params: false }
           docstring_section_style: list
-          filters: ["!^_"]
+          filters: ["!^_", "^__call__$"]
+          inherited_members: true
           members_order: source
           merge_init_into_class: true
           separate_signature: true
           show_if_no_docstring: true
+          show_overloads: false
           show_root_full_path: false
           show_root_heading: true
           show_signature_annotations: true
