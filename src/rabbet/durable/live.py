@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
+from rabbet.durable.facts import Ended
 from rabbet.durable.journal import Draft, Entry, Fact
 
 _KEPT_FOR_READERS = 8
@@ -49,6 +50,8 @@ class LiveText:
         """How far the journal is known to go."""
         self.calls: set[tuple[str, int]] = set()
         """The tool calls that are under way, which an interruption would leave in doubt."""
+        self.has_ended = False
+        """Whether `seq` is that of the holder's last fact."""
         self._is_read = False
         self._recent: deque[Entry] = deque(maxlen=_KEPT_FOR_READERS)
         self._thread = threading.get_ident()
@@ -78,10 +81,11 @@ class LiveText:
         return found
 
     def advance(self, seq: int, facts: Sequence[Fact]) -> None:
-        if self._is_read:
+        if self._is_read or len(facts) == seq:  # A launch comes before any reader can.
             first = seq - len(facts) + 1
             self._recent.extend(Entry(at, 0, fact) for at, fact in enumerate(facts, first))
         self.seq = max(self.seq, seq)
+        self.has_ended = any(isinstance(fact, Ended) and not fact.key for fact in facts[-1:])
         self.notify()
 
     def entries_after(self, seq: int) -> list[Entry]:

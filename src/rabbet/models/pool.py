@@ -9,14 +9,13 @@ from __future__ import annotations
 import asyncio
 import atexit
 import os
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from time import monotonic
 from weakref import WeakKeyDictionary
 
 import aiohttp
 
 from rabbet.blocking import abandon
-from rabbet.contexts import asynccontextmanager
 from rabbet.models.connection_limit import ConnectionLimit
 from rabbet.models.connector import Connector
 from rabbet.models.endpoint import Endpoint
@@ -59,18 +58,15 @@ class Pool:
             self._made_sessions[given] = made
         return made
 
-    @asynccontextmanager
-    async def place(self, endpoint: Endpoint, model: str = "") -> AsyncIterator[Place]:
-        """Wait for a place among the provider's `max_in_flight`."""
+    def place(self, endpoint: Endpoint, model: str = "") -> Place:
+        """Enter it to wait for a place among the provider's `max_in_flight`."""
         pace = pace_of(endpoint, model)
         if (queue := self._queues.get(pace)) is None:
             queue = self._queues[pace] = _Queue()
-        place = Place(pace, queue, self._limit)
         key = endpoint.provider.name, endpoint.address, endpoint.max_in_flight
         if key not in self._in_flight:
             self._in_flight[key] = asyncio.Semaphore(endpoint.max_in_flight)
-        async with self._in_flight[key]:
-            yield place
+        return Place(pace, queue, self._limit, self._in_flight[key])
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:
         """A loop has no hook for its end, but it does close the generators that it has started."""
@@ -93,43 +89,74 @@ class _Queue:
 
 
 class Place:
-    """One request's place, which it keeps while it is corrected and sent again."""
+    """One request's place, which it keeps while it is corrected and sent again.
 
-    def __init__(self, pace: Pace, queue: _Queue, limit: ConnectionLimit) -> None:
-        self._pace = pace
+    It and `_Turn` are classes, since `asynccontextmanager` would add 4% to a model call's CPU.
+    """
+
+    def __init__(
+        self, pace: Pace, queue: _Queue, limit: ConnectionLimit, in_flight: asyncio.Semaphore
+    ) -> None:
+        self.pace = pace
+        self.limit = limit
         self._queue = queue
-        self._limit = limit
+        self._in_flight = in_flight
         self._since = monotonic()
         self._was_sent = False
 
-    @asynccontextmanager
-    async def turn(self, tokens: int = 0) -> AsyncIterator[Ticket]:
-        """Wait until a request of about so many tokens may be sent, and learn from how it ends."""
-        ticket, is_answered = await self._ticket(tokens), False
-        self._was_sent = True
-        try:
-            async with self._limit:
-                yield ticket
-            is_answered = True
-        except ServerError as error:
-            if error.is_rate_limit():
-                raise self._pace.refused(ticket, error) from None
-            if error.status < 500 and not error.is_in_reply:
-                ticket.tokens = 0  # The model never saw it.
-            raise
-        finally:
-            self._pace.ended(ticket, is_answered=is_answered)
+    async def __aenter__(self) -> Place:
+        await self._in_flight.acquire()
+        return self
 
-    async def _ticket(self, tokens: int) -> Ticket:
+    async def __aexit__(self, *_: object) -> None:
+        self._in_flight.release()
+
+    def turn(self, tokens: int = 0) -> _Turn:
+        """Enter it to wait until a request of about so many tokens may be sent."""
+        return _Turn(self, tokens)
+
+    async def ticket(self, tokens: int) -> Ticket:
         queue = self._queue
         async with queue.corrected if self._was_sent else queue.new:
             while True:
                 if not self._was_sent and queue.corrected.locked():
                     async with queue.corrected:
                         continue
-                if isinstance(turn := self._pace.ask(self._since, tokens), Ticket):
+                if isinstance(turn := self.pace.ask(self._since, tokens), Ticket):
+                    self._was_sent = True
                     return turn
                 await asyncio.sleep(min(turn, _LOOK_AGAIN_SECONDS))
+
+
+class _Turn:
+    """One sending of a request. The pace learns from how it ends."""
+
+    __slots__ = ("_place", "_ticket", "_tokens")
+
+    def __init__(self, place: Place, tokens: int) -> None:
+        self._place = place
+        self._tokens = tokens
+
+    async def __aenter__(self) -> Ticket:
+        self._ticket = await self._place.ticket(self._tokens)
+        try:
+            await self._place.limit.__aenter__()
+        except BaseException:
+            self._place.pace.ended(self._ticket, is_answered=False)
+            raise
+        return self._ticket
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        pace, ticket = self._place.pace, self._ticket
+        await self._place.limit.__aexit__()
+        try:
+            if isinstance(error, ServerError):
+                if error.is_rate_limit():
+                    raise pace.refused(ticket, error) from None
+                if error.status < 500 and not error.is_in_reply:
+                    ticket.tokens = 0  # The model never saw it.
+        finally:
+            pace.ended(ticket, is_answered=error is None)
 
 
 async def current_pool() -> Pool:

@@ -45,10 +45,10 @@ def follow(
 async def _follow(
     supervisor: Supervisor, run: str, reader: Reader[Chunk], pause: float
 ) -> AsyncGenerator[list[Chunk], None]:
-    has_ended = False
+    has_ended, whole = False, None
     while True:
         state = not has_ended and await supervisor.state_of(run)
-        live = state.live if isinstance(state, Driving) else None
+        live = state.live if isinstance(state, Driving) else whole
         change = live and live.next_change()
         while page := await _next_page(supervisor.store, run, reader.seq, live):
             if chunks := [chunk for entry in page for chunk in reader.read(entry)]:
@@ -70,6 +70,7 @@ async def _follow(
         if state.task.done() and not state.task.cancelled():
             try:
                 has_ended = state.task.result().status not in ("waiting", "running")
+                whole = state.live if has_ended and state.live.has_ended else None
             except RunHeld:
                 await asyncio.sleep(POLL_SECONDS)
 

@@ -140,6 +140,8 @@ async def create(
         program.flow = source.checked  # It has just been checked.
     walk = program.walk([launched])  # A workflow's function starts only when it is driven.
     log = RunLog(store, await store.create(run, launched, used, config.files), is_new=not used)
+    if config.live:
+        config.live.advance(1 + len(used), [launched, *used])
     config = replace(config, files={}) if config.files else config
     if isinstance(program, PythonProgram):
         program.remember()

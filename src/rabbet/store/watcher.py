@@ -64,6 +64,11 @@ class Watcher:
             listener.wrote(head.seq, facts)
             await self._pass_on(lease, listener, head.last_signal)
 
+    def after_last(self, lease: Lease, head: entries.Head, facts: Sequence[Fact]) -> None:
+        """The holder has let go, so it has no use for signals."""
+        if listener := self._listeners.get(lease):
+            listener.wrote(head.seq, facts)
+
     async def _poll(self, leases: set[Lease]) -> None:
         version, watched = None, set[Lease]()
         shown_until: dict[Lease, float] = {}

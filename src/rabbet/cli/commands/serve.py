@@ -1,5 +1,6 @@
 """`rabbet serve`: programs behind HTTP, for chat front ends and for other services."""
 
+import gc
 import os
 import secrets
 import signal
@@ -85,6 +86,8 @@ def serve(
             _announce(listener, token)
         say(f"Serving {', '.join(program.name for program in served)}.")
         _allow_many_connections()
+        gc.freeze()  # What has been imported stays, so the collector need not walk it.
+        gc.set_threshold(20_000)
         with suppress(asyncio.CancelledError):
             asyncio.run(_until_signalled(app, listener))
 

@@ -131,16 +131,17 @@ class JournalMethods:
         """
         encoded = entries.encode(time.time(), facts)
 
-        def end(db: Connection) -> bool:
+        def end(db: Connection) -> entries.Head | None:
             if unless_answered and waits.any_answered(db, lease.run, unless_answered):
-                return False
-            entries.append(db, lease.run, encoded, lease)
+                return None
+            head = entries.append(db, lease.run, encoded, lease)
             leases.drop(db, lease)
-            return True
+            return head
 
-        if ended := await self.writer.submit(end, lease.run):
+        if head := await self.writer.submit(end, lease.run):
             self.keeper.forget(lease)
-        return ended
+            self._watcher.after_last(lease, head, facts)
+        return head is not None
 
     def watch(self, lease: Lease, listener: Listener) -> AbstractContextManager[None]:
         """While the block lasts, tell a holder of answers, of stops and of a lost lease.
