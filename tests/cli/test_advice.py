@@ -82,7 +82,7 @@ def test_an_eval_denies_the_calls_that_its_suite_does_not_approve(project):
     )
     project.flow("- { id: back, tool: refund }")
     suite = "name: s\nflow: main\ncases: [{ name: a, input: x, expect: refunded }]\n"
-    for approve, status in (("", 1), ("approve: [other]", 1), ("approve: [refund]", 0)):
+    for approve, status in (("", 1), ("auto-approve: [other]", 1), ("auto-approve: [refund]", 0)):
         project.write("s.yaml", suite + approve)
         result = CliRunner().invoke(app, "eval s.yaml")
         assert result.exit_code == status

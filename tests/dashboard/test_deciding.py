@@ -127,7 +127,7 @@ async def test_a_rerun_is_told_of_the_calls_of_the_original_and_of_other_reruns(
     assert "already: order." in page
     await rabbet.rerun(first.id, ask="park")
     assert f"The run {second.id[:8]} already made this call." in await text_at(site, "/inbox")
-    assert "approve: [order]" in await text_at(site, f"/runs/{second.id}/case")
+    assert "auto-approve: [order]" in await text_at(site, f"/runs/{second.id}/case")
 
     reusing = await rabbet.rerun(second.id)
     compared = await text_at(site, f"/compare?a={second.id}&b={reusing.id}")

@@ -20,7 +20,7 @@ class Effect(Struct, frozen=True):
 
 
 class Approving(Struct, frozen=True):
-    """The approver of a suite with `approve`."""
+    """The approver of a suite with `auto-approve`."""
 
     tools: frozenset[str]
 

@@ -26,7 +26,7 @@ from rabbet.values.files import refuse_paths
 Busy = Literal["queue", "reject", "interrupt"]
 
 UNDER_WAY = ("running", "interrupted")
-_FRAME_SECONDS = 0.05
+_FRAME_SECONDS = 0.08
 """Text is sent at most this often: a write costs more than all else that a word needs."""
 
 

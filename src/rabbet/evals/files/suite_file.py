@@ -36,7 +36,7 @@ _FORMS: dict[str, Form] = {
     **dict.fromkeys(("name", "description", "flow", "agent", "workflow"), forms.text),
     "cases": _cases,
     "metrics": forms.anything,
-    "approve": forms.list_of(forms.text, "a list of tools' names"),
+    "auto-approve": forms.list_of(forms.text, "a list of tools' names"),
     **_SETTINGS,
 }
 
@@ -57,8 +57,8 @@ def read_suite(path: Path) -> Suite:
     if report.faults or target is None:
         raise FlowFaults(report.in_order())
     settings = {key.replace("-", "_"): keys.get(key) for key in _SETTINGS if key in keys}
-    if "approve" in keys:
-        settings["approver"] = Approving(frozenset(keys.get("approve")))
+    if "auto-approve" in keys:
+        settings["approver"] = Approving(frozenset(keys.get("auto-approve")))
     return Suite(keys.get("name"), target, cases, metrics=metrics or (), **settings)
 
 
