@@ -9,7 +9,7 @@ QUESTION := Should cities ban private cars from their centres?
 SEEDS := 0:20000
 KILLS := 1000
 
-.PHONY: demo test lint dev docs simulate kills browsers doctor-on-llama bench growth
+.PHONY: demo test lint dev docs simulate kills browsers doctor-on-llama bench bench-serve growth
 
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
@@ -46,6 +46,9 @@ doctor-on-llama: dev
 
 bench: $(BENCH)/.peers
 	$(BENCH)/bin/python benchmarks/peers.py $(ARGS)
+
+bench-serve: $(BENCH)/.peers
+	$(BENCH)/bin/python benchmarks/serving.py $(ARGS)
 
 growth: $(BENCH)/.peers
 	$(BENCH)/bin/python benchmarks/growth.py $(ARGS)

@@ -83,6 +83,11 @@ def test_the_table_is_in_floors_and_marks_what_is_missed(load):
     [
         ("peers.py --contestant rabbet --workload start --rounds 1", "| `start`: "),
         ("growth.py --workload loops", "| 3 → 30 |"),
+        pytest.param(
+            "serving.py --alone --rounds 1 --chats 1 --streams 0",
+            "| 50 words at once; ",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"),
+        ),
     ],
 )
 def test_the_commands_print_their_tables(command, row):

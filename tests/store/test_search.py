@@ -100,7 +100,7 @@ async def test_pruning_and_erasing_clear_the_index(store):
         assert [text.encode() in raw for text in ("ψψ", "жж", "ωω")] == [False, False, True]
 
 
-async def test_runs_are_filtered_by_agent_and_sorted_by_any_column(store):
+async def test_runs_are_filtered_by_agent_and_sorted_by_any_column(store, monkeypatch):
     failover = [prompted("a@1"), AttemptLost("a@1", "down", True), replied("a@1", "q/spare", 9.0)]
     await whole_run(store, "a", *failover, HandedOff("a@1", "host", "p/big"), input="z")
     await whole_run(store, "b", replied("a@1"), replied("a@1", "p/big"), name="debate")
@@ -111,7 +111,9 @@ async def test_runs_are_filtered_by_agent_and_sorted_by_any_column(store):
     orders = {"-cost": "abc", "tokens": "cab", "name": "bac", "-status": "cba", "input": "bca"}
     for order, ids in orders.items():
         assert await found(store, order=order) == list(ids), order
-    assert await found(store, "a", order="-cost", skip=1, limit=1) == ["b"]
+    for rare in (0, 3000):  # A common word and a rare one are looked up in different ways.
+        monkeypatch.setattr(queries, "_RARE", rare)
+        assert await found(store, "a", order="-cost", skip=1, limit=1) == ["b"]
     with pytest.raises(ValueError, match="order is one of"):
         await store.runs(order="run; --")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.result import Account, AgentError, Result
-from rabbet.durable.calls import result_text
+from rabbet.durable.call_results import result_text
 from rabbet.models import portable_name
 from rabbet.tools import Context, Tool, ToolError, tool
 from rabbet.values.display import brief

@@ -25,7 +25,8 @@ from rabbet.agent.running import RunningTurn
 from rabbet.agent.turn import MAX_REFUSALS, Exchange, shown_arguments
 from rabbet.agent.wrapped_model import own_reply
 from rabbet.agent.wrapped_tools import WrappedTools
-from rabbet.durable.calls import CUT_OFF, Call, explain, perform_calls
+from rabbet.durable.call_results import explain
+from rabbet.durable.calls import CUT_OFF, Call, perform_calls
 from rabbet.durable.facts import ToolEnded
 from rabbet.durable.keys import VisitKey
 from rabbet.durable.wrapped_calls import perform_wrapped

@@ -7,7 +7,7 @@ from typing import Any
 from rabbet.agent.result import AgentError
 from rabbet.agent.turn import Turn, shown_arguments
 from rabbet.durable.budget import Meter
-from rabbet.durable.calls import explain, result_text
+from rabbet.durable.call_results import explain, result_text
 from rabbet.durable.halts import Stopped, Waiting
 from rabbet.durable.scope import Scope
 from rabbet.errors import Blocked

@@ -12,7 +12,7 @@ from rabbet.agent.history import Window
 from rabbet.agent.middleware import Middleware, defines
 from rabbet.agent.running import RunningTurn
 from rabbet.agent.summaries import tokens_in
-from rabbet.durable.calls import result_text
+from rabbet.durable.call_results import result_text
 from rabbet.models import Message, Model, ToolSpec
 from rabbet.models.search import WEB_SEARCH
 from rabbet.tools import SubmitTool, Tool, ToolError

@@ -17,7 +17,8 @@ from rabbet.agent.facts import (
     Replied,
     TurnFact,
 )
-from rabbet.durable.calls import CallState, result_text
+from rabbet.durable.call_results import result_text
+from rabbet.durable.calls import CallState
 from rabbet.durable.facts import CallFact, ToolEnded
 from rabbet.durable.journal import Fact
 from rabbet.events import Step, ToolCall

@@ -12,7 +12,8 @@ from rabbet.agent.checks import as_answer, in_middleware
 from rabbet.agent.handoffs import Transfer
 from rabbet.agent.middleware import EndTurn, Middleware, ToolRequest
 from rabbet.agent.running import RunningTurn, middleware_scope
-from rabbet.durable.calls import Call, context_of, result_text
+from rabbet.durable.call_results import result_text
+from rabbet.durable.calls import Call, context_of
 from rabbet.durable.wrapped_calls import Proceed
 from rabbet.tools import SubmitTool, ToolError
 from rabbet.values import as_json

@@ -15,7 +15,7 @@ from rabbet.cli.questions import TerminalAsker
 from rabbet.cli.render.outcome import report, show_dry_run
 from rabbet.cli.render.output import Status, say, show_json
 from rabbet.cli.render.progress import Progress
-from rabbet.durable.calls import explain
+from rabbet.durable.call_results import explain
 from rabbet.durable.facts import Options
 from rabbet.durable.questions import Asker
 from rabbet.runtime import Flow, Run, Workflow

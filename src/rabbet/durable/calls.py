@@ -14,7 +14,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -27,6 +26,7 @@ from rabbet.durable.approvals import (
     as_decision,
     call_back,
 )
+from rabbet.durable.call_results import explain, result_text, storable
 from rabbet.durable.clock import Clock
 from rabbet.durable.facts import CallFact, Decided, ToolEnded, ToolPaused, ToolProposed, ToolStarted
 from rabbet.durable.halts import Stopped, Waiting
@@ -34,14 +34,12 @@ from rabbet.durable.keys import VisitKey
 from rabbet.durable.live import ProgressChunk
 from rabbet.durable.scope import RunningCall, Scope, current_scope
 from rabbet.durable.tool_errors import halt_in, stays_open, unknown_in
-from rabbet.errors import Blocked, RunFailure, StoreError
+from rabbet.errors import StoreError
 from rabbet.models import redact
 from rabbet.tools import Context, OutcomeUnknown, Tool, ToolError
 from rabbet.tools.client import ClientTool
 from rabbet.tools.function import in_unapproved_step
 from rabbet.tools.media import set_media_aside
-from rabbet.values import load_json
-from rabbet.values.json_data import result_as_json
 
 NODE_CALLER = "the flow"
 CUT_OFF = "The call was cut off and was not repeated. It may have taken effect."
@@ -389,32 +387,3 @@ def _show_progress(scope: Scope, call: Call, message: str) -> None:
         scope.listener.progress(chunk)
     if scope.durable and call.state.is_open:
         scope.durable.show(call.key, chunk)
-
-
-def explain(error: BaseException) -> str:
-    """An exception in words that are safe to show and to store."""
-    try:
-        text = str(error)
-    except Exception:  # The class's own `__str__` is broken.
-        text = ""
-    if not isinstance(error, ToolError | RunFailure | Blocked):
-        text = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    return redact(text.encode(errors="replace").decode())
-
-
-def result_text(result: Any) -> str:
-    """A tool's result as a model reads it."""
-    return result if isinstance(result, str) else msgspec.json.encode(result).decode()
-
-
-def storable(tool: str, returned: Any) -> Any:
-    """What a tool returned, as JSON data with no provider's key in it."""
-    try:
-        value = result_as_json(returned)
-    except ValueError as error:
-        raise ToolError(f"{tool} returned something that cannot be serialised: {error}") from None
-    text = result_text(value)
-    redacted = redact(text)
-    if redacted == text:
-        return value
-    return redacted if isinstance(value, str) else load_json(redacted)

@@ -17,7 +17,8 @@ from rabbet.durable.approvals import (
     as_decision,
     call_back,
 )
-from rabbet.durable.calls import NODE_CALLER, explain, result_text
+from rabbet.durable.call_results import explain, result_text
+from rabbet.durable.calls import NODE_CALLER
 from rabbet.durable.facts import Answered, Parked, Wait
 from rabbet.durable.halts import Waiting
 from rabbet.durable.journal import Fact

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rabbet.agent.middleware import Middleware, ProceedToModel, ProceedToTool, ToolRequest, TryAgain
-from rabbet.durable.calls import explain, storable
+from rabbet.durable.call_results import explain, storable
 from rabbet.durable.tool_errors import unknown_in
 from rabbet.errors import Blocked, StoreError
 from rabbet.middleware.cuts import Cuts

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from rabbet.durable.approvals import Approve, Deny
-from rabbet.durable.calls import storable
+from rabbet.durable.call_results import storable
 from rabbet.durable.facts import Answered, Wait
 from rabbet.durable.questions import checked_answer, yes_or_no
 from rabbet.durable.waits import answer_for

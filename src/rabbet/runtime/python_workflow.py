@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from rabbet.agent import AgentError
 from rabbet.blocking import block_on
-from rabbet.durable.calls import result_text
+from rabbet.durable.call_results import result_text
 from rabbet.durable.facts import Options
 from rabbet.durable.inside import is_in_workflow
 from rabbet.durable.keys import VisitKey

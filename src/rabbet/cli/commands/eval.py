@@ -18,7 +18,9 @@ from rabbet.cli.options import (
 )
 from rabbet.cli.render.output import Status, say, show_json
 
-_TO_APPROVE = "To run them, name them in the suite's `auto-approve`, or give a `Suite` an `approver`."
+_TO_APPROVE = (
+    "To run them, name them in the suite's `auto-approve`, or give a `Suite` an `approver`."
+)
 
 
 @command

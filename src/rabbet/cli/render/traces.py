@@ -9,7 +9,8 @@ from typing import Any
 from rabbet.agent.turn import shown_arguments
 from rabbet.cli.interrupts import until_interrupted
 from rabbet.cli.render.output import seconds, spent
-from rabbet.durable.calls import CallState, result_text
+from rabbet.durable.call_results import result_text
+from rabbet.durable.calls import CallState
 from rabbet.durable.result import wait_dict
 from rabbet.events import ToolCall
 from rabbet.flow.walk import Failed, Ok

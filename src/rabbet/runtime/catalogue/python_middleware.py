@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from rabbet.agent.middleware import Middleware, checked_list
-from rabbet.durable.calls import explain
+from rabbet.durable.call_results import explain
 from rabbet.flow.check import Missing
 from rabbet.flow.conditions.errors import quoted
 from rabbet.flow.faults import FlowFaults, distinct

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from rabbet.durable.calls import Call, CountedAsFailed, TimedOut, call_alone, explain
+from rabbet.durable.call_results import explain
+from rabbet.durable.calls import Call, CountedAsFailed, TimedOut, call_alone
 from rabbet.durable.scope import Scope
 from rabbet.durable.walk import Failed, Ok
 from rabbet.flow.walk.visits import ToolVisit

@@ -11,7 +11,7 @@ from rabbet.agent.report import output_data
 from rabbet.agent.result import Account, AgentError, ResultChunk
 from rabbet.agent.runner import Job, TurnRunner
 from rabbet.agent.turn import Turn
-from rabbet.durable.calls import explain
+from rabbet.durable.call_results import explain
 from rabbet.durable.clock import Clock
 from rabbet.durable.scope import Scope
 from rabbet.durable.walk import Failed, Ok

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 from rabbet.blocking import outside_event_loop
-from rabbet.durable.calls import explain
+from rabbet.durable.call_results import explain
 from rabbet.durable.importing import RunAtImport, being_imported
 from rabbet.errors import Refused
 from rabbet.runtime.user_files import importable_name, module_name

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rabbet.arguments import MAX_INPUT_BYTES
-from rabbet.durable.calls import result_text
+from rabbet.durable.call_results import result_text
 from rabbet.durable.facts import Options, Retried, Reused, VisitBegun, Wait
 from rabbet.durable.journal import Fact
 from rabbet.durable.log import RunLog

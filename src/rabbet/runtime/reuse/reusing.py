@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rabbet.agent.facts import HandedOff, Prompted, TurnFact
 from rabbet.agent.turn import Turn
-from rabbet.durable.calls import explain, storable
+from rabbet.durable.call_results import explain, storable
 from rabbet.durable.facts import Reused, VisitDone
 from rabbet.durable.keys import VisitKey, VisitPath
 from rabbet.durable.log import RunLog

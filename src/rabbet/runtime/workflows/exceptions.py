@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import PydanticCustomError, ValidationError
 
-from rabbet.durable.calls import explain, storable
+from rabbet.durable.call_results import explain, storable
 from rabbet.errors import RabbetError
 from rabbet.runtime.user_files import is_users
 from rabbet.runtime.workflows import codec

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from rabbet.durable.calls import explain
+from rabbet.durable.call_results import explain
 from rabbet.durable.halts import Halt
 from rabbet.durable.inside import current_workflow
 from rabbet.durable.keys import VisitKey, VisitPath

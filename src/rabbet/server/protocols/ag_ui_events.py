@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from rabbet.durable.calls import result_text
+from rabbet.durable.call_results import result_text
 from rabbet.durable.questions import labels
 from rabbet.models import UserMessage
 from rabbet.server.bodies import to_json

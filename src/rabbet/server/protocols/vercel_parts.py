@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rabbet.durable.calls import result_text
+from rabbet.durable.call_results import result_text
 from rabbet.server.chat.events import (
     Called,
     Event,

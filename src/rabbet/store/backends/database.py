@@ -17,6 +17,9 @@ class TextIndex(Protocol):
 
     def remove(self, db: "Connection", runs: Sequence[str]) -> None: ...
 
+    each_candidate: str
+    """A query that streams a row for each candidate. It takes the value that `candidates` gives."""
+
     def candidates(self, phrase: str) -> tuple[str, str]:
         """A condition on `passages` that holds for all that have the phrase, and its value."""
 

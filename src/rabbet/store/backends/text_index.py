@@ -32,6 +32,8 @@ def _asked(phrase: str) -> list[str]:
 
 
 class Fts5Index:
+    each_candidate = "SELECT 1 FROM grams WHERE grams MATCH ?"
+
     def add(self, db: Connection, passages: Sequence[Passage]) -> None:
         [(last,)] = db.execute("SELECT coalesce(max(id), 0) FROM passages")
         numbered = list(enumerate(passages, last + 1))
@@ -54,6 +56,8 @@ class Fts5Index:
 
 
 class GinIndex:
+    each_candidate = "SELECT 1 FROM passages WHERE grams @@ CAST(? AS tsquery)"
+
     def add(self, db: Connection, passages: Sequence[Passage]) -> None:
         sql = "INSERT INTO passages VALUES (?, ?, array_to_tsvector(string_to_array(?, ' ')))"
         db.execute_many(sql, passages)

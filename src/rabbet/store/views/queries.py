@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rabbet.durable.facts import Status
 from rabbet.store.backends.database import Connection, marks
@@ -30,6 +31,7 @@ Clause = tuple[Any, ...]
 """A condition in SQL, and then its values."""
 
 _CANDIDATES = 5
+_RARE = 3000
 _CHECKED_FIRST = 1000
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -56,10 +58,12 @@ class Filter(Struct, frozen=True, kw_only=True):
 
 
 class _Lookup(Struct, frozen=True):
-    """A condition on `runs` that another table decides, written in two ways."""
+    """A condition on `runs` that another table decides, written in several ways."""
 
     of_one: Clause
     of_all: Clause
+    matches: Clause
+    """A query with about one row for each match."""
 
 
 def complete(db: Connection, table: str, column: str, prefix: str) -> str | None:
@@ -107,18 +111,26 @@ def runs(
     where, values = _joined([*_clauses(wanted), *_status_clauses(db, wanted.statuses)])
     lookups = _lookups(db, wanted)
     ids: list[Any] = []
-    if lookups and limit is not None:
+    # In any order but by time, finding the first runs means reading them all.
+    is_slow_to_check = key != "started" and any(_is_rare(db, each) for each in lookups)
+    if lookups and limit is not None and not is_slow_to_check:
         # An index gives every match before any is sorted. What is common is found sooner by
         # checking the first runs one by one.
         has, theirs = _joined([each.of_one for each in lookups])
         first = f"SELECT run FROM runs WHERE {where} {ordered}"
         sql = f"SELECT run FROM runs WHERE run IN ({first}) AND {has} {ordered}"
-        ids = db.execute(sql, (*values, _CHECKED_FIRST, 0, *theirs, *page))
+        checked = _CHECKED_FIRST if key == "started" else min(_CHECKED_FIRST, 3 * sum(page))
+        ids = db.execute(sql, (*values, checked, 0, *theirs, *page))
     if len(ids) != limit:
         has, theirs = _joined([each.of_all for each in lookups])
         sql = f"SELECT run FROM runs WHERE {where} AND {has} {ordered}"
         ids = db.execute(sql, (*values, *theirs, *page))
     return _summaries(db, _rows(db, [run for (run,) in ids]))
+
+
+def _is_rare(db: Connection, lookup: _Lookup) -> bool:
+    sql, *values = lookup.matches
+    return not db.execute(f"{sql} LIMIT 1 OFFSET {_RARE}", values)
 
 
 def _shown_status(db: Connection) -> str:
@@ -217,7 +229,8 @@ def _lookups(db: Connection, wanted: Filter) -> list[_Lookup]:
     ]
     if phrase := folded(wanted.text or "")[:LONGEST_PHRASE]:
         narrowing = db.text_index.candidates(phrase)
-        found.append(_lookup("passages", ("instr(text, ?) > 0", phrase), narrowing))
+        lookup = _lookup("passages", ("instr(text, ?) > 0", phrase), narrowing)
+        found.append(replace(lookup, matches=(db.text_index.each_candidate, narrowing[1])))
     return found
 
 
@@ -232,6 +245,7 @@ def _lookup(table: str, condition: Clause, *narrowing: Clause) -> _Lookup:
     return _Lookup(
         (f"EXISTS (SELECT 1 FROM {table} WHERE {table}.run = runs.run AND {sql})", *values),
         (f"run IN (SELECT run FROM {table} WHERE {indexed})", *theirs),
+        (f"SELECT 1 FROM {table} WHERE {indexed}", *theirs),
     )
 
 

@@ -14,7 +14,7 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
-from rabbet.durable.calls import explain
+from rabbet.durable.call_results import explain
 from rabbet.durable.facts import Resumed, VisitDone
 from rabbet.durable.halts import Stopped, Waiting
 from rabbet.durable.journal import Lease

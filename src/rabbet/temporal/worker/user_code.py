@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rabbet.agent import Middleware
-from rabbet.durable.calls import explain
+from rabbet.durable.call_results import explain
 from rabbet.errors import Refused
 from rabbet.flow.snapshot import Snapshot
 from rabbet.runtime.catalogue.roots import SHIPPED, project_roots, user_roots
