@@ -4,7 +4,7 @@ import errno
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -135,7 +135,9 @@ class SQLite:
                 if version == 0:
                     self._path.chmod(0o600)  # SQLite gives the -wal and -shm files the same mode.
                 db = SQLiteConnection(on_failure.enter_context(self._open("mode=rw")), locks)
-                _configure(db, is_new=version == 0)
+                # Setting a new file up writes to it, while another process may be migrating it.
+                with locks.writing() if version == 0 else nullcontext():
+                    _configure(db, is_new=version == 0)
                 if locks.mark_in_use():
                     db.execute("PRAGMA wal_autocheckpoint = 0")  # `write` does it, under a lock.
             on_failure.callback(db.close)
