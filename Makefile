@@ -9,7 +9,7 @@ QUESTION := Should cities ban private cars from their centres?
 SEEDS := 0:20000
 KILLS := 1000
 
-.PHONY: demo test lint dev docs simulate kills browsers doctor-on-llama bench bench-serve growth
+.PHONY: demo test pytest lint dev docs simulate kills browsers doctor-on-llama bench bench-serve growth
 
 demo: $(VENV)/.demo
 	$(BIN)/rabbet run debate "$(QUESTION)"
@@ -17,8 +17,10 @@ demo: $(VENV)/.demo
 # The tests start hundreds of processes, and this would have each compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-test: lint
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+test: lint pytest
+
+pytest: dev
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: dev
 	$(BIN)/ruff check .
