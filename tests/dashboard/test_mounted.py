@@ -45,7 +45,9 @@ async def crawl(app, prefix):
         is_post = url.path.endswith(("/answer", "/stop", "/resume"))
         status = 405 if is_post else 400 if shape == ("/evals/compare",) else 200
         response = await app.ask(url.geturl(), status)
-        found = re.findall(r'\b(?:href|src|action|data-events)="(?!data:)([^"#][^"]*)"', response.page)
+        found = re.findall(
+            r'\b(?:href|src|action|data-events)="(?!data:)([^"#][^"]*)"', response.page
+        )
         waiting += map(html.unescape, found)
     return {" ".join([re.sub("[0-9a-f]{16,}", "ID", path), *names]) for path, *names in seen}
 
