@@ -1,6 +1,7 @@
 """Serving an ASGI app on a socket with uvicorn, for the dashboard and for `rabbet serve`."""
 
 import asyncio
+import ipaddress
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
@@ -51,3 +52,11 @@ async def hosted(app: ASGIApp, listener: socket.socket) -> AsyncIterator[Callabl
         await asyncio.wait([serving], timeout=_LAST_WRITES_SECONDS)
         server.force_exit = True
         await serving
+
+
+def url_of(listener: socket.socket) -> str:
+    """The URL by which this machine reaches the socket."""
+    host, port = listener.getsockname()[:2]
+    if (address := ipaddress.ip_address(host)).is_unspecified:
+        host = "127.0.0.1" if address.version == 4 else "::1"
+    return f"http://{host}:{port}" if address.version == 4 else f"http://[{host}]:{port}"

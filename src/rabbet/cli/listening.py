@@ -1,7 +1,6 @@
 """The socket of a command that serves HTTP, and its options."""
 
 import errno
-import ipaddress
 import socket
 from collections.abc import Callable
 from typing import Any
@@ -38,11 +37,3 @@ def listen(host: str, port: int | None, usual: int) -> socket.socket:
         if port is not None:
             raise UsageError(f"port {port} is in use: name another, or --port 0 for any") from None
     return listen(host, 0, usual)
-
-
-def url_of(listener: socket.socket) -> str:
-    """The URL by which this machine reaches the socket."""
-    host, port = listener.getsockname()[:2]
-    if (address := ipaddress.ip_address(host)).is_unspecified:
-        host = "127.0.0.1" if address.version == 4 else "::1"
-    return f"http://{host}:{port}" if address.version == 4 else f"http://[{host}]:{port}"

@@ -70,13 +70,6 @@ class TokenGuard:
         if not self._address.is_loopback:
             self._names.add(socket.gethostname().lower())
 
-    @property
-    def own_host(self) -> str:
-        """The host for a URL by which a browser on this machine reaches the server."""
-        if self._address.is_unspecified:
-            return "127.0.0.1" if self._address.version == 4 else "[::1]"
-        return str(self._address) if self._address.version == 4 else f"[{self._address}]"
-
     async def admit(self, request: Request) -> str | None:
         """Refuse a wrong host, origin or token. For a token in the URL, give the cookie to set."""
         host = _HOST.fullmatch(request.headers.get("Host", "").lower())

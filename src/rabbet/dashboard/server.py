@@ -17,7 +17,7 @@ from rabbet.dashboard.control import ApplicationControl
 from rabbet.dashboard.guard import TokenGuard, admit_signed_in
 from rabbet.dashboard.playground.launching import ApplicationLauncher, Launcher
 from rabbet.dashboard.site import Site, compile_templates
-from rabbet.hosting import hosted
+from rabbet.hosting import hosted, url_of
 from rabbet.runtime.control import RunControl
 from rabbet.runtime.loading import Program
 from rabbet.runtime.programs import Source
@@ -47,14 +47,14 @@ async def serving(
             default there are none.
         project: The folder in whose eval suites cases may be added. By default none may be.
     """
-    address, port = listener.getsockname()[:2]
+    address, url = listener.getsockname()[0], url_of(listener)
     guard = TokenGuard(secrets.token_urlsafe(24), address, names)
     compile_templates()
     site = Site(lambda: store, control, launcher=launcher, project=project)
     async with hosted(Dashboard(site, guard.admit), listener):
         indexing = asyncio.create_task(_keep_indexed(store))
         try:
-            yield f"http://{guard.own_host}:{port}/?token={guard.token}"
+            yield f"{url}/?token={guard.token}"
         finally:
             indexing.cancel()
 

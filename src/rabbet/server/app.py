@@ -27,7 +27,7 @@ from rabbet.runtime.loading import Program
 from rabbet.server import openapi, runs
 from rabbet.server.auth import TOKEN_VARIABLE, Authenticate, Caller, by_application, by_token
 from rabbet.server.bodies import json_response
-from rabbet.server.problems import problem_response, try_later
+from rabbet.server.problems import problem_response, shutting_down
 from rabbet.server.protocols import ag_ui, openai, vercel
 from rabbet.server.service import Busy, Rules, Service
 
@@ -190,7 +190,7 @@ class App:
     def _opened(self) -> Service:
         """With no lifespan, the first request on an event loop opens the runtime."""
         if self._has_closed:
-            raise try_later(503, "this server is shutting down: send the request again")
+            raise shutting_down()
         if self._loop is not (loop := asyncio.get_running_loop()):
             self._loop, self._service = loop, self._make_service()
             # Its background work must not inherit this request's context variables.

@@ -20,6 +20,10 @@ def try_later(status: int, message: str) -> HTTPException:
     return HTTPException(status, message, {"Retry-After": "1", "X-Should-Retry": "true"})
 
 
+def shutting_down() -> HTTPException:
+    return try_later(503, "this server is shutting down: send the request again")
+
+
 def as_problem(error: Exception) -> HTTPException:
     """An error as a client may see it. What is only the operator's business goes to the log."""
     if isinstance(error, HTTPException):

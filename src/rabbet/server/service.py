@@ -19,7 +19,7 @@ from rabbet.runtime.flow import Flow
 from rabbet.runtime.following import Chunk, Reader, follow
 from rabbet.runtime.loading import Program
 from rabbet.server.auth import Caller
-from rabbet.server.problems import try_later
+from rabbet.server.problems import shutting_down, try_later
 from rabbet.store import RunExists, RunSummary, UnknownRun
 from rabbet.values.files import refuse_paths
 
@@ -120,7 +120,7 @@ class Service(Runtime):
 
     def _check_room(self) -> None:
         if not self.is_open:
-            raise try_later(503, "this server is shutting down: send the request again")
+            raise shutting_down()
         if self._supervisor.load >= (most := self.rules.max_runs):
             raise try_later(429, f"this server has its limit of {most:,} runs in hand: try again")
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rabbet.cli.errors import command
-from rabbet.cli.listening import HOST, listen, port_option, url_of
+from rabbet.cli.listening import HOST, listen, port_option
 from rabbet.cli.options import DEPS, MAX_TOKENS, MAX_USD, MODEL, POSITIVE, duration
 from rabbet.cli.render.output import say, show
 from rabbet.cli.temporal_options import NAMESPACE, QUEUE, credentials, engine_at
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from rabbet.server import App
 
 USUAL_PORT = 7723
-_TOKEN = "RABBET_SERVE_TOKEN"
 
 
 @command
@@ -67,15 +66,16 @@ def serve(
     from rabbet.runtime.deps import load_deps
     from rabbet.runtime.loading import load_program
     from rabbet.server import create_app
+    from rabbet.server.auth import TOKEN_VARIABLE
 
     engine = engine_at(*map(given.pop, ("address", "namespace", "queue", "credentials")))
     options = {name: value for name, value in given.items() if value is not None}
-    token = os.environ.get(_TOKEN, "").strip() or secrets.token_urlsafe(24)
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or secrets.token_urlsafe(24)
     inherited = inherited_listener()
     with inherited or listen(host, port, USUAL_PORT) as listener:
         if reload and not inherited:
             _announce(listener, token)
-            keep_reloading(listener, {_TOKEN: token})
+            keep_reloading(listener, {TOKEN_VARIABLE: token})
             return
         if inherited:
             options.setdefault("drain", 0.5)
@@ -93,8 +93,11 @@ def serve(
 
 
 def _announce(listener: socket.socket, token: str) -> None:
+    from rabbet.hosting import url_of
+    from rabbet.server.auth import TOKEN_VARIABLE
+
     show(url_of(listener))
-    if token != os.environ.get(_TOKEN, "").strip():
+    if token != os.environ.get(TOKEN_VARIABLE, "").strip():
         show(f"Authorization: Bearer {token}")
 
 
