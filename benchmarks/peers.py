@@ -1,7 +1,7 @@
 """Measures agent runtimes side by side against a local scripted model.
 
 Every sample runs in a fresh process, and contestants take turns within a round.
-The table of medians, in floors, goes to stdout, and progress to stderr.
+The tables go to stdout, and progress to stderr.
 On a slow machine some peers need more than the default `--timeout` for `crowd`:
 raise it, or lower `--crowd-size`.
 """
@@ -22,11 +22,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from report import in_floors, machine
+from report import DURABLE_WORKLOADS, machine, tables
 from workloads import WORKLOADS, Figures
 
 HERE = Path(__file__).parent
 AGENT_WORKLOADS = ("turn", "long", "crowd", "stream", "start")
+ALL_WORKLOADS = AGENT_WORKLOADS + DURABLE_WORKLOADS
 
 
 class Contestant(NamedTuple):
@@ -38,16 +39,21 @@ class Contestant(NamedTuple):
 
 # To add a contestant, write a module as `contestants/__init__.py` describes and list it here.
 CONTESTANTS = {
-    "floor": Contestant("contestants.floor", ("aiohttp", "msgspec"), tuple(WORKLOADS), False),
+    "floor": Contestant("contestants.floor", ("aiohttp", "msgspec"), ALL_WORKLOADS, False),
     "rabbet": Contestant(
         "contestants.with_rabbet", ("rabbet", "pydantic"), tuple(WORKLOADS), False
     ),
-    "pydantic-ai": Contestant("contestants.with_pydantic_ai", ("pydantic-ai-slim", "openai")),
+    "openai": Contestant("contestants.with_openai", ("openai",)),
+    "pydantic-ai": Contestant(
+        "contestants.with_pydantic_ai",
+        ("pydantic-ai-slim", "dbos", "openai"),
+        (*AGENT_WORKLOADS, "durable-turn", "workflow"),
+    ),
     "openai-agents": Contestant("contestants.with_openai_agents", ("openai-agents", "openai")),
     "langgraph": Contestant(
         "contestants.with_langgraph",
         ("langgraph", "langchain", "langchain-openai", "langgraph-checkpoint-sqlite", "openai"),
-        tuple(WORKLOADS),
+        ALL_WORKLOADS,
     ),
     "agno": Contestant("contestants.with_agno", ("agno", "openai")),
 }
@@ -112,8 +118,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--contestant", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     parser.add_argument("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=15, help="samples of the floor and Rabbet")
-    parser.add_argument("--peer-rounds", type=int, default=2, help="samples of each peer")
-    parser.add_argument("--crowd-size", type=int, default=1000, help="concurrent runs in `crowd`")
+    parser.add_argument("--peer-rounds", type=int, default=3, help="samples of a peer, and of `idle`")
+    parser.add_argument("--crowd-size", type=int, default=1000, help="runs in `crowd` and `idle`")
     parser.add_argument("--timeout", type=float, default=90, help="seconds allowed per sample")
     parser.add_argument("--json", type=Path, help="a file for every sample and median")
     return parser.parse_args()
@@ -121,8 +127,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    samples: dict[tuple[str, str], list[Figures]] = {
-        (workload, name): []
+    samples: dict[tuple[str, str], dict[int, Figures]] = {
+        (workload, name): {}
         for workload in arguments.workload
         for name in ("floor", *arguments.contestant)
         if workload in CONTESTANTS[name].workloads
@@ -137,23 +143,23 @@ def main() -> int:
             # Peers take most of the time, so they run in fewer rounds, spread over the whole.
             peers_due = round(done * arguments.peer_rounds / arguments.rounds)
             for (workload, name), taken in samples.items():
-                if CONTESTANTS[name].is_peer and len(taken) >= peers_due:
+                if (CONTESTANTS[name].is_peer or workload == "idle") and len(taken) >= peers_due:
                     continue
                 trial = [CONTESTANTS[name].module, workload, base_url, str(arguments.crowd_size)]
-                taken.append(
-                    take_sample(["workloads.py", *trial, str(time.time())], arguments.timeout)
-                )
-                print(workload, name, taken[-1], file=sys.stderr)
+                command = ["workloads.py", *trial, str(time.time())]
+                taken[done] = take_sample(command, arguments.timeout)
+                print(workload, name, taken[done], file=sys.stderr)
 
     results = [
         {"workload": workload, "contestant": name, "median": medians(taken), "samples": taken}
-        for (workload, name), taken in samples.items()
+        for (workload, name), rounds in samples.items()
+        if (taken := list(rounds.values()))
     ]
     if arguments.json:
         arguments.json.write_text(json.dumps({"versions": versions, "results": results}, indent=2))
-    print(in_floors({key: medians(taken) for key, taken in samples.items()}))
+    print(tables(samples))
     print(f"\n{machine()}; {', '.join(f'{name} {versions[name]}' for name in packages)}.")
-    every_sample = [sample for taken in samples.values() for sample in taken]
+    every_sample = [sample for taken in samples.values() for sample in taken.values()]
     return int(any(sample.get("failure") or sample.get("errors") for sample in every_sample))
 
 

@@ -1,15 +1,16 @@
 """The limit: only the HTTP, JSON, validation and commits that no runtime can skip."""
 
+import asyncio
 import sqlite3
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 import msgspec
 
-from . import API_KEY, MAX_MODEL_CALLS, PROMPT, Flows, TextRun, TypedRun, add
+from . import API_KEY, MAX_MODEL_CALLS, PROMPT, Durable, Flows, TextRun, TypedRun, add, increment
 
 
 class AddArguments(msgspec.Struct):
@@ -82,14 +83,20 @@ def open_client() -> aiohttp.ClientSession:
 
 
 @asynccontextmanager
-async def typed_agent(base_url: str, model: str) -> AsyncIterator[TypedRun]:
+async def typed_agent(
+    base_url: str, model: str, record: Callable[[Message], None] | None = None
+) -> AsyncIterator[TypedRun]:
     async def run() -> int:
         history = [Message("user", PROMPT)]
         for _ in range(MAX_MODEL_CALLS):
+            if record:
+                record(history[-1])
             body = encode({"model": model, "messages": history, "tools": TOOLS})
             async with client.post(f"{base_url}/chat/completions", data=body) as response:
                 message = decode(await response.read(), type=Completion).choices[0].message
             history.append(message)
+            if record:
+                record(message)
             for call in message.tool_calls:
                 if call.function.name == "submit":
                     return decode(call.function.arguments, type=Answer).total
@@ -120,24 +127,56 @@ async def text_stream(base_url: str, model: str) -> AsyncIterator[TextRun]:
         yield run
 
 
-@asynccontextmanager
-async def durable_flows(database: Path) -> AsyncIterator[Flows]:
-    def record(node: str, output: int) -> int:
-        with journal:
-            journal.execute("INSERT INTO journal VALUES (?, ?)", (node, encode(output)))
-        return output
+class Journal:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA synchronous=FULL")
+        connection.execute("CREATE TABLE journal (seq INTEGER PRIMARY KEY, result BLOB)")
+        [self.synchronous] = connection.execute("PRAGMA synchronous").fetchone()
 
-    async def loop(iterations: int) -> int:
+    def record(self, *results: object) -> None:
+        """One commit, however many results."""
+        with self._connection:
+            rows = [(encode(result),) for result in results]
+            self._connection.executemany("INSERT INTO journal (result) VALUES (?)", rows)
+
+    async def loop(self, steps: int) -> int:
         count = 0
-        while count < iterations:
-            count = record(f"increment/{count}", count + 1)
+        while count < steps:
+            self.record(result := await increment(count))
+            count = result["count"]
         return count
 
-    async def fan_out(items: int) -> int:
-        return sum(record(f"identity/{item}", item) for item in range(items))
+    async def fan_out(self, items: int) -> int:
+        async def identity(item: int) -> int:
+            return item
 
-    with closing(sqlite3.connect(database)) as journal:
-        journal.execute("PRAGMA journal_mode=WAL")
-        journal.execute("PRAGMA synchronous=FULL")
-        journal.execute("CREATE TABLE journal (node TEXT PRIMARY KEY, output BLOB) WITHOUT ROWID")
-        yield Flows(loop, fan_out, journal.execute("PRAGMA synchronous").fetchone()[0])
+        results = await asyncio.gather(*map(identity, range(items)))
+        self.record(*results)
+        return sum(results)
+
+
+@contextmanager
+def open_journal(database: Path) -> Iterator[Journal]:
+    with closing(sqlite3.connect(database)) as connection:
+        yield Journal(connection)
+
+
+@asynccontextmanager
+async def durable_flows(database: Path) -> AsyncIterator[Flows]:
+    with open_journal(database) as journal:
+        yield Flows(journal.loop, journal.loop, journal.fan_out, journal.synchronous)
+
+
+@asynccontextmanager
+async def durable_agent(base_url: str, model: str, database: Path) -> AsyncIterator[Durable]:
+    with open_journal(database) as journal:
+        async with typed_agent(base_url, model, journal.record) as run:
+            yield Durable(run, journal.synchronous)
+
+
+@asynccontextmanager
+async def durable_workflow(database: Path) -> AsyncIterator[Durable]:
+    with open_journal(database) as journal:
+        yield Durable(journal.loop, journal.synchronous)

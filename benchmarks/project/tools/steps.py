@@ -1,13 +1,26 @@
+from typing import TypedDict
+
 from rabbet import tool
 
 
-@tool(idempotent=True)
-async def increment(count: int) -> int:
+class Count(TypedDict):
+    count: int
+    note: str
+
+
+@tool
+async def increment(count: int) -> Count:
     """Add one."""
-    return count + 1
+    return {"count": count + 1, "note": f"The count went up from {count}."}
 
 
 @tool(idempotent=True)
+async def increment_idempotent(count: int) -> Count:
+    """Add one."""
+    return {"count": count + 1, "note": f"The count went up from {count}."}
+
+
+@tool
 async def identity(item: int) -> int:
     """Give the item back."""
     return item
