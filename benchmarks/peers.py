@@ -118,7 +118,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--contestant", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     parser.add_argument("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=15, help="samples of the floor and Rabbet")
-    parser.add_argument("--peer-rounds", type=int, default=3, help="samples of a peer, and of `idle`")
+    parser.add_argument(
+        "--peer-rounds", type=int, default=3, help="samples of a peer, and of `idle`"
+    )
     parser.add_argument("--crowd-size", type=int, default=1000, help="runs in `crowd` and `idle`")
     parser.add_argument("--timeout", type=float, default=90, help="seconds allowed per sample")
     parser.add_argument("--json", type=Path, help="a file for every sample and median")

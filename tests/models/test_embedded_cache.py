@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import pytest
 
+from rabbet import Agent, Settings
 from rabbet.models.embedded import EmbeddedModel
 from rabbet.models.model import ModelError, ModelUnavailable
 from tests.support.hub import Hub, tiny_llama, tiny_weights
@@ -78,12 +79,53 @@ def test_shards_of_each_type_are_converted_once_for_all_threads(hub, cache, capf
     assert not converted
 
 
+def split_by(pattern):
+    steps = [{"type": "Split", "pattern": {"Regex": pattern}}, {"type": "ByteLevel"}]
+    return {"type": "Sequence", "pretokenizers": steps}
+
+
+async def test_granite_keeps_its_four_scales(hub, cache):
+    import gguf
+
+    scales = {"attention": 0.25, "embedding": 12.0, "residual": 0.5}
+    multipliers = {f"{name}_multiplier": scale for name, scale in scales.items()}
+    hub.repos["a/granite"] = tiny_llama(model_type="granite", logits_scaling=8.0, **multipliers)
+    await EmbeddedModel("a/granite").prepare()
+    fields = gguf.GGUFReader(next(cache.rglob("*.gguf"))).fields
+    keys = ("attention.scale", "embedding_scale", "residual_scale", "logit_scale")
+    assert [fields[f"granite.{key}"].contents() for key in keys] == [0.25, 12.0, 0.5, 8.0]
+
+
+async def test_smollm3_thinks_only_when_it_is_asked_to(hub):
+    words = (
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    hub.repos["a/smol"] = tiny_llama(
+        model_type="smollm3",
+        splitter=split_by(words),
+        tokenizer={"ignore_merges": True},
+        template="{{ messages[0].content }}{{ '' if enable_thinking is false else '!' }}",
+    )
+
+    async def prompt_tokens(of_model=None, of_agent=None):
+        model = EmbeddedModel("a/smol", reasoning=of_model)
+        agent = Agent("a", model=model, settings=Settings(max_tokens=1, reasoning=of_agent))
+        return (await agent.prompt("x")).tokens.prompt
+
+    assert [await prompt_tokens(), await prompt_tokens("none", "high")] == [1, 1]
+    assert [await prompt_tokens("low"), await prompt_tokens(None, "low")] == [2, 2]
+
+
 @pytest.mark.parametrize(
     ("repo", "cause"),
     [
         ({"model_type": "qwen2"}, "architecture qwen2"),
         ({"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling"),
         ({"tokenizer": {"byte_fallback": True}}, "byte_fallback"),
+        ({"tokenizer": {"ignore_merges": True}}, "ignore_merges"),
+        ({"splitter": split_by(r"\w+")}, "pattern"),
+        ({"model_type": "smollm3", "no_rope_layer_interval": 2}, "no_rope_layer_interval"),
         ({"dtypes": ("I8",)}, "I8 weights"),
         ({"template": None}, "Instruct version"),
         (None, "no such repo"),

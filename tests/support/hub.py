@@ -48,7 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
             listing = {"id": asked[1], "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
             return self._send(200, json.dumps(listing).encode(), {})
         if asked[2] not in files:
-            return self._send(404, b"", {"x-error-code": "EntryNotFound"})
+            return self._send(403, b"", {})  # As mirrors do. The Hub itself answers 404.
         return self._send_file(asked[2], files[asked[2]])
 
     do_HEAD = do_GET
@@ -97,7 +97,14 @@ def tiny_weights(inner=WIDTH):
     return {f"{name}.weight": random.uniform(-1, 1, shape) for name, shape in shapes.items()}
 
 
-def tiny_llama(dtypes=("BF16",), inner=WIDTH, tokenizer=None, template="{{ messages }}", **config):
+def tiny_llama(
+    dtypes=("BF16",),
+    inner=WIDTH,
+    tokenizer=None,
+    splitter=None,
+    template="{{ messages }}",
+    **config,
+):
     """The files of a repo, with a shard for each of `dtypes`."""
     from gguf.vocab import bytes_to_unicode
 
@@ -115,7 +122,7 @@ def tiny_llama(dtypes=("BF16",), inner=WIDTH, tokenizer=None, template="{{ messa
             **config,
         },
         "tokenizer.json": {
-            "pre_tokenizer": {"type": "ByteLevel"},
+            "pre_tokenizer": splitter or {"type": "ByteLevel"},
             "added_tokens": [{"id": len(vocabulary), "content": "<|end|>", "special": True}],
             "model": {
                 "vocab": {token: index for index, token in enumerate(vocabulary)},

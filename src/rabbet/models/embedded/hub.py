@@ -11,12 +11,14 @@ import httpx2
 import huggingface_hub as hf
 from huggingface_hub import errors
 from huggingface_hub.file_download import http_get
-from huggingface_hub.utils import SafetensorsRepoMetadata, build_hf_headers  # type: ignore[attr-defined]
+from huggingface_hub.utils import SafetensorsFileMetadata, build_hf_headers  # type: ignore[attr-defined]
 from tqdm import tqdm  # type: ignore[import-untyped]
 
 from rabbet.models.embedded.notices import BytesDone, Notify, Stage, Unusable
 
 _SHA256_DIGITS = 64
+_WEIGHTS = "model.safetensors"
+_INDEX = "model.safetensors.index.json"
 
 
 @contextmanager
@@ -58,12 +60,27 @@ class Revision:
     def json(self, name: str) -> Any:
         return json.loads(self.text(name))
 
-    def weights(self) -> SafetensorsRepoMetadata:
-        """The tensors' names, types and shapes, from the files' headers alone."""
+    def weights(self) -> dict[str, SafetensorsFileMetadata]:
+        """Each weights file's tensors, with their types and shapes, from its header alone.
+
+        `hf.get_safetensors_metadata` would ask for files that the listing shows to be absent, and
+        some mirrors answer that with an error.
+        """
+        if _WEIGHTS in self.files:
+            shards = [_WEIGHTS]
+        elif _INDEX in self.files:
+            shards = sorted(set(self.json(_INDEX)["weight_map"].values()))
+        else:
+            raise Unusable("the repo has no GGUF or safetensors weights: name another")
         try:
-            return hf.get_safetensors_metadata(self.repo_id, revision=self._commit)
-        except (errors.NotASafetensorsRepoError, errors.SafetensorsParsingError):
-            raise Unusable("the repo has no GGUF or safetensors weights: name another") from None
+            return {
+                shard: hf.parse_safetensors_file_metadata(
+                    self.repo_id, shard, revision=self._commit
+                )
+                for shard in shards
+            }
+        except errors.SafetensorsParsingError:
+            raise Unusable("the repo's safetensors weights are damaged: name another") from None
 
     def download(self, names: Sequence[str], notify: Notify) -> list[Path]:
         urls = [hf.hf_hub_url(self.repo_id, name, revision=self._commit) for name in names]

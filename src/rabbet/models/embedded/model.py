@@ -28,7 +28,6 @@ from rabbet.models.model import (
     Reply,
     Request,
     Reset,
-    Settings,
     Text,
     cannot_search,
 )
@@ -50,7 +49,7 @@ class EmbeddedModel:
         require_extra()
         self._source = locate(name)
         self._short_name = name
-        self._own = Settings(reasoning=reasoning) if reasoning else None
+        self._reasoning = reasoning
         self.name = f"local/{name}"
 
     def __repr__(self) -> str:
@@ -70,9 +69,9 @@ class EmbeddedModel:
 
         if request.web_search:
             raise cannot_search(f"{self.name} has no web search")
-        model = RemoteModel(
-            endpoint_of(await serve(self._source, "chat")), self._short_name, self._own
-        )
+        if self._reasoning:
+            request = request.replace(settings=replace(request.settings, reasoning=self._reasoning))
+        model = RemoteModel(endpoint_of(await serve(self._source, "chat")), self._short_name)
         without: str | None = None
         while True:
             written, said, shown, repeated = "", "", 0, None

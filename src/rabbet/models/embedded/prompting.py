@@ -118,6 +118,8 @@ def _escape_special_tokens(text: str) -> str:
 def _settings(request: Request, without: str | None) -> Settings:
     given = request.settings
     extra: dict[str, Any] = dict(_REPETITION_PENALTY)
+    # A model that can think, such as SmolLM3, does so by default, and on a CPU that takes minutes.
+    extra["chat_template_kwargs"] = {"enable_thinking": given.reasoning not in (None, "none")}
     if request.tools:
         schema = {"anyOf": list(_possible_replies(request, without))}
         extra["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}

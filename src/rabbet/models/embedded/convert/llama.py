@@ -1,4 +1,8 @@
-"""Planning the conversion to GGUF of a Llama chat model with a byte-level BPE tokenizer."""
+"""Planning the conversion to GGUF of a Llama chat model with a byte-level BPE tokenizer.
+
+Granite and SmolLM3 have Llama's tensors. Granite scales four values on the way, and SmolLM3 leaves
+the rotary embedding out of every fourth layer.
+"""
 
 import math
 from typing import Any
@@ -20,13 +24,29 @@ from rabbet.models.embedded.notices import Unusable
 _FOUR_BITS_FROM = 1_000_000_000
 """Models with fewer parameters lose too much at four bits, and are quick enough at eight."""
 
-_SPLITTERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
+_ARCHITECTURES = ("llama", "granite", "smollm3")
+
+_LLAMA_3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_BYTES = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
+_SPLITTERS: dict[str, list[dict[str, object]]] = {
+    "gpt-2": [_BYTES],
+    "smollm": [{"type": "Digits", "individual_digits": True}, _BYTES],
+    "llama-bpe": [
+        {"type": "Split", "pattern": {"Regex": _LLAMA_3_WORDS}, "behavior": "Isolated"},
+        _BYTES | {"use_regex": False},
+    ],
+}
+"""By llama.cpp's name for it, each way to split text before merging, as `tokenizer.json` has it."""
 
 
 def plan(revision: Revision) -> ConversionPlan:
     config = revision.json("config.json")
-    if config.get("model_type") != "llama":
-        refuse(f"the architecture {config.get('model_type')}")
+    architecture = config.get("model_type")
+    if architecture not in _ARCHITECTURES:
+        refuse(f"the architecture {architecture}")
     require(
         config,
         hidden_act="silu",
@@ -35,8 +55,10 @@ def plan(revision: Revision) -> ConversionPlan:
         rope_scaling=None,
         rope_interleaved=False,
         quantization_config=None,
+        use_sliding_window=False,
+        no_rope_layer_interval=4,  # llama.cpp knows no other.
     )
-    header = gguf.GGUFWriter(None, "llama")
+    header = gguf.GGUFWriter(None, architecture)
     heads = config["num_attention_heads"]
     shared_heads = config.get("num_key_value_heads") or heads
     _describe_network(header, config, heads, shared_heads)
@@ -81,6 +103,11 @@ def _describe_network(
     header.add_rope_dimension_count(head_size)
     header.add_rope_freq_base(rope.get("rope_theta", 10_000))
     header.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    if config["model_type"] == "granite":
+        header.add_attention_scale(config.get("attention_multiplier", 1.0))
+        header.add_embedding_scale(config.get("embedding_multiplier", 1.0))
+        header.add_residual_scale(config.get("residual_multiplier", 1.0))
+        header.add_logit_scale(config.get("logits_scaling", 1.0))
 
 
 def _describe_tokenizer(
@@ -89,9 +116,12 @@ def _describe_tokenizer(
     tokenizer, settings = revision.json("tokenizer.json"), revision.json("tokenizer_config.json")
     model = tokenizer["model"]
     require(tokenizer, normalizer=None)
-    require(model, type="BPE", byte_fallback=False, ignore_merges=False)
+    require(model, type="BPE", byte_fallback=False)
+    splitter = _splitter(tokenizer["pre_tokenizer"] or {})
+    # Only with this splitter does llama.cpp take a word whole if the vocabulary has it.
+    require(model, ignore_merges=splitter == "llama-bpe")
     header.add_tokenizer_model("gpt2")
-    header.add_tokenizer_pre(_splitter(tokenizer["pre_tokenizer"] or {}))
+    header.add_tokenizer_pre(splitter)
     header.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in model["merges"]])
 
     kind = gguf.TokenType
@@ -114,13 +144,13 @@ def _describe_tokenizer(
 
 
 def _splitter(pre_tokenizer: dict[str, Any]) -> str:
-    """llama.cpp's name for the way that text is split before merging."""
     steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
-    name = _SPLITTERS.get(tuple(step.get("type") for step in steps))
+    by_types = {tuple(step["type"] for step in known): name for name, known in _SPLITTERS.items()}
+    name = by_types.get(tuple(step.get("type") for step in steps))
     if name is None:
         refuse("this pre-tokenizer")
-    for step in steps:
-        require(step, add_prefix_space=False, use_regex=True, individual_digits=True)
+    for step, known in zip(steps, _SPLITTERS[name], strict=True):
+        require(step, **known)
     return name
 
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Encoding
-from huggingface_hub.utils import SafetensorsRepoMetadata  # type: ignore[attr-defined]
+from huggingface_hub.utils import SafetensorsFileMetadata  # type: ignore[attr-defined]
 from msgspec import Struct
 from numpy.typing import NDArray
 
@@ -55,10 +55,12 @@ def require(config: Mapping[str, Any], **expected: object) -> None:
 
 
 def list_tensors(
-    weights: SafetensorsRepoMetadata, names: gguf.TensorNameMap, unused: Callable[[str], bool]
+    weights: Mapping[str, SafetensorsFileMetadata],
+    names: gguf.TensorNameMap,
+    unused: Callable[[str], bool],
 ) -> list[Tensor]:
     tensors = []
-    for shard, metadata in weights.files_metadata.items():
+    for shard, metadata in weights.items():
         for name, info in metadata.tensors.items():
             if unused(name):
                 continue
