@@ -185,8 +185,8 @@ async def call_alone(
 ) -> Call:
     """Make the one call of a `tool` node or a step, or finish that of the attempt `continues`."""
     assert scope.durable is not None and scope.log is not None
-    # A crash loses nothing of a call that is safe to repeat and needs no yes, so it is spared
-    # two writes.
+    # A crash loses nothing of a call that is safe to repeat and needs no yes, so its start and
+    # its result are not written.
     key, state = continues or scope.key, CallState()
     asks = tool.needs_approval or scope.durable.was_asked(f"{scope.durable.run}:{key}")
     log = scope.log if asks or not tool.idempotent else None
@@ -198,6 +198,8 @@ async def call_alone(
             for fact in facts:
                 state.apply(fact)
             break
+    if asks or tool.idempotent or state.is_open:  # The question, or the call, comes before a write.
+        await scope.durable.flush()
 
     async def note(*facts: CallFact) -> None:
         for fact in facts:

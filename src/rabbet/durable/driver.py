@@ -19,6 +19,8 @@ from rabbet.durable.waits import are_over_soon
 from rabbet.durable.walk import Change, Entered, Left, Visit, Walk, Withdrawn
 from rabbet.errors import RabbetError
 
+Write = Callable[[Sequence[Fact]], Awaitable[None]]
+
 
 class VisitCancelled(RabbetError):
     """A visit was cancelled from inside, by the user's code, and not by the driver."""
@@ -32,16 +34,19 @@ class Driver:
         self,
         walk: Walk,
         performer: Performer,
-        write: Callable[[Sequence[Fact]], Awaitable[None]],
+        write: Write,
         signals: Signals,
         tell: Callable[[Change], None] = lambda change: None,
         clock: Callable[[], float] = time.time,
+        write_soon: Write | None = None,
     ) -> None:
+        """`write_soon` may leave its facts for the run's next write, which saves a commit."""
         self.parked: dict[str, tuple[Wait, ...]] = {}
         """What each parked visit waits for."""
         self._walk = walk
         self._performer = performer
         self._write = write
+        self._write_soon = write_soon or write
         self._signals = signals
         self._tell = tell
         self._clock = clock
@@ -61,7 +66,7 @@ class Driver:
             changes = self._walk.take_changes()
             await self._cancel([each.key for each in changes if isinstance(each, Withdrawn)])
             if facts := facts + facts_of(changes):
-                await self._write(facts)
+                await (self._write_soon if self._is_write_next() else self._write)(facts)
             for change in changes:
                 self._tell(change)
             if self._signals.stop_asked and not self._walk.result:
@@ -92,6 +97,12 @@ class Driver:
 
     async def cancel_all(self) -> None:
         await self._cancel(list(self._running))
+
+    def _is_write_next(self) -> bool:
+        """Whether the next thing that the run does is to write: for its one visit, or its end."""
+        if self._running or self.parked or len(self._walk.pending) > 1:
+            return False
+        return all(visit.writes_first for visit in self._walk.pending.values())
 
     def _on_done(self, key: str, task: asyncio.Future[Outcome]) -> None:
         if not task.cancelled():

@@ -5,6 +5,7 @@ when they are needed, so a run's memory does not grow with what it has finished.
 """
 
 import asyncio
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -20,12 +21,14 @@ from rabbet.durable.facts import (
     ToolPaused,
     ToolStarted,
     VisitBegun,
+    VisitDone,
     Wait,
 )
 from rabbet.durable.halts import Stopped
 from rabbet.durable.journal import Draft, Entry, Fact, Journal, Lease
 from rabbet.durable.keys import VisitKey
 from rabbet.durable.live import LiveText
+from rabbet.durable.walk import Ok
 from rabbet.errors import LeaseLost, StoreError
 from rabbet.events import Spend
 
@@ -91,7 +94,12 @@ class RunLog:
         self.reused: dict[str, Spend] = {}
         """What each reused visit saved, by its path."""
         self.began = began
+        self._thread = threading.get_ident()
         self._unsaved: list[Fact] = []
+        self._held: list[Fact] = []
+        """What `write_soon` has left for the next write."""
+        self._last_effect: str | None = None
+        """The key of the latest write, if that ended with a reply or a call's result."""
         # In a new run, a key that this holder has not written needs no look in the store.
         self._written: set[str] | None = set() if is_new else None
         self.take_in(entries)
@@ -102,6 +110,7 @@ class RunLog:
 
     async def write(self, facts: Sequence[Fact]) -> None:
         """Return once `facts` are durable. Any answer or stop before them has then been heard."""
+        facts = [*self._take_held(), *facts]
         if self._written is not None:
             self._written.update(fact.key for fact in facts if not isinstance(fact, VisitBegun))
         if self.live:
@@ -119,18 +128,39 @@ class RunLog:
             raise
         for fact in facts:
             self._remember(fact)
+            self._last_effect = fact.key if fact.records_effect else None
+
+    async def write_soon(self, facts: Sequence[Fact]) -> None:
+        """Leave a walk's facts for the next write, if a crash before it would lose no work.
+
+        That is so if each outcome among them can be worked out again from what has just been
+        written. The caller must know that the next write comes before any other effect.
+        """
+        outcomes = (fact for fact in facts if isinstance(fact, VisitDone))
+        if all(done.key == self._last_effect and isinstance(done.outcome, Ok) for done in outcomes):
+            self._held += facts
+        else:
+            await self.write(facts)
+
+    async def flush(self) -> None:
+        """Return once what `write_soon` has left is durable."""
+        if self._held:
+            await self.write([])
 
     async def unsaved(self) -> list[Fact]:
-        """The effects that failed or cancelled writes kept out, for the caller to try again."""
+        """What the caller is still to write.
+
+        That is the effects that failed or cancelled writes kept out, and what `write_soon` left.
+        """
         facts, self._unsaved = self._unsaved, []
         if not facts:
-            return []
+            return self._take_held()
         # They may have been committed after all. An empty write waits for those before it.
         with suppress(StoreError):
             await self.journal.append(self.run, [], self.lease)
         kept = await self.journal.read_keys(self.run, {fact.key for fact in facts})
         written = [entry.fact for entry in kept]
-        return [fact for fact in facts if fact not in written]
+        return [fact for fact in facts if fact not in written] + self._take_held()
 
     async def recall(self, key: str) -> list[Fact]:
         """The facts under `key`, in order, apart from `VisitBegun`."""
@@ -173,6 +203,13 @@ class RunLog:
     def lose_lease(self) -> None:
         self.signals.lease_lost = LeaseLost.of(self.run)
         self.signals.on_change()
+
+    def _take_held(self) -> list[Fact]:
+        """Not on an abandoned tool's thread, whose write the next visit's could overtake."""
+        if not self._held or threading.get_ident() != self._thread:
+            return []
+        held, self._held = self._held, []
+        return held
 
     def _remember(self, fact: Fact) -> None:
         self.signals.add(fact)

@@ -45,6 +45,9 @@ class DurableVisit(Protocol):
     async def recall(self, key: str) -> Sequence[Fact]:
         """What has been written under `key`, by this process or an earlier one."""
 
+    async def flush(self) -> None:
+        """Return once all that led to this visit is durable. Any write does that too."""
+
     def check(self) -> None:
         """Raise if no further call may start."""
 

@@ -66,7 +66,14 @@ class RunSession(Struct, kw_only=True):
                 try:
                     if driver is None:
                         performer = await self.program.performer(context)
-                        driver = Driver(self.walk, performer, log.write, log.signals, report.tell)
+                        driver = Driver(
+                            self.walk,
+                            performer,
+                            log.write,
+                            log.signals,
+                            report.tell,
+                            write_soon=log.write_soon,
+                        )
                         stack.enter_context(self._listening(driver))
                         report.started(self.program.input, resumed=self.is_resumed)
                     await driver.drive()

@@ -86,6 +86,9 @@ class VisitWaits:
     async def recall(self, key: str) -> Sequence[Fact]:
         return await self._log.recall(key)
 
+    async def flush(self) -> None:
+        await self._log.flush()
+
     def check(self) -> None:
         self._log.check()
 

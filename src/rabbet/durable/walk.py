@@ -21,6 +21,8 @@ class Visit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One attempt at one piece of work. It is JSON, so that another machine can perform it."""
 
     kind: ClassVar[str]
+    writes_first: ClassVar[bool] = False
+    """Whether it writes to the run's log before it acts, so that facts can wait for that write."""
 
     key: str
     """Unique in the run: the path, `@`, and the attempt, as in `deliver#2/work[1]/code@1`."""

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -131,14 +131,18 @@ def _of_function(function: FunctionType) -> Iterator[object]:
             named[name] = cell.cell_contents
     for module in [each for each in named.values() if _is_users_module(each)]:
         named |= {name: vars(module)[name] for name in names if name in vars(module)}
-    stores = ("STORE_GLOBAL", "STORE_DEREF")
-    assigned = {each.argval for each in dis.get_instructions(code) if each.opname in stores}
     for name, value in named.items():
-        if name in assigned:  # It is state, such as a counter.
+        if name in _assigned_in(code):  # It is state, such as a counter.
             continue
         yield value
         if name.isupper():
             yield _data(value)
+
+
+@lru_cache(maxsize=1024)
+def _assigned_in(code: CodeType) -> frozenset[str]:
+    stores = ("STORE_GLOBAL", "STORE_DEREF")
+    return frozenset(each.argval for each in dis.get_instructions(code) if each.opname in stores)
 
 
 def _data(value: object) -> str | None:

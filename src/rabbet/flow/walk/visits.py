@@ -45,6 +45,7 @@ class AgentVisit(_Visit, frozen=True, kw_only=True, tag="agent"):
 
 class ToolVisit(_Visit, frozen=True, kw_only=True, tag="tool"):
     kind = "tool"
+    writes_first = True
 
     tool: str
     args: dict[str, Any]

@@ -233,7 +233,9 @@ class _TurnPerformer:
         launch, known = program.launch, await self._context.log.recall(visit.key)
         if launch.refused:
             return Failed(launch.refused.kind, launch.refused.message)
-        if not known and (reused := await self._reuse(visit)):
+        if known:  # With no prompt to write, it may go straight to the model.
+            await self._context.log.flush()
+        elif reused := await self._reuse(visit):
             return reused
         scope = self._context.scope(visit, Path(config.saved.tree), is_agent=True)
         has_approver = bool(config.approver or config.saved.has_approver)

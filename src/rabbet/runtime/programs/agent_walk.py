@@ -24,6 +24,7 @@ from rabbet.events import Failure
 
 class TurnVisit(Visit, frozen=True, kw_only=True, tag="turn"):
     kind = "agent"
+    writes_first = True
 
     agent: str
 

@@ -109,6 +109,7 @@ class FlowProgram(LaunchedProgram):
         # A run that waits keeps its worktrees, with the ignored files that a branch cannot hold.
         if run.status == "waiting" or not uses_copies(self.flow):
             return run
+        await log.flush()
         await self.store.renew(log.lease)  # Once the lease is lost, they are the next holder's.
         try:
             return replace(run, branches=tuple(await self.put_away(for_good=run.ok)))

@@ -27,7 +27,7 @@ from rabbet.durable.walk import Failed
 from rabbet.errors import Refused
 from rabbet.runtime.workflows import codec
 from rabbet.runtime.workflows.exceptions import StepError, rebuild
-from rabbet.runtime.workflows.functions import Function, digest
+from rabbet.runtime.workflows.functions import digest
 from rabbet.runtime.workflows.guard import user_line
 from rabbet.runtime.workflows.identity import fingerprint
 from rabbet.runtime.workflows.visits import AskRequest, StepRequest, TimerRequest
@@ -158,7 +158,7 @@ class Step:
         if asyncio.iscoroutine(function):
             function.close()
         check_type("a step", function, callable(function), "the function: step(fetch, url)")
-        called = Function(function)
+        called = walk.function_of(function)
         try:
             arguments, data = called.checked(called.bind(args, kwargs))
         except ValueError as error:

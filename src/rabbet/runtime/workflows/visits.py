@@ -41,6 +41,7 @@ class Request(Visit, frozen=True, kw_only=True):
 
 class StepRequest(Request, frozen=True, kw_only=True):
     kind = "step"
+    writes_first = True
 
     function: Function
     arguments: dict[str, Any]

@@ -13,6 +13,8 @@ import traceback
 import uuid
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import lru_cache
+from types import FunctionType
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
@@ -37,14 +39,16 @@ from rabbet.errors import RunFailure
 from rabbet.events import Failure, FailureKind
 from rabbet.runtime.user_files import is_users
 from rabbet.runtime.workflows.exceptions import StepTraceback
-from rabbet.runtime.workflows.functions import digest
+from rabbet.runtime.workflows.functions import Function, digest
 from rabbet.runtime.workflows.guard import user_line, watch_for_io
 from rabbet.runtime.workflows.identity import Identities
 from rabbet.runtime.workflows.loop import StepLoop
 from rabbet.runtime.workflows.visits import Request, TimerRequest
 from rabbet.store.facts import WorkflowLaunch
+from rabbet.tools import FunctionTool
 
 DIGEST_LENGTH = 12
+KEPT_FUNCTIONS = 32
 MOST_TURNS = 1_000_000
 """Of the event loop, between two outcomes."""
 FAILED_AT = "__rabbet_failed_at__"
@@ -90,6 +94,7 @@ class FunctionWalk:
         self._new: dict[str, None] = {}
         """The keys that the function has asked for since it last came to rest."""
         self._changes: list[Change] = []
+        self._functions = lru_cache(maxsize=KEPT_FUNCTIONS)(Function)
         self._counts: Counter[str] = Counter()
         self._unfinished: dict[str, deque[tuple[str, Failed | None]]] = defaultdict(deque)
         self._unsafe: set[str] = set()
@@ -178,6 +183,11 @@ class FunctionWalk:
         finally:
             if future.cancelled():
                 self._withdraw(next((k for k, w in self._waiters.items() if w is future), ""))
+
+    def function_of(self, step: Callable[..., Any]) -> Function:
+        """Reading annotations is slow, so it is done once for what is equal only to itself."""
+        is_unique = isinstance(step, FunctionType | FunctionTool)
+        return self._functions(step) if is_unique else Function(step)
 
     def new_id(self) -> uuid.UUID:
         self._counts["id"] += 1
