@@ -31,6 +31,8 @@ class Series(NamedTuple):
 
 SERIES = {
     "map": Series(1000, {"map": "A map of agent visits", "resume": "Resuming after them"}),
+    "loop": Series(1000, {"loop": "A flow's loop, with results of 20 kB"}),
+    "steps": Series(1000, {"steps": "A workflow's steps, with results of 20 kB"}),
     "runs": Series(10_000, {"runs": "Agent runs in one process"}),
     "batch": Series(3080, {"batch": "Rows of a batch", "again": "The same batch again"}),
     "conversation": Series(50, {"conversation": "Turns of one conversation in a flow"}),

@@ -23,6 +23,7 @@ from rabbet.store import open_store
 
 TINY = 2
 AT_ONCE = 50
+START = {"count": 0, "note": ""}
 
 
 class Trial(NamedTuple):
@@ -66,6 +67,30 @@ async def resume(trial: Trial) -> Figures:
     return await measured(trial, work)
 
 
+async def loop(trial: Trial) -> Figures:
+    flow = rabbet.load_flow(FLOWS / "paging.md")
+
+    async def work(size: int) -> None:
+        run = await flow.run({"start": START, "size": size}, store=trial.store(size))
+        expect(run.output["iterations"], size)
+
+    return await measured(trial, work)
+
+
+async def steps(trial: Trial) -> Figures:
+    async def page(number: int) -> str:
+        return f"{number:>20000}"
+
+    @rabbet.workflow
+    async def paging(size: int) -> int:
+        return sum([int(await rabbet.step(page, number)) for number in range(size + 1)])
+
+    async def work(size: int) -> None:
+        expect((await paging.run(size, store=trial.store(size))).output, total_after(size))
+
+    return await measured(trial, work)
+
+
 async def runs(trial: Trial) -> Figures:
     async with typed_agent(trial.base_url, "steps-0") as run:
 
@@ -99,7 +124,7 @@ async def conversation(trial: Trial) -> Figures:
     flow = rabbet.load_flow(FLOWS / "talking.md")
 
     async def work(size: int) -> None:
-        input, store = {"count": 0, "size": size}, trial.store(size)
+        input, store = {"start": START, "size": size}, trial.store(size)
         run = await flow.run(input, model="openai-chat/tokens-100", store=store)
         expect(run.output["iterations"], size)
 
@@ -166,6 +191,8 @@ async def recording(trial: Trial, steps: int = 3, rounds: int = 10) -> Figures:
 WORKLOADS: dict[str, Callable[[Trial], Awaitable[Figures]]] = {
     "map": map_,
     "resume": resume,
+    "loop": loop,
+    "steps": steps,
     "runs": runs,
     "batch": batch,
     "again": lambda trial: batch(trial, is_again=True),

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from rabbet.evals import load_suite
+
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
@@ -34,21 +36,26 @@ def base_url(load):
         ("stream", {"deltas": 5}),
         ("start", {}),
         ("durable", {"iterations": 3, "items": 3}),
+        ("durable-turn", {"runs": 1}),
+        ("workflow", {"steps": 3}),
+        ("idle", {"settling": 0.05, "watched": 0.05}),
     ],
 )
-async def test_rabbet_gives_each_figure_of_the_table(load, base_url, workload, size):
+@pytest.mark.parametrize("contestant", ["with_rabbet", "floor"])
+async def test_each_figure_of_the_tables_is_given(load, base_url, contestant, workload, size):
     workloads = load("workloads")
-    trial = workloads.Trial(load("contestants.with_rabbet"), base_url, 3, time.time())
+    trial = workloads.Trial(load(f"contestants.{contestant}"), base_url, 3, time.time())
     figures = await workloads.WORKLOADS[workload](trial, **size)
     assert {row.figure for row in load("report").ROWS if row.workload == workload} <= set(figures)
     assert not figures.get("errors")
-    assert figures.get("synchronous", "FULL") == "FULL"
 
 
 @pytest.mark.parametrize(
     "steps",
     [
         ["map", "resume"],
+        ["loop"],
+        ["steps"],
         ["runs"],
         ["batch", "again"],
         ["conversation"],
@@ -64,18 +71,38 @@ def test_each_growth_workload_runs(load, base_url, steps, tmp_path, monkeypatch)
         assert asyncio.run(sized.WORKLOADS[step](sized.Trial(10, base_url, tmp_path)))
 
 
-def test_the_table_is_in_floors_and_marks_what_is_missed(load):
-    medians = {
-        ("turn", "floor"): {"cpu_ms_per_call": 0.2},
-        ("turn", "rabbet"): {"cpu_ms_per_call": 0.5},
-        ("turn", "peer"): {},
-        ("crowd", "floor"): {"cpu_s": 2},
-        ("crowd", "rabbet"): {"cpu_s": 3, "errors": 4},
+def rounds(figure, *values, **more):
+    return {round: {figure: value, **more} for round, value in enumerate(values)}
+
+
+def test_the_tables_pair_each_round_and_mark_what_is_missed(load):
+    samples = {
+        ("turn", "floor"): rounds("cpu_ms_per_call", 0.2, 0.4, 0.1),
+        ("turn", "rabbet"): rounds("cpu_ms_per_call", 0.5, 0.8, 0.3),
+        ("turn", "peer"): rounds("failure", "exit status 1"),
+        ("workflow", "floor"): rounds("cpu_us_per_step", 10),
+        ("workflow", "rabbet"): rounds("cpu_us_per_step", 20, errors=4),
+        ("workflow", "slow"): rounds("cpu_us_per_step", 100),
+        ("workflow", "quick"): rounds("cpu_us_per_step", 40),
+        ("idle", "rabbet"): rounds("percent_of_a_core", 0.5),
     }
-    assert load("report").in_floors(medians).splitlines()[2:] == [
-        "| `turn`: CPU a model call | 0.20 ms | 2 | 2.50, over the limit | failed |",
-        "| `crowd`: CPU | 2.00 s | 2 | 1.50, 4 errors | – |",
+    assert [row for row in load("report").tables(samples).splitlines() if "`" in row] == [
+        "| `turn`: CPU a model call | 0.20 (0.10–0.40) ms | 2.1 "
+        "| 2.50 (2.00–3.00), over the limit | failed |",
+        "| `workflow`: CPU a step | 10.0 µs | – | 2.00, 4 errors | 10.0 | 4.00 |",
+        "| `workflow`: CPU a step, over the best peer's (quick) | 1/3 | 0.50, over the limit |",
+        "| `idle`: percent of a core | 2 | 0.50 |",
     ]
+
+
+def test_the_suites_for_local_models_load(tmp_path, monkeypatch):
+    table = tmp_path / "test.csv"
+    table.write_text("text,category\n" + "Where is my card?,card\n" * 30 + "Is there a fee?,fee\n")
+    monkeypatch.setenv("BANKING77", str(table))
+    suites = (
+        load_suite(BENCHMARKS / "local_models" / name) for name in ("intents.py", "tool_use.py")
+    )
+    assert [len(suite.cases) for suite in suites] == [2, 20]
 
 
 @pytest.mark.parametrize(

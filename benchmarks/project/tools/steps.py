@@ -21,6 +21,12 @@ async def increment_idempotent(count: int) -> Count:
 
 
 @tool
+async def next_page(count: int) -> Count:
+    """Add one, and give 20 kB of text with it."""
+    return {"count": count + 1, "note": f"{count:>20000}"}
+
+
+@tool
 async def identity(item: int) -> int:
     """Give the item back."""
     return item
