@@ -5,6 +5,7 @@ copies. docs/index.md gives the navigation, and docs/api.md the names of the API
 """
 
 import ast
+import html
 import os
 import re
 import shutil
@@ -21,6 +22,16 @@ PAGES = SITE / "pages"
 
 LINK = re.compile(r"\[([^\]\n]+)\]\((?![a-z]+:|#)([^)#\s]+)(#[^)\s]*)?\)")
 
+LANGUAGES = {
+    ".py": "python",
+    ".md": "markdown",
+    ".yaml": "yaml",
+    ".json": "json",
+    ".csv": "text",
+    "Dockerfile": "docker",
+}
+"""The kinds of source file that the site shows, by suffix or else by name."""
+
 DESCRIBED_BY = {"step": "rabbet.runtime.workflows.calls.Step"}
 """Exported objects whose methods are described on a class that is not exported."""
 
@@ -34,30 +45,56 @@ def write(path: str, text: str) -> None:
 
 
 def place_of(file: Path) -> str:
-    """The path on the site of a file of the repository."""
+    """The path on the site of a file or folder of the repository."""
     if file.is_relative_to(DOCS):
         return file.relative_to(DOCS).as_posix()
-    if file.parent == ROOT:
+    if file.parent == ROOT and file.is_file():
         return file.name.lower()
     return f"source/{file.relative_to(ROOT).as_posix()}.md"
 
 
+def language_of(file: Path) -> str | None:
+    return LANGUAGES.get(file.suffix or file.name)
+
+
+def fenced(file: Path) -> str:
+    return f"````{language_of(file)}\n{file.read_text(encoding='utf-8').rstrip()}\n````"
+
+
+def write_source(source: Path) -> None:
+    """Writes a page that shows a source file, or all those in a folder."""
+    parts = [f"# {source.relative_to(ROOT).as_posix()}"]
+    if source.is_dir():
+        for file in sorted(filter(language_of, source.rglob("*"))):
+            name = file.relative_to(source)
+            # A hidden folder, such as a virtual environment, is the reader's own.
+            if not any(part.startswith(".") for part in name.parts):
+                parts += [f"## `{name.as_posix()}`", fenced(file)]
+    else:
+        parts.append(fenced(source))
+    # Whole files would crowd the manual out of the search results.
+    write(place_of(source), "\n\n".join(["---\nsearch: { exclude: true }\n---", *parts]) + "\n")
+
+
+def adapt_code(span: re.Match[str]) -> str:
+    """Makes Python-Markdown show inline code as GitHub does."""
+    # In a table's code, GitHub needs a backslash before a bar, and Python-Markdown would show it.
+    code = span[1].replace(r"\|", "|")
+    # It would also drop a space at the end, which is the point of `: ` in the rules of YAML.
+    return f"<code>{html.escape(code)}</code>" if re.fullmatch(r"\S+ ", code) else f"`{code}`"
+
+
 def copy_page(page: Path) -> None:
-    """Copies a page, and gives each source file that it links to a page of its own."""
+    """Copies a page, and gives each source file or folder that it links to a page of its own."""
 
     def relink(link: re.Match[str]) -> str:
         target = (page.parent / link[2]).resolve()
-        if target.is_dir():
-            return link[1]
-        if target.suffix == ".py":
-            code = target.read_text(encoding="utf-8")
-            write(place_of(target), f"# {target.relative_to(ROOT)}\n\n````python\n{code}````\n")
+        if place_of(target).startswith("source/"):
+            write_source(target)
         return f"[{link[1]}]({place_of(target)}{link[3] or ''})"
 
     text = LINK.sub(relink, page.read_text(encoding="utf-8"))
-    # In a table's code, GitHub needs a backslash before a bar, and Python-Markdown would show it.
-    text = re.sub(r"`[^`\n]+`", lambda code: code[0].replace(r"\|", "|"), text)
-    write(place_of(page), text)
+    write(place_of(page), re.sub(r"`([^`\n]+)`", adapt_code, text))
 
 
 def contents() -> dict[str, list[Entry]]:
@@ -129,6 +166,7 @@ def write_settings(sections: dict[str, list[Entry]]) -> Path:
 def main() -> int:
     shutil.rmtree(SITE, ignore_errors=True)
     shutil.copytree(DOCS / "images", PAGES / "images")
+    shutil.copy(ROOT / "website/tables.css", PAGES)
     for page in [*DOCS.glob("*.md"), ROOT / "CONTRIBUTING.md"]:
         copy_page(page)
     sections = contents() | {"API reference": write_reference()}

@@ -3,6 +3,7 @@ site_name: Rabbet
 site_description: A Python library and command for durable teams of LLM agents.
 docs_dir: pages
 site_dir: html
+extra_css: [tables.css]
 
 theme:
   font: false # The theme would fetch its fonts from another host.
