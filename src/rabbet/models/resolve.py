@@ -15,7 +15,7 @@ from rabbet.models.model import Model, Settings, name_of
 from rabbet.models.providers import Options, find_provider, with_options
 from rabbet.models.recovery import Failover, Retry
 
-EMBEDDED_DEFAULT = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+EMBEDDED_DEFAULT = "local/ibm-granite/granite-3.3-2b-instruct"
 
 model_override: ContextVar[Callable[[str | Model, Callable[[], Model]], Model] | None] = ContextVar(
     "rabbet_model_override", default=None
