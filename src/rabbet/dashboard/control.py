@@ -7,7 +7,6 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from rabbet.durable.facts import Resumed
 from rabbet.errors import RabbetError, Refused
 from rabbet.runtime.answers import Answer, check_still_waits, record_answer
 from rabbet.runtime.stopping import stop
@@ -15,9 +14,6 @@ from rabbet.runtime.supervisor import Supervisor, open_supervisors
 from rabbet.runtime.takeover import StoredRun
 from rabbet.store import Store
 from rabbet.store.views.queries import DueRun
-
-_POLL_SECONDS = 0.05
-_START_SECONDS = 60
 
 
 class ApplicationControl:
@@ -49,17 +45,12 @@ class ApplicationControl:
         """Returns once a `Runtime` of this process has taken the run up."""
         store = self._store()
         stored = await StoredRun.find(store, run)
-        after = (await store.read_keys(run, [""]))[-1].seq
         if (status := (await store.summary(run)).status) in ("running", "done"):
             raise Refused(f"run {run} is {status}, so there is nothing to resume")
-        task = (await _required_owner(stored)).take_up(run, {}).task
-        for _ in range(int(_START_SECONDS / _POLL_SECONDS)):
-            has_ended, _ = await asyncio.wait([task], timeout=_POLL_SECONDS)
-            if any(isinstance(each.fact, Resumed) for each in await store.read(run, after)):
-                return None
-            if has_ended:
-                return _raise_refusal(task)
-        raise Refused(f"the Runtime was asked to resume run {run}, and has not yet taken it up")
+        try:
+            await (await _required_owner(stored)).resume(run)
+        except RabbetError as error:  # Such as a missing key, or another process that was quicker.
+            raise Refused(str(error)) from None
 
     async def stop(self, run: str) -> None:
         await asyncio.shield(stop(run, store=self._store().place))
@@ -80,12 +71,3 @@ async def _required_owner(stored: StoredRun) -> Supervisor:
         f"no open Runtime in this process can run {stored.launched.name}: add it to the "
         f"programs of the application's Runtime, or use `rabbet resume {stored.id}`"
     )
-
-
-def _raise_refusal(task: asyncio.Task[object]) -> None:
-    if task.cancelled():
-        raise Refused("the application is shutting down: try again once it is back")
-    try:
-        task.result()
-    except RabbetError as error:  # Such as a missing key, or another process that was quicker.
-        raise Refused(str(error)) from None

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from rabbet.agent.definition import AgentDefinition
-from rabbet.durable.facts import OVER
+from rabbet.durable.facts import OVER, Resumed
 from rabbet.durable.halts import uninterrupted
 from rabbet.durable.live import LiveText
 from rabbet.durable.result import Run
@@ -30,6 +30,8 @@ from rabbet.store.watcher import POLL_SECONDS
 
 REMEMBERED = 10_000
 _DRAIN_POLL_SECONDS = 0.01
+_RESUME_POLL_SECONDS = 0.05
+_RESUME_SECONDS = 60
 _UNSTORED = ("deps", "model", "ask", "approver", "observer")
 _NOT_OPEN = "this Runtime is not open: start runs inside `async with Runtime(…)`"
 
@@ -185,6 +187,24 @@ class Supervisor:
             live = LiveText()
             self.driving[run] = Driving(self._spawn(run, work()), live)
         return self.driving[run]
+
+    async def resume(self, run: str) -> None:
+        """Return once a run that a person has asked for is under way again, or raise why not.
+
+        The journal says when that is, since a run on Temporal has no session here.
+        """
+        resumes = await self.store.read_keys(run, [""], [Resumed])
+        task = self.take_up(run, {}).task
+        for _ in range(int(_RESUME_SECONDS / _RESUME_POLL_SECONDS)):
+            has_ended, _ = await asyncio.wait([task], timeout=_RESUME_POLL_SECONDS)
+            if len(await self.store.read_keys(run, [""], [Resumed])) > len(resumes):
+                return
+            if has_ended and task.cancelled():
+                raise Refused("the application is shutting down: try again once it is back")
+            if has_ended:
+                task.result()
+                return
+        raise Refused(f"the Runtime was asked to resume run {run}, and has not yet taken it up")
 
     async def state_of(self, run: str) -> Driving | bool:
         """How this process drives the run; or else whether another does. A due run is taken up."""

@@ -1,6 +1,5 @@
 """`Service`: a `Runtime` with a server's rules on who may start and reach which runs."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -109,11 +108,7 @@ class Service(Runtime):
         if id in self._supervisor.driving:
             return
         self._check_room()
-        driving = self._supervisor.take_up(id, {})
-        news: list[asyncio.Future[Any]] = [driving.live.next_change(), driving.task]
-        await asyncio.wait(news, return_when=asyncio.FIRST_COMPLETED)
-        if driving.task.done() and not driving.task.cancelled():
-            driving.task.result()
+        await self._supervisor.resume(id)
 
     def follow(self, id: str, reader: Reader[Chunk]) -> AsyncGenerator[list[Chunk], None]:
         return follow(self._supervisor, id, reader, _FRAME_SECONDS)
