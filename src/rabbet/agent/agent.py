@@ -16,12 +16,13 @@ from rabbet.agent.conversations import Conversations, MemoryConversations, is_aw
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.delegate import Delegate
 from rabbet.agent.handoffs import check_handoffs, transfer_name
-from rabbet.agent.history import Trim, whole
+from rabbet.agent.history import Trim
+from rabbet.agent.inputs import earlier_messages, user_message
 from rabbet.agent.middleware import Middleware, checked_list
 from rabbet.agent.read_ahead import reading_ahead
 from rabbet.agent.result import Output, Progress, Result, ResultChunk
 from rabbet.agent.runner import Job, TurnRunner
-from rabbet.arguments import MAX_INPUT_BYTES, check_items, check_options, check_type
+from rabbet.arguments import check_options, check_type
 from rabbet.blocking import block_on
 from rabbet.durable.approvals import Approver, checked_approver
 from rabbet.durable.budget import Budget
@@ -30,7 +31,7 @@ from rabbet.durable.inside import is_in_workflow
 from rabbet.durable.options import checked_tags
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.events import Observer
-from rabbet.models import Media, Message, Model, Settings, UserMessage, WebSearch
+from rabbet.models import Media, Message, Model, Settings, WebSearch
 from rabbet.models.providers import PROVIDERS
 from rabbet.models.search import WEB_SEARCH
 from rabbet.sandbox import Sandbox, combined
@@ -387,15 +388,6 @@ class Agent(AgentDefinition, Generic[Output, Deps]):
         return f"Agent({self.name!r})"
 
 
-def user_message(text: str, options: Mapping[str, Any]) -> UserMessage:
-    check_type("a prompt", text, isinstance(text, str), "a string")
-    if len(text.encode(errors="replace")) > MAX_INPUT_BYTES:
-        raise ValueError("the prompt is larger than 10 MB: give the agent a tool that reads it")
-    media = options.get("media", ())
-    check_items("media", media, Media, "a list of Media(type, data)")
-    return UserMessage(text, tuple(media))
-
-
 def _web_search_among(tools: Sequence[object], agent: str) -> WebSearch | None:
     if any(each is WebSearch for each in tools):
         raise TypeError("write WebSearch(), with its brackets, among the tools")
@@ -403,12 +395,6 @@ def _web_search_among(tools: Sequence[object], agent: str) -> WebSearch | None:
     if len(searches) > 1:
         raise ValueError(f"{agent} has WebSearch twice: give it once")
     return searches[0] if searches else None
-
-
-def earlier_messages(options: Mapping[str, Any]) -> Sequence[Message]:
-    history = options.get("history", ())
-    check_items("history", history, Message, "messages, such as an earlier result.messages")
-    return whole(history)
 
 
 def _module_being_run() -> str:

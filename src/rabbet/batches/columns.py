@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rabbet.agent import Agent
-from rabbet.agent.agent import user_message
+from rabbet.agent.inputs import user_message
 from rabbet.errors import Refused
 from rabbet.flow.faults import FlowFaults
 from rabbet.runtime import Flow, Workflow

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rabbet.agent.agent import Agent, user_message
+from rabbet.agent.agent import Agent
+from rabbet.agent.inputs import user_message
 from rabbet.arguments import MAX_INPUT_BYTES
 from rabbet.cli.errors import UsageError
 from rabbet.models import Media

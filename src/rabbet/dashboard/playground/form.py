@@ -4,7 +4,8 @@ import re
 import secrets
 from typing import Any
 
-from rabbet.agent.agent import Agent, user_message
+from rabbet.agent.agent import Agent
+from rabbet.agent.inputs import user_message
 from rabbet.dashboard.playground.controls import ABSENT, Control, build, place_problems, read
 from rabbet.dashboard.playground.input_types import input_field
 from rabbet.dashboard.playground.launching import Listed, Start

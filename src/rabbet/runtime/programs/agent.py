@@ -7,12 +7,12 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from rabbet.agent.agent import earlier_messages, user_message
 from rabbet.agent.checks import CheckedInput, check_input
 from rabbet.agent.conversations import one_turn_at_a_time
 from rabbet.agent.definition import AgentDefinition
 from rabbet.agent.facts import Prompted, spend_of
 from rabbet.agent.handoffs import check_handoffs
+from rabbet.agent.inputs import earlier_messages, user_message
 from rabbet.agent.loop import retry_prompt
 from rabbet.agent.middleware import concealed
 from rabbet.agent.runner import Job, unpriced_message
