@@ -126,6 +126,8 @@ async def test_smollm3_thinks_only_when_it_is_asked_to(hub):
         ({"tokenizer": {"ignore_merges": True}}, "ignore_merges"),
         ({"splitter": split_by(r"\w+")}, "pattern"),
         ({"model_type": "smollm3", "no_rope_layer_interval": 2}, "no_rope_layer_interval"),
+        ({"model_type": "smollm3", "no_rope_layers": [0]}, "no_rope_layers"),
+        ({"model_type": "granite", "num_attention_heads": None}, "damaged or unusual"),
         ({"dtypes": ("I8",)}, "I8 weights"),
         ({"template": None}, "Instruct version"),
         (None, "no such repo"),
@@ -136,6 +138,20 @@ async def test_what_cannot_be_converted_is_refused_before_the_download(hub, repo
     with pytest.raises(ModelError, match=f"^local/a/odd: .*{cause}"):
         await EmbeddedModel("a/odd").prepare()
     assert hub.downloads == []
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("model.safetensors.index.json", b'{"weight_', r"index\.json is damaged"),
+        ("model-1.safetensors", None, r"lacks model-1\.safetensors"),
+    ],
+)
+async def test_a_damaged_or_missing_file_is_named(hub, file, content, cause):
+    files = tiny_llama(("F16", "F16")) | {file: content}
+    hub.repos["a/odd"] = {name: content for name, content in files.items() if content}
+    with pytest.raises(ModelError, match=cause):
+        await EmbeddedModel("a/odd").prepare()
 
 
 def test_ctrl_c_ends_a_download_and_the_next_run_goes_on_from_there(hub, cache):

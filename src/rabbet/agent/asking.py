@@ -17,9 +17,7 @@ from rabbet.agent.running import RunningTurn
 from rabbet.agent.wrapped_model import WrappedModel
 from rabbet.errors import StoreError
 from rabbet.models import Message, ModelError, Reply, Request, Reset, Text, Usage
-from rabbet.models.messages import Call
 from rabbet.models.model import Arguments, Reasoning, refusal_error
-from rabbet.tools.client import ClientTool
 
 
 class Asker(Struct):
@@ -131,16 +129,7 @@ class Asker(Struct):
             awaits_check=bool(role.output_checks),
             held=role.holds_stream,
         )
-        await run.note(replied, with_next=self._are_started_at_once(message.calls))
-
-    def _are_started_at_once(self, calls: Sequence[Call]) -> bool:
-        """Whether the calls' starts are the next write, with no code of the user's before it."""
-        role, scope = self.role, self.run.scope
-        if not (calls and scope.durable) or scope.caller or scope.listener:
-            return False
-        tools = (role.tools.get(call.name) for call in calls)
-        asks = any(tool and (tool.needs_approval or isinstance(tool, ClientTool)) for tool in tools)
-        return not (asks or role.model_wrappers or role.tool_wrappers)
+        await run.note(replied)
 
     async def _note_lost(
         self, reason: str, usage: Usage | None, failover: bool = False, is_refusal: bool = False

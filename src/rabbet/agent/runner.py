@@ -283,8 +283,6 @@ class TurnRunner:
         if agent is not self._agent:
             run = self._run_as(agent)
             collector = collector if agent.output is None else submit_tool(agent.output)
-        if run.scope.durable:
-            stack.push_async_callback(run.flush)
         try:
             if run.scope.sandbox:
                 from rabbet.workspace import require_sandbox

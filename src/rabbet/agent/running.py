@@ -1,7 +1,6 @@
 """`RunningTurn`: a turn together with the log that it writes to and the meter that counts it."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,7 +11,6 @@ from rabbet.agent.turn import Turn
 from rabbet.durable.budget import Meter
 from rabbet.durable.journal import Fact
 from rabbet.durable.scope import Scope
-from rabbet.errors import StoreError
 from rabbet.events import FailureKind
 from rabbet.models import Usage, cost_of
 
@@ -21,26 +19,15 @@ class RunningTurn(Struct):
     turn: Turn
     scope: Scope
     meter: Meter
-    unwritten: tuple[TurnFact, ...] = ()
-    """Noted facts that wait for the next ones, to share their commit."""
 
-    async def note(self, *facts: TurnFact, with_next: bool = False) -> None:
+    async def note(self, *facts: TurnFact) -> None:
         """The one way that a turn changes: the facts are applied to it, and written to its log."""
         for fact in facts:
             self.turn.apply(fact)
-        if with_next:
-            self.unwritten += facts
-        elif self.scope.log:
-            facts, self.unwritten = self.unwritten + facts, ()
+        if self.scope.log:
             if tags := self.scope.added_tags:
                 facts = tuple(_with_tags(fact, tags) for fact in facts)
             await self.scope.log.write(facts)
-
-    async def flush(self) -> None:
-        """Write what waits for the next facts, if the turn has ended without any."""
-        if self.unwritten:
-            with suppress(StoreError):  # The holder's last write tries it again.
-                await self.note()
 
     def charge(self, usage: Usage) -> float | None:
         """Count the usage. A journal keeps the price of the day; other runs price on demand."""

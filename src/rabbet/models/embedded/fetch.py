@@ -1,6 +1,9 @@
 """Downloading a repo's GGUF files or, if it has none, converting its weights to GGUF."""
 
 import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rabbet.models.embedded.convert import bert, llama, write_gguf
@@ -17,12 +20,25 @@ def fetch(repo: Repo, purpose: Purpose, scratch: Path, notify: Notify) -> list[P
         revision = Revision(repo.id, scratch)
         if names := _choose_gguf(revision.files, repo.quantisation):
             return revision.download(names, notify)
-        plan = llama.plan(revision) if purpose == "chat" else bert.plan(revision)
+        with _unless_malformed():
+            plan = llama.plan(revision) if purpose == "chat" else bert.plan(revision)
         shards = revision.download(plan.shards, notify)
     notify(Stage("Converting it to GGUF", sum(shard.stat().st_size for shard in shards)))
     target = revision.folder / "model.gguf"
-    write_gguf(plan, revision.folder, target, notify)
+    with _unless_malformed():
+        write_gguf(plan, revision.folder, target, notify)
     return [target]
+
+
+@contextmanager
+def _unless_malformed() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, struct.error) as error:
+        raise Unusable(
+            f"its config, tokenizer or weights are damaged or unusual ({error!r:.200}): "
+            "name a repo with its GGUF files"
+        ) from None
 
 
 def _choose_gguf(files: list[str], wanted: str | None) -> list[str]:

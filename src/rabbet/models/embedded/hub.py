@@ -58,7 +58,10 @@ class Revision:
         return Path(path).read_text(encoding="utf-8-sig")
 
     def json(self, name: str) -> Any:
-        return json.loads(self.text(name))
+        try:
+            return json.loads(self.text(name))
+        except ValueError as error:
+            raise Unusable(f"the repo's {name} is damaged ({error}): name another repo") from None
 
     def weights(self) -> dict[str, SafetensorsFileMetadata]:
         """Each weights file's tensors, with their types and shapes, from its header alone.
@@ -72,6 +75,8 @@ class Revision:
             shards = sorted(set(self.json(_INDEX)["weight_map"].values()))
         else:
             raise Unusable("the repo has no GGUF or safetensors weights: name another")
+        if missing := [shard for shard in shards if shard not in self.files]:
+            raise Unusable(f"the repo lacks {missing[0]}, which its index names: name another")
         try:
             return {
                 shard: hf.parse_safetensors_file_metadata(

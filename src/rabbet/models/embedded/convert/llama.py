@@ -35,7 +35,12 @@ _SPLITTERS: dict[str, list[dict[str, object]]] = {
     "gpt-2": [_BYTES],
     "smollm": [{"type": "Digits", "individual_digits": True}, _BYTES],
     "llama-bpe": [
-        {"type": "Split", "pattern": {"Regex": _LLAMA_3_WORDS}, "behavior": "Isolated"},
+        {
+            "type": "Split",
+            "pattern": {"Regex": _LLAMA_3_WORDS},
+            "behavior": "Isolated",
+            "invert": False,
+        },
         _BYTES | {"use_regex": False},
     ],
 }
@@ -55,9 +60,16 @@ def plan(revision: Revision) -> ConversionPlan:
         rope_scaling=None,
         rope_interleaved=False,
         quantization_config=None,
-        use_sliding_window=False,
-        no_rope_layer_interval=4,  # llama.cpp knows no other.
     )
+    if architecture == "smollm3":  # llama.cpp knows only this pattern of layers.
+        layers = range(1, config["num_hidden_layers"] + 1)
+        require(
+            config,
+            no_rope_layer_interval=4,
+            no_rope_layers=[int(layer % 4 > 0) for layer in layers],
+            layer_types=["full_attention"] * len(layers),
+            use_sliding_window=False,
+        )
     header = gguf.GGUFWriter(None, architecture)
     heads = config["num_attention_heads"]
     shared_heads = config.get("num_key_value_heads") or heads
@@ -119,7 +131,7 @@ def _describe_tokenizer(
     require(model, type="BPE", byte_fallback=False)
     splitter = _splitter(tokenizer["pre_tokenizer"] or {})
     # Only with this splitter does llama.cpp take a word whole if the vocabulary has it.
-    require(model, ignore_merges=splitter == "llama-bpe")
+    require({"ignore_merges": False} | model, ignore_merges=splitter == "llama-bpe")
     header.add_tokenizer_model("gpt2")
     header.add_tokenizer_pre(splitter)
     header.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in model["merges"]])
