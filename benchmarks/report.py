@@ -108,13 +108,15 @@ def in_floors(samples: Samples, rows: Iterable[Row] = ROWS) -> str:
 def other_limits(samples: Samples) -> str:
     """The limits that are not in floors."""
     lines = []
-    for row in (row for row in ROWS if row.share):
+    for row in (row for row in ROWS if row.share and (row.workload, "rabbet") in samples):
         peers = [n for load, n in samples if load == row.workload and n not in ("floor", "rabbet")]
-        shares = {name: found for name in peers if (found := ratios(samples, row, "rabbet", name))}
-        if shares:
+        shares = {name: ratios(samples, row, "rabbet", name) for name in peers}
+        label = f"`{row.workload}`: {row.label}, over the best peer's"
+        if not all(shares.values()):
+            lines.append([label, str(row.share), "failed"])
+        elif shares:
             best = max(shares, key=lambda name: statistics.median(shares[name]))
-            label = f"`{row.workload}`: {row.label}, over the best peer's ({best})"
-            lines.append([label, str(row.share), against(shares[best], row.share)])
+            lines.append([f"{label} ({best})", str(row.share), against(shares[best], row.share)])
     if taken := samples.get(("idle", "rabbet")):
         used = [each["percent_of_a_core"] for each in taken.values() if "failure" not in each]
         figure = against(used, IDLE_LIMIT) if used else "failed"
