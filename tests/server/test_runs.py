@@ -1,15 +1,17 @@
 """The routes under /runs, the guards around them, and the server's limits."""
 
+import asyncio
 import runpy
 import socket
 import threading
 
+import httpx2
 import jsonschema
 import pytest
 from pydantic import BaseModel
 from starlette.testclient import TestClient
 
-from rabbet import Agent, ScriptedModel, load_flow, models, workflow
+from rabbet import Agent, ScriptedModel, load_flow, models, step, workflow
 from rabbet.blocking import block_on
 from rabbet.server import create_app, sse
 from rabbet.store import open_store
@@ -244,3 +246,26 @@ def test_one_app_serves_test_clients_with_and_without_a_lifespan(serve):
         with client:
             assert start(client).json()["output"] == "Hi."
         assert start(client).json()["output"] == "Hi."
+
+
+async def test_resumes_that_come_at_once_keep_to_the_limit_on_runs():
+    is_broken, release = [True], asyncio.Event()
+
+    async def work() -> None:
+        if is_broken:
+            raise ValueError("not yet")
+        await release.wait()
+
+    @workflow
+    async def job() -> None:
+        await step(work)
+
+    runs = [(await job.run()).id for _ in range(4)]
+    is_broken.clear()
+    app = create_app([job], max_runs=2, token=TOKEN)
+    transport = httpx2.ASGITransport(app)
+    client = httpx2.AsyncClient(transport=transport, base_url="http://localhost", headers=HEADERS)
+    async with app.lifespan(), client as http:
+        replies = await asyncio.gather(*(http.post(f"/runs/{run}/resume", json={}) for run in runs))
+        release.set()
+    assert sorted(reply.status_code for reply in replies) == [202, 202, 429, 429]

@@ -193,8 +193,9 @@ class Supervisor:
 
         The journal says when that is, since a run on Temporal has no session here.
         """
-        resumes = await self.store.read_keys(run, [""], [Resumed])
+        # It counts in `load` at once. Its task starts only after this read has been queued.
         task = self.take_up(run, {}).task
+        resumes = await self.store.read_keys(run, [""], [Resumed])
         for _ in range(int(_RESUME_SECONDS / _RESUME_POLL_SECONDS)):
             has_ended, _ = await asyncio.wait([task], timeout=_RESUME_POLL_SECONDS)
             if len(await self.store.read_keys(run, [""], [Resumed])) > len(resumes):
