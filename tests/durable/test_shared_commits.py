@@ -1,8 +1,12 @@
 """Facts share a commit where they can, and are on disk before any code that builds on them."""
 
+import asyncio
+
 import pytest
 
-from rabbet import Agent, ScriptedModel, load_flow, step, tool, workflow
+from rabbet import Agent, ScriptedModel, load_flow, resume, step, tool, workflow
+from rabbet.durable.facts import ToolStarted
+from rabbet.events import VisitEnded
 from rabbet.models import call, submit
 from rabbet.store import Store, open_store
 from rabbet.store.facts import Launched
@@ -31,36 +35,53 @@ async def look() -> list[str]:
     return await on_disk()
 
 
-async def test_a_tool_call_of_an_agent_takes_two_commits(commits):
-    model = ScriptedModel([call("look"), submit(7)])
-    run = await Agent("a", model=model, tools=[look], output=int).run("Go.", run_id="one")
-    assert run.output == 7
-    assert commits == [["VisitBegun", "Prompted"], *[["Replied", "ToolStarted"], ["ToolEnded"]] * 2]
-    assert (await on_disk())[-2:] == ["VisitDone", "Ended"]
-
-
-async def test_a_reply_is_on_disk_before_anyone_is_asked_about_its_calls(refund):
+async def test_a_reply_is_on_disk_before_any_more_of_the_models_code_runs(commits):
     seen = []
 
-    async def approver(call):
-        seen.extend(await on_disk())
-        return False
-
-    model = ScriptedModel([call("refund", cents=5), "Sorry."])
-    await Agent("a", model=model, tools=[refund]).run("Go.", run_id="one", approver=approver)
-    assert "Replied" in seen
-
-
-async def test_a_reply_is_kept_if_the_turn_fails_before_its_calls_start():
-    class Breaking(ScriptedModel):
+    class Logging(ScriptedModel):
         async def stream(self, request):
             async for delta in super().stream(request):
                 yield delta
-            raise RuntimeError("after the reply")
+            seen.append((await on_disk())[-1])
 
-    run = await Agent("a", model=Breaking([call("look")]), tools=[look]).run("Go.", run_id="one")
-    assert not run.ok
-    assert (await on_disk())[:4] == ["VisitBegun", "Prompted", "Replied", "VisitDone"]
+    model = Logging([call("look"), submit(7)])
+    run = await Agent("a", model=model, tools=[look], output=int).run("Go.", run_id="one")
+    assert (run.output, seen) == (7, ["Replied", "Replied"])
+    assert commits == [
+        ["VisitBegun", "Prompted"],
+        *[["Replied"], ["ToolStarted"], ["ToolEnded"]] * 2,
+    ]
+    assert (await on_disk())[-2:] == ["VisitDone", "Ended"]
+
+
+async def test_an_observer_hears_only_of_what_is_on_disk(commits):
+    @workflow
+    async def once() -> None:
+        await step(look)
+
+    heard = []
+    await once.run(run_id="one", observer=lambda event: heard.append((event, commits[-1:])))
+    assert [last for event, last in heard if isinstance(event, VisitEnded)] == [[["VisitDone"]]]
+
+
+async def test_a_call_that_is_cancelled_while_its_start_is_written_is_not_in_doubt(monkeypatch):
+    append, made = Store.append, []
+
+    async def cancelling(store, run, facts, lease):
+        await append(store, run, facts, lease)
+        if any(isinstance(fact, ToolStarted) for fact in facts) and not running.cancelling():
+            running.cancel()
+            await asyncio.Event().wait()
+
+    @workflow
+    async def once() -> None:
+        await step(lambda: made.append(1))
+
+    monkeypatch.setattr(Store, "append", cancelling)
+    running = asyncio.create_task(once.run(run_id="one"))
+    await asyncio.wait([running])
+    assert not made
+    assert ((await resume("one", program=once)).status, made) == ("done", [1])
 
 
 async def test_a_step_takes_two_commits_and_finds_all_before_it_on_disk(commits):

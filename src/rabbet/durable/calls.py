@@ -160,11 +160,12 @@ async def _make_all(admitted: Sequence[Call], scope: Scope, note: Note) -> None:
         return
     scope.check()
     now = time.time()
-    await note(*(ToolStarted(c.key, c.index, now, bool(c.tool.idempotent)) for c in admitted))
     try:
+        await note(*(ToolStarted(c.key, c.index, now, bool(c.tool.idempotent)) for c in admitted))
         scope.check()  # That write is also how a stop is first heard.
-    except Stopped:
-        await note(*(ToolPaused(call.key, call.index) for call in admitted))
+    except (Stopped, asyncio.CancelledError):  # No call has begun, so none is to be left in doubt.
+        with suppress(StoreError):  # The holder's last write tries it again.
+            await note(*(ToolPaused(call.key, call.index) for call in admitted))
         raise
     if len(admitted) == 1:
         await _make(admitted[0], scope, note)

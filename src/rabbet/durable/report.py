@@ -19,12 +19,15 @@ class RunReporter:
         self._began = time.time()
         self._entered: dict[str, float] = {}
 
+    def is_heard(self) -> bool:
+        return observers.hears(self._runs)
+
     def started(self, input: Any, *, resumed: bool) -> None:
         observers.emit(FlowStarted(**self._run, flow=self._program, input=input, resumed=resumed))
 
     def tell(self, change: Change, at: float | None = None) -> None:
         """`at` is when it happened, if that was on another machine and not just now."""
-        if not observers.hears(self._runs):
+        if not self.is_heard():
             return
         at = at or time.time()
         about: dict[str, Any] = self._run | {"time": at}
@@ -45,7 +48,7 @@ class RunReporter:
             observers.emit(ended)
 
     def ended(self, run: Run[Any]) -> None:
-        if not observers.hears(self._runs):
+        if not self.is_heard():
             return
         output = as_json(run.output)
         ended = FlowEnded(

@@ -3,7 +3,7 @@
 This is the life cycle of every durable run, whatever its program.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -14,10 +14,12 @@ from rabbet.durable.budget import Budget, Meter
 from rabbet.durable.driver import Driver, VisitCancelled
 from rabbet.durable.facts import Ended
 from rabbet.durable.halts import uninterrupted
+from rabbet.durable.journal import Fact
 from rabbet.durable.live import LiveText
 from rabbet.durable.log import RunLog
 from rabbet.durable.options import RunConfig
-from rabbet.durable.program import Program, RunContext
+from rabbet.durable.program import Performer, Program, RunContext
+from rabbet.durable.report import RunReporter
 from rabbet.durable.result import Run
 from rabbet.durable.scope import Scope, current_scope
 from rabbet.durable.walk import Walk
@@ -66,14 +68,7 @@ class RunSession(Struct, kw_only=True):
                 try:
                     if driver is None:
                         performer = await self.program.performer(context)
-                        driver = Driver(
-                            self.walk,
-                            performer,
-                            log.write,
-                            log.signals,
-                            report.tell,
-                            write_soon=log.write_soon,
-                        )
+                        driver = self._driver(performer, report)
                         stack.enter_context(self._listening(driver))
                         report.started(self.program.input, resumed=self.is_resumed)
                     await driver.drive()
@@ -83,6 +78,17 @@ class RunSession(Struct, kw_only=True):
                 finally:
                     run = await uninterrupted(end(fields))
         return await self.program.typed(run)
+
+    def _driver(self, performer: Performer, report: RunReporter) -> Driver:
+        log = self.log
+
+        async def write_soon(facts: Sequence[Fact]) -> None:
+            # An observer is told only of what is on disk.
+            await (log.write if report.is_heard() else log.write_soon)(facts)
+
+        return Driver(
+            self.walk, performer, log.write, log.signals, report.tell, write_soon=write_soon
+        )
 
     @contextmanager
     def _listening(self, driver: Driver) -> Iterator[None]:

@@ -186,7 +186,7 @@ class FunctionWalk:
 
     def function_of(self, step: Callable[..., Any]) -> Function:
         """Reading annotations is slow, so it is done once for what is equal only to itself."""
-        is_unique = isinstance(step, FunctionType | FunctionTool)
+        is_unique = type(step) in (FunctionType, FunctionTool)
         return self._functions(step) if is_unique else Function(step)
 
     def new_id(self) -> uuid.UUID:
