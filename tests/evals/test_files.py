@@ -105,7 +105,8 @@ def test_cells_are_read_as_their_columns_type(project, table):
     ("saved", "line", "message"),
     [
         ("", 1, "names an `input` column"),
-        ("question,answer\na,b", 1, "names an `input` column"),
+        ("question,answer\na,b", 1, "such as `input,expect.kind`"),
+        ("input,expect\na,bug", 2, "a column `expect.kind`"),
         ("input,expect.kind\n", 1, "has no cases"),
         ("input,expected\na,b", 1, "did you mean `expect`"),
         ("input,answer\na,b", 1, "nothing would be checked"),

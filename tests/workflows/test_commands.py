@@ -123,6 +123,16 @@ def test_an_exported_script_gives_the_same_dry_run(project, server):
     assert (dry["output"], project.read("calls"), len(server.requests)) == (BILL, calls, 1)
 
 
+def test_a_run_that_had_nobody_to_ask_says_how_to_go_on(project):
+    code = "@workflow\nasync def go() -> bool:\n    return await ask('Go?', bool)"
+    project.write("go.py", f"from rabbet import ask, workflow\n{code}")
+    failed = project.rabbet("run", "go.py:go", "--run-id", "q")
+    assert "Go on with: rabbet resume q --ask park" in failed.stderr
+    assert "its status is failed" in project.rabbet("answer", "q", "yes").stderr
+    project.json("resume", "q", "--ask", "park", status=3)
+    assert project.json("answer", "q", "yes")["output"] is True
+
+
 def test_scripts(project, server):
     bill = load_program("shop.py:bill")
     script = {"price": [1, {"raise": "KeyError"}], "taxed": 5, "clerk": "Hi."}

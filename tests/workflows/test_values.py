@@ -15,7 +15,8 @@ import msgspec
 import pytest
 from pydantic import BaseModel, Field
 
-from rabbet import step, workflow
+from rabbet import Agent, Refused, answer, resume, step, workflow
+from rabbet.tools import OutcomeUnknown
 from tests.workflows.test_control_flow import replayed
 
 
@@ -205,3 +206,36 @@ async def test_an_awkward_exception_can_still_be_caught(error):
             return getattr(caught, "code", None), bool(str(caught))
 
     assert await replayed(body, []) == (getattr(error, "code", None), True)
+
+
+class Invoice(BaseModel):
+    due: date
+    sent: datetime
+    total: Decimal
+
+
+@pytest.mark.parametrize("kind", [Invoice, list[Invoice], date, Decimal])
+def test_a_dry_run_makes_up_dates_and_decimals(kind):
+    def fetch() -> kind:
+        raise AssertionError("a dry run calls no step")
+
+    @workflow
+    async def fetching() -> list[str]:
+        answered = await Agent("clerk", output=kind).prompt("Go.")
+        return [type(each).__name__ for each in (await step(fetch), answered.output)]
+
+    assert fetching.dry_run().output == [kind.__name__] * 2
+
+
+async def test_a_result_that_a_person_gives_is_told_which_field_it_lacks():
+    def pay() -> Invoice:
+        raise OutcomeUnknown("the connection broke")
+
+    @workflow
+    async def paying() -> Invoice:
+        return await step(pay)
+
+    failed = await paying.run(ask="park")
+    assert [wait.kind for wait in (await resume(failed.id, program=paying)).waiting] == ["doubt"]
+    with pytest.raises(Refused, match=r"sent: it is missing.*total: it is missing"):
+        await answer(failed.id, "done", result={"due": "2030-01-01"}, program=paying)

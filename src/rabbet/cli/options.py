@@ -68,5 +68,5 @@ ASK = click.option(
     "--ask",
     type=click.Choice(get_args(Ask)),
     help="Put questions to the terminal, park them for `rabbet answer`, or take their defaults. "
-    "By default: prompt on a terminal, and default elsewhere.",
+    "For a new run: prompt on a terminal, and default elsewhere.",
 )

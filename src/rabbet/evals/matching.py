@@ -87,7 +87,10 @@ def why_impossible(expected: Any, output: ValueType | None, *, whole: bool) -> s
         if isinstance(expected, str):
             return None
         return f"the output is untyped text, so it can never be {preview(expected)}: expect text"
-    return mismatch(expected, output if whole else _partial(output))
+    wrong = mismatch(expected, output if whole else _partial(output))
+    if wrong and isinstance(output, ObjectType) and output.fields and isinstance(expected, str):
+        return f"{wrong}; name the field, as in a column `expect.{next(iter(output.fields))}`"
+    return wrong
 
 
 def why_no_date(expected: Any, output: ValueType | None) -> str | None:

@@ -44,7 +44,10 @@ async def check_still_waits(store: Store, run: str, wait: str) -> None:
 async def record_answer(program: LaunchedProgram, answer: Answer) -> None:
     """Raises `Refused`, and then has changed nothing."""
     store, run = program.store, program.run
-    wait = _wait_meant(run, [each.wait for each in await store.waits(run)], answer)
+    if not (waits := [each.wait for each in await store.waits(run)]):
+        status = (await store.summary(run)).status
+        raise Refused(f"run {run} is not waiting for an answer: its status is {status}")
+    wait = _wait_meant(waits, answer)
     if wait.deadline and wait.deadline <= time.time():
         raise Refused(f"{wait.visit} has timed out; `rabbet resume {run}` goes on without it")
     try:
@@ -58,10 +61,8 @@ async def record_answer(program: LaunchedProgram, answer: Answer) -> None:
         raise Refused(f"{wait.visit}: {error}") from None
 
 
-def _wait_meant(run: str, waits: list[Wait], answer: Answer) -> Wait:
+def _wait_meant(waits: list[Wait], answer: Answer) -> Wait:
     paths = ", ".join(wait.visit for wait in waits)
-    if not waits:
-        raise Refused(f"run {run} is not waiting for an answer; `rabbet show {run}` says why")
     if answer.visit is not None:
         meant = [wait for wait in waits if answer.visit in (wait.visit, wait.id)]
     else:

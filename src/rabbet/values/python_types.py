@@ -111,6 +111,8 @@ def _problem(error: Mapping[str, Any], value: Any, path: ValuePath) -> tuple[Val
             isinstance(value, list) and step in range(len(value))
         ):
             value, path = value[step], (*path, step)
+    if error["type"] == "missing":
+        return (*path, *error["loc"][-1:]), "it is missing"
     message = error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
     message = message[:_LONGEST_MESSAGE]
     if error["loc"][-1:] == ("[key]",):

@@ -131,6 +131,7 @@ def run(
 @click.option("--unless-over", is_flag=True, hidden=True)
 @MAX_TOKENS
 @MAX_USD
+@ASK
 @DEPS
 @EVENTS
 @AS_JSON
@@ -138,6 +139,7 @@ def run(
 @temporal_options.credentials
 def resume(
     run: str,
+    ask: Ask | None,
     unless_over: bool,
     deps: str | None,
     events: Path | None,
@@ -151,11 +153,8 @@ def resume(
     from rabbet.runtime.takeover import go_on
 
     foreground, stored = Foreground(events, as_json, deps), go_to_run(run)
-    ask, engine = (
-        foreground.same_asker(stored.options),
-        temporal_options.engine_of(stored.options, address, credentials),
-    )
-    given |= {"ask": ask, "engine": engine}
+    given["ask"] = foreground.asker(ask) if ask else foreground.same_asker(stored.options)
+    given["engine"] = temporal_options.engine_of(stored.options, address, credentials)
     return foreground.drive(
         lambda deps: go_on(stored, given | {"deps": deps}, unless_over=unless_over),
         stored.options.tags,

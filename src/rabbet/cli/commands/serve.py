@@ -125,4 +125,4 @@ async def _until_signalled(app: "App", listener: socket.socket) -> None:
     async with hosted(app, listener) as stop_listening, app.lifespan():
         await until.wait()
         stop_listening()
-        say("Letting go of the runs in hand. The next server on this store takes them up.")
+        say("Stopping. The next server on this store takes up any runs that are under way.")

@@ -73,7 +73,7 @@ def progress_line(batch: Batch, seconds: float) -> str:
 def _say_summary(batch: Batch, notes: tuple[str, ...]) -> None:
     counts = [f"{batch.done:,} of {counted(batch.rows, 'row')} done", *_troubles(batch)]
     counts += [f"{batch.pending:,} left to do"] if batch.pending else []
-    say(f"{', '.join(counts)} ({spent(batch.spend)}). The results are in {batch.out}.")
+    say(f"{', '.join(counts)} ({spent(batch.spend)} in all). The results are in {batch.out}.")
     for note in notes:
         say(note)
     if batch.sleeping:

@@ -14,6 +14,7 @@ from rabbet.values import as_json as as_json_data
 from rabbet.values.display import as_text, brief, counted
 
 _STATUS = {"done": Status.DONE, "running": Status.DONE, "waiting": Status.WAITING}
+_FLAGS_TO_GO_ON = {"budget": " --max-tokens N (or --max-usd N)", "nobody": " --ask park"}
 
 
 def report(run: Run, as_json: bool) -> Status:
@@ -78,6 +79,5 @@ def _summary(run: Run) -> str:
     if run.error:
         line += f"{f' at {run.path}' if run.path else ''}: {run.error.kind}: {run.error.message}"
         if not isinstance(run, DryRun) and run.error.kind not in DECIDED_BY_THE_FLOW:
-            more = " --max-tokens N (or --max-usd N)" if run.error.kind == "budget" else ""
-            line += f"\nGo on with: rabbet resume {run.id}{more}"
+            line += f"\nGo on with: rabbet resume {run.id}{_FLAGS_TO_GO_ON.get(run.error.kind, '')}"
     return line

@@ -53,7 +53,10 @@ class CaseTable:
         except TableError as error:
             return self._report_fault(error.line, "table-syntax", str(error))
         if table is None:
-            cure = "add a header such as `input,expect`"
+            output = self._types["expect"]
+            fields = output.fields if isinstance(output, ObjectType) else ()
+            expected = next((f"expect.{name}" for name in fields), "expect")
+            cure = f"give the table a header such as `input,{expected}`"
             why = f"none of the first {TITLE_LINES} lines names an `input` column: {cure}"
             return self._report_fault(1, "missing-key", why)
         if self._are_usable(table.header.cells, table.header.line):

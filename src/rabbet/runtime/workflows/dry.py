@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from rabbet.runtime.workflows.visits import (
 )
 from rabbet.runtime.workflows.walk import FunctionWalk
 from rabbet.values import example, mismatch, value_type_of
+from rabbet.values.classes import exact_type
 from rabbet.values.types import TEXT
 
 MOST_VISITS = 10_000
@@ -177,7 +179,10 @@ def _made_up(visit: Request) -> Ok | Failed:
         wanted = _type_of(visit)
     if wanted in (Any, None, type(None)):
         return Ok()
-    if (flow_type := value_type_of(wanted)) is None:
-        why = f"no value can be made up for {visit.name}: answer it in a script"
-        return Failed("schema", why, data={"is_fatal": True})
-    return Ok(example(flow_type))
+    # The first has no dates or decimals, and the second is what is written and not what is read.
+    for find_type in (value_type_of, exact_type):
+        with suppress(TypeError, ValueError):
+            if (flow_type := find_type(wanted)) is not None:
+                return Ok(_checked(visit, example(flow_type)))
+    why = f"no value can be made up for {visit.name}: answer it in a script"
+    return Failed("schema", why, data={"is_fatal": True})
