@@ -117,7 +117,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--contestant", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     parser.add_argument("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=15, help="samples of the floor and Rabbet")
+    parser.add_argument("--rounds", type=int, default=9, help="samples of the floor and Rabbet")
     parser.add_argument(
         "--peer-rounds", type=int, default=3, help="samples of a peer, and of `idle`"
     )

@@ -13,7 +13,9 @@ def lazy_names(package: str, homes: Mapping[str, Sequence[str]]) -> Callable[[st
             return import_module(f"{package}.{name}")
         for home, names in homes.items():
             if name in names:
-                return getattr(import_module(f"{package}.{home}"), name)
+                found = getattr(import_module(f"{package}.{home}"), name)
+                setattr(import_module(package), name, found)  # So that its next use is quick.
+                return found
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find
