@@ -208,13 +208,13 @@ async def test_an_awkward_exception_can_still_be_caught(error):
     assert await replayed(body, []) == (getattr(error, "code", None), True)
 
 
-class Invoice(BaseModel):
+class Statement(BaseModel):
     due: date
     sent: datetime
     total: Decimal
 
 
-@pytest.mark.parametrize("kind", [Invoice, list[Invoice], date, Decimal])
+@pytest.mark.parametrize("kind", [Statement, list[Statement], date, Decimal])
 def test_a_dry_run_makes_up_dates_and_decimals(kind):
     def fetch() -> kind:
         raise AssertionError("a dry run calls no step")
@@ -228,11 +228,11 @@ def test_a_dry_run_makes_up_dates_and_decimals(kind):
 
 
 async def test_a_result_that_a_person_gives_is_told_which_field_it_lacks():
-    def pay() -> Invoice:
+    def pay() -> Statement:
         raise OutcomeUnknown("the connection broke")
 
     @workflow
-    async def paying() -> Invoice:
+    async def paying() -> Statement:
         return await step(pay)
 
     failed = await paying.run(ask="park")
