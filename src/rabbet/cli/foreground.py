@@ -39,8 +39,15 @@ class Foreground:
         mode = mode or ("prompt" if _stdin_is_a_terminal() and sys.stderr.isatty() else "default")
         return self._ask if mode == "prompt" else mode
 
-    def same_asker(self, options: Options) -> Asker | None:
-        """The `ask` option of a resume. With no stdin, as from the dashboard, the run parks."""
+    def asker_again(
+        self, options: Options, mode: Ask | None = None
+    ) -> Asker | Literal["park", "default"] | None:
+        """The `ask` option of a resume or a rerun: `mode`, or else as the run asked before.
+
+        With no stdin, as from the dashboard, a run that prompted parks.
+        """
+        if mode:
+            return self.asker(mode)
         is_piped = sys.stdin and not stat.S_ISCHR(os.fstat(0).st_mode)
         return (
             self._ask if options.ask == "prompt" and (is_piped or _stdin_is_a_terminal()) else None

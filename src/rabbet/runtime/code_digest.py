@@ -131,8 +131,9 @@ def _of_function(function: FunctionType) -> Iterator[object]:
             named[name] = cell.cell_contents
     for module in [each for each in named.values() if _is_users_module(each)]:
         named |= {name: vars(module)[name] for name in names if name in vars(module)}
+    assigned = _assigned_in(code)
     for name, value in named.items():
-        if name in _assigned_in(code):  # It is state, such as a counter.
+        if name in assigned:  # It is state, such as a counter.
             continue
         yield value
         if name.isupper():

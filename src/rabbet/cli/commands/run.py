@@ -153,7 +153,7 @@ def resume(
     from rabbet.runtime.takeover import go_on
 
     foreground, stored = Foreground(events, as_json, deps), go_to_run(run)
-    given["ask"] = foreground.asker(ask) if ask else foreground.same_asker(stored.options)
+    given["ask"] = foreground.asker_again(stored.options, ask)
     given["engine"] = temporal_options.engine_of(stored.options, address, credentials)
     return foreground.drive(
         lambda deps: go_on(stored, given | {"deps": deps}, unless_over=unless_over),
@@ -195,7 +195,7 @@ def answer(
 
     foreground, stored = Foreground(events, as_json, deps), go_to_run(run)
     ask, engine = (
-        foreground.same_asker(stored.options),
+        foreground.asker_again(stored.options),
         temporal_options.engine_of(stored.options, address, credentials),
     )
     if args is not None and not (isinstance(args, dict) and value.lower() in ("y", "yes", "true")):
@@ -236,7 +236,7 @@ def rerun(
     from rabbet.cli.foreground import Foreground, go_to_run
 
     foreground, stored = Foreground(events, as_json, deps), go_to_run(run)
-    asker = foreground.asker(ask) if ask else foreground.same_asker(stored.options)
+    asker = foreground.asker_again(stored.options, ask)
     engine = temporal_options.engine_of(stored.options, address, credentials)
     start_run = partial(runtime.rerun, run, ask=asker, engine=engine, **given)
     return foreground.drive(start_run, stored.options.tags)
