@@ -80,7 +80,7 @@ def ratios(samples: Samples, row: Row, name: str, base: str) -> list[float]:
     ]
 
 
-def in_floors(samples: Samples, rows: Iterable[Row] = ROWS) -> str:
+def in_floors(samples: Samples, rows: Iterable[Row]) -> str:
     """Each contestant's figures over the floor's."""
     rows = [row for row in rows if (row.workload, "floor") in samples]
     shown = {row.workload for row in rows}

@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple
 
 import aiohttp
 from peers import allow_open_files, clean_environment, model_server
-from report import machine, number, table
+from report import machine, table, with_range
 from workloads import NO_TELEMETRY, expect
 
 HERE = Path(__file__).parent / "chat_servers"
@@ -124,10 +123,6 @@ async def hold_streams(served: Server, count: int) -> tuple[int, int]:
     async with pages() as session:
         errors = await asyncio.gather(*map(listen, range(count)), return_exceptions=True)
     return most, sum(error is not None for error in errors)
-
-
-def with_range(values: list[float]) -> str:
-    return f"{number(statistics.median(values))} ({number(min(values))} to {number(max(values))})"
 
 
 def cpu_table(model_url: str, names: list[str], rounds: int, chats: int) -> str:
